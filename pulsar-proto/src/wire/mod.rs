@@ -1,0 +1,22 @@
+//! The protocol's messages as prost structs. These are outside the compatibility promise.
+//!
+//! Names follow the protocol's without its `Command` prefix, except where Rust already uses the word:
+//! MESSAGE is [`Deliver`], SEND is [`Publish`] and ERROR is [`Failure`].
+
+#![allow(missing_docs)]
+
+mod command;
+mod consumer;
+mod discovery;
+mod entry;
+mod producer;
+mod schema;
+mod session;
+
+pub use command::*;
+pub use consumer::*;
+pub use discovery::*;
+pub use entry::*;
+pub use producer::*;
+pub use schema::*;
+pub use session::*;
