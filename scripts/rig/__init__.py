@@ -51,3 +51,12 @@ def step(doing: str, command: Sequence[str | Path]) -> None:
                           text=True, errors="replace", check=False)
     if done.returncode != 0:
         raise Failure(f"{doing} failed:\n{done.stdout[-6000:]}")
+
+
+def run_script(main: Callable[[], None]) -> None:
+    try:
+        main()
+    except (Failure, OSError) as failure:
+        sys.exit(f"error: {failure}")
+    except KeyboardInterrupt:
+        sys.exit(130)

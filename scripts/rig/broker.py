@@ -81,11 +81,11 @@ def claim(port: int) -> socket.socket:
 
 
 class Instance:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, log: Path | None = None) -> None:
         self.folder = folder
         self.options_file = folder / "pulsar-instance.json"
         self.pid_file = folder / "pid"
-        self.log = folder / "broker.log"
+        self.log = log or folder / "broker.log"
 
     @staticmethod
     def named(name: str) -> Instance:
@@ -179,24 +179,18 @@ class Instance:
         self.stop()
         self.start(options)
 
-    def status(self) -> None:
+    def status(self) -> dict[str, object]:
         options = self.options()
         if not self.pid():
             raise Failure(f"the broker in {self.folder} is not running")
-        print(json.dumps({"url": f"pulsar://{HOST}:{options.port}", "web_url": f"http://{HOST}:{options.web_port}",
-                          "pid": self.pid(), "log": str(self.log)}))
+        return {"url": f"pulsar://{HOST}:{options.port}", "web_url": f"http://{HOST}:{options.web_port}",
+                "pid": self.pid(), "log": str(self.log)}
 
     def remove(self) -> None:
         """Deletes only a folder that `start` made its own."""
         if self.options_file.exists():
             self.kill()
             shutil.rmtree(self.folder)
-
-    def guard(self) -> None:
-        for ignored in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            signal.signal(ignored, signal.SIG_IGN)
-        sys.stdin.buffer.read()
-        self.remove()
 
 
 def serves(settings: dict[str, str]) -> bool:
