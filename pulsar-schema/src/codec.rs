@@ -1,0 +1,101 @@
+//! A compiled schema, and its use on the bytes of one message.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeSeed;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::json::{self, Shape};
+use crate::key_value::Pair;
+use crate::primitive::Primitive;
+use crate::scalar::Scalar;
+use crate::text::Charset;
+use crate::value::Builder;
+use crate::{Limits, Value};
+
+#[derive(Debug)]
+pub(crate) enum Codec {
+    Bytes,
+    TextOrBytes,
+    Text(Charset),
+    Primitive(Primitive),
+    Json(Option<Arc<Shape>>),
+    #[cfg(feature = "avro")]
+    Avro(crate::avro::Plan),
+    #[cfg(feature = "protobuf")]
+    Protobuf(crate::protobuf::Descriptor),
+    KeyValue(Box<Pair>),
+}
+
+impl Codec {
+    pub(crate) fn needs_key(&self) -> bool {
+        matches!(self, Self::KeyValue(pair) if pair.separated)
+    }
+}
+
+/// A codec together with the bytes that it is to read.
+#[derive(Clone, Copy)]
+pub(crate) struct Bound<'a> {
+    pub(crate) codec: &'a Codec,
+    pub(crate) limits: &'a Limits,
+    pub(crate) bytes: Option<&'a [u8]>,
+    pub(crate) key: Option<&'a [u8]>,
+}
+
+impl<'a> Bound<'a> {
+    pub(crate) fn deserialize<S: DeserializeSeed<'a>>(self, seed: S) -> Result<S::Value> {
+        let scalar = match (self.codec, self.bytes) {
+            (Codec::KeyValue(pair), _) if self.is_pair() => return seed.deserialize(pair.bind(self)?),
+            (Codec::KeyValue(_), _) | (_, None) => Scalar::Null,
+            (Codec::Json(shape), Some(bytes)) => {
+                if shape.is_some() {
+                    self.value()?;
+                }
+                return json::deserialize(bytes, self.limits, seed);
+            }
+            #[cfg(feature = "avro")]
+            (Codec::Avro(plan), Some(bytes)) => return plan.deserialize(bytes, self.limits, seed),
+            #[cfg(feature = "protobuf")]
+            (Codec::Protobuf(_), Some(_)) => return seed.deserialize(crate::value::Owned(self.value()?)),
+            (Codec::Bytes, Some(bytes)) => Scalar::Bytes(bytes.into()),
+            (Codec::TextOrBytes, Some(bytes)) => Scalar::TextOrBytes(bytes),
+            (Codec::Text(charset), Some(bytes)) => Scalar::Text(charset.decode(bytes)?),
+            (Codec::Primitive(primitive), Some(bytes)) => primitive.read(bytes)?,
+        };
+        seed.deserialize(scalar).map_err(|error| self.explain(error))
+    }
+
+    pub(crate) fn value(self) -> Result<Value> {
+        match (self.codec, self.bytes) {
+            (Codec::KeyValue(pair), _) if self.is_pair() => pair.bind(self)?.value(),
+            (Codec::Json(shape), Some(bytes)) => {
+                let value = json::value(bytes, self.limits)?;
+                if let Some(shape) = shape {
+                    shape.check(&value, &mut self.limits.budget(bytes.len()))?;
+                }
+                Ok(value)
+            }
+            #[cfg(feature = "protobuf")]
+            (Codec::Protobuf(descriptor), Some(bytes)) => descriptor.value(bytes, self.limits),
+            _ => self.deserialize(&mut Builder::default()),
+        }
+    }
+
+    /// A separate key outlives a null value, as in a tombstone.
+    fn is_pair(&self) -> bool {
+        self.bytes.is_some() || self.codec.needs_key()
+    }
+
+    /// Serde's own words for these two cases do not say what to do.
+    #[cold]
+    fn explain(&self, error: Error) -> Error {
+        match (self.codec, self.bytes) {
+            (_, None) => Error::mismatch("the value is null; decode into an `Option` to accept that"),
+            (Codec::TextOrBytes, _) => Error::new(
+                ErrorKind::MissingSchema,
+                format_args!("the message has no schema, so choose a format such as JSON: {error}"),
+            ),
+            _ => error,
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Turns a Pulsar message's payload and schema into a value: your own serde or prost type, or a [`Value`]
+//! that prints as JSON. It does no IO and reads no clock.
+//!
+//! ```
+//! use pulsar_schema::{Decoder, Format, Parts};
+//!
+//! #[derive(serde::Deserialize)]
+//! struct Order {
+//!     id: u64,
+//! }
+//!
+//! let mut decoder = Decoder::new(Format::Json);
+//! let message = Parts::new(br#"{"id": 7, "customer": {"name": "Ada"}}"#);
+//!
+//! assert_eq!(decoder.decode::<Order>(&message)?.id, 7);
+//!
+//! let value = decoder.decode_value(&message)?;
+//! assert_eq!(value.lookup("customer.name").and_then(|name| name.as_str()), Some("Ada"));
+//! # Ok::<(), pulsar_schema::Error>(())
+//! ```
+//!
+//! The features `avro` and `protobuf` are on by default. Without one, its messages give an error.
+
+// Parts of the Avro schema model, and of the scalars, serve only the optional decoders.
+#![cfg_attr(not(all(feature = "avro", feature = "protobuf")), allow(dead_code))]
+
+mod avro;
+mod cache;
+mod codec;
+mod decoder;
+mod error;
+mod external;
+mod input;
+mod json;
+mod key_value;
+mod limits;
+mod primitive;
+#[cfg(feature = "protobuf")]
+mod protobuf;
+mod reader;
+mod scalar;
+mod select;
+mod text;
+mod time;
+mod value;
+
+pub use decoder::{Decoded, Decoder, Format};
+pub use error::{Error, ErrorKind};
+pub use input::{Encoded, Parts};
+pub use limits::Limits;
+pub use pulsar_proto::{SchemaInfo, SchemaKind};
+pub use reader::ReaderSchema;
+pub use value::Value;

@@ -1,0 +1,57 @@
+//! Pulsar's schemas of one number or one time, all big-endian and of fixed width.
+
+use pulsar_proto::SchemaKind;
+
+use crate::error::{Error, Result};
+use crate::scalar::Scalar;
+use crate::time::{Clock, Family, Moment, Unit};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Primitive {
+    kind: SchemaKind,
+    read: fn(&[u8]) -> Option<Scalar<'static>>,
+}
+
+impl Primitive {
+    pub(crate) fn of(kind: SchemaKind) -> Option<Self> {
+        use SchemaKind as Kind;
+        let read: fn(&[u8]) -> Option<Scalar<'static>> = match kind {
+            Kind::Bool => |b| Some(Scalar::Bool(u8::from_be_bytes(b.try_into().ok()?) != 0)),
+            Kind::Int8 => |b| Some(Scalar::Int(i8::from_be_bytes(b.try_into().ok()?).into())),
+            Kind::Int16 => |b| Some(Scalar::Int(i16::from_be_bytes(b.try_into().ok()?).into())),
+            Kind::Int32 => |b| Some(Scalar::Int(i32::from_be_bytes(b.try_into().ok()?).into())),
+            Kind::Int64 => |b| long(b).map(Scalar::Int),
+            Kind::Float => |b| Some(Scalar::Float(f32::from_be_bytes(b.try_into().ok()?))),
+            Kind::Double => |b| Some(Scalar::Double(f64::from_be_bytes(b.try_into().ok()?))),
+            Kind::Date | Kind::Time | Kind::Timestamp => |b| counted(b, Family::Instant, Unit::Millis),
+            Kind::LocalDate => |b| counted(b, Family::Date, Unit::Days),
+            Kind::LocalTime => |b| counted(b, Family::Time, Unit::Nanos),
+            Kind::Instant => |b| {
+                let (seconds, nanos) = b.split_at_checked(8)?;
+                let nanos = i32::from_be_bytes(nanos.try_into().ok()?);
+                Moment::split(Family::Instant, long(seconds)?, nanos.into()).map(Scalar::Moment)
+            },
+            Kind::LocalDateTime => |b| {
+                let (days, nanos) = b.split_at_checked(8)?;
+                let seconds = long(days)?.checked_mul(86_400)?;
+                Moment::split(Family::LocalDateTime, seconds, long(nanos)?).map(Scalar::Moment)
+            },
+            _ => return None,
+        };
+        Some(Self { kind, read })
+    }
+
+    pub(crate) fn read(self, bytes: &[u8]) -> Result<Scalar<'static>> {
+        (self.read)(bytes).ok_or_else(|| {
+            Error::malformed(format_args!("these {} bytes are not one {}", bytes.len(), self.kind.name()))
+        })
+    }
+}
+
+fn long(bytes: &[u8]) -> Option<i64> {
+    bytes.try_into().ok().map(i64::from_be_bytes)
+}
+
+fn counted(bytes: &[u8], family: Family, unit: Unit) -> Option<Scalar<'static>> {
+    Some(Scalar::Moment(Moment::Counted(Clock { family, unit }, long(bytes)?)))
+}

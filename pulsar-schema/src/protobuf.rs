@@ -1,0 +1,169 @@
+//! Protobuf, by the descriptor in a PROTOBUF_NATIVE schema or by the user's prost type.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use compact_str::ToCompactString;
+use prost::Message;
+use prost_reflect::prost_types::{DescriptorProto, FileDescriptorSet};
+use prost_reflect::{
+    DescriptorPool, DynamicMessage, FieldDescriptor, Kind, MapKey, MessageDescriptor, ReflectMessage,
+    Value as Proto,
+};
+use pulsar_proto::SchemaKind;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::limits::{Budget, cost};
+use crate::time::{Family, Moment};
+use crate::value::{Field, Repr};
+use crate::{Limits, Value, json, select};
+
+#[derive(Debug)]
+pub(crate) struct Descriptor(MessageDescriptor);
+
+impl Descriptor {
+    pub(crate) fn parse(definition: &[u8], limits: &Limits) -> Result<Self> {
+        let document = json::document(definition, limits)?;
+        let text = |key| {
+            let missing = || Error::invalid_schema(format_args!("the Protobuf schema has no `{key}`"));
+            document.get(key).and_then(Value::as_str).ok_or_else(missing)
+        };
+        let bytes = BASE64_STANDARD.decode(text("fileDescriptorSet")?).map_err(bad_descriptor)?;
+        let mut files = FileDescriptorSet::decode(bytes.as_slice()).map_err(bad_descriptor)?;
+        for file in &mut files.file {
+            // None of these bears on decoding, so none should be able to fail it.
+            (file.options, file.source_code_info) = (None, None);
+            file.service.clear();
+            if let Some(syntax) = file.syntax.as_deref().filter(|s| !matches!(*s, "proto2" | "proto3")) {
+                let cause = format_args!("the Protobuf syntax `{syntax}` is not supported");
+                return Err(Error::new(ErrorKind::Unsupported, cause));
+            }
+            file.message_type.iter().try_for_each(check_map_entries)?;
+        }
+        let pool = DescriptorPool::from_file_descriptor_set(files).map_err(bad_descriptor)?;
+        check_pool(&pool)?;
+        let root = text("rootMessageTypeName")?;
+        let missing = || bad_descriptor(format_args!("it has no message `{root}`"));
+        pool.get_message_by_name(root).map(Self).ok_or_else(missing)
+    }
+
+    pub(crate) fn value(&self, bytes: &[u8], limits: &Limits) -> Result<Value> {
+        let message = DynamicMessage::decode(self.0.clone(), bytes).map_err(bad_message)?;
+        convert_message(&message, &mut limits.budget(bytes.len()))
+    }
+}
+
+pub(crate) fn decode_typed<T: Message + Default>(
+    payload: Option<&[u8]>,
+    written: Option<SchemaKind>,
+) -> Result<Option<T>> {
+    use SchemaKind::{Bytes, External, Protobuf, ProtobufNative};
+    match written {
+        None | Some(Bytes | External | Protobuf | ProtobufNative) => {
+            payload.map(T::decode).transpose().map_err(bad_message)
+        }
+        Some(other) => Err(select::wrong_kind(other, Protobuf)),
+    }
+}
+
+fn bad_descriptor(cause: impl std::fmt::Display) -> Error {
+    Error::invalid_schema(format_args!("the Protobuf descriptor is not valid: {cause}"))
+}
+
+fn bad_message(cause: prost::DecodeError) -> Error {
+    let cause = cause.to_string();
+    let too_deep = cause.ends_with("recursion limit reached");
+    Error::new(if too_deep { ErrorKind::Limit } else { ErrorKind::Malformed }, cause)
+}
+
+/// prost-reflect trusts a descriptor to be as protoc makes it, and panics on a map that is not.
+fn check_map_entries(message: &DescriptorProto) -> Result<()> {
+    use prost_reflect::prost_types::field_descriptor_proto::{Label, Type};
+    if message.options.as_ref().is_some_and(|options| options.map_entry()) {
+        let sound = matches!(message.field.as_slice(), [key, value]
+            if (key.number(), value.number()) == (1, 2)
+                && key.label() != Label::Repeated
+                && value.label() != Label::Repeated
+                && key.type_name.is_none()
+                && !matches!(key.r#type(), Type::Float | Type::Double | Type::Bytes));
+        if !sound {
+            return Err(bad_descriptor(format_args!("`{}` is not a map's entry", message.name())));
+        }
+    }
+    message.nested_type.iter().try_for_each(check_map_entries)
+}
+
+fn check_pool(pool: &DescriptorPool) -> Result<()> {
+    match pool.all_enums().find(|symbols| symbols.values().len() == 0) {
+        Some(empty) => Err(bad_descriptor(format_args!("the enum `{}` is empty", empty.full_name()))),
+        None => Ok(()),
+    }
+}
+
+/// A field that can be absent is left out when it is. Any other shows its default.
+fn convert_message(message: &DynamicMessage, budget: &mut Budget<'_>) -> Result<Value> {
+    let descriptor = message.descriptor();
+    if let Some(text) = timestamp(message, &descriptor).and_then(Moment::text) {
+        return Ok(Value::text(text));
+    }
+    budget.enter()?;
+    budget.spend(descriptor.fields().len())?;
+    let mut fields = Vec::new();
+    for field in descriptor.fields().filter(|f| !f.supports_presence() || message.has_field(f)) {
+        budget.spend(cost(field.name().len()) - 1)?;
+        let value = convert(&message.get_field(&field), &field, budget);
+        fields.push((field.name().into(), value.map_err(|error| error.in_field(field.name()))?));
+    }
+    budget.leave();
+    Ok(Value::object(fields))
+}
+
+fn timestamp(message: &DynamicMessage, descriptor: &MessageDescriptor) -> Option<Moment> {
+    if descriptor.full_name() != "google.protobuf.Timestamp" {
+        return None;
+    }
+    let (seconds, nanos) = (message.get_field_by_number(1)?, message.get_field_by_number(2)?);
+    Moment::split(Family::Instant, seconds.as_i64()?, nanos.as_i32()?.into())
+}
+
+fn convert(value: &Proto, field: &FieldDescriptor, budget: &mut Budget<'_>) -> Result<Value> {
+    Ok(Value(match value {
+        Proto::Bool(value) => Repr::Bool(*value),
+        Proto::I32(number) => Repr::Int((*number).into()),
+        Proto::I64(number) => Repr::Int(*number),
+        Proto::U32(number) => Repr::Int((*number).into()),
+        Proto::U64(number) => return Ok(Value::unsigned(*number)),
+        Proto::F32(number) => Repr::Float(*number),
+        Proto::F64(number) => Repr::Double(*number),
+        Proto::String(text) => budget.spend(cost(text.len()) - 1).map(|()| Repr::Text(text.into()))?,
+        Proto::Bytes(bytes) => budget.spend(cost(bytes.len()) - 1).map(|()| Repr::Bytes(bytes.to_vec()))?,
+        Proto::EnumNumber(number) => match field.kind().as_enum().and_then(|e| e.get_value(*number)) {
+            Some(symbol) => return convert(&Proto::String(symbol.name().into()), field, budget),
+            None => Repr::Int((*number).into()),
+        },
+        Proto::Message(message) => return convert_message(message, budget),
+        Proto::List(items) => {
+            budget.spend(items.len())?;
+            let each = |(index, item)| convert(item, field, budget).map_err(|error| error.in_item(index));
+            Repr::Array(items.iter().enumerate().map(each).collect::<Result<_>>()?)
+        }
+        Proto::Map(entries) => {
+            budget.spend(entries.len())?;
+            let Kind::Message(entry) = field.kind() else { return Err(bad_descriptor("a map has no entry")) };
+            let mut entries: Vec<_> = entries.iter().collect();
+            entries.sort_unstable_by_key(|(key, _)| *key);
+            let field = entry.map_entry_value_field();
+            let each = |(key, value)| convert_entry(key, value, &field, budget);
+            Repr::Object(entries.into_iter().map(each).collect::<Result<_>>()?)
+        }
+    }))
+}
+
+fn convert_entry(
+    key: &MapKey,
+    value: &Proto,
+    field: &FieldDescriptor,
+    budget: &mut Budget<'_>,
+) -> Result<Field> {
+    let name = convert(&key.clone().into(), field, budget)?.to_text().to_compact_string();
+    let value = convert(value, field, budget).map_err(|error| error.in_field(&name))?;
+    Ok((name, value))
+}

@@ -1,0 +1,222 @@
+//! Chooses a codec from the format, the writer's schema and the reader's.
+
+use std::sync::Arc;
+
+use pulsar_proto::{SchemaInfo, SchemaKind};
+
+use crate::codec::Codec;
+use crate::error::{Error, ErrorKind, Result};
+use crate::external::{Ids, Resolver};
+use crate::json::Shape;
+use crate::key_value::{self, Pair};
+use crate::primitive::Primitive;
+use crate::text::Charset;
+use crate::{Format, Limits, ReaderSchema};
+
+/// Each level of KeyValue inside KeyValue copies the rest of the definition.
+const MAX_KEY_VALUE_NESTING: usize = 4;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings {
+    pub(crate) format: Format,
+    pub(crate) reader: Option<ReaderSchema>,
+    pub(crate) limits: Limits,
+    pub(crate) resolver: Resolver,
+}
+
+#[derive(Debug)]
+pub(crate) struct Compiled {
+    pub(crate) codec: Codec,
+    origin: Origin,
+}
+
+/// Where the schema that reads the bytes came from.
+#[derive(Debug)]
+enum Origin {
+    Nowhere,
+    Writer,
+    Other(Arc<SchemaInfo>),
+}
+
+impl Compiled {
+    pub(crate) fn schema(&self, writer: Option<&Arc<SchemaInfo>>) -> Option<Arc<SchemaInfo>> {
+        match &self.origin {
+            Origin::Nowhere => None,
+            Origin::Writer => writer.cloned(),
+            Origin::Other(schema) => Some(schema.clone()),
+        }
+    }
+}
+
+/// What is known of one payload, or of one half of a KeyValue.
+#[derive(Clone, Copy)]
+struct Request<'a> {
+    format: Format,
+    writer: Option<&'a SchemaInfo>,
+    reader: Option<&'a SchemaInfo>,
+    sample: Option<&'a Arc<Shape>>,
+    ids: Ids<'a>,
+    nesting: usize,
+}
+
+impl Settings {
+    pub(crate) fn compile(&self, writer: Option<&Arc<SchemaInfo>>, id: Option<&[u8]>) -> Result<Compiled> {
+        let writer = writer.map(Arc::as_ref);
+        let reader = self.reader.as_ref();
+        match self.format {
+            Format::Bytes => Ok(Compiled { codec: Codec::Bytes, origin: Origin::Nowhere }),
+            Format::String => {
+                let is_text = |schema: &&SchemaInfo| schema.kind() == SchemaKind::String;
+                let writer = writer.filter(is_text);
+                self.select(Request::new(self.format, writer, reader, Ids::default()))
+            }
+            _ => self.select(Request::new(self.format, writer, reader, Ids::parse(id)?)),
+        }
+    }
+
+    fn select(&self, mut request: Request<'_>) -> Result<Compiled> {
+        request.writer = request.writer.filter(|writer| writer.kind() != SchemaKind::Bytes);
+        request.reader = request.reader.filter(|reader| reader.kind() != SchemaKind::Bytes);
+        let is_external = request.writer.is_none_or(|writer| writer.kind() == SchemaKind::External);
+        if let (true, Some(id)) = (is_external, request.ids.value) {
+            // JSON describes itself, and a reader schema can stand in for a registry that is not set up.
+            let can_do_without = request.format == Format::Json || request.kind_of_reader().is_some();
+            if self.resolver.is_set() || !can_do_without {
+                let found = Arc::new(self.resolver.resolve(id)?);
+                let request = Request { writer: Some(&found), ids: Ids::default(), ..request };
+                return Ok(Compiled { codec: self.codec(request)?, origin: Origin::Other(found.clone()) });
+            }
+        }
+        if is_external {
+            request.writer = None;
+        }
+        let codec = self.codec(request)?;
+        let origin = match (&codec, request.writer, request.reader) {
+            (Codec::Bytes, ..) | (_, None, None) => Origin::Nowhere,
+            (_, Some(_), _) => Origin::Writer,
+            (_, None, Some(reader)) => Origin::Other(Arc::new(reader.clone())),
+        };
+        Ok(Compiled { codec, origin })
+    }
+
+    fn codec(&self, request: Request<'_>) -> Result<Codec> {
+        let Some(schema) = request.writer.or(request.reader) else { return request.without_schema() };
+        self.limits.check_schema_size(schema.definition())?;
+        if schema.kind() == SchemaKind::KeyValue {
+            return self.pair(schema, request);
+        }
+        match request.agreed_kind(schema.kind())? {
+            SchemaKind::String => Ok(Codec::Text(Charset::of(schema)?)),
+            SchemaKind::Json => Ok(Codec::Json(match request.reader {
+                Some(reader) => Some(Arc::new(Shape::of_schema(reader.definition(), &self.limits)?)),
+                None => request.sample.cloned(),
+            })),
+            #[cfg(feature = "avro")]
+            SchemaKind::Avro => {
+                let reader = request.writer.and(request.reader).map(SchemaInfo::definition);
+                crate::avro::Plan::new(schema.definition(), reader, &self.limits).map(Codec::Avro)
+            }
+            #[cfg(feature = "protobuf")]
+            SchemaKind::ProtobufNative => {
+                let definition = request.reader.unwrap_or(schema).definition();
+                crate::protobuf::Descriptor::parse(definition, &self.limits).map(Codec::Protobuf)
+            }
+            // The definition of a PROTOBUF schema has no field numbers, so only the user's type can read it.
+            SchemaKind::Protobuf | SchemaKind::Bytes => Ok(Codec::Bytes),
+            kind => Primitive::of(kind).map(Codec::Primitive).ok_or_else(|| unsupported(kind)),
+        }
+    }
+
+    /// The format applies to the value, and so does a reader schema that is not a KeyValue itself.
+    fn pair(&self, schema: &SchemaInfo, request: Request<'_>) -> Result<Codec> {
+        if request.nesting == MAX_KEY_VALUE_NESTING {
+            let cause = format_args!("KeyValue schemas nest more than {MAX_KEY_VALUE_NESTING} deep");
+            return Err(Error::new(ErrorKind::Limit, cause));
+        }
+        let halves = |schema: Option<&SchemaInfo>| {
+            let pair = schema.filter(|schema| schema.kind() == SchemaKind::KeyValue);
+            pair.map(|schema| key_value::halves(schema, &self.limits)).transpose()
+        };
+        let (writers, readers) = (halves(request.writer)?, halves(request.reader)?);
+        let nesting = request.nesting + 1;
+        let key = Request {
+            format: Format::Auto,
+            writer: writers.as_ref().map(|[key, _]| key),
+            reader: readers.as_ref().map(|[key, _]| key),
+            sample: None,
+            ids: Ids { key: None, value: request.ids.key },
+            nesting,
+        };
+        let value = Request {
+            writer: writers.as_ref().map(|[_, value]| value),
+            reader: readers.as_ref().map(|[_, value]| value).or(request.reader),
+            ids: Ids { key: None, ..request.ids },
+            nesting,
+            ..request
+        };
+        Ok(Codec::KeyValue(Box::new(Pair {
+            key: self.select(key).map_err(|error| error.in_field("key"))?.codec,
+            value: self.select(value).map_err(|error| error.in_field("value"))?.codec,
+            separated: key_value::is_separated(schema)?,
+        })))
+    }
+}
+
+impl<'a> Request<'a> {
+    fn new(
+        format: Format,
+        writer: Option<&'a SchemaInfo>,
+        reader: Option<&'a ReaderSchema>,
+        ids: Ids<'a>,
+    ) -> Self {
+        let (sample, reader) = (reader.and_then(ReaderSchema::shape), reader.and_then(ReaderSchema::info));
+        Self { format, writer, reader, sample, ids, nesting: 0 }
+    }
+
+    fn kind_of_reader(&self) -> Option<SchemaKind> {
+        self.reader.map(SchemaInfo::kind).or(self.sample.map(|_| SchemaKind::Json))
+    }
+
+    fn without_schema(&self) -> Result<Codec> {
+        match (self.format, self.sample) {
+            (Format::Json, _) | (_, Some(_)) => Ok(Codec::Json(self.sample.cloned())),
+            (Format::String, _) => Ok(Codec::Text(Charset::Utf8)),
+            (Format::Avro, _) => Err(Error::new(
+                ErrorKind::MissingSchema,
+                "the message has no schema, and Avro cannot be read without one: give a reader schema",
+            )),
+            _ => Ok(Codec::TextOrBytes),
+        }
+    }
+
+    /// The kind to decode as, if what was asked for can read what was written.
+    fn agreed_kind(&self, written: SchemaKind) -> Result<SchemaKind> {
+        use SchemaKind::{Avro, Json, Protobuf, ProtobufNative, String};
+        let wanted = match self.format {
+            Format::Json => Json,
+            Format::Avro => Avro,
+            _ => self.kind_of_reader().unwrap_or(written),
+        };
+        match (written, wanted) {
+            _ if self.writer.is_none() || written == wanted => Ok(wanted),
+            (String, Json) | (Protobuf, ProtobufNative) => Ok(wanted),
+            // Pulsar describes JSON with Avro schemas, so an Avro file does not say which is meant.
+            (Json, Avro) if self.format == Format::Auto => Ok(Json),
+            _ => Err(wrong_kind(written, wanted)),
+        }
+    }
+}
+
+pub(crate) fn wrong_kind(written: SchemaKind, wanted: SchemaKind) -> Error {
+    let (written, wanted) = (written.name(), wanted.name());
+    Error::mismatch(format_args!("the message was written as {written}, and cannot be read as {wanted}"))
+}
+
+fn unsupported(kind: SchemaKind) -> Error {
+    let cause = match kind {
+        SchemaKind::Avro => "AVRO needs the cargo feature `avro`".to_owned(),
+        SchemaKind::ProtobufNative => "PROTOBUF_NATIVE needs the cargo feature `protobuf`".to_owned(),
+        _ => format!("schemas of kind {kind:?} cannot be decoded; read the message as bytes"),
+    };
+    Error::new(ErrorKind::Unsupported, cause)
+}
