@@ -1,0 +1,259 @@
+//! Message ids, and their text and byte forms.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::str::FromStr;
+
+use prost::Message as _;
+
+use crate::{ParseError, wire};
+
+/// Where an entry is stored in its partition. The wire's unsigned numbers are signed in meaning.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[allow(missing_docs)]
+pub struct Position {
+    pub ledger: i64,
+    pub entry: i64,
+}
+
+#[allow(missing_docs)]
+impl Position {
+    pub const EARLIEST: Self = Self { ledger: -1, entry: -1 };
+    pub const LATEST: Self = Self { ledger: i64::MAX, entry: i64::MAX };
+
+    pub fn from_wire(id: &wire::MessageIdData) -> Self {
+        Self { ledger: id.ledger_id as i64, entry: id.entry_id as i64 }
+    }
+
+    pub fn to_wire(self) -> wire::MessageIdData {
+        wire::MessageIdData {
+            ledger_id: self.ledger as u64,
+            entry_id: self.entry as u64,
+            ..Default::default()
+        }
+    }
+
+    /// Before a ledger's first entry comes its entry -1, which brokers understand.
+    #[must_use]
+    pub fn previous(self) -> Self {
+        Self { entry: self.entry.saturating_sub(1), ..self }
+    }
+
+    #[must_use]
+    pub fn next(self) -> Self {
+        Self { entry: self.entry.saturating_add(1), ..self }
+    }
+}
+
+/// Identifies a message within its topic.
+///
+/// Ids of one partition are ordered as their messages are delivered. The text form is Java's:
+/// `ledger:entry:partition`, then `:index` inside a batch, and `first;last` for a chunked message.
+/// Parsing also takes C++'s `(ledger,entry,partition,index)`.
+#[derive(Clone)]
+pub struct MessageId {
+    position: Position,
+    partition: Option<u32>,
+    batch_index: Option<u32>,
+    batch_size: Option<u32>,
+    first_chunk: Option<Position>,
+}
+
+impl MessageId {
+    /// The id of a whole entry on a topic with no partitions.
+    pub fn new(ledger_id: i64, entry_id: i64) -> Self {
+        Self::at(Position { ledger: ledger_id, entry: entry_id })
+    }
+
+    /// Places the id in a partition.
+    #[must_use]
+    pub fn with_partition(mut self, partition: u32) -> Self {
+        self.partition = Some(partition);
+        self
+    }
+
+    /// Names one member of the entry's batch.
+    #[must_use]
+    pub fn with_batch_index(mut self, index: u32) -> Self {
+        self.batch_index = Some(index);
+        self
+    }
+
+    /// The ledger that holds the message, or its last chunk.
+    pub fn ledger_id(&self) -> i64 {
+        self.position.ledger
+    }
+
+    /// The entry within the ledger.
+    pub fn entry_id(&self) -> i64 {
+        self.position.entry
+    }
+
+    /// The partition, on a partitioned topic.
+    pub fn partition(&self) -> Option<u32> {
+        self.partition
+    }
+
+    /// The message's place in its batch.
+    pub fn batch_index(&self) -> Option<u32> {
+        self.batch_index
+    }
+
+    /// How many messages its batch holds. The text form does not keep this.
+    pub fn batch_size(&self) -> Option<u32> {
+        self.batch_size
+    }
+
+    /// The id of the first chunk of a chunked message.
+    pub fn first_chunk(&self) -> Option<MessageId> {
+        self.first_chunk.map(|first| Self { partition: self.partition, ..Self::at(first) })
+    }
+
+    /// The byte form, which Java's `MessageId.fromByteArray` reads.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        self.to_wire().encode_to_vec()
+    }
+
+    /// Reads the byte form, as Java's `MessageId.toByteArray` writes it.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, ParseError> {
+        let refuse = |reason: String| {
+            let hex: String = bytes.iter().take(64).map(|byte| format!("{byte:02x}")).collect();
+            ParseError::new(&hex, "message id in bytes", reason)
+        };
+        let data = wire::MessageIdData::decode(bytes).map_err(|error| refuse(error.to_string()))?;
+        // prost does not insist on required fields, and a cut-off id must not pass for entry 0.
+        if !crate::view::has_fields(bytes, &[1, 2]) {
+            return Err(refuse("it lacks a ledger or an entry".into()));
+        }
+        Ok(Self::from_wire(&data))
+    }
+
+    fn key(&self) -> (Position, Option<u32>, Option<u32>) {
+        (self.position, self.batch_index, self.partition)
+    }
+
+    fn parse_one(text: &str) -> Option<Self> {
+        let text = text.trim();
+        let fields = match text.strip_prefix('(') {
+            Some(rest) => rest.strip_suffix(')')?.split(','),
+            None => text.split(':'),
+        };
+        let numbers: Vec<i64> = fields.map(|field| field.trim().parse().ok()).collect::<Option<_>>()?;
+        let optional = |at: usize| match numbers.get(at) {
+            None | Some(-1) => Some(None),
+            Some(&number) => i32::try_from(number).ok().and_then(|n| u32::try_from(n).ok()).map(Some),
+        };
+        if !(2..=4).contains(&numbers.len()) || numbers[0] < -1 || numbers[1] < -1 {
+            return None;
+        }
+        Some(Self { partition: optional(2)?, batch_index: optional(3)?, ..Self::new(numbers[0], numbers[1]) })
+    }
+}
+
+#[doc(hidden)]
+impl MessageId {
+    pub fn at(position: Position) -> Self {
+        Self::from_parts(position, None, None, None)
+    }
+
+    /// `batch` is the index and the size.
+    pub fn from_parts(
+        position: Position,
+        partition: Option<u32>,
+        batch: Option<(u32, u32)>,
+        first_chunk: Option<Position>,
+    ) -> Self {
+        let (batch_index, batch_size) = batch.unzip();
+        Self { position, partition, batch_index, batch_size, first_chunk }
+    }
+
+    pub fn position(&self) -> Position {
+        self.position
+    }
+
+    /// Where a read must begin to get the whole message.
+    pub fn first_position(&self) -> Position {
+        self.first_chunk.unwrap_or(self.position)
+    }
+
+    pub fn from_wire(data: &wire::MessageIdData) -> Self {
+        let present = |number: Option<i32>| number.and_then(|number| u32::try_from(number).ok());
+        Self {
+            position: Position::from_wire(data),
+            partition: present(data.partition),
+            batch_index: present(data.batch_index),
+            batch_size: present(data.batch_size).filter(|size| *size > 0),
+            first_chunk: data.first_chunk_message_id.as_deref().map(Position::from_wire),
+        }
+    }
+
+    pub fn to_wire(&self) -> wire::MessageIdData {
+        wire::MessageIdData {
+            partition: self.partition.map(|number| number as i32),
+            batch_index: self.batch_index.map(|number| number as i32),
+            batch_size: self.batch_size.map(|number| number as i32),
+            first_chunk_message_id: self.first_chunk().map(|first| Box::new(first.to_wire())),
+            ..self.position.to_wire()
+        }
+    }
+}
+
+impl FromStr for MessageId {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        // C++ joins the two ends of a chunked message with an arrow in some versions.
+        let id = match text.split_once(';').or_else(|| text.split_once("->")) {
+            Some((first, last)) => Self::parse_one(first)
+                .zip(Self::parse_one(last))
+                .filter(|(first, last)| first.position <= last.position)
+                .map(|(first, last)| Self { first_chunk: Some(first.position), ..last }),
+            None => Self::parse_one(text),
+        };
+        id.ok_or_else(|| ParseError::new(text, "message id", "write LEDGER:ENTRY:PARTITION[:INDEX]"))
+    }
+}
+
+impl fmt::Display for MessageId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let partition = self.partition.map_or(-1, i64::from);
+        if let Some(first) = self.first_chunk {
+            write!(f, "{}:{}:{partition};", first.ledger, first.entry)?;
+        }
+        write!(f, "{}:{}:{partition}", self.position.ledger, self.position.entry)?;
+        self.batch_index.map_or(Ok(()), |index| write!(f, ":{index}"))
+    }
+}
+
+impl fmt::Debug for MessageId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "MessageId({self})")
+    }
+}
+
+impl PartialEq for MessageId {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl Eq for MessageId {}
+
+impl PartialOrd for MessageId {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for MessageId {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.key().cmp(&other.key())
+    }
+}
+
+impl Hash for MessageId {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key().hash(state);
+    }
+}

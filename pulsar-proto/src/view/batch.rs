@@ -1,0 +1,127 @@
+//! The records of a batch: each is a 4-byte size, a `SingleMessageMetadata` and a payload.
+
+use super::fields::{Fields, Malformed, Span, delimited, known, varint};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BatchError {
+    #[error("record {0} runs past the end of the batch")]
+    Truncated(usize),
+    #[error("record {0} has malformed metadata: {1}")]
+    Metadata(usize, Malformed),
+    #[error("record {0} has no valid payload size")]
+    PayloadSize(usize),
+    #[error("{0} bytes follow the last record")]
+    Trailing(usize),
+}
+
+/// What most readers want of a record. [`RecordMetadata`] has the rest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Record {
+    pub metadata_start: u32,
+    /// Begins where the metadata ends.
+    pub payload: Span,
+    /// Meaningful if `has_key`.
+    pub key: Span,
+    pub has_key: bool,
+    pub key_is_base64: bool,
+    pub null_value: bool,
+    pub compacted_out: bool,
+}
+
+impl Record {
+    pub fn metadata(&self) -> Span {
+        Span { start: self.metadata_start, end: self.payload.start }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RecordMetadata {
+    pub key: Option<Span>,
+    pub payload_size: Option<i32>,
+    pub compacted_out: bool,
+    pub event_time: Option<u64>,
+    pub key_is_base64: bool,
+    pub ordering_key: Option<Span>,
+    pub sequence_id: Option<u64>,
+    pub null_value: Option<bool>,
+    pub null_key: Option<bool>,
+}
+
+pub(super) const PROPERTY: u32 = delimited(1);
+const KEY: u32 = delimited(2);
+const PAYLOAD_SIZE: u32 = varint(3);
+const COMPACTED_OUT: u32 = varint(4);
+const EVENT_TIME: u32 = varint(5);
+const KEY_IS_BASE64: u32 = varint(6);
+const ORDERING_KEY: u32 = delimited(7);
+const SEQUENCE_ID: u32 = varint(8);
+const NULL_VALUE: u32 = varint(9);
+const NULL_KEY: u32 = varint(10);
+const KNOWN: u64 = known(&[1, 2, 3, 4, 5, 6, 7, 8, 9, 10]);
+
+impl RecordMetadata {
+    #[inline(always)]
+    pub fn scan(bytes: &[u8], span: Span) -> Result<Self, Malformed> {
+        let mut fields = Fields::new(bytes, span);
+        let mut view = Self::default();
+        while let Some(tag) = fields.tag()? {
+            match tag {
+                PROPERTY => _ = fields.key_value()?,
+                KEY => view.key = Some(fields.span()?),
+                PAYLOAD_SIZE => view.payload_size = Some(fields.varint()? as i32),
+                COMPACTED_OUT => view.compacted_out = fields.varint()? != 0,
+                EVENT_TIME => view.event_time = Some(fields.varint()?),
+                KEY_IS_BASE64 => view.key_is_base64 = fields.varint()? != 0,
+                ORDERING_KEY => view.ordering_key = Some(fields.span()?),
+                SEQUENCE_ID => view.sequence_id = Some(fields.varint()?),
+                NULL_VALUE => view.null_value = Some(fields.varint()? != 0),
+                NULL_KEY => view.null_key = Some(fields.varint()? != 0),
+                _ => fields.skip(tag, KNOWN)?,
+            }
+        }
+        Ok(view)
+    }
+}
+
+/// Validates a batch of exactly `count` records, which fills `payload` of `bytes`, and appends them
+/// to `records`. The entry's `null_value` stands for a record that does not state its own.
+pub fn split_batch(
+    bytes: &[u8],
+    payload: Span,
+    count: usize,
+    null_value: bool,
+    records: &mut Vec<Record>,
+) -> Result<(), BatchError> {
+    const SMALLEST_RECORD: usize = 6;
+    let bytes = &bytes[..payload.end as usize];
+    let mut at = payload.start as usize;
+    records.reserve(count.min(payload.range().len() / SMALLEST_RECORD));
+    for index in 0..count {
+        let (size, rest) = bytes[at..].split_first_chunk().ok_or(BatchError::Truncated(index))?;
+        let size = u32::from_be_bytes(*size) as usize;
+        if size > rest.len() {
+            return Err(BatchError::Truncated(index));
+        }
+        let span = Span::new(at + 4, at + 4 + size);
+        let view = RecordMetadata::scan(bytes, span).map_err(|cause| BatchError::Metadata(index, cause))?;
+        let length = view.payload_size.and_then(|length| usize::try_from(length).ok());
+        let length = length.ok_or(BatchError::PayloadSize(index))?;
+        if length > rest.len() - size {
+            return Err(BatchError::Truncated(index));
+        }
+        at = span.end as usize + length;
+        records.push(Record {
+            metadata_start: span.start,
+            payload: Span::new(span.end as usize, at),
+            key: view.key.unwrap_or_default(),
+            has_key: view.key.is_some() && view.null_key != Some(true),
+            key_is_base64: view.key_is_base64,
+            null_value: view.null_value.unwrap_or(null_value),
+            compacted_out: view.compacted_out,
+        });
+    }
+    match bytes.len() - at {
+        0 => Ok(()),
+        extra => Err(BatchError::Trailing(extra)),
+    }
+}

@@ -1,0 +1,84 @@
+//! The parts of an entry: what follows the command in a MESSAGE frame.
+
+use super::fields::{Fields, Malformed, Span, known, varint};
+use super::metadata::Metadata;
+use crate::frame::{BROKER_METADATA_MAGIC, CHECKSUM_MAGIC, checksum};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum EntryError {
+    #[error("the entry ends inside its {0}")]
+    Truncated(&'static str),
+    #[error("its {0} is malformed: {1}")]
+    Malformed(&'static str, Malformed),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct EntryLayout {
+    pub broker_timestamp: Option<u64>,
+    /// Of the entry's last message.
+    pub index: Option<u64>,
+    /// Covers the metadata's size field and everything after it. An entry may have none.
+    pub checksum: Option<u32>,
+    pub metadata_span: Span,
+    pub metadata: Metadata,
+}
+
+impl EntryLayout {
+    /// Finds the parts and reads the metadata. The checksum is not verified.
+    #[inline]
+    pub fn scan(entry: &[u8]) -> Result<Self, EntryError> {
+        let mut layout = Self::default();
+        let mut at = 0;
+        if entry.starts_with(&BROKER_METADATA_MAGIC) {
+            const PART: &str = "broker metadata";
+            let span = sized(entry, 2).ok_or(EntryError::Truncated(PART))?;
+            let fields = Fields::new(entry, span);
+            layout.scan_broker_metadata(fields).map_err(|cause| EntryError::Malformed(PART, cause))?;
+            at = span.end as usize;
+        }
+        if entry[at..].starts_with(&CHECKSUM_MAGIC) {
+            layout.checksum = Some(read_u32(entry, at + 2).ok_or(EntryError::Truncated("checksum"))?);
+            at += 6;
+        }
+        layout.metadata_span = sized(entry, at).ok_or(EntryError::Truncated("metadata"))?;
+        layout.metadata = Metadata::scan(entry, layout.metadata_span)
+            .map_err(|cause| EntryError::Malformed("metadata", cause))?;
+        Ok(layout)
+    }
+
+    /// The payload as stored: perhaps compressed, encrypted, or a batch.
+    #[inline]
+    pub fn payload(&self, entry: &[u8]) -> Span {
+        Span::new(self.metadata_span.end as usize, entry.len())
+    }
+
+    #[inline]
+    pub fn checksum_holds(&self, entry: &[u8]) -> bool {
+        self.checksum.is_none_or(|stated| stated == checksum(&entry[self.metadata_span.start as usize - 4..]))
+    }
+
+    fn scan_broker_metadata(&mut self, mut fields: Fields<'_>) -> Result<(), Malformed> {
+        const TIMESTAMP: u32 = varint(1);
+        const INDEX: u32 = varint(2);
+        while let Some(tag) = fields.tag()? {
+            match tag {
+                TIMESTAMP => self.broker_timestamp = Some(fields.varint()?),
+                INDEX => self.index = Some(fields.varint()?),
+                _ => fields.skip(tag, known(&[1, 2]))?,
+            }
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn read_u32(bytes: &[u8], at: usize) -> Option<u32> {
+    bytes.get(at..)?.first_chunk().copied().map(u32::from_be_bytes)
+}
+
+/// The part whose 4-byte size stands at `at`.
+#[inline]
+fn sized(bytes: &[u8], at: usize) -> Option<Span> {
+    let end = (at + 4).checked_add(read_u32(bytes, at)? as usize)?;
+    (end <= bytes.len()).then(|| Span::new(at + 4, end))
+}
