@@ -1,0 +1,177 @@
+//! What an attached consumer sends: permits, acks, redelivery requests and questions.
+
+use super::{Outcome, Refusal, reply};
+use crate::store::ConsumerKey;
+use crate::wire::{
+    Ack, AckResponse, AckType, ConsumerStats, ConsumerStatsResponse, Flow, GetLastMessageId,
+    GetLastMessageIdResponse, MessageIdData, Redeliver, ServerError,
+};
+use crate::{AckRecord, Cluster, ConnectionId, EntryId, Violation};
+
+impl Cluster {
+    /// Whether a command counts. One for an unknown consumer may just have crossed a CloseConsumer.
+    fn is_heard(&mut self, key: ConsumerKey, command: &'static str) -> bool {
+        let Ok(attachment) = self.attachment(key) else { return false };
+        let confirmed = self.connections[&key.0].taken >= attachment.confirmed_at;
+        if !confirmed {
+            self.flag(Violation::BeforeSuccess(command));
+        }
+        confirmed
+    }
+
+    pub(super) fn on_flow(&mut self, id: ConnectionId, flow: &Flow) -> Outcome {
+        let key = (id, flow.consumer_id);
+        if flow.message_permits as i32 <= 0 {
+            self.expel(id, Violation::BadFlow(flow.message_permits));
+        } else if self.is_heard(key, "Flow") {
+            let permits = self.with_subscription(key, |subscription, _, _| {
+                let consumer = subscription.consumer(key);
+                consumer.permits += i64::from(flow.message_permits);
+                consumer.permits
+            })?;
+            if permits > i32::MAX.into() {
+                self.flag(Violation::BadFlow(flow.message_permits));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn on_ack(&mut self, id: ConnectionId, ack: &Ack) -> Outcome {
+        let key = (id, ack.consumer_id);
+        if !self.is_heard(key, "Ack") {
+            return Ok(None);
+        }
+        self.record_ack(key, ack)?;
+        let version = self.connection(id).version;
+        if version < 12 && ack.message_id.len() > 1 {
+            self.flag(Violation::Unsupported("an Ack of several ids"));
+        }
+        let cumulative = ack.ack_type() == AckType::Cumulative;
+        let violations = self.with_subscription(key, |subscription, log, outlet| {
+            if !log.persistent {
+                return Vec::new();
+            } else if cumulative && subscription.is_shared() {
+                return vec![Violation::CumulativeAckOnShared];
+            } else if ack.message_id.is_empty() || cumulative && ack.message_id.len() > 1 {
+                return vec![Violation::AckIdCount(ack.message_id.len())];
+            }
+            let mut violations = Vec::new();
+            for id in &ack.message_id {
+                let entry = EntryId::from(id);
+                let Some(position) = log.position(entry) else {
+                    if cumulative && entry.entry == -1 {
+                        subscription.cursor.ack_below(log.position_from(entry));
+                    } else {
+                        violations.push(Violation::UnknownEntry(entry));
+                    }
+                    continue;
+                };
+                let highest = id.ack_set.iter().rposition(|word| *word != 0);
+                let width =
+                    highest.map(|word| (word as u64 + 1) * 64 - u64::from(id.ack_set[word].leading_zeros()));
+                if width > Some(log.entries[position].entry.charge.into()) {
+                    violations.push(Violation::AckSetTooWide(entry));
+                }
+                if cumulative {
+                    subscription.ack_cumulative(position, &id.ack_set, outlet);
+                } else {
+                    subscription.ack(position, &id.ack_set, outlet);
+                }
+            }
+            violations
+        })?;
+        self.records.violations.extend(violations);
+        match ack.request_id {
+            None => Ok(None),
+            Some(_) if version < 17 => {
+                self.flag(Violation::Unsupported("an ack receipt"));
+                Ok(None)
+            }
+            request_id => {
+                reply(AckResponse { consumer_id: ack.consumer_id, request_id, ..Default::default() })
+            }
+        }
+    }
+
+    fn record_ack(&mut self, key: ConsumerKey, ack: &Ack) -> Result<(), Refusal> {
+        if self.config.record {
+            let attachment = self.attachment(key)?.clone();
+            self.records.acks.extend(ack.message_id.iter().map(|id| AckRecord {
+                at: self.now,
+                topic: attachment.topic.clone(),
+                subscription: attachment.subscription.clone(),
+                entry: id.into(),
+                ack_set: id.ack_set.clone(),
+                cumulative: ack.ack_type() == AckType::Cumulative,
+                validation_error: ack.validation_error.map(|_| ack.validation_error()),
+            }));
+        }
+        Ok(())
+    }
+
+    pub(super) fn on_redeliver(&mut self, id: ConnectionId, request: &Redeliver) -> Outcome {
+        let key = (id, request.consumer_id);
+        if !self.is_heard(key, "Redeliver") {
+            return Ok(None);
+        }
+        let everything = request.message_ids.is_empty();
+        let shared = self.with_subscription(key, |subscription, log, outlet| {
+            let positions = request.message_ids.iter().filter_map(|id| log.position(id.into()));
+            subscription.redeliver(
+                key,
+                (!everything).then(|| positions.collect()),
+                request.consumer_epoch,
+                outlet,
+            );
+            subscription.is_shared()
+        })?;
+        if shared && everything && !self.config.expect_redeliver_all {
+            self.flag(Violation::EmptyRedeliver);
+        }
+        Ok(None)
+    }
+
+    pub(super) fn on_get_last_message_id(&mut self, id: ConnectionId, request: &GetLastMessageId) -> Outcome {
+        self.with_subscription((id, request.consumer_id), |subscription, log, outlet| {
+            if !log.persistent {
+                return Err(Refusal::new(
+                    ServerError::UnknownError,
+                    "a non-persistent topic has no last message",
+                ));
+            }
+            let markers_count = outlet.config.last_id_counts_markers;
+            let last =
+                log.entries.iter().rfind(|last| markers_count || last.entry.metadata.marker_type.is_none());
+            let batch_size = last.and_then(|last| last.entry.metadata.num_messages_in_batch);
+            let last_message_id = MessageIdData {
+                partition: Some(log.partition_number()),
+                batch_index: Some(batch_size.map_or(-1, |size| size.saturating_sub(1))),
+                ..last.map_or(log.id_before(0), |last| last.id).into()
+            };
+            let consumer_mark_delete_position = Some(log.id_before(subscription.cursor.floor).into());
+            reply(GetLastMessageIdResponse {
+                last_message_id,
+                request_id: request.request_id,
+                consumer_mark_delete_position,
+            })
+        })?
+    }
+
+    pub(super) fn on_consumer_stats(&mut self, id: ConnectionId, request: &ConsumerStats) -> Outcome {
+        let key = (id, request.consumer_id);
+        let stats = self.with_subscription(key, |subscription, log, _| {
+            let msg_backlog = Some(subscription.cursor.backlog(log.end()) as u64);
+            let consumer = subscription.consumer(key);
+            ConsumerStatsResponse {
+                request_id: request.request_id,
+                consumer_name: Some(consumer.name.clone()),
+                available_permits: Some(consumer.permits as u64),
+                unacked_messages: Some(consumer.unacked),
+                blocked_consumer_on_unacked_msgs: Some(consumer.blocked),
+                msg_backlog,
+                ..Default::default()
+            }
+        });
+        reply(stats.map_err(|refusal| Refusal { error: ServerError::ConsumerNotFound, ..refusal })?)
+    }
+}

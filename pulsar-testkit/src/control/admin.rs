@@ -1,0 +1,177 @@
+//! What administrators and other producers do.
+
+use std::collections::BTreeMap;
+
+use crate::store::{Cursor, Log, Subscription, Topic};
+use crate::wire::{CloseProducer, ResourceType, TopicMigrated};
+use crate::{Cluster, Entry, EntryId, Publication, name};
+
+impl Cluster {
+    /// Creates a plain topic, unless it exists.
+    pub fn create_topic(&mut self, topic: &str) {
+        let name = name::full(topic);
+        assert!(!self.partition_counts.contains_key(&name), "{name} is partitioned; name one partition");
+        if !self.topics.contains_key(&name) {
+            let log = Log::new(&name, self.new_ledger());
+            let topic =
+                Topic { log, subscriptions: BTreeMap::new(), owner: self.first_owner(&name), claimed: false };
+            self.topics.insert(name.clone(), topic);
+            self.notify_watchers(&name);
+        }
+    }
+
+    /// Creates a partitioned topic or grows it, and gives the full names of all its partitions.
+    pub fn set_partitions(&mut self, topic: &str, count: u32) -> Vec<String> {
+        let name = name::full(topic);
+        assert!(!self.topics.contains_key(&name), "{name} is a plain topic");
+        let before = self.partition_counts.insert(name, count);
+        assert!(count >= before.unwrap_or(1), "{topic} needs a partition, and cannot shrink");
+        let partitions = self.partitions(topic);
+        partitions.iter().for_each(|partition| self.create_topic(partition));
+        partitions
+    }
+
+    /// Creates a durable subscription at the start of a topic or of each partition, unless it exists.
+    pub fn create_subscription(&mut self, topic: &str, subscription: &str) {
+        for name in self.partitions(topic) {
+            self.create_topic(&name);
+            let subscriptions = &mut self.topic_mut(&name).subscriptions;
+            subscriptions
+                .entry(subscription.to_owned())
+                .or_insert_with(|| Subscription::new(true, Cursor::at(0)));
+        }
+    }
+
+    /// Stores and dispatches a publication on a plain topic or one partition, which is created if need be.
+    pub fn publish(&mut self, topic: &str, publication: Publication) -> Vec<EntryId> {
+        self.entries(publication).into_iter().map(|entry| self.append(topic, entry)).collect()
+    }
+
+    /// A publication's entries, with the cluster's time and next sequence id unless it has its own.
+    pub fn entries(&mut self, mut publication: Publication) -> Vec<Entry> {
+        publication.publish_time.get_or_insert(self.wall_millis());
+        publication.sequence_id.get_or_insert(self.next_sequence_id);
+        self.next_sequence_id += publication.message_count();
+        publication.entries()
+    }
+
+    /// Stores and dispatches one entry as it is.
+    pub fn append(&mut self, topic: &str, entry: Entry) -> EntryId {
+        let name = name::full(topic);
+        if !self.topics.contains_key(&name) {
+            self.create_topic(&name);
+        }
+        let (topics, mut outlet) = self.topics_and_outlet();
+        let topic = topics.get_mut(&name).expect("it exists by now");
+        assert!(!topic.log.terminated, "{name} is terminated");
+        let id = topic.log.append(entry, outlet.wall_millis);
+        topic.dispatch(&mut outlet);
+        id
+    }
+
+    /// Ends a topic, or each partition. Consumers hear of it once they have acknowledged everything.
+    pub fn terminate(&mut self, topic: &str) {
+        for name in self.partitions(topic) {
+            self.topic_mut(&name).log.terminated = true;
+        }
+        let (topics, mut outlet) = self.topics_and_outlet();
+        topics.values_mut().for_each(|topic| topic.dispatch(&mut outlet));
+    }
+
+    /// Deletes a topic by force, with its partitions and schemas.
+    pub fn delete_topic(&mut self, topic: &str) {
+        for name in self.partitions(topic) {
+            self.release(&name, None);
+            self.topics.remove(&name);
+            self.notify_watchers(&name);
+        }
+        self.partition_counts.remove(&name::full(topic));
+        self.schemas.remove(&name::full(topic));
+    }
+
+    /// Closes the consumers and producers of a topic or of each partition. The owner stays the same.
+    pub fn unload(&mut self, topic: &str) {
+        self.partitions(topic).iter().for_each(|name| self.release(name, None));
+    }
+
+    /// Unloads a topic and gives it to `broker`, which clients find by lookup.
+    pub fn move_topic(&mut self, topic: &str, broker: usize) {
+        self.hand_over(topic, broker, None);
+    }
+
+    /// Moves a topic, naming its new broker in each CloseConsumer and CloseProducer.
+    pub fn transfer(&mut self, topic: &str, broker: usize) {
+        self.hand_over(topic, broker, Some(broker));
+    }
+
+    /// Sends TopicMigrated with `broker`'s URL to the topic's consumers, then moves it there.
+    pub fn migrate(&mut self, topic: &str, broker: usize) {
+        let partitions = self.partitions(topic);
+        let (plain, tls) = self.urls(broker);
+        for connection in self.connections.values_mut().filter(|connection| connection.version >= 20) {
+            let attached =
+                connection.consumers.iter().filter(|(_, attached)| partitions.contains(&attached.topic));
+            for resource_id in attached.map(|(id, _)| *id).collect::<Vec<_>>() {
+                connection.send(TopicMigrated {
+                    resource_id,
+                    resource_type: ResourceType::Consumer.into(),
+                    broker_service_url: plain.clone(),
+                    broker_service_url_tls: tls.clone(),
+                });
+            }
+        }
+        self.move_topic(topic, broker);
+    }
+
+    /// Gives a broker another address, which lookups for that listener return.
+    pub fn advertise_listener(&mut self, broker: usize, listener: &str, address: &str) {
+        self.brokers[broker].listeners.insert(listener.to_owned(), address.to_owned());
+    }
+
+    /// Gives a broker an address that lookups return as its TLS URL. The model itself speaks no TLS.
+    pub fn advertise_tls(&mut self, broker: usize, address: &str) {
+        self.brokers[broker].tls_address = Some(address.to_owned());
+    }
+
+    fn hand_over(&mut self, topic: &str, broker: usize, assigned: Option<usize>) {
+        let owner = self.running_broker_from(broker).unwrap_or(broker);
+        for name in self.partitions(topic) {
+            self.release(&name, assigned);
+            self.topic_mut(&name).owner = owner;
+        }
+    }
+
+    /// Drops all that a broker keeps of a topic in memory.
+    fn release(&mut self, name: &str, assigned: Option<usize>) {
+        for subscription in self.subscriptions(name) {
+            self.evict(name, &subscription, assigned);
+        }
+        let (plain, tls) = assigned.map(|broker| self.urls(broker)).unwrap_or_default();
+        for connection in self.connections.values_mut() {
+            let closed = connection.producers.iter().filter(|(_, topic)| *topic == name);
+            for producer_id in closed.map(|(id, _)| *id).collect::<Vec<_>>() {
+                connection.producers.remove(&producer_id);
+                connection.send(CloseProducer {
+                    producer_id,
+                    request_id: u64::MAX,
+                    assigned_broker_service_url: plain.clone(),
+                    assigned_broker_service_url_tls: tls.clone(),
+                });
+            }
+        }
+        let ledger = self.new_ledger();
+        let topic = self.topic_mut(name);
+        topic.subscriptions.retain(|_, subscription| subscription.durable);
+        topic.log.start_ledger(ledger);
+        topic.claimed = false;
+    }
+
+    fn new_ledger(&mut self) -> i64 {
+        self.last_ledger += 1;
+        self.last_ledger
+    }
+
+    pub(crate) fn topic_mut(&mut self, name: &str) -> &mut Topic {
+        self.topics.get_mut(name).unwrap_or_else(|| panic!("there is no topic {name}"))
+    }
+}

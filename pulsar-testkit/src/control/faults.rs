@@ -1,0 +1,149 @@
+//! Faults of the network, of brokers and of single requests.
+
+use std::time::Duration;
+
+use crate::wire::{Command, ServerError};
+use crate::{Cluster, ConnectionId};
+
+macro_rules! requests {
+    ($($name:ident),*) => {
+        /// A kind of command that a [`Fault`] can strike.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Request {
+            $(#[doc = concat!("The command `", stringify!($name), "`.")] $name,)*
+            /// A notice to a topic watcher, which any fault makes the broker lose.
+            WatchUpdate,
+        }
+
+        impl Request {
+            /// The kind of a command.
+            pub fn of(command: &Command) -> Option<Self> {
+                match command {
+                    $(Command::$name(_) => Some(Self::$name),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+requests! {
+    Connect, Ping, PartitionMetadata, Lookup, GetTopics, WatchTopicList, GetSchema, GetOrCreateSchema,
+    Subscribe, Unsubscribe, CloseConsumer, Seek, Ack, GetLastMessageId, ConsumerStats,
+    Producer, Publish, CloseProducer
+}
+
+/// What happens to a request in place of the usual.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// It has no effect, and is answered with this error.
+    Fail(ServerError),
+    /// It has no effect and no answer.
+    Ignore,
+    /// It has its effect, but no answer.
+    DropReply,
+    /// It has its effect, and the answer comes this much later, behind whatever is sent meanwhile.
+    DelayReply(Duration),
+    /// It has no effect, and the connection is cut.
+    Cut,
+    /// A lookup is redirected to the broker that was asked. Other requests are unharmed.
+    Redirect,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Faults {
+    planned: Vec<(Request, Fault, usize)>,
+    pub producer_refusal: Option<ServerError>,
+}
+
+impl Faults {
+    pub fn next(&mut self, request: Request) -> Option<Fault> {
+        let (_, fault, left) =
+            self.planned.iter_mut().find(|(kind, _, left)| *kind == request && *left > 0)?;
+        *left -= 1;
+        Some(*fault)
+    }
+}
+
+impl Cluster {
+    /// Strikes the next request of a kind, on any connection. Faults for one kind take turns.
+    pub fn inject(&mut self, request: Request, fault: Fault) {
+        self.inject_times(request, fault, 1);
+    }
+
+    /// Strikes the next `times` requests of a kind.
+    pub fn inject_times(&mut self, request: Request, fault: Fault, times: usize) {
+        self.faults.planned.push((request, fault, times));
+    }
+
+    /// Refuses every new producer with an error, or with `None` stops doing so.
+    pub fn refuse_producers(&mut self, error: Option<ServerError>) {
+        self.faults.producer_refusal = error;
+    }
+
+    /// Withdraws planned faults and refusals, and starts every broker. Silent connections stay so.
+    pub fn heal(&mut self) {
+        self.faults = Faults::default();
+        (0..self.brokers.len()).for_each(|broker| self.start_broker(broker));
+    }
+
+    /// Breaks a connection. Both ends notice, and output that was not taken is lost.
+    pub fn cut(&mut self, id: ConnectionId) {
+        self.hang_up(id);
+        self.connections.remove(&id);
+    }
+
+    /// Breaks every connection.
+    pub fn cut_all(&mut self) {
+        self.connections().into_iter().for_each(|id| self.cut(id));
+    }
+
+    /// Makes a connection lose everything in both directions, even a close. The broker keeps its
+    /// consumers until its keep-alive gives up.
+    pub fn silence(&mut self, id: ConnectionId) {
+        if let Some(connection) = self.connections.get_mut(&id) {
+            connection.silent = true;
+            connection.output.clear();
+        }
+    }
+
+    /// Writes any bytes to a client, as a faulty broker might.
+    pub fn send_raw(&mut self, id: ConnectionId, bytes: &[u8]) {
+        if let Some(connection) = self.connections.get_mut(&id).filter(|connection| connection.is_writable())
+        {
+            connection.output.extend_from_slice(bytes);
+        }
+    }
+
+    /// Kills a broker. Its connections break, and its topics go to the next running broker.
+    pub fn stop_broker(&mut self, broker: usize) {
+        self.brokers[broker].stopped = true;
+        for id in self.connections() {
+            if self.connection(id).broker == Some(broker) {
+                self.cut(id);
+            }
+        }
+        self.rehome_topics();
+    }
+
+    /// Lets a stopped broker accept connections again.
+    pub fn start_broker(&mut self, broker: usize) {
+        self.brokers[broker].stopped = false;
+        self.rehome_topics();
+    }
+
+    /// Stops a broker and starts it at once.
+    pub fn restart_broker(&mut self, broker: usize) {
+        self.stop_broker(broker);
+        self.start_broker(broker);
+    }
+
+    fn rehome_topics(&mut self) {
+        for name in self.topics() {
+            let owner = self.topics[&name].owner;
+            if self.brokers[owner].stopped {
+                self.move_topic(&name, owner);
+            }
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! The test's side of a cluster: administering it, disturbing it and looking inside.
+
+mod admin;
+mod faults;
+mod inspect;
+mod records;
+
+pub(crate) use faults::Faults;
+pub use faults::{Fault, Request};
+pub use inspect::ConsumerState;
+pub(crate) use records::Records;
+pub use records::{AckRecord, Received, Violation};

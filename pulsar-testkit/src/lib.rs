@@ -1,0 +1,48 @@
+//! A small model of an Apache Pulsar cluster, for testing consumers.
+//!
+//! **This crate's API is outside the compatibility promise.** It is published because `pulsarcat demo`
+//! runs on it, and any release may change it.
+//!
+//! [`Cluster`] has no IO, clock or randomness, so equal calls give equal bytes. [`Server`] puts one on
+//! loopback ports. The model shares only the protocol's prost structs with the client that it judges.
+//!
+//! ```
+//! use pulsar_testkit::{Cluster, Codec, Config, Publication, command_frame, split_frame, wire};
+//!
+//! let mut cluster = Cluster::new(Config::default());
+//! cluster.create_subscription("orders", "billing");
+//! cluster.publish("orders", Publication::batch(["a", "b", "c"]).codec(Codec::Lz4));
+//! assert_eq!(cluster.unacked("orders", "billing").len(), 3);
+//!
+//! let connection = cluster.open("broker-0:6650").unwrap();
+//! cluster.feed(connection, &command_frame(wire::Connect::default()));
+//! let reply = split_frame(&mut cluster.take(connection)).unwrap().unwrap();
+//! assert!(matches!(reply.command, Some(wire::Command::Connected(_))));
+//! ```
+//!
+//! Calls on the test's side take short or full topic names, and panic when a test names something that
+//! does not exist. Bytes from a client never cause a panic; they may cause a [`Violation`].
+//!
+//! Not modelled: transactions, compaction, retention, deduplication and the delay before a Failover
+//! consumer takes over. Key_Shared's auto-split gives each consumer an equal range of hashes.
+
+mod broker;
+mod cluster;
+mod config;
+mod connection;
+mod content;
+mod control;
+mod frame;
+mod id;
+mod name;
+mod server;
+mod store;
+
+pub use cluster::{Cluster, Refused};
+pub use config::Config;
+pub use content::{Codec, Damage, Entry, Message, Publication, StoredMessage};
+pub use control::{AckRecord, ConsumerState, Fault, Received, Request, Violation};
+pub use frame::{Frame, command_frame, message_frame, publish_frame, split_frame};
+pub use id::{ConnectionId, EntryId, MessageId};
+pub use pulsar_proto::wire;
+pub use server::{ClusterGuard, Server};

@@ -1,0 +1,80 @@
+//! A topic's entries. A *position* is an index into them.
+
+use crate::{Entry, EntryId, name};
+
+#[derive(Debug)]
+pub(crate) struct Stored {
+    pub id: EntryId,
+    pub entry: Entry,
+    pub wall_millis: u64,
+    /// The messages in the topic up to and including this entry.
+    pub messages_so_far: u64,
+    pub key_hash: i32,
+}
+
+#[derive(Debug)]
+pub(crate) struct Log {
+    pub entries: Vec<Stored>,
+    pub persistent: bool,
+    pub partition: Option<u32>,
+    pub terminated: bool,
+    next_id: EntryId,
+}
+
+impl Log {
+    pub fn new(topic: &str, ledger: i64) -> Self {
+        Self {
+            entries: Vec::new(),
+            persistent: name::is_persistent(topic),
+            partition: name::split_partition(topic).1,
+            terminated: false,
+            next_id: EntryId { ledger, entry: 0 },
+        }
+    }
+
+    pub fn append(&mut self, entry: Entry, wall_millis: u64) -> EntryId {
+        let id = if self.persistent { self.next_id } else { EntryId { ledger: 0, entry: 0 } };
+        self.next_id.entry += 1;
+        let counted = if entry.is_chunk() { entry.is_last_chunk().into() } else { u64::from(entry.charge) };
+        let messages_so_far = self.entries.last().map_or(0, |last| last.messages_so_far) + counted;
+        let key_hash = super::key_hash::of(&entry.metadata);
+        self.entries.push(Stored { id, entry, wall_millis, messages_so_far, key_hash });
+        id
+    }
+
+    pub fn start_ledger(&mut self, ledger: i64) {
+        self.next_id = EntryId { ledger, entry: 0 };
+    }
+
+    pub fn end(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn position(&self, id: EntryId) -> Option<usize> {
+        self.entries.binary_search_by_key(&id, |stored| stored.id).ok()
+    }
+
+    /// The position of the first entry at or after `id`.
+    pub fn position_from(&self, id: EntryId) -> usize {
+        self.entries.partition_point(|stored| stored.id < id)
+    }
+
+    /// The position of the first entry published at or after a time.
+    pub fn position_at_time(&self, millis: u64) -> usize {
+        let found = self.entries.iter().position(|stored| stored.entry.metadata.publish_time >= millis);
+        found.unwrap_or(self.end())
+    }
+
+    /// The id just before a position, which at the start is entry -1 of the first ledger.
+    pub fn id_before(&self, position: usize) -> EntryId {
+        match position.checked_sub(1) {
+            Some(previous) => self.entries[previous].id,
+            None => EntryId { entry: -1, ..self.entries.first().map_or(self.next_id, |first| first.id) },
+        }
+    }
+
+    /// The partition as the wire has it.
+    pub fn partition_number(&self) -> i32 {
+        self.partition.map_or(-1, |index| index as i32)
+    }
+}

@@ -1,0 +1,56 @@
+//! Topics and their subscriptions: what is stored, what is acknowledged, and who gets what next.
+
+mod cursor;
+mod dispatch;
+mod key_hash;
+mod log;
+mod subscription;
+
+use std::collections::BTreeMap;
+
+pub(crate) use cursor::{Cursor, is_set};
+pub(crate) use log::Log;
+pub(crate) use subscription::{Consumer, ConsumerKey, Subscription};
+
+use crate::Config;
+use crate::connection::Connections;
+use crate::wire::Command;
+
+/// A plain topic or one partition.
+#[derive(Debug)]
+pub(crate) struct Topic {
+    pub log: Log,
+    pub subscriptions: BTreeMap<String, Subscription>,
+    pub owner: usize,
+    /// Whether the owner has taken the topic on. Until then, lookups are redirected.
+    pub claimed: bool,
+}
+
+impl Topic {
+    pub fn dispatch(&mut self, outlet: &mut Outlet) {
+        for subscription in self.subscriptions.values_mut() {
+            subscription.dispatch(&self.log, outlet);
+        }
+    }
+
+    /// The wall time at which the next delayed entry falls due.
+    pub fn next_delayed(&self) -> Option<u64> {
+        self.subscriptions.values().filter_map(|subscription| Some(subscription.delayed.first()?.0)).min()
+    }
+}
+
+/// What a subscription needs of the cluster around it.
+pub(crate) struct Outlet<'a> {
+    pub connections: &'a mut Connections,
+    pub config: &'a Config,
+    pub wall_millis: u64,
+}
+
+impl Outlet<'_> {
+    /// Sends a notice, unless the connection's protocol is older than the notice.
+    fn notify(&mut self, (id, _): ConsumerKey, since_version: i32, notice: impl Into<Command>) {
+        if let Some(connection) = self.connections.get_mut(&id).filter(|c| c.version >= since_version) {
+            connection.send(notice);
+        }
+    }
+}
