@@ -4,11 +4,11 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use pulsar_proto::SchemaInfo;
+use pulsar_proto::{SchemaInfo, SchemaKind};
 use serde::Deserialize;
 
 use crate::cache::Cache;
-use crate::codec::Bound;
+use crate::codec::{Bound, Codec};
 use crate::error::Result;
 use crate::external::Resolver;
 use crate::select::Settings;
@@ -116,7 +116,15 @@ impl Decoder {
 
     fn bind<'a>(&'a mut self, message: &'a impl Encoded) -> Result<(Bound<'a>, Option<Arc<SchemaInfo>>)> {
         let writer = message.writer_schema();
-        let compiled = self.cache.get(&self.settings, writer, message.schema_id())?;
+        let limits = &self.settings.limits;
+        let is_pair = || writer.is_some_and(|schema| schema.kind() == SchemaKind::KeyValue);
+        let compiled = match self.cache.get(&self.settings, writer, message.schema_id()) {
+            // A null value needs no schema, unless it may have a key to go with it.
+            Err(_) if message.payload().is_none() && !is_pair() => {
+                return Ok((Bound { codec: &Codec::Bytes, limits, bytes: None, key: None }, None));
+            }
+            compiled => compiled?,
+        };
         let key = match compiled.codec.needs_key().then(|| message.key_bytes()).flatten() {
             Some(key) => {
                 key.as_ref().clone_into(&mut self.key);
@@ -124,7 +132,6 @@ impl Decoder {
             }
             None => None,
         };
-        let limits = &self.settings.limits;
         Ok((Bound { codec: &compiled.codec, limits, bytes: message.payload(), key }, compiled.schema(writer)))
     }
 }

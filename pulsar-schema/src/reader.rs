@@ -118,7 +118,9 @@ fn is_pulsar_schema(document: &Value) -> bool {
     if document.get("schema").is_some() {
         return is_kind || has_only_pulsar_keys;
     }
-    is_kind && has_only_pulsar_keys && !is_avro_primitive(name)
+    // Many events are a `type` and their `data`. The admin API writes its types in capitals.
+    let is_event = document.get("data").is_some() && name.contains(char::is_lowercase);
+    is_kind && has_only_pulsar_keys && !is_event && !is_avro_primitive(name)
 }
 
 /// A record with a fault counts, for the same reason.
@@ -132,7 +134,7 @@ fn is_avro_schema(document: &Value) -> bool {
     let has = |key| document.get(key).is_some();
     let first_field = document.lookup("fields.0");
     match document.get("type").and_then(Value::as_str) {
-        _ if first_field.is_some_and(|field| field.get("type").is_some()) && has("name") => true,
+        Some(_) if first_field.is_some_and(|field| field.get("type").is_some()) && has("name") => true,
         Some("record" | "error") if has("fields") => true,
         Some("record") => has("name"),
         Some("enum") => has("symbols"),

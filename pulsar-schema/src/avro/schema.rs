@@ -25,6 +25,7 @@ pub(crate) struct NodeId(usize);
 pub(crate) struct Node {
     pub(crate) ty: Type,
     pub(crate) logical: Option<Logical>,
+    /// It stands for a Java class of another form: a `char` as an int, say, or a `Map` as an array of pairs.
     pub(crate) has_java_class: bool,
     /// The full name and then the aliases of a record, an enum or a fixed.
     pub(crate) names: Vec<String>,
@@ -167,7 +168,9 @@ impl Parser<'_> {
         };
         let node = &mut self.schema.nodes[id.0];
         node.logical = logical(json, &node.ty);
-        node.has_java_class = json.get("java-class").is_some() && !matches!(node.ty, Type::Array(_));
+        let class = json.get("java-class").and_then(Value::as_str);
+        node.has_java_class =
+            class.is_some_and(|class| ty.as_str() != Some("array") || class.contains("Map"));
         Ok(id)
     }
 

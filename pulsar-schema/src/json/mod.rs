@@ -41,7 +41,10 @@ pub(crate) fn document(bytes: &[u8], limits: &Limits) -> Result<Value> {
         // Stripping fails on an open string or a stray slash, and the parser says where that is.
         let mut bytes = stripped.unwrap_or(text).into_bytes();
         blank_trailing_commas(&mut bytes);
-        value(bytes.trim_ascii_end(), limits)
+        match bytes.trim_ascii_end() {
+            [] => Err(Error::invalid_schema("it is empty")),
+            bytes => value(bytes, limits),
+        }
     };
     read().map_err(Error::in_schema)
 }

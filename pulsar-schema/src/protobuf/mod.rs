@@ -1,12 +1,11 @@
 //! Protobuf, by the descriptor in a PROTOBUF_NATIVE schema or by the user's prost type.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+mod descriptor;
+
 use compact_str::ToCompactString;
 use prost::Message;
-use prost_reflect::prost_types::{DescriptorProto, FileDescriptorSet};
 use prost_reflect::{
-    DescriptorPool, DynamicMessage, FieldDescriptor, Kind, MapKey, MessageDescriptor, ReflectMessage,
-    Value as Proto,
+    DynamicMessage, FieldDescriptor, Kind, MapKey, MessageDescriptor, ReflectMessage, Value as Proto,
 };
 use pulsar_proto::SchemaKind;
 
@@ -14,35 +13,14 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::limits::{Budget, cost};
 use crate::time::{Family, Moment};
 use crate::value::{Field, Repr};
-use crate::{Limits, Value, json, select};
+use crate::{Limits, Value, select};
 
 #[derive(Debug)]
 pub(crate) struct Descriptor(MessageDescriptor);
 
 impl Descriptor {
     pub(crate) fn parse(definition: &[u8], limits: &Limits) -> Result<Self> {
-        let document = json::document(definition, limits)?;
-        let text = |key| {
-            let missing = || Error::invalid_schema(format_args!("the Protobuf schema has no `{key}`"));
-            document.get(key).and_then(Value::as_str).ok_or_else(missing)
-        };
-        let bytes = BASE64_STANDARD.decode(text("fileDescriptorSet")?).map_err(bad_descriptor)?;
-        let mut files = FileDescriptorSet::decode(bytes.as_slice()).map_err(bad_descriptor)?;
-        for file in &mut files.file {
-            // None of these bears on decoding, so none should be able to fail it.
-            (file.options, file.source_code_info) = (None, None);
-            file.service.clear();
-            if let Some(syntax) = file.syntax.as_deref().filter(|s| !matches!(*s, "proto2" | "proto3")) {
-                let cause = format_args!("the Protobuf syntax `{syntax}` is not supported");
-                return Err(Error::new(ErrorKind::Unsupported, cause));
-            }
-            file.message_type.iter().try_for_each(check_map_entries)?;
-        }
-        let pool = DescriptorPool::from_file_descriptor_set(files).map_err(bad_descriptor)?;
-        check_pool(&pool)?;
-        let root = text("rootMessageTypeName")?;
-        let missing = || bad_descriptor(format_args!("it has no message `{root}`"));
-        pool.get_message_by_name(root).map(Self).ok_or_else(missing)
+        descriptor::root_message(definition, limits).map(Self)
     }
 
     pub(crate) fn value(&self, bytes: &[u8], limits: &Limits) -> Result<Value> {
@@ -64,38 +42,10 @@ pub(crate) fn decode_typed<T: Message + Default>(
     }
 }
 
-fn bad_descriptor(cause: impl std::fmt::Display) -> Error {
-    Error::invalid_schema(format_args!("the Protobuf descriptor is not valid: {cause}"))
-}
-
 fn bad_message(cause: prost::DecodeError) -> Error {
     let cause = cause.to_string();
     let too_deep = cause.ends_with("recursion limit reached");
     Error::new(if too_deep { ErrorKind::Limit } else { ErrorKind::Malformed }, cause)
-}
-
-/// prost-reflect trusts a descriptor to be as protoc makes it, and panics on a map that is not.
-fn check_map_entries(message: &DescriptorProto) -> Result<()> {
-    use prost_reflect::prost_types::field_descriptor_proto::{Label, Type};
-    if message.options.as_ref().is_some_and(|options| options.map_entry()) {
-        let sound = matches!(message.field.as_slice(), [key, value]
-            if (key.number(), value.number()) == (1, 2)
-                && key.label() != Label::Repeated
-                && value.label() != Label::Repeated
-                && key.type_name.is_none()
-                && !matches!(key.r#type(), Type::Float | Type::Double | Type::Bytes));
-        if !sound {
-            return Err(bad_descriptor(format_args!("`{}` is not a map's entry", message.name())));
-        }
-    }
-    message.nested_type.iter().try_for_each(check_map_entries)
-}
-
-fn check_pool(pool: &DescriptorPool) -> Result<()> {
-    match pool.all_enums().find(|symbols| symbols.values().len() == 0) {
-        Some(empty) => Err(bad_descriptor(format_args!("the enum `{}` is empty", empty.full_name()))),
-        None => Ok(()),
-    }
 }
 
 /// A field that can be absent is left out when it is. Any other shows its default.
@@ -147,7 +97,9 @@ fn convert(value: &Proto, field: &FieldDescriptor, budget: &mut Budget<'_>) -> R
         }
         Proto::Map(entries) => {
             budget.spend(entries.len())?;
-            let Kind::Message(entry) = field.kind() else { return Err(bad_descriptor("a map has no entry")) };
+            let Kind::Message(entry) = field.kind() else {
+                return Err(descriptor::invalid("a map has no entry"));
+            };
             let mut entries: Vec<_> = entries.iter().collect();
             entries.sort_unstable_by_key(|(key, _)| *key);
             let field = entry.map_entry_value_field();

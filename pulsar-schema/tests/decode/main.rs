@@ -1,0 +1,12 @@
+//! The decoder, through its public API.
+
+#![cfg(all(feature = "avro", feature = "protobuf"))]
+
+mod any_bytes;
+mod avro;
+mod formats;
+mod java;
+mod limits;
+mod protobuf;
+mod reader;
+mod support;
