@@ -70,7 +70,7 @@ def producer(request: Json) -> pulsar.Producer:
     return client(**request["connection"]).create_producer(
         request["topic"], producer_name=request.get("producer_name"),
         compression_type=CODECS[request.get("codec", "none")], send_timeout_millis=0, block_if_queue_full=True,
-        batching_enabled="batch" in request, batching_max_messages=request.get("batch", 1),
+        batching_enabled="batch" in request, batching_max_messages=max(2, request.get("batch", 0)),
         batching_max_allowed_size_in_bytes=4 << 20, batching_max_publish_delay_ms=3_600_000,
         chunking_enabled=request.get("chunked", False), **options)
 
@@ -111,7 +111,13 @@ def finish(sender: pulsar.Producer, receipts: list[Future[str]]) -> list[str]:
 
 def produce(request: Json) -> list[str]:
     sender = producer(request)
-    return finish(sender, [send(sender, message, "schema" in request) for message in request["messages"]])
+    receipts = []
+    for message in request["messages"]:
+        receipts.append(send(sender, message, "schema" in request))
+        # The client refuses a limit of one message a batch.
+        if request.get("batch") == 1:
+            sender.flush()
+    return finish(sender, receipts)
 
 
 def start_stream(request: Json) -> int:

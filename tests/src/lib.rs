@@ -1,1 +1,5 @@
 //! Support code for the cross-crate and live tests.
+
+pub mod fixtures;
+#[cfg(feature = "live")]
+pub mod live;

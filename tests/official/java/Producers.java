@@ -19,15 +19,16 @@ import org.apache.pulsar.client.api.Schema;
 import org.apache.pulsar.client.api.TypedMessageBuilder;
 import org.apache.pulsar.client.api.transaction.Transaction;
 import org.apache.pulsar.client.impl.TypedMessageBuilderImpl;
+import org.apache.pulsar.client.impl.transaction.TransactionImpl;
 import org.apache.pulsar.common.api.proto.MessageMetadata;
+import org.apache.pulsar.common.naming.TopicName;
 import org.apache.pulsar.common.protocol.Commands;
 
 /** Sends the messages that a request lists, in exactly the entries that it asks for. */
 final class Producers {
     /** Answers with the ids, in the order of the messages. */
     static List<String> produce(JsonNode request) throws Exception {
-        PulsarClient client = Clients.shared(request);
-        Transaction transaction = request.has("transaction") ? client.newTransaction().build().get() : null;
+        Transaction transaction = request.has("transaction") ? begin(request) : null;
         int writers = request.path("producers").asInt(1);
         var ids = new String[request.required("messages").size()];
         var ready = new CyclicBarrier(writers);
@@ -51,6 +52,17 @@ final class Producers {
             default -> throw new IllegalArgumentException("a transaction ends in commit or abort");
         }
         return List.of(ids);
+    }
+
+    /** Adds the partitions ahead, or each send would wait for that and be overtaken by the flush. */
+    private static Transaction begin(JsonNode request) throws Exception {
+        PulsarClient client = Clients.shared(request);
+        var transaction = (TransactionImpl) client.newTransaction().build().get();
+        String topic = TopicName.get(request.required("topic").asText()).toString();
+        for (String partition : client.getPartitionsForTopic(topic, true).get()) {
+            transaction.registerProducedTopic(partition).get();
+        }
+        return transaction;
     }
 
     private static void sendShare(JsonNode request, Transaction transaction, int first, CyclicBarrier ready,
