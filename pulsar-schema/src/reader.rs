@@ -110,9 +110,9 @@ impl ReaderSchema {
     }
 }
 
-/// A misspelt type beside `schema` counts, so that it is reported and not taken for a sample.
+/// A misspelt or missing type beside `schema` counts, so that it is reported and not taken for a sample.
 fn is_pulsar_schema(document: &Value) -> bool {
-    let Some(name) = document.get("type").and_then(Value::as_str) else { return false };
+    let name = document.get("type").and_then(Value::as_str).unwrap_or_default();
     let is_kind = key_value::kind_named(name).is_ok();
     let has_only_pulsar_keys = document.fields().all(|(key, _)| PULSAR_KEYS.contains(&key));
     if document.get("schema").is_some() {
@@ -152,7 +152,10 @@ fn is_avro_primitive(name: &str) -> bool {
 
 fn pulsar_schema(file: &Value, limits: &Limits) -> Result<SchemaInfo> {
     let text = |key| file.get(key).and_then(Value::as_str).unwrap_or_default();
-    let kind = key_value::kind_named(text("type"))?;
+    let kind = match text("type") {
+        "" => return Err(Error::invalid_schema("a Pulsar schema needs a `type`, such as AVRO or JSON")),
+        name => key_value::kind_named(name)?,
+    };
     let parsed;
     let definition = match file.get("schema").or(file.get("data")) {
         Some(inline) if inline.as_str().is_none() => inline,

@@ -41,6 +41,7 @@ fn a_faulty_schema_is_not_taken_for_a_sample() {
             "field `a`: in the schema: the type `integer` is not defined",
         ),
         (r#"{"type":"ARVO","schema":""}"#, "`ARVO` is not a Pulsar schema type"),
+        (r#"{"schema":"","properties":{}}"#, "needs a `type`"),
         (r#"{"type":"AVRO","schema":""}"#, "it is empty"),
         (r#"{"type":"KEY_VALUE","schema":{}}"#, "needs `key`"),
         ("{\n\"a\": 'b'}", "line 2 column 6"),
