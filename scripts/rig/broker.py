@@ -27,6 +27,8 @@ DEFAULTS = {
     "clusterName": "standalone",
     "bindAddress": HOST,
     "advertisedAddress": HOST,
+    # The resolver of the broker's own client would open a UDP port on every interface.
+    "brokerClient_dnsLookupBindAddress": HOST,
     # The bookie, of which there is one.
     "allowLoopback": "true",
     "listeningInterface": "lo0" if sys.platform == "darwin" else "lo",

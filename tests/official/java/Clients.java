@@ -28,6 +28,10 @@ final class Clients {
                 .listenerThreads(1)
                 .operationTimeout(60, TimeUnit.SECONDS)
                 .maxBackoffInterval(1, TimeUnit.SECONDS);
+        if (connection.get("url").asText().contains("//127.0.0.1:")) {
+            // The resolver would open a UDP port on every interface.
+            builder.dnsLookupBind("127.0.0.1", 0);
+        }
         if (connection.has("token")) {
             builder.authentication(AuthenticationFactory.token(connection.get("token").asText()));
         }
