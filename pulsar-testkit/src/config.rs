@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// How a cluster behaves. The defaults are those of Pulsar 4.2 as it ships.
+/// How a cluster behaves. The defaults are those of Pulsar 4.2 as it ships, unless a field says otherwise.
 #[derive(Clone, Debug)]
 pub struct Config {
     /// Each broker's `host:port`. Brokers are named by their index here. Read only at the start.
@@ -49,6 +49,14 @@ pub struct Config {
     pub last_id_counts_markers: bool,
     /// The unacknowledged messages at which a Shared or Key_Shared consumer is blocked; 0 for no limit.
     pub max_unacked: u64,
+    /// How long a newly elected Failover consumer waits to be told so and served. Pulsar ships with 1 s.
+    pub failover_delay: Duration,
+    /// Whether a Shared subscription stops reading while it holds a chunk whose first it will never send,
+    /// as Pulsar's does. Such a chunk is withheld either way.
+    pub withheld_chunks_stall: bool,
+    /// Whether a chunked message on Shared stays bound to a consumer that left before its last chunk. Pulsar
+    /// 4.2 has this fault, from which no client can recover, so it is off by default.
+    pub stale_chunk_owners: bool,
     /// Whether the test means to ask for everything again on Shared or Key_Shared, so that a redelivery
     /// request without ids is no violation.
     pub expect_redeliver_all: bool,
@@ -81,6 +89,9 @@ impl Default for Config {
             hide_markers: true,
             last_id_counts_markers: false,
             max_unacked: 50_000,
+            failover_delay: Duration::ZERO,
+            withheld_chunks_stall: true,
+            stale_chunk_owners: false,
             expect_redeliver_all: false,
             record: true,
         }

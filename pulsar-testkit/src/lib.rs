@@ -23,8 +23,9 @@
 //! Calls on the test's side take short or full topic names, and panic when a test names something that
 //! does not exist. Bytes from a client never cause a panic; they may cause a [`Violation`].
 //!
-//! Not modelled: transactions, compaction, retention, deduplication and the delay before a Failover
-//! consumer takes over. Key_Shared's auto-split gives each consumer an equal range of hashes.
+//! Not modelled: transactions, compaction, retention and deduplication. Where Pulsar uses a hash ring, the
+//! model is simpler: Key_Shared's auto-split gives each consumer an equal range of hashes, and Failover on
+//! a plain topic elects the earliest consumer of the best priority.
 
 mod broker;
 mod cluster;

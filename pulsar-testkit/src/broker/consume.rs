@@ -26,6 +26,7 @@ impl Cluster {
         } else if self.is_heard(key, "Flow") {
             let permits = self.with_subscription(key, |subscription, _, _| {
                 let consumer = subscription.consumer(key);
+                consumer.has_asked = true;
                 consumer.permits += i64::from(flow.message_permits);
                 consumer.permits
             })?;
@@ -146,9 +147,9 @@ impl Cluster {
             let last_message_id = MessageIdData {
                 partition: Some(log.partition_number()),
                 batch_index: Some(batch_size.map_or(-1, |size| size.saturating_sub(1))),
-                ..last.map_or(log.id_before(0), |last| last.id).into()
+                ..last.map_or(log.mark_before(0), |last| last.id).into()
             };
-            let consumer_mark_delete_position = Some(log.id_before(subscription.cursor.floor).into());
+            let consumer_mark_delete_position = Some(log.mark_before(subscription.cursor.floor).into());
             reply(GetLastMessageIdResponse {
                 last_message_id,
                 request_id: request.request_id,

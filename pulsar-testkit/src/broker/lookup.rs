@@ -114,7 +114,10 @@ impl Cluster {
             return Err(Refusal::new(ServerError::NotAllowedError, format!("{topic} is partitioned")));
         }
         if !self.topics.contains_key(&topic) {
-            if !create || !self.config.auto_create_topics {
+            let (base, index) = name::split_partition(&topic);
+            let is_stray = index
+                .is_some_and(|index| self.partition_counts.get(base).is_none_or(|count| index >= *count));
+            if !create || !self.config.auto_create_topics || is_stray {
                 return Err(not_found(&topic));
             }
             self.create_topic(&topic);

@@ -16,7 +16,7 @@ fn first_position(request: &Subscribe, log: &Log, wall_millis: u64) -> usize {
         // The broker steps back by one entry, and ignores an id that is then still past the last.
         Some(id)
             if !request.durable()
-                && (EntryId { entry: id.entry.max(0) - 1, ..id }) <= log.id_before(log.end()) =>
+                && (EntryId { entry: id.entry.max(0) - 1, ..id }) <= log.mark_before(log.end()) =>
         {
             log.position_from(id)
         }
@@ -40,6 +40,7 @@ impl Cluster {
         if let Some(schema) = &request.schema {
             self.register_for_consumer(&name, schema)?;
         }
+        self.drop_dead_holder(&name, &request.subscription);
         let (topics, mut outlet) = self.topics_and_outlet();
         let topic = topics.get_mut(&name).expect("it is served");
         let durable = request.durable() && topic.log.persistent;
@@ -66,6 +67,15 @@ impl Cluster {
         let attachment = Attachment { topic: name, subscription: request.subscription.clone(), confirmed_at };
         connection.consumers.insert(request.consumer_id, attachment);
         success(request.request_id)
+    }
+
+    /// Before it calls an Exclusive subscription busy, a broker makes sure that the holder still answers.
+    fn drop_dead_holder(&mut self, topic: &str, subscription: &str) {
+        let held =
+            self.topics[topic].subscriptions.get(subscription).filter(|s| s.kind == SubType::Exclusive);
+        if let Some((id, _)) = held.and_then(|s| s.active).filter(|(id, _)| self.connections[id].silent) {
+            self.hang_up(id);
+        }
     }
 
     pub(super) fn on_unsubscribe(&mut self, id: ConnectionId, request: &Unsubscribe) -> Outcome {
@@ -103,7 +113,8 @@ impl Cluster {
         self.evict(&topic, &subscription, None);
         let subscription =
             self.topic_mut(&topic).subscriptions.get_mut(&subscription).expect("it had a consumer");
-        *subscription = Subscription::new(subscription.durable, cursor);
+        subscription.cursor = cursor;
+        subscription.restart();
         success(request.request_id)
     }
 
@@ -144,9 +155,7 @@ impl Cluster {
         let (plain, tls) = assigned.map(|broker| self.urls(broker)).unwrap_or_default();
         let subscription =
             self.topic_mut(topic).subscriptions.get_mut(subscription).expect("the caller saw it");
-        let consumers = std::mem::take(&mut subscription.consumers);
-        subscription.restart();
-        for (id, consumer_id) in consumers.into_iter().map(|consumer| consumer.key) {
+        for (id, consumer_id) in subscription.remove_all() {
             let connection = self.connection(id);
             if connection.consumers.remove(&consumer_id).is_some() {
                 connection.send(CloseConsumer {

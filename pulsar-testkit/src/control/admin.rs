@@ -90,6 +90,7 @@ impl Cluster {
     }
 
     /// Closes the consumers and producers of a topic or of each partition. The owner stays the same.
+    /// As on a real broker, this forgets redelivery counts and the acks within unfinished batches.
     pub fn unload(&mut self, topic: &str) {
         self.partitions(topic).iter().for_each(|name| self.release(name, None));
     }
@@ -162,6 +163,7 @@ impl Cluster {
         let ledger = self.new_ledger();
         let topic = self.topic_mut(name);
         topic.subscriptions.retain(|_, subscription| subscription.durable);
+        topic.subscriptions.values_mut().for_each(Subscription::unload);
         topic.log.start_ledger(ledger);
         topic.claimed = false;
     }

@@ -69,6 +69,11 @@ impl Cursor {
         }
     }
 
+    /// Partial acks do not outlive the topic's time on a broker.
+    pub fn forget_members(&mut self) {
+        self.ack_sets.clear();
+    }
+
     /// An individual ack of members: the sets are intersected.
     pub fn ack_members(&mut self, position: usize, ack_set: &[i64]) {
         if self.is_acked(position) {

@@ -35,8 +35,8 @@ impl Log {
     pub fn append(&mut self, entry: Entry, wall_millis: u64) -> EntryId {
         let id = if self.persistent { self.next_id } else { EntryId { ledger: 0, entry: 0 } };
         self.next_id.entry += 1;
-        let counted = if entry.is_chunk() { entry.is_last_chunk().into() } else { u64::from(entry.charge) };
-        let messages_so_far = self.entries.last().map_or(0, |last| last.messages_so_far) + counted;
+        let messages_so_far =
+            self.entries.last().map_or(0, |last| last.messages_so_far) + u64::from(entry.charge);
         let key_hash = super::key_hash::of(&entry.metadata);
         self.entries.push(Stored { id, entry, wall_millis, messages_so_far, key_hash });
         id
@@ -65,12 +65,10 @@ impl Log {
         found.unwrap_or(self.end())
     }
 
-    /// The id just before a position, which at the start is entry -1 of the first ledger.
-    pub fn id_before(&self, position: usize) -> EntryId {
-        match position.checked_sub(1) {
-            Some(previous) => self.entries[previous].id,
-            None => EntryId { entry: -1, ..self.entries.first().map_or(self.next_id, |first| first.id) },
-        }
+    /// The id just before a position in that position's ledger, so entry -1 at a ledger's start.
+    pub fn mark_before(&self, position: usize) -> EntryId {
+        let next = self.entries.get(position).map_or(self.next_id, |stored| stored.id);
+        EntryId { entry: next.entry - 1, ..next }
     }
 
     /// The partition as the wire has it.

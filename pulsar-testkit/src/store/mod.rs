@@ -4,6 +4,7 @@ mod cursor;
 mod dispatch;
 mod key_hash;
 mod log;
+mod sharing;
 mod subscription;
 
 use std::collections::BTreeMap;
@@ -33,9 +34,13 @@ impl Topic {
         }
     }
 
-    /// The wall time at which the next delayed entry falls due.
+    /// The wall time at which the next delayed entry or Failover takeover falls due.
     pub fn next_delayed(&self) -> Option<u64> {
-        self.subscriptions.values().filter_map(|subscription| Some(subscription.delayed.first()?.0)).min()
+        self.subscriptions
+            .values()
+            .flat_map(|s| [s.delayed.first().map(|(due, _)| *due), s.takeover_at])
+            .flatten()
+            .min()
     }
 }
 

@@ -1,6 +1,7 @@
 //! A subscription's consumers, and what their acks, requests and departures do to it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use super::{Cursor, Log, Outlet};
 use crate::ConnectionId;
@@ -22,12 +23,15 @@ pub(crate) struct Consumer {
     pub unacked: u64,
     pub blocked: bool,
     pub sticky_ranges: Option<Vec<IntRange>>,
+    /// Whether it has ever granted a permit.
+    pub has_asked: bool,
     pub told_of_end: bool,
 }
 
 impl Consumer {
-    pub fn can_receive(&self) -> bool {
-        self.permits > 0 && !self.blocked
+    /// The permits that it can use now.
+    pub fn room(&self) -> u64 {
+        if self.blocked { 0 } else { self.permits.max(0) as u64 }
     }
 
     pub fn covers(&self, hash: i32) -> bool {
@@ -43,6 +47,15 @@ impl Consumer {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum ChunkOwner {
+    Attached(ConsumerKey),
+    /// With permits it swallows the chunks, and without them it holds them up.
+    Departed {
+        had_permits: bool,
+    },
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Subscription {
     pub durable: bool,
@@ -51,14 +64,18 @@ pub(crate) struct Subscription {
     pub consumers: Vec<Consumer>,
     /// On Exclusive and Failover, the consumer that receives.
     pub active: Option<ConsumerKey>,
+    /// The wall time at which a newly elected Failover consumer starts.
+    pub(super) takeover_at: Option<u64>,
     pub(super) read_position: usize,
+    /// Whether a read of Shared or Key_Shared waits for the next entry to be stored.
+    pub(super) reading_tail: bool,
     /// Positions behind the read position that wait for a consumer.
     pub(super) replay: BTreeSet<usize>,
     /// Positions that wait for a wall time.
     pub(super) delayed: BTreeSet<(u64, usize)>,
     pub(super) redelivery_counts: BTreeMap<usize, u32>,
     /// Who is being sent each chunked message, by its uuid.
-    pub(super) chunk_owners: BTreeMap<Vec<u8>, ConsumerKey>,
+    pub(super) chunk_owners: BTreeMap<Vec<u8>, ChunkOwner>,
     pub(super) out_of_order: bool,
     pub(super) turn: usize,
 }
@@ -112,6 +129,7 @@ impl Subscription {
             unacked: 0,
             blocked: false,
             sticky_ranges: sticky.map(|meta| meta.hash_ranges.clone()),
+            has_asked: false,
             told_of_end: false,
         });
         if !self.elect(log, outlet) {
@@ -137,8 +155,15 @@ impl Subscription {
     pub fn remove(&mut self, key: ConsumerKey, log: &Log, outlet: &mut Outlet) {
         let held = std::mem::take(&mut self.consumer(key).held);
         self.replay.extend(held.into_keys());
+        let departed = ChunkOwner::Departed { had_permits: self.consumer(key).permits > 0 };
         self.consumers.retain(|consumer| consumer.key != key);
-        self.chunk_owners.retain(|_, owner| *owner != key);
+        if outlet.config.stale_chunk_owners {
+            self.chunk_owners
+                .values_mut()
+                .filter(|o| **o == ChunkOwner::Attached(key))
+                .for_each(|o| *o = departed);
+        }
+        self.chunk_owners.retain(|_, owner| *owner != ChunkOwner::Attached(key));
         if self.consumers.is_empty() {
             self.restart();
         } else {
@@ -146,9 +171,24 @@ impl Subscription {
         }
     }
 
-    /// Forgets all but the cursor.
+    /// Removes all consumers at once, so that none takes over from another.
+    pub fn remove_all(&mut self) -> Vec<ConsumerKey> {
+        let keys = self.consumers.iter().map(|consumer| consumer.key).collect();
+        self.restart();
+        keys
+    }
+
+    /// Starts again from the cursor, with no consumers and no redelivery counts.
     pub fn restart(&mut self) {
-        *self = Self::new(self.durable, std::mem::take(&mut self.cursor));
+        let mut chunk_owners = std::mem::take(&mut self.chunk_owners);
+        chunk_owners.retain(|_, owner| matches!(owner, ChunkOwner::Departed { .. }));
+        *self = Self { chunk_owners, ..Self::new(self.durable, std::mem::take(&mut self.cursor)) };
+    }
+
+    /// Forgets what a broker does not bring back when it loads a topic.
+    pub fn unload(&mut self) {
+        self.cursor.forget_members();
+        self.chunk_owners.clear();
     }
 
     /// Picks the active consumer of an Exclusive or Failover subscription, and tells whether it changed.
@@ -156,19 +196,25 @@ impl Subscription {
         if self.is_shared() {
             return false;
         }
-        let mut index = 0;
-        if let Some(partition) = log.partition {
-            self.consumers.sort_by(|a, b| (a.priority, &a.name).cmp(&(b.priority, &b.name)));
-            let best = self.consumers[0].priority;
-            index = partition as usize % self.consumers.partition_point(|consumer| consumer.priority == best);
+        if log.partition.is_some() {
+            self.consumers.sort_by(|a, b| a.name.cmp(&b.name));
         }
+        self.consumers.sort_by_key(|consumer| consumer.priority);
+        let best = self.consumers.partition_point(|consumer| consumer.priority == self.consumers[0].priority);
+        let index = log.partition.unwrap_or(0) as usize % best;
         let elected = self.consumers[index].key;
         if self.active.replace(elected) == Some(elected) {
             return false;
         }
+        let delay =
+            if self.kind == SubType::Failover { outlet.config.failover_delay } else { Duration::ZERO };
+        self.takeover_at.get_or_insert(outlet.wall_millis + delay.as_millis() as u64);
+        true
+    }
+
+    pub(super) fn take_over(&mut self, outlet: &mut Outlet) {
         self.read_position = self.cursor.floor;
         self.consumers.iter().for_each(|consumer| self.announce_role(consumer.key, outlet));
-        true
     }
 
     fn announce_role(&self, key: ConsumerKey, outlet: &mut Outlet) {
