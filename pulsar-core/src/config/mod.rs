@@ -1,0 +1,26 @@
+//! Settings. Each is a builder with private fields.
+
+mod client;
+mod plan;
+mod policy;
+mod subscription;
+
+pub use client::{Config, Credentials};
+pub(crate) use plan::Plan;
+pub use policy::{Backoff, DeadLetter, OnDamage, PatternMode, Start, SubscriptionType, Until};
+pub use subscription::Subscription;
+
+/// Defines builder methods that each store their argument, converted as shown, in one field.
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident($argument:ident: $type:ty) => $field:ident = $value:expr;)*) => {
+        $(
+            $(#[$doc])*
+            #[must_use]
+            pub fn $name(mut self, $argument: $type) -> Self {
+                self.$field = $value;
+                self
+            }
+        )*
+    };
+}
+pub(crate) use setters;

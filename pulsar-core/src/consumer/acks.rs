@@ -1,0 +1,228 @@
+//! A partition's acknowledgements, from the application's call to the broker's receipt.
+//!
+//! An ack is unsent, then in flight, then confirmed. It goes back to unsent if its request fails or
+//! its attachment ends, so none is ever dropped.
+//!
+//! Acknowledged positions are remembered, to hide copies that were already on their way. A new
+//! attachment to a durable subscription forgets the confirmed ones: if the broker sends those again,
+//! someone has reset the cursor and wants them delivered.
+
+use std::collections::VecDeque;
+
+use pulsar_proto::{Position, wire};
+
+use super::ranges::Ranges;
+use crate::ids::RequestId;
+
+/// Keeps a command far below the frame limit.
+const IDS_PER_COMMAND: usize = 1000;
+
+/// Counts the application's requests for confirmation. Each waits for the acks of its own and earlier rounds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Round(pub u64);
+
+/// The content of one Ack command.
+#[derive(Debug, Default)]
+pub(super) struct Group {
+    round: Round,
+    cumulative: Option<Position>,
+    whole: Vec<Position>,
+    /// Batches whose ack set is to be read when the command is written.
+    partial: Vec<Position>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Acks {
+    pub round: Round,
+    /// Entries and messages acknowledged since the last flush.
+    pub fresh: (usize, u64),
+    unsent: VecDeque<Group>,
+    unsent_cumulative: Option<(Position, Round)>,
+    in_flight: Vec<(RequestId, Group)>,
+    through: Option<Position>,
+    acked: Ranges,
+    /// Outlives attachments: a broker that lost part of a message's acks sends chunks that can never
+    /// be assembled.
+    acked_chunks: Ranges,
+}
+
+impl Acks {
+    pub fn in_round(round: Round) -> Self {
+        Self { round, ..Self::default() }
+    }
+
+    /// All positions of one message go in one command. A broker that had only some would keep the rest for ever.
+    pub fn whole(&mut self, positions: &[Position]) {
+        self.open_group().whole.extend_from_slice(positions);
+        self.fresh.0 += 1;
+        for position in positions {
+            self.acked.insert(*position);
+            if positions.len() > 1 {
+                self.acked_chunks.insert(*position);
+            }
+        }
+    }
+
+    pub fn partial(&mut self, position: Position) {
+        self.open_group().partial.push(position);
+    }
+
+    #[inline]
+    pub fn cumulative(&mut self, position: Position) {
+        if self.through < Some(position) {
+            self.through = Some(position);
+            self.acked.forget_through(position);
+            self.queue_cumulative(position, self.round);
+        }
+    }
+
+    #[inline]
+    pub fn covers(&self, position: Position) -> bool {
+        Some(position) <= self.through || self.acked.contains(position)
+    }
+
+    pub fn covered_chunk_once(&self, position: Position) -> bool {
+        self.acked_chunks.contains(position)
+    }
+
+    #[inline]
+    pub fn has_unsent(&self) -> bool {
+        !self.unsent.is_empty() || self.unsent_cumulative.is_some()
+    }
+
+    pub fn oldest_unconfirmed(&self) -> Option<Round> {
+        self.unconfirmed()
+            .map(|group| group.round)
+            .chain(self.unsent_cumulative.map(|(_, round)| round))
+            .min()
+    }
+
+    pub fn take_unsent(&mut self) -> Option<Group> {
+        match self.unsent_cumulative.take() {
+            Some((position, round)) => Some(Group { round, cumulative: Some(position), ..Group::default() }),
+            None => self.unsent.pop_front(),
+        }
+    }
+
+    pub fn sent(&mut self, request: RequestId, group: Group) {
+        self.in_flight.push((request, group));
+    }
+
+    /// Whether the request was one of ours.
+    pub fn handle_receipt(&mut self, request: RequestId, confirmed: bool) -> bool {
+        let Some(at) = self.in_flight.iter().position(|(id, _)| *id == request) else { return false };
+        let (_, group) = self.in_flight.remove(at);
+        if !confirmed {
+            self.requeue(group);
+        }
+        true
+    }
+
+    /// Returns the requests that will now never be answered.
+    pub fn handle_detached(&mut self) -> Vec<RequestId> {
+        let in_flight = std::mem::take(&mut self.in_flight).into_iter().rev();
+        in_flight.map(|(request, group)| (self.requeue(group), request).1).collect()
+    }
+
+    pub fn forget_confirmed(&mut self) {
+        let mut acked = Ranges::default();
+        self.unconfirmed().flat_map(|group| &group.whole).for_each(|position| acked.insert(*position));
+        self.acked = acked;
+        self.through = self.unsent_cumulative.map(|(position, _)| position);
+    }
+
+    fn unconfirmed(&self) -> impl Iterator<Item = &Group> {
+        self.unsent.iter().chain(self.in_flight.iter().map(|(_, group)| group))
+    }
+
+    fn requeue(&mut self, group: Group) {
+        match group.cumulative {
+            Some(position) => self.queue_cumulative(position, group.round),
+            None => self.unsent.push_front(group),
+        }
+    }
+
+    fn queue_cumulative(&mut self, position: Position, round: Round) {
+        let (queued, since) = self.unsent_cumulative.unwrap_or((position, round));
+        self.unsent_cumulative = Some((queued.max(position), since.min(round)));
+    }
+
+    fn open_group(&mut self) -> &mut Group {
+        if self.unsent.back().is_none_or(|group| group.whole.len() + group.partial.len() >= IDS_PER_COMMAND) {
+            self.unsent.push_back(Group { round: self.round, ..Group::default() });
+        }
+        self.unsent.back_mut().expect("one was just added")
+    }
+}
+
+impl Group {
+    /// `None` if there is nothing left to say. `ack_set` gives a batch's size and unacknowledged
+    /// members, if it is still partly acknowledged.
+    pub fn command(
+        &self,
+        consumer_id: u64,
+        mut ack_set: impl FnMut(Position) -> Option<(u32, Vec<i64>)>,
+    ) -> Option<wire::Ack> {
+        let partial = self.partial.iter().filter_map(|position| {
+            let (size, ack_set) = ack_set(*position)?;
+            Some(wire::MessageIdData { ack_set, batch_size: Some(size as i32), ..position.to_wire() })
+        });
+        let whole = self.cumulative.iter().chain(&self.whole).map(|position| position.to_wire());
+        let message_id: Vec<_> = whole.chain(partial).collect();
+        let ack_type =
+            if self.cumulative.is_some() { wire::AckType::Cumulative } else { wire::AckType::Individual };
+        (!message_id.is_empty()).then(|| wire::Ack {
+            consumer_id,
+            ack_type: ack_type.into(),
+            message_id,
+            ..Default::default()
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(entry: i64) -> Position {
+        Position { ledger: 1, entry }
+    }
+
+    fn send(acks: &mut Acks, request: u64) -> Vec<u64> {
+        let group = acks.take_unsent().unwrap();
+        let command = group.command(0, |_| None).unwrap();
+        acks.sent(RequestId(request), group);
+        command.message_id.iter().map(|id| id.entry_id).collect()
+    }
+
+    #[test]
+    fn only_unconfirmed_acks_outlive_an_attachment() {
+        let mut acks = Acks::default();
+        acks.whole(&[at(1)]);
+        send(&mut acks, 1);
+        acks.whole(&[at(2)]);
+        send(&mut acks, 2);
+        assert!(acks.handle_receipt(RequestId(1), true));
+        assert_eq!(acks.handle_detached(), [RequestId(2)]);
+        acks.forget_confirmed();
+        assert_eq!((acks.covers(at(1)), acks.covers(at(2))), (false, true));
+        assert_eq!(send(&mut acks, 3), [2]);
+    }
+
+    #[test]
+    fn the_chunks_of_a_message_stay_in_one_command() {
+        let mut acks = Acks::default();
+        (0..999).for_each(|entry| acks.whole(&[at(entry)]));
+        acks.whole(&[at(1000), at(1001), at(1002)]);
+        acks.whole(&[at(1003)]);
+        assert_eq!((send(&mut acks, 1).len(), send(&mut acks, 2)), (1002, vec![1003]));
+    }
+
+    #[test]
+    fn cumulative_acks_merge_into_the_highest() {
+        let mut acks = Acks::default();
+        [3, 9, 5].into_iter().for_each(|entry| acks.cumulative(at(entry)));
+        assert_eq!(send(&mut acks, 1), [9]);
+        assert!(!acks.has_unsent() && acks.covers(at(9)) && !acks.covers(at(10)));
+    }
+}

@@ -1,0 +1,389 @@
+//! Puts a partition's chunked messages together.
+//!
+//! Chunks are grouped by their uuid, since producers interleave. A group that began with chunk 0 and
+//! has had each next chunk keeps their bytes, and ends as a message. A new chunk 0 restarts it. Entries
+//! that a resend made superfluous stay in the group, and are settled with the message.
+//!
+//! A group without bytes is a husk: there was no room for it, it lacks a chunk, or it expired. A husk
+//! only collects positions. Once it has seen every chunk, the broker is asked for them again. If it
+//! sees the last chunk without the others, or expires, it is reported as damage. It stays until its
+//! message is assembled or acknowledged, because a cumulative ack must not pass its chunks.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+
+use bytes::Bytes;
+use pulsar_proto::Position;
+use pulsar_proto::view::Chunk;
+
+use crate::config::Plan;
+use crate::entry::Chunks;
+use crate::{Error, ErrorCode};
+
+const MAX_GROUPS: usize = 10_000;
+pub(super) const MAX_CHUNKS: usize = 100_000;
+/// Each chunk repeats the message's metadata, which its stated size leaves out.
+const METADATA_ALLOWANCE: usize = 1 << 20;
+const REMEMBERED_MESSAGES: usize = 64;
+
+/// What the half-received messages of all partitions hold.
+#[derive(Debug, Default)]
+pub(super) struct ChunkMemory {
+    messages: usize,
+    /// By the sizes that the messages state, to which each is held.
+    pub bytes: usize,
+}
+
+pub(super) struct Arrival<'a> {
+    pub position: Position,
+    pub chunk: &'a Chunk,
+    pub uuid: &'a [u8],
+    pub raw: &'a Bytes,
+    /// On the clock that stands while the broker has no credit.
+    pub time: Duration,
+}
+
+#[derive(Debug)]
+pub(super) enum Assembled {
+    /// The chunk that just came completes it.
+    Message(Chunks),
+    /// Entries that repeat a message that is complete without them.
+    Superfluous(Position),
+    /// All of it is stored, and must be fetched again.
+    Refetch(Vec<Position>),
+    /// It cannot be completed, at least for now.
+    Incomplete {
+        chunks: Chunks,
+        cause: Error,
+    },
+    SetAside(Error),
+}
+
+#[derive(Debug)]
+struct Group {
+    first: Position,
+    positions: BTreeSet<Position>,
+    seen: BTreeSet<u32>,
+    count: u32,
+    /// `None` in a husk.
+    parts: Option<Parts>,
+    /// Why fetching it again would not help.
+    refused: Option<Error>,
+    last_progress: Duration,
+    /// Whether it has been reported or asked for again, and so has no deadline.
+    resting: bool,
+}
+
+#[derive(Debug)]
+struct Parts {
+    chunks: Vec<Bytes>,
+    reserved: usize,
+    bytes: usize,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Assembler {
+    groups: BTreeMap<Vec<u8>, Group>,
+    /// The uuids and last positions of the latest complete messages.
+    completed: VecDeque<(Vec<u8>, Position)>,
+    /// Set when a group had to be forgotten: from there on, no cumulative ack is known to be safe.
+    forgotten: Option<Position>,
+}
+
+impl Assembler {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.groups.is_empty() && self.forgotten.is_none()
+    }
+
+    pub fn lowest(&self) -> Option<Position> {
+        self.groups.values().filter_map(|group| group.positions.first().copied()).chain(self.forgotten).min()
+    }
+
+    pub fn awaits_refetch(&self) -> bool {
+        self.groups.values().any(Group::awaits_refetch)
+    }
+
+    pub fn has(&self, uuid: &[u8]) -> bool {
+        self.groups.contains_key(uuid)
+    }
+
+    /// Whether a report of damage that names this entry is still true.
+    pub fn is_given_up(&self, position: Position) -> bool {
+        let given_up = |group: &&Group| group.parts.is_none() && !group.awaits_refetch();
+        self.groups.values().filter(given_up).any(|group| group.positions.last() == Some(&position))
+    }
+
+    pub fn accept(
+        &mut self,
+        arrival: &Arrival<'_>,
+        plan: &Plan,
+        memory: &mut ChunkMemory,
+        out: &mut Vec<Assembled>,
+    ) {
+        let Arrival { position, uuid, .. } = *arrival;
+        let (index, count) = (arrival.chunk.index as u32, arrival.chunk.count as u32);
+        if index > 0
+            && !self.groups.contains_key(uuid)
+            && let Some((_, last)) = self.completed.iter().rfind(|(done, _)| done == uuid)
+        {
+            // At or before its last chunk, this is what remains of a copy.
+            return out.extend((position > *last).then_some(Assembled::Superfluous(position)));
+        }
+        let mut group = self.groups.remove(uuid).unwrap_or_else(|| Group {
+            first: position,
+            positions: BTreeSet::new(),
+            seen: BTreeSet::new(),
+            count,
+            parts: None,
+            refused: None,
+            last_progress: arrival.time,
+            resting: false,
+        });
+        let is_new_entry = group.positions.len() < 4 * MAX_CHUNKS && group.positions.insert(position);
+        if index == 0 && (is_new_entry || group.parts.is_none()) {
+            group.release(memory);
+            (group.first, group.count, group.resting) = (position, count, false);
+            group.seen.clear();
+            let size = arrival.chunk.total_size.max(0) as usize;
+            group.refused = (size > plan.max_message_size).then(|| {
+                let message = format!(
+                    "its {size} bytes are over the limit of {} (max_message_size)",
+                    plan.max_message_size
+                );
+                Error::new(ErrorCode::LimitExceeded, message)
+            });
+            group.parts = group.refused.is_none().then(|| self.admit(arrival, plan, memory, out)).flatten();
+        }
+        let is_next = index as usize == group.seen.len() && count == group.count;
+        if index < group.count && group.seen.insert(index) {
+            (group.last_progress, group.resting) = (arrival.time, false);
+            if let Some(parts) = &mut group.parts {
+                parts.bytes += arrival.raw.len();
+                parts.chunks.push(arrival.raw.clone());
+            }
+            let overran = group
+                .parts
+                .as_ref()
+                .is_some_and(|parts| parts.bytes > parts.reserved * 2 + METADATA_ALLOWANCE);
+            if !is_next || overran {
+                group.release(memory);
+            }
+            if overran {
+                group.refused =
+                    Some(Error::new(ErrorCode::MalformedEntry, "its chunks hold more than they state"));
+            }
+        }
+        if group.parts.is_some() && group.is_all_seen() {
+            let mut chunks = group.take_chunks(memory);
+            chunks.earlier.pop();
+            self.remember(uuid, position);
+            return out.push(Assembled::Message(chunks));
+        }
+        if !group.resting && group.awaits_refetch() {
+            group.resting = true;
+            out.push(Assembled::Refetch(group.positions.iter().copied().collect()));
+        } else if !group.resting && index + 1 == group.count {
+            out.push(group.give_up(memory, "the others did not come before the last"));
+        }
+        self.groups.insert(uuid.to_vec(), group);
+        if self.groups.len() > MAX_GROUPS {
+            self.forget_oldest_husk();
+        }
+    }
+
+    /// When the next group expires, on the clock of [`Arrival::time`].
+    pub fn next_expiry(&self, plan: &Plan) -> Option<Duration> {
+        let waiting = self.groups.values().filter(|group| !group.resting);
+        waiting.map(|group| group.last_progress.saturating_add(plan.chunk_expiry)).min()
+    }
+
+    pub fn expire(
+        &mut self,
+        time: Duration,
+        plan: &Plan,
+        memory: &mut ChunkMemory,
+        out: &mut Vec<Assembled>,
+    ) {
+        let is_late = |group: &&mut Group| {
+            !group.resting && time >= group.last_progress.saturating_add(plan.chunk_expiry)
+        };
+        for group in self.groups.values_mut().filter(is_late) {
+            out.push(
+                group.give_up(memory, &format!("no more came in {:?} (chunk_expiry)", plan.chunk_expiry)),
+            );
+        }
+    }
+
+    /// Drops the groups whose entries are all no longer ours to care for.
+    pub fn forget(&mut self, memory: &mut ChunkMemory, is_settled: impl Fn(Position) -> bool) {
+        self.groups.retain(|_, group| {
+            let keep = !group.positions.iter().all(|position| is_settled(*position));
+            if !keep {
+                group.release(memory);
+            }
+            keep
+        });
+    }
+
+    pub fn clear(&mut self, memory: &mut ChunkMemory) {
+        std::mem::take(self).groups.values_mut().for_each(|group| _ = group.release(memory));
+    }
+
+    /// Makes room for a new message. By default the newcomer is the one to wait, so that those under
+    /// way always finish however many producers interleave.
+    fn admit(
+        &mut self,
+        arrival: &Arrival<'_>,
+        plan: &Plan,
+        memory: &mut ChunkMemory,
+        out: &mut Vec<Assembled>,
+    ) -> Option<Parts> {
+        let reserved = (arrival.chunk.total_size.max(0) as usize).max(arrival.raw.len());
+        while memory.messages >= plan.max_pending_chunked
+            || (memory.messages > 0 && memory.bytes + reserved > plan.chunk_memory)
+        {
+            let limit = if memory.messages >= plan.max_pending_chunked {
+                "max_pending_chunked"
+            } else {
+                "chunk_memory"
+            };
+            let oldest = self
+                .groups
+                .values_mut()
+                .filter(|group| group.parts.is_some())
+                .min_by_key(|group| group.first);
+            let Some(oldest) = oldest.filter(|_| plan.ack_evicted_chunks) else {
+                let message = format!("a chunked message will be fetched again later, as {limit} is reached");
+                out.push(Assembled::SetAside(
+                    Error::new(ErrorCode::LimitExceeded, message).with_retryable(true),
+                ));
+                return None;
+            };
+            out.push(oldest.give_up(memory, &format!("it was the oldest when {limit} was reached")));
+        }
+        (memory.messages, memory.bytes) = (memory.messages + 1, memory.bytes + reserved);
+        Some(Parts { chunks: Vec::new(), reserved, bytes: 0 })
+    }
+
+    fn remember(&mut self, uuid: &[u8], last: Position) {
+        if self.completed.len() == REMEMBERED_MESSAGES {
+            self.completed.pop_front();
+        }
+        self.completed.push_back((uuid.to_vec(), last));
+    }
+
+    fn forget_oldest_husk(&mut self) {
+        let husks = self.groups.iter().filter(|(_, group)| group.parts.is_none());
+        if let Some((first, uuid)) = husks.map(|(uuid, group)| (group.first, uuid)).min() {
+            self.forgotten = self.forgotten.into_iter().chain([first]).min();
+            self.groups.remove(&uuid.clone());
+        }
+    }
+}
+
+impl Group {
+    fn is_all_seen(&self) -> bool {
+        self.seen.len() == self.count as usize
+    }
+
+    fn awaits_refetch(&self) -> bool {
+        self.parts.is_none() && self.refused.is_none() && self.is_all_seen()
+    }
+
+    fn release(&mut self, memory: &mut ChunkMemory) -> Vec<Bytes> {
+        let Some(parts) = self.parts.take() else { return Vec::new() };
+        (memory.messages, memory.bytes) = (memory.messages - 1, memory.bytes - parts.reserved);
+        parts.chunks
+    }
+
+    fn take_chunks(&mut self, memory: &mut ChunkMemory) -> Chunks {
+        Chunks {
+            first: self.first,
+            earlier: self.release(memory),
+            positions: self.positions.iter().copied().collect(),
+        }
+    }
+
+    fn give_up(&mut self, memory: &mut ChunkMemory, why: &str) -> Assembled {
+        self.resting = true;
+        let message = format!("it has {} of its {} chunks, and {why}", self.seen.len(), self.count);
+        let cause = self.refused.clone().unwrap_or_else(|| Error::new(ErrorCode::IncompleteChunks, message));
+        Assembled::Incomplete { chunks: self.take_chunks(memory), cause }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Subscription;
+
+    /// Feeds (uuid, index) of three-chunk messages as entries 0, 1, 2…, and describes what comes out.
+    fn run(subscription: Subscription, chunks: &[(&str, i32)]) -> Vec<String> {
+        let plan = Plan::new(subscription.topic("t")).unwrap();
+        let (mut assembler, mut memory, mut out) = (Assembler::default(), ChunkMemory::default(), Vec::new());
+        for (entry, (uuid, index)) in (0..).zip(chunks) {
+            let arrival = Arrival {
+                position: Position { ledger: 1, entry },
+                chunk: &Chunk { count: 3, index: *index, total_size: 3, ..Chunk::default() },
+                uuid: uuid.as_bytes(),
+                raw: &Bytes::from_static(b"x"),
+                time: Duration::ZERO,
+            };
+            assembler.accept(&arrival, &plan, &mut memory, &mut out);
+        }
+        assembler.expire(plan.chunk_expiry, &plan, &mut memory, &mut out);
+        assert_eq!((memory.messages, memory.bytes), (0, 0));
+        let entries = |positions: &[Position]| positions.iter().map(|at| at.entry).collect::<Vec<_>>();
+        let describe = |outcome: &Assembled| match outcome {
+            Assembled::Message(chunks) => {
+                format!("message {:?} from {}", entries(&chunks.positions), chunks.first.entry)
+            }
+            Assembled::Superfluous(at) => format!("superfluous {}", at.entry),
+            Assembled::Refetch(positions) => format!("refetch {:?}", entries(positions)),
+            Assembled::Incomplete { chunks, .. } => format!("incomplete {:?}", entries(&chunks.positions)),
+            Assembled::SetAside(_) => "set aside".into(),
+        };
+        out.iter().map(describe).collect()
+    }
+
+    const INTERLEAVED: [(&str, i32); 6] = [("a", 0), ("b", 0), ("a", 1), ("b", 1), ("b", 2), ("a", 2)];
+
+    #[test]
+    fn interleaved_messages_are_told_apart() {
+        assert_eq!(
+            run(Subscription::shared("s"), &INTERLEAVED),
+            ["message [1, 3, 4] from 1", "message [0, 2, 5] from 0"]
+        );
+    }
+
+    #[test]
+    fn resent_chunks_are_settled_with_their_message() {
+        let chunks = [("a", 0), ("a", 0), ("a", 1), ("a", 1), ("a", 2), ("a", 2)];
+        assert_eq!(
+            run(Subscription::shared("s"), &chunks),
+            ["message [0, 1, 2, 3, 4] from 1", "superfluous 5"]
+        );
+    }
+
+    #[test]
+    fn past_the_limit_the_newcomer_is_fetched_again() {
+        let outcome = run(Subscription::shared("s").max_pending_chunked(1), &INTERLEAVED);
+        assert_eq!(outcome, ["set aside", "refetch [1, 3, 4]", "message [0, 2, 5] from 0"]);
+    }
+
+    #[test]
+    fn eviction_touches_only_the_oldest() {
+        let outcome =
+            run(Subscription::shared("s").max_pending_chunked(1).ack_evicted_chunks(true), &INTERLEAVED[..5]);
+        assert_eq!(outcome[..2], ["incomplete [0]", "message [1, 3, 4] from 1"]);
+    }
+
+    #[test]
+    fn orphans_and_unfinished_messages_are_reported() {
+        assert_eq!(
+            run(Subscription::shared("s"), &[("a", 1), ("b", 0), ("a", 2)]),
+            ["incomplete [0, 2]", "incomplete [1]"]
+        );
+    }
+}

@@ -1,0 +1,120 @@
+//! Where a partition reads from: its start, a seek, and the point at which a non-durable
+//! subscription resumes.
+//!
+//! A broker can only begin at a whole entry, and finds a time by its own clock. So the cursor also
+//! says which of the first messages to pass over.
+
+use pulsar_proto::{MessageId, Position, wire};
+
+use crate::Start;
+use crate::ids::RequestId;
+
+#[derive(Debug)]
+pub(super) struct Cursor {
+    /// The first entry to ask for. [`Position::LATEST`] is replaced by a real one before any message
+    /// is asked for, so that a reconnect skips nothing.
+    pub resume: Position,
+    pub seek: Option<Seek>,
+    pub seek_failures: u32,
+    /// The last entry that came on this attachment.
+    pub last_arrival: Option<Position>,
+    target: Option<Target>,
+}
+
+#[derive(Debug)]
+pub(super) struct Seek {
+    pub to: Start,
+    pub stage: SeekStage,
+}
+
+/// The broker detaches every consumer before it answers, so a seek ends with a new attachment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum SeekStage {
+    Unsent,
+    Sent(RequestId),
+    Moved,
+}
+
+#[derive(Debug)]
+enum Target {
+    Member { from: Position, position: Position, first_wanted: u32 },
+    Time(u64),
+}
+
+impl Cursor {
+    pub fn new(start: &Start) -> Self {
+        let member = |id: &MessageId, first_wanted| {
+            let from = id.first_position();
+            (from, Some(Target::Member { from, position: id.position(), first_wanted }))
+        };
+        let (resume, target) = match start {
+            Start::Earliest => (Position::EARLIEST, None),
+            Start::Latest => (Position::LATEST, None),
+            Start::At(id) => member(id, id.batch_index().unwrap_or(0)),
+            Start::After(id) => member(id, id.batch_index().map_or(u32::MAX, |index| index + 1)),
+            Start::Time(time) => (Position::EARLIEST, Some(Target::Time(*time))),
+        };
+        let mut cursor = Self { resume, seek: None, seek_failures: 0, last_arrival: None, target };
+        cursor.seek_time_again();
+        cursor
+    }
+
+    /// A non-durable subscription cannot start at a time. It starts at the earliest message and then seeks.
+    pub fn seek_time_again(&mut self) {
+        if let (Some(Target::Time(time)), Position::EARLIEST, None) = (&self.target, self.resume, &self.seek)
+        {
+            self.seek = Some(Seek { to: Start::Time(*time), stage: SeekStage::Unsent });
+        }
+    }
+
+    pub fn awaits(&self, request: RequestId) -> bool {
+        self.seek.as_ref().is_some_and(|seek| seek.stage == SeekStage::Sent(request))
+    }
+
+    pub fn has_moved(&self) -> bool {
+        self.seek.as_ref().is_some_and(|seek| seek.stage == SeekStage::Moved)
+    }
+
+    /// From now on the broker's cursor is trusted, wherever someone may move it.
+    pub fn forget_target(&mut self) {
+        self.target = None;
+    }
+
+    /// The first member of an entry that does not lie before the target; `u32::MAX` if all do.
+    #[inline]
+    pub fn first_wanted(&mut self, at: Position, publish_time: Option<u64>, in_order: bool) -> u32 {
+        match self.target {
+            None => 0,
+            Some(Target::Member { position, first_wanted, .. }) if at == position => first_wanted,
+            Some(Target::Member { from, position, .. }) if (from..position).contains(&at) => u32::MAX,
+            Some(Target::Member { .. }) => 0,
+            Some(Target::Time(time))
+                if in_order && publish_time.is_some_and(|published| published < time) =>
+            {
+                u32::MAX
+            }
+            Some(Target::Time(_)) => {
+                self.target.take_if(|_| publish_time.is_some());
+                0
+            }
+        }
+    }
+
+    pub fn start_message_id(&self) -> wire::MessageIdData {
+        // With a batch index, brokers of every version begin at this entry rather than after it.
+        let is_real = self.resume != Position::EARLIEST && self.resume != Position::LATEST;
+        wire::MessageIdData { batch_index: is_real.then_some(0), ..self.resume.to_wire() }
+    }
+}
+
+impl Seek {
+    pub fn command(&self, consumer_id: u64, request_id: u64) -> wire::Seek {
+        let (message_id, message_publish_time) = match &self.to {
+            Start::Earliest => (Some(Position::EARLIEST.to_wire()), None),
+            Start::Latest => (Some(Position::LATEST.to_wire()), None),
+            Start::At(id) | Start::After(id) => (Some(id.first_position().to_wire()), None),
+            Start::Time(time) => (None, Some(*time)),
+        };
+        wire::Seek { consumer_id, request_id, message_id, message_publish_time }
+    }
+}

@@ -1,0 +1,441 @@
+//! What has become of each message that a partition handed out and that is not yet acknowledged.
+//!
+//! ```text
+//!            hand out          nack, ack timeout           its delay ends
+//!    Due ──────────────▶ Held ──────────────────▶ Waiting ───────────────▶ Due
+//!                         │ last failure, retry_later ▲
+//!                         ▼                           │ the copy could not be stored
+//!                     Forwarding ─────────────────────┘
+//! ```
+//!
+//! An ack moves a message from any state to Acked. The broker redelivers whole entries, and only the
+//! Due members of such a copy are handed out again. An entry is forgotten when all are Acked.
+//!
+//! While a batch is acknowledged in order and nothing fails, its state is one number. Anything else
+//! expands it to a state for each member.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use pulsar_proto::Position;
+
+use super::acks::Acks;
+use crate::entry::{Fate, Fates};
+use crate::message::Members;
+
+/// Entries that were given back to a Shared subscription may never return, so only this many are
+/// remembered. Forgetting one loses its count of failures and its acknowledged members.
+const MAX_GIVEN_BACK: usize = 65_536;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum State {
+    Due,
+    Held,
+    Waiting,
+    Forwarding,
+    Acked,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Member {
+    state: State,
+    /// Of the delivery that last handed it out.
+    serial: u32,
+    failures: u32,
+}
+
+#[derive(Debug)]
+struct Tracked {
+    size: u32,
+    unacked: u32,
+    serial: u32,
+    /// What the broker's redelivery count should be if nobody else has failed this entry.
+    broker_count: u32,
+    damaged: bool,
+    partial_ack_queued: bool,
+    /// Empty while the first `size - unacked` are Acked and the rest Held.
+    members: Box<[Member]>,
+    /// Empty unless it is chunked.
+    chunks: Box<[Position]>,
+}
+
+/// An entry that is about to be handed out.
+#[derive(Debug)]
+pub(super) struct Offer<'a> {
+    pub position: Position,
+    pub size: u32,
+    pub chunks: &'a [Position],
+    pub ack_set: &'a [i64],
+    pub broker_count: u32,
+    /// Members before this one lie before a seek's target, which settles them.
+    pub first_wanted: u32,
+}
+
+/// One member whose delivery has failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Failure {
+    pub index: u32,
+    /// This one included.
+    pub failures: u32,
+    /// Whether it is to be dead-lettered.
+    pub exhausted: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Deliveries {
+    entries: BTreeMap<Position, Tracked>,
+    /// How many members are in each state but Acked.
+    tally: Tally,
+    given_back: VecDeque<(Position, u32)>,
+    last_serial: u32,
+    max_deliveries: Option<u32>,
+    partial_acks: bool,
+}
+
+#[derive(Debug, Default)]
+struct Tally([u64; 4]);
+
+impl Tally {
+    fn shift(&mut self, member: &mut Member, to: State) {
+        if let Some(count) = self.0.get_mut(member.state as usize) {
+            *count -= 1;
+        }
+        if let Some(count) = self.0.get_mut(to as usize) {
+            *count += 1;
+        }
+        member.state = to;
+    }
+}
+
+impl Tracked {
+    fn expand(&mut self) -> &mut [Member] {
+        if self.members.is_empty() {
+            let state = |index| if index < self.size - self.unacked { State::Acked } else { State::Held };
+            let member =
+                |index| Member { state: state(index), serial: self.serial, failures: self.broker_count };
+            self.members = (0..self.size).map(member).collect();
+        }
+        &mut self.members
+    }
+
+    /// The members of `run` that a delivery handed out, and that are still in `state` from it.
+    fn select(
+        &mut self,
+        run: Members,
+        serial: u32,
+        state: State,
+    ) -> impl Iterator<Item = (u32, &mut Member)> {
+        let end = run.end.min(self.size);
+        let members = (run.start..).zip(&mut self.expand()[run.start.min(end) as usize..end as usize]);
+        members.filter(move |(_, member)| member.state == state && member.serial == serial)
+    }
+
+    fn has(&self, state: State) -> bool {
+        self.members.iter().any(|member| member.state == state)
+            || (self.members.is_empty() && state == State::Held)
+    }
+
+    fn positions<'a>(&'a self, position: &'a Position) -> &'a [Position] {
+        if self.chunks.is_empty() { std::slice::from_ref(position) } else { &self.chunks }
+    }
+}
+
+impl Deliveries {
+    pub fn new(max_deliveries: Option<u32>, partial_acks: bool) -> Self {
+        Self { max_deliveries, partial_acks, ..Self::default() }
+    }
+
+    pub fn count(&self, state: State) -> u64 {
+        self.tally.0[state as usize]
+    }
+
+    /// Whether any message is on its way back, or to another topic.
+    #[inline]
+    pub fn has_outstanding(&self) -> bool {
+        self.count(State::Due) | self.count(State::Waiting) | self.count(State::Forwarding) != 0
+    }
+
+    pub fn unacknowledged(&self) -> u64 {
+        self.tally.0.iter().sum()
+    }
+
+    pub fn contains(&self, position: Position) -> bool {
+        self.entries.contains_key(&position)
+    }
+
+    /// The lowest position of any unacknowledged message.
+    pub fn lowest(&self) -> Option<Position> {
+        self.entries.iter().flat_map(|(position, entry)| entry.positions(position)).copied().min()
+    }
+
+    /// The delivery's serial number and its members' fates, or `None` if it has nothing for the application.
+    pub fn hand_out(&mut self, offer: &Offer<'_>, acks: &mut Acks) -> Option<(u32, Fates)> {
+        self.last_serial = self.last_serial.wrapping_add(1);
+        let (serial, max) = (self.last_serial, self.max_deliveries.unwrap_or(u32::MAX));
+        let mut is_new = false;
+        let entry = self.entries.entry(offer.position).or_insert_with(|| {
+            is_new = true;
+            self.tally.0[State::Held as usize] += u64::from(offer.size);
+            Tracked {
+                size: offer.size,
+                unacked: offer.size,
+                serial,
+                broker_count: offer.broker_count,
+                damaged: false,
+                partial_ack_queued: false,
+                members: Box::default(),
+                chunks: offer.chunks.into(),
+            }
+        });
+        // The broker counts for a whole entry, and also when we set chunks aside. Only for a plain
+        // message does its count prove that this very message has failed.
+        let count_is_proof = !is_new || (offer.size == 1 && offer.chunks.is_empty());
+        let exhausted = |failures| count_is_proof && failures >= max;
+        if is_new && offer.ack_set.is_empty() && offer.first_wanted == 0 && !exhausted(offer.broker_count) {
+            return Some((serial, Fates::All(offer.broker_count)));
+        }
+        entry.expand();
+        if entry.damaged && entry.size != offer.size && entry.has(State::Due) {
+            // The damage hid how many messages there are.
+            let member = Member { state: State::Due, ..entry.members[0] };
+            entry.members.iter_mut().for_each(|member| self.tally.shift(member, State::Acked));
+            self.tally.0[State::Due as usize] += u64::from(offer.size);
+            (entry.size, entry.unacked, entry.members) =
+                (offer.size, offer.size, vec![member; offer.size as usize].into());
+        }
+        let failures_elsewhere = offer.broker_count.saturating_sub(entry.broker_count);
+        entry.broker_count = offer.broker_count;
+        let mut broker_lacks_ack = false;
+        let mut fates = vec![Fate::Hide; entry.members.len()];
+        for ((index, member), fate) in (0..).zip(&mut entry.members).zip(&mut fates) {
+            let word = offer.ack_set.get(index as usize / 64).copied().unwrap_or(0);
+            let broker_has_ack = !offer.ack_set.is_empty() && word >> (index % 64) & 1 == 0;
+            let is_due = is_new || member.state == State::Due;
+            if is_due && (broker_has_ack || index < offer.first_wanted) {
+                self.tally.shift(member, State::Acked);
+                entry.unacked -= 1;
+            } else if is_due {
+                self.tally.shift(member, State::Held);
+                (member.serial, member.failures) =
+                    (serial, member.failures.saturating_add(failures_elsewhere));
+                *fate = if exhausted(member.failures) {
+                    Fate::DeadLetter
+                } else {
+                    Fate::Deliver(member.failures)
+                };
+            }
+            broker_lacks_ack |= member.state == State::Acked && !broker_has_ack;
+        }
+        let has_any = fates.iter().any(|fate| *fate != Fate::Hide);
+        if has_any {
+            (entry.serial, entry.damaged) = (serial, false);
+        }
+        if !offer.chunks.iter().all(|chunk| entry.chunks.contains(chunk)) {
+            let others = entry.chunks.iter().filter(|chunk| !offer.chunks.contains(chunk));
+            entry.chunks = others.chain(offer.chunks).copied().collect();
+        }
+        if broker_lacks_ack || entry.unacked == 0 {
+            self.tell_broker(offer.position, acks);
+        }
+        has_any.then_some((serial, Fates::Each(fates)))
+    }
+
+    /// Returns how many messages were not acknowledged before.
+    #[inline]
+    pub fn ack(&mut self, position: Position, run: Members, serial: u32, acks: &mut Acks) -> u32 {
+        let Some(entry) = self.entries.get_mut(&position) else { return 0 };
+        let count = acknowledge(entry, &mut self.tally, run, serial);
+        if entry.unacked == 0 || (count > 0 && !entry.partial_ack_queued) {
+            self.tell_broker(position, acks);
+        }
+        count
+    }
+
+    /// Acknowledges everything up to the end of `run`, except damage and messages being forwarded.
+    /// Returns how many that was, and the first entry that it had to leave.
+    ///
+    /// The wire's cumulative ack is used only if it covers nothing else; otherwise each entry is named.
+    pub fn ack_through(
+        &mut self,
+        position: Position,
+        run: Members,
+        behind_chunks: bool,
+        acks: &mut Acks,
+    ) -> (u64, Option<Position>) {
+        let must_stay =
+            |at: Position, entry: &Tracked| (entry.damaged && at != position) || entry.has(State::Forwarding);
+        let earlier: Vec<(Position, bool)> =
+            self.entries.range(..position).map(|(at, e)| (*at, must_stay(*at, e))).collect();
+        let forwarding_here = self.entries.get(&position).is_some_and(|entry| must_stay(position, entry));
+        let left = earlier
+            .iter()
+            .find_map(|(at, stays)| stays.then_some(*at))
+            .or(forwarding_here.then_some(position));
+        let on_wire = left.is_none() && !behind_chunks;
+        let mut count = 0;
+        for (at, end) in earlier.iter().map(|(at, _)| (*at, u32::MAX)).chain([(position, run.end)]) {
+            let Some(entry) = self.entries.get_mut(&at).filter(|entry| !entry.damaged || at == position)
+            else {
+                continue;
+            };
+            let before = entry.unacked;
+            if entry.members.is_empty() {
+                entry.unacked = before.min(entry.size.saturating_sub(end));
+                self.tally.0[State::Held as usize] -= u64::from(before - entry.unacked);
+            }
+            for member in entry.members.iter_mut().take(end as usize) {
+                if !matches!(member.state, State::Acked | State::Forwarding) {
+                    self.tally.shift(member, State::Acked);
+                    entry.unacked -= 1;
+                }
+            }
+            count += u64::from(before - entry.unacked);
+            if entry.unacked == 0 && on_wire {
+                self.entries.remove(&at);
+            } else if entry.unacked < before {
+                self.tell_broker(at, acks);
+            }
+        }
+        if on_wire {
+            acks.cumulative(if self.contains(position) { position.previous() } else { position });
+        }
+        (count, left)
+    }
+
+    /// Moves the members that this delivery still holds to Waiting.
+    pub fn fail(&mut self, position: Position, run: Members, serial: u32) -> Vec<Failure> {
+        let Some(entry) = self.entries.get_mut(&position) else { return Vec::new() };
+        let max = self.max_deliveries.filter(|_| !entry.damaged);
+        let fail = |(index, member): (u32, &mut Member)| {
+            self.tally.shift(member, State::Waiting);
+            member.failures = member.failures.saturating_add(1);
+            Failure {
+                index,
+                failures: member.failures,
+                exhausted: max.is_some_and(|max| member.failures >= max),
+            }
+        };
+        entry.select(run, serial, State::Held).map(fail).collect()
+    }
+
+    /// Whether any member of this delivery was in `from`.
+    pub fn shift(&mut self, position: Position, run: Members, serial: u32, from: State, to: State) -> bool {
+        let members =
+            self.entries.get_mut(&position).into_iter().flat_map(|entry| entry.select(run, serial, from));
+        members.map(|(_, member)| self.tally.shift(member, to)).count() > 0
+    }
+
+    pub fn holds(&self, position: Position) -> bool {
+        self.entries.get(&position).is_some_and(|entry| entry.has(State::Held))
+    }
+
+    /// Makes every Held and Waiting member Due, and returns the entries with Due members.
+    pub fn recall_all(&mut self) -> Vec<Position> {
+        for entry in self.entries.values_mut() {
+            let recalled = entry
+                .expand()
+                .iter_mut()
+                .filter(|member| matches!(member.state, State::Held | State::Waiting));
+            recalled.for_each(|member| self.tally.shift(member, State::Due));
+        }
+        self.entries
+            .iter()
+            .filter(|(_, entry)| entry.has(State::Due))
+            .map(|(position, _)| *position)
+            .collect()
+    }
+
+    /// Notes that a Shared subscription is being asked to redeliver this entry, and adds its ids.
+    pub fn give_back(&mut self, position: Position, ids: &mut Vec<Position>) {
+        let Some(entry) = self.entries.get_mut(&position).filter(|entry| entry.has(State::Due)) else {
+            return;
+        };
+        entry.broker_count = entry.broker_count.saturating_add(1);
+        ids.extend_from_slice(entry.positions(&position));
+        self.given_back.push_back((position, entry.serial));
+        if self.given_back.len() > MAX_GIVEN_BACK
+            && let Some((oldest, serial)) = self.given_back.pop_front()
+            && let Some(entry) = self.entries.get(&oldest).filter(|entry| entry.serial == serial)
+            && entry.members.iter().all(|member| matches!(member.state, State::Due | State::Acked))
+        {
+            self.forget(oldest);
+        }
+    }
+
+    pub fn mark_damaged(&mut self, position: Position, serial: u32) {
+        if let Some(entry) = self.entries.get_mut(&position).filter(|entry| entry.serial == serial) {
+            entry.damaged = true;
+        }
+    }
+
+    /// Forgets the report of an incomplete chunked message, now that all of it can be had.
+    pub fn forget_partial_damage(&mut self, chunks: &[Position]) {
+        for position in chunks {
+            if self
+                .entries
+                .get(position)
+                .is_some_and(|entry| entry.damaged && entry.chunks.len() < chunks.len())
+            {
+                self.forget(*position);
+            }
+        }
+    }
+
+    /// The batch's size and a bit for each unacknowledged member, if it still has some.
+    pub fn take_ack_set(&mut self, position: Position) -> Option<(u32, Vec<i64>)> {
+        let entry = self.entries.get_mut(&position)?;
+        entry.partial_ack_queued = false;
+        let mut words = vec![0; entry.size.div_ceil(64) as usize];
+        let is_unacked = |index: &u32| match entry.members.get(*index as usize) {
+            Some(member) => member.state != State::Acked,
+            None => *index >= entry.size - entry.unacked,
+        };
+        (0..entry.size).filter(is_unacked).for_each(|index| words[index as usize / 64] |= 1 << (index % 64));
+        Some((entry.size, words))
+    }
+
+    fn forget(&mut self, position: Position) {
+        if let Some(mut entry) = self.entries.remove(&position) {
+            entry.expand().iter_mut().for_each(|member| self.tally.shift(member, State::Acked));
+        }
+    }
+
+    fn tell_broker(&mut self, position: Position, acks: &mut Acks) {
+        let std::collections::btree_map::Entry::Occupied(mut place) = self.entries.entry(position) else {
+            return;
+        };
+        if place.get().unacked == 0 {
+            acks.whole(place.remove().positions(&position));
+        } else if !std::mem::replace(&mut place.get_mut().partial_ack_queued, true) && self.partial_acks {
+            acks.partial(position);
+        }
+    }
+}
+
+/// A message's own ack counts from whichever delivery. That of an unsplit batch or of damage stands
+/// only for what its delivery handed out.
+#[inline]
+fn acknowledge(entry: &mut Tracked, tally: &mut Tally, run: Members, serial: u32) -> u32 {
+    let (before, end) = (entry.unacked, run.end.min(entry.size));
+    let any_delivery = run != Members::ALL || entry.size == 1;
+    if entry.members.is_empty()
+        && run.start <= entry.size - before
+        && (any_delivery || serial == entry.serial)
+    {
+        entry.unacked = before.min(entry.size - end);
+        tally.0[State::Held as usize] -= u64::from(before - entry.unacked);
+        return before - entry.unacked;
+    }
+    let mut count = 0;
+    for member in &mut entry.expand()[run.start.min(end) as usize..end as usize] {
+        if member.state != State::Acked && (any_delivery || member.serial == serial) {
+            tally.shift(member, State::Acked);
+            count += 1;
+        }
+    }
+    entry.unacked -= count;
+    count
+}
+
+#[cfg(test)]
+#[path = "deliveries_tests.rs"]
+mod tests;

@@ -1,0 +1,303 @@
+//! Finds the partitions that a consumer should be attached to.
+//!
+//! It asks for the partitions of each listed topic, and for the topics of a pattern's namespace, at the
+//! start and then on a timer. A watcher's pushes only make that sooner. Discovery never removes a
+//! topic: one that was deleted says so itself, when its partition tries to attach again.
+
+use std::collections::BTreeMap;
+
+use pulsar_proto::TopicName;
+use pulsar_proto::wire::{self, Command};
+
+use crate::config::Plan;
+use crate::ids::RequestId;
+use crate::net::{Link, LinkKind, Net, Owner, Signal, Step};
+use crate::{Error, ErrorCode, PatternMode, Time};
+
+/// A partition that exists.
+#[derive(Debug)]
+pub(super) struct Found {
+    pub topic: TopicName,
+    /// Whether it appeared after the consumer began, and so is read from its beginning.
+    pub is_late: bool,
+    /// Whether the first subscribe fails without it.
+    pub is_required: bool,
+    pub may_create: bool,
+    pub is_retry: bool,
+}
+
+#[derive(Debug)]
+struct Source {
+    /// `None` for the pattern.
+    topic: Option<TopicName>,
+    is_retry: bool,
+    resolved: bool,
+    /// A topic with no partitions can never get any, so it is not asked about again.
+    is_final: bool,
+    asking: bool,
+    /// Whether something may have changed since it was last asked about.
+    stale: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Discovery {
+    pub last_error: Option<Error>,
+    owner: Owner,
+    sources: Vec<Source>,
+    requests: BTreeMap<RequestId, usize>,
+    watcher: Option<Link>,
+    failures: u32,
+    next_round: Option<Time>,
+    next_retry: Option<Time>,
+    follows_changes: bool,
+}
+
+impl Discovery {
+    pub fn new(owner: Owner, plan: &Plan) -> Self {
+        let source = |topic: Option<&TopicName>, is_retry| Source {
+            topic: topic.cloned(),
+            is_retry,
+            resolved: false,
+            is_final: false,
+            asking: false,
+            stale: true,
+        };
+        let retry = plan.retry_target.iter().map(|topic| source(Some(topic), true));
+        let listed = plan.listed.iter().map(|topic| source(Some(topic), false));
+        let follows_changes = !plan.stop_at_end && plan.confining_id().is_none();
+        let watches = follows_changes
+            && plan.followed.as_ref().is_some_and(|pattern| pattern.mode != PatternMode::NonPersistent);
+        Self {
+            last_error: None,
+            owner,
+            sources: listed.chain(retry).chain(plan.followed.iter().map(|_| source(None, false))).collect(),
+            requests: BTreeMap::new(),
+            watcher: watches.then(|| Link::new(owner, LinkKind::Watcher)),
+            failures: 0,
+            next_round: None,
+            next_retry: None,
+            follows_changes,
+        }
+    }
+
+    pub fn is_resolved(&self) -> bool {
+        self.sources.iter().all(|source| source.resolved)
+    }
+
+    pub fn may_find_more(&self) -> bool {
+        self.follows_changes && self.sources.iter().any(|source| source.topic.is_none())
+    }
+
+    pub fn next_deadline(&self) -> Option<Time> {
+        crate::time::earliest([self.next_round, self.next_retry])
+    }
+
+    /// Asks whatever is due.
+    pub fn advance(&mut self, net: &mut Net, plan: &Plan) {
+        self.next_retry.take_if(|time| net.now.has_reached(*time));
+        if self.next_round.take_if(|time| net.now.has_reached(*time)).is_some() {
+            self.sources.iter_mut().for_each(|source| source.stale |= !source.is_final);
+        }
+        let may_change = self.follows_changes && self.sources.iter().any(|source| !source.is_final);
+        self.next_round = self.next_round.or(may_change.then(|| net.now + plan.discovery_interval));
+        if self.next_retry.is_some() {
+            return;
+        }
+        for (at, source) in
+            self.sources.iter_mut().enumerate().filter(|(_, source)| source.stale && !source.asking)
+        {
+            (source.stale, source.asking) = (false, true);
+            let request = net.ask(self.owner, |request_id| source.question(plan, request_id));
+            self.requests.insert(request, at);
+        }
+        if let Some((watcher, pattern)) = self.watcher.as_mut().zip(plan.followed.as_ref()) {
+            watcher.start(net, &pattern.wildcard);
+        }
+    }
+
+    /// A deleted topic may be made again, perhaps with other partitions.
+    pub fn handle_removed(&mut self, net: &mut Net, plan: &Plan, topic: &TopicName) {
+        let base = topic.base();
+        let sources = self
+            .sources
+            .iter_mut()
+            .filter(|source| source.topic.as_ref().is_some_and(|own| own.base() == base));
+        sources.for_each(|source| source.is_final = false);
+        self.advance(net, plan);
+    }
+
+    pub fn stop(&mut self, net: &mut Net) {
+        std::mem::take(&mut self.requests).into_keys().for_each(|request| net.cancel(request));
+        self.watcher.take().and_then(|mut watcher| watcher.close(net));
+        (self.next_round, self.next_retry, self.follows_changes) = (None, None, false);
+        self.sources.clear();
+    }
+
+    /// An error is one that a retry will not mend, for something that was never resolved.
+    pub fn handle(&mut self, net: &mut Net, plan: &Plan, signal: Signal) -> Result<Vec<Found>, Error> {
+        let step = match (&mut self.watcher, signal) {
+            (Some(watcher), signal) => watcher.handle(net, signal),
+            (None, Signal::Reply(request, result)) => Step::Reply(request, result),
+            (None, _) => Step::Nothing,
+        };
+        let found = match step {
+            Step::Reply(request, result) => self.handle_reply(net, plan, request, result)?,
+            step => self.handle_watcher(net, plan, step),
+        };
+        self.advance(net, plan);
+        Ok(found)
+    }
+
+    fn handle_reply(
+        &mut self,
+        net: &mut Net,
+        plan: &Plan,
+        request: RequestId,
+        reply: Result<Command, Error>,
+    ) -> Result<Vec<Found>, Error> {
+        let Some(source) = self.requests.remove(&request).and_then(|at| self.sources.get_mut(at)) else {
+            return Ok(Vec::new());
+        };
+        source.asking = false;
+        match reply.and_then(|reply| source.read_answer(plan, reply)) {
+            Ok(found) => {
+                (source.resolved, self.failures) = (true, 0);
+                return Ok(found);
+            }
+            Err(cause) if cause.is_retryable() => {
+                (source.stale, self.last_error) = (true, Some(cause));
+                self.retry_later(net);
+            }
+            Err(cause) if source.resolved => tracing::debug!(%cause, "cannot look for new partitions"),
+            Err(cause) => {
+                return Err(match &source.topic {
+                    Some(topic) => cause.context(format_args!("cannot subscribe to {topic}")),
+                    None => cause.context("cannot list the pattern's namespace"),
+                });
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    fn handle_watcher(&mut self, net: &mut Net, plan: &Plan, step: Step) -> Vec<Found> {
+        let Some((watcher, pattern)) = self.watcher.as_mut().zip(plan.followed.as_ref()) else {
+            return Vec::new();
+        };
+        let Some(source) = self.sources.last_mut() else { return Vec::new() };
+        match step {
+            Step::Located(connection) if net.abilities(connection).topic_watchers => {
+                watcher.open(net, connection, |request_id, watcher_id| wire::WatchTopicList {
+                    request_id,
+                    watcher_id,
+                    namespace: pattern.wildcard.namespace().into(),
+                    topics_pattern: pattern.wildcard.to_string(),
+                    topics_hash: None,
+                });
+            }
+            // Nothing was pushed for what appeared while there was no watcher.
+            Step::Opened(..) => source.stale = true,
+            Step::Pushed(Command::WatchTopicUpdate(update)) if source.resolved => {
+                return matching(plan, &update.new_topics, true);
+            }
+            Step::Pushed(_) => source.stale = true,
+            Step::Down(cause) if cause.is_retryable() => self.retry_later(net),
+            Step::Located(_) | Step::Down(_) => {
+                watcher.close(net);
+                self.watcher = None;
+            }
+            _ => {}
+        }
+        Vec::new()
+    }
+
+    fn retry_later(&mut self, net: &mut Net) {
+        if self.next_retry.is_none() {
+            let mut failures = self.failures.max(self.watcher.as_ref().map_or(0, Link::failures));
+            self.next_retry = Some(net.retry_time(&mut failures));
+            self.failures = failures;
+            self.watcher
+                .iter_mut()
+                .filter(|watcher| watcher.is_down())
+                .for_each(|watcher| _ = watcher.retry_time(net));
+        }
+    }
+}
+
+impl Source {
+    fn may_create(&self, plan: &Plan) -> bool {
+        !self.resolved && (plan.create_topics || self.is_retry)
+    }
+
+    fn question(&self, plan: &Plan, request_id: u64) -> Command {
+        let Some(topic) = &self.topic else {
+            let pattern = plan.followed.as_ref();
+            let mode = match pattern.map(|pattern| pattern.mode) {
+                Some(PatternMode::NonPersistent) => wire::TopicsMode::NonPersistent,
+                Some(PatternMode::All) => wire::TopicsMode::All,
+                _ => wire::TopicsMode::Persistent,
+            };
+            let namespace = pattern.map(|pattern| pattern.wildcard.namespace().into()).unwrap_or_default();
+            return wire::GetTopics { request_id, namespace, mode: Some(mode.into()), ..Default::default() }
+                .into();
+        };
+        let metadata_auto_creation_enabled = Some(self.may_create(plan));
+        wire::PartitionMetadata { topic: topic.to_string(), request_id, metadata_auto_creation_enabled }
+            .into()
+    }
+
+    fn read_answer(&mut self, plan: &Plan, reply: Command) -> Result<Vec<Found>, Error> {
+        let (topic, count) = match (&self.topic, reply) {
+            (None, Command::GetTopicsResponse(reply)) => {
+                return Ok(matching(plan, &reply.topics, self.resolved));
+            }
+            (Some(topic), Command::PartitionMetadataResponse(reply)) => (topic, reply.partitions()),
+            (_, reply) => return Err(Error::unexpected(&reply)),
+        };
+        if count as usize > plan.max_partitions {
+            let message = format!(
+                "it has {count} partitions, over the limit of {} (max_partitions)",
+                plan.max_partitions
+            );
+            return Err(Error::new(ErrorCode::LimitExceeded, message));
+        }
+        self.is_final = count == 0 || topic.partition_index().is_some();
+        let mut topics = if self.is_final {
+            vec![topic.clone()]
+        } else {
+            (0..count).map(|at| topic.partition(at)).collect()
+        };
+        if let Some(id) = plan.confining_id().filter(|_| !self.is_retry) {
+            topics.retain(|topic| topic.partition_index() == id.partition());
+            if topics.is_empty() {
+                return Err(Error::new(
+                    ErrorCode::InvalidMessageId,
+                    format!("the id {id} belongs to none of its partitions"),
+                ));
+            }
+        }
+        // The partitions of a topic that exists may themselves be made only on first use.
+        let may_create = self.may_create(plan) || !self.is_final;
+        Ok(topics
+            .into_iter()
+            .map(|topic| Found {
+                topic,
+                is_late: self.resolved,
+                is_required: !self.resolved,
+                may_create,
+                is_retry: self.is_retry,
+            })
+            .collect())
+    }
+}
+
+fn matching(plan: &Plan, names: &[String], is_late: bool) -> Vec<Found> {
+    let is_wanted = |topic: &TopicName| {
+        plan.followed.as_ref().is_some_and(|pattern| pattern.matches(topic))
+            && !plan.is_own_dead_letter_topic(topic)
+            && plan.retry_target != Some(topic.base())
+    };
+    let topics = names.iter().filter_map(|name| name.parse().ok()).filter(is_wanted);
+    topics
+        .map(|topic| Found { topic, is_late, is_required: false, may_create: false, is_retry: false })
+        .collect()
+}

@@ -1,0 +1,234 @@
+//! Takes in an entry from the broker. Only its metadata is read: the rest waits for the receiving thread.
+
+use bytes::Bytes;
+use pulsar_proto::view::{Deliver, EntryLayout};
+use pulsar_proto::{MessageId, Position};
+
+use crate::consumer::chunks::{Arrival, Assembled, MAX_CHUNKS};
+use crate::consumer::queue::Queued;
+use crate::consumer::{Consumer, Pin};
+use crate::context::{Context, Timer};
+use crate::entry::{Chunks, Stored};
+use crate::ids::Slot;
+use crate::{Error, ErrorCode, Notice};
+
+/// An entry up to this size is copied, so that it does not keep a read buffer alive.
+const LARGEST_COPIED: usize = 512;
+/// Lets the messages under way finish before one that was set aside comes again.
+const REFETCH_PAUSE: std::time::Duration = std::time::Duration::from_millis(100);
+
+impl Consumer {
+    pub fn handle_entry(&mut self, cx: &mut Context, slot: Slot, deliver: Deliver, raw: Bytes, pin: Pin) {
+        let is_open = self.is_open();
+        let Some(partition) = self.partitions.get_mut(slot) else { return };
+        let layout =
+            EntryLayout::scan(&raw).map_err(|cause| Error::new(ErrorCode::MalformedEntry, cause.to_string()));
+        let charge = match &deliver.ack_set[..] {
+            [] => layout
+                .as_ref()
+                .ok()
+                .and_then(|layout| layout.metadata.batch_size)
+                .map_or(1, |size| size.max(0) as u64),
+            unacked => unacked.iter().map(|word| u64::from(word.count_ones())).sum(),
+        };
+        self.window.charge(slot, charge, raw.len(), cx.now());
+        partition.counters.bytes += raw.len() as u64;
+        let is_stale = deliver.consumer_epoch.is_some_and(|epoch| epoch < partition.epoch);
+        if is_open && partition.ready && !is_stale && !partition.end.is_passed() {
+            partition.cursor.last_arrival = Some(deliver.position);
+            partition.redelivery.handle_arrival(deliver.position, cx.now());
+            if partition.end.is_bounded() {
+                partition
+                    .end
+                    .handle_arrival(deliver.position, self.window.credit(slot).broker_time(cx.now()));
+            }
+            let layout = layout.and_then(|layout| self.check_counts(layout));
+            self.sort(cx, slot, deliver, Stored { raw, layout, chunks: None }, pin, charge);
+        }
+        self.grant(cx, slot);
+        self.review_end(cx, slot);
+    }
+
+    fn check_counts(&self, layout: EntryLayout) -> Result<EntryLayout, Error> {
+        let (metadata, limit) = (&layout.metadata, self.plan.max_batch_messages);
+        let (code, message) = match metadata.batch_size {
+            Some(size) if size < 1 => {
+                (ErrorCode::MalformedEntry, format!("it claims a batch of {size} messages"))
+            }
+            Some(size) if size as u32 > limit => (
+                ErrorCode::LimitExceeded,
+                format!("its batch of {size} messages is over the limit of {limit} (max_batch_messages)"),
+            ),
+            _ if metadata.is_chunk() && metadata.chunk.count as usize > MAX_CHUNKS => (
+                ErrorCode::LimitExceeded,
+                format!("its {} chunks are over the limit of {MAX_CHUNKS}", metadata.chunk.count),
+            ),
+            _ if metadata.is_chunk() && !(0..metadata.chunk.count).contains(&metadata.chunk.index) => (
+                ErrorCode::MalformedEntry,
+                format!("it claims to be chunk {} of {}", metadata.chunk.index, metadata.chunk.count),
+            ),
+            _ => return Ok(layout),
+        };
+        Err(Error::new(code, message))
+    }
+
+    fn sort(
+        &mut self,
+        cx: &mut Context,
+        slot: Slot,
+        deliver: Deliver,
+        mut stored: Stored,
+        pin: Pin,
+        charge: u64,
+    ) {
+        let Some(partition) = self.partitions.get_mut(slot) else { return };
+        let layout = stored.layout.as_ref().ok();
+        let is_chunk = layout.is_some_and(|layout| layout.metadata.is_chunk());
+        if layout.is_some_and(|layout| layout.metadata.is_marker && layout.checksum_holds(&stored.raw)) {
+            partition.acks.whole(&[deliver.position]);
+            return self.schedule_acks(cx, slot);
+        }
+        let size = layout.and_then(|layout| layout.metadata.batch_size).map_or(1, |size| size as u32);
+        // Chunks are counted by their own size, so they must not keep much else alive.
+        let is_copied =
+            stored.raw.len() <= if is_chunk { pin.block.size as usize / 2 } else { LARGEST_COPIED };
+        if is_copied {
+            stored.raw = Bytes::copy_from_slice(&stored.raw);
+        }
+        let entry = Queued {
+            position: deliver.position,
+            size,
+            weight: charge.clamp(1, size.into()),
+            broker_count: deliver.redelivery_count,
+            ack_set: deliver.ack_set,
+            behind_chunks: !partition.assembler.is_empty(),
+            pin: (!is_copied).then_some(pin),
+            own_bytes: size_of::<Queued>() + if is_copied { stored.raw.len() } else { 0 },
+            stored,
+        };
+        if is_chunk { self.accept_chunk(cx, slot, entry) } else { self.enqueue(cx, slot, entry) }
+    }
+
+    #[inline]
+    fn enqueue(&mut self, cx: &mut Context, slot: Slot, entry: Queued) {
+        self.window.enqueue(slot, entry.weight);
+        self.queue.push(slot, entry);
+        self.wake_receiver(cx);
+    }
+
+    fn accept_chunk(&mut self, cx: &mut Context, slot: Slot, entry: Queued) {
+        let (Some(partition), Ok(layout)) = (self.partitions.get_mut(slot), &entry.stored.layout) else {
+            return;
+        };
+        let (chunk, raw, position) = (&layout.metadata.chunk, &entry.stored.raw, entry.position);
+        let uuid = chunk.uuid.of(raw);
+        let is_orphan = chunk.index > 0 && !partition.assembler.has(uuid);
+        if partition.acks.covers(position) || (is_orphan && partition.acks.covered_chunk_once(position)) {
+            partition.acks.whole(&[position]);
+            return self.schedule_acks(cx, slot);
+        }
+        let time = self.window.credit(slot).broker_time(cx.now());
+        let mut outcomes = Vec::new();
+        partition.assembler.accept(
+            &Arrival { position, chunk, uuid, raw, time },
+            &self.plan,
+            &mut self.chunk_memory,
+            &mut outcomes,
+        );
+        self.handle_assembled(cx, slot, outcomes, Some(entry));
+    }
+
+    pub(in crate::consumer) fn expire_chunks(&mut self, cx: &mut Context, slot: Slot) {
+        let Some(partition) = self.partitions.get_mut(slot) else { return };
+        let mut outcomes = Vec::new();
+        let time = self.window.credit(slot).broker_time(cx.now());
+        partition.assembler.expire(time, &self.plan, &mut self.chunk_memory, &mut outcomes);
+        self.handle_assembled(cx, slot, outcomes, None);
+    }
+
+    fn handle_assembled(
+        &mut self,
+        cx: &mut Context,
+        slot: Slot,
+        outcomes: Vec<Assembled>,
+        mut arrival: Option<Queued>,
+    ) {
+        for outcome in outcomes {
+            let Some(partition) = self.partitions.get_mut(slot) else { return };
+            match outcome {
+                Assembled::Message(chunks) => {
+                    let Some(mut entry) = arrival.take() else { continue };
+                    partition.deliveries.forget_partial_damage(&chunks.positions);
+                    entry.behind_chunks = !partition.assembler.is_empty();
+                    entry.own_bytes += held_bytes(&chunks);
+                    entry.stored.chunks = Some(Box::new(chunks));
+                    self.enqueue(cx, slot, entry);
+                }
+                Assembled::Superfluous(position) => partition.acks.whole(&[position]),
+                Assembled::SetAside(cause) => cx.events.warn(self.id, cause.context(partition.topic())),
+                Assembled::Refetch(positions) => {
+                    partition.deliveries.forget_partial_damage(&positions);
+                    if self.plan.kind.is_ordered() {
+                        partition.redelivery.want_rewind(cx.now() + REFETCH_PAUSE);
+                    } else {
+                        partition
+                            .assembler
+                            .forget(&mut self.chunk_memory, |at| positions.binary_search(&at).is_ok());
+                        partition.refetch.extend(positions);
+                    }
+                    cx.wake_by(self.id, Timer::Redelivery(slot), cx.now() + REFETCH_PAUSE);
+                }
+                Assembled::Incomplete { chunks, cause } => self.handle_incomplete(cx, slot, chunks, cause),
+            }
+        }
+        self.schedule_acks(cx, slot);
+        let Some(expiry) =
+            self.partitions.get(slot).and_then(|partition| partition.assembler.next_expiry(&self.plan))
+        else {
+            return;
+        };
+        // The broker's clock runs no faster than ours, so this is never late.
+        let credit = self.window.credit(slot);
+        let left = expiry.saturating_sub(credit.broker_time(cx.now()));
+        cx.wake_by(
+            self.id,
+            Timer::Chunks(slot),
+            cx.now() + if credit.balance > 0 { left } else { left.max(REFETCH_PAUSE) },
+        );
+    }
+
+    fn handle_incomplete(&mut self, cx: &mut Context, slot: Slot, chunks: Chunks, cause: Error) {
+        let (Some(partition), Some(&position)) = (self.partitions.get_mut(slot), chunks.positions.last())
+        else {
+            return;
+        };
+        let was_acked = chunks.positions.iter().all(|at| partition.acks.covered_chunk_once(*at));
+        if was_acked || (self.plan.ack_evicted_chunks && cause.code() == ErrorCode::IncompleteChunks) {
+            partition.acks.whole(&chunks.positions);
+            if !was_acked {
+                let id =
+                    MessageId::from_parts(position, partition.origin.partition, None, Some(chunks.first));
+                let cause = cause.context(format_args!("message {id} of {}", partition.topic())).in_source();
+                partition.counters.damaged += 1;
+                cx.events.notice(self.id, Notice::Discarded { cause });
+            }
+            return;
+        }
+        let entry = Queued {
+            position,
+            size: 1,
+            weight: 1,
+            broker_count: 0,
+            ack_set: Vec::new(),
+            behind_chunks: true,
+            pin: None,
+            own_bytes: size_of::<Queued>() + held_bytes(&chunks),
+            stored: Stored { raw: Bytes::new(), layout: Err(cause), chunks: Some(Box::new(chunks)) },
+        };
+        self.enqueue(cx, slot, entry);
+    }
+}
+
+fn held_bytes(chunks: &Chunks) -> usize {
+    chunks.earlier.iter().map(Bytes::len).sum::<usize>() + chunks.positions.len() * size_of::<Position>()
+}

@@ -1,0 +1,286 @@
+//! Closes the difference between the partitions that are wanted and those that are attached.
+//!
+//! However an attachment ends, the same things follow: what it had queued is dropped, since the broker
+//! will send it again; its unconfirmed acks wait for the next one; and that one is tried after a back-off.
+
+use pulsar_proto::Position;
+use pulsar_proto::wire::Command;
+
+use super::Phase;
+use crate::consumer::Consumer;
+use crate::consumer::acks::Acks;
+use crate::consumer::cursor::{Cursor, SeekStage};
+use crate::consumer::deliveries::Deliveries;
+use crate::consumer::discovery::Found;
+use crate::consumer::end::End;
+use crate::context::{Context, Timer};
+use crate::ids::Slot;
+use crate::net::{Signal, Step};
+use crate::{ConnectionId, Error, ErrorCode, Notice, Start};
+
+impl Consumer {
+    pub(in crate::consumer) fn handle_discovery_signal(&mut self, cx: &mut Context, signal: Signal) {
+        let found = self.discovery.handle(&mut cx.net, &self.plan, signal);
+        cx.wake_by(self.id, Timer::Discovery, self.discovery.next_deadline());
+        match found.and_then(|found| found.into_iter().try_for_each(|found| self.add_partition(cx, found))) {
+            Ok(()) => self.check_subscribed(cx),
+            Err(cause) if matches!(self.phase, Phase::Running) => cx.events.warn(self.id, cause),
+            Err(cause) => self.fail(cx, cause),
+        }
+    }
+
+    fn add_partition(&mut self, cx: &mut Context, found: Found) -> Result<(), Error> {
+        if self.partitions.contains(&found.topic) {
+            return Ok(());
+        }
+        if self.partitions.len() >= self.plan.max_partitions {
+            let message = format!(
+                "{} is over the limit of {} partitions (max_partitions)",
+                found.topic, self.plan.max_partitions
+            );
+            return Err(Error::new(ErrorCode::LimitExceeded, message));
+        }
+        let lossy = !found.topic.is_persistent();
+        let slot = self.partitions.add(self.id, found, &self.plan, self.rules.clone(), self.acking.round);
+        self.queue.add_lane(slot);
+        self.window.add(slot, lossy);
+        self.attach(cx, slot);
+        Ok(())
+    }
+
+    pub(super) fn remove_partition(&mut self, cx: &mut Context, slot: Slot) {
+        self.withdraw(slot);
+        self.drop_received(cx, slot, false);
+        let Some(mut partition) = self.partitions.remove(slot) else { return };
+        partition.link.close(&mut cx.net);
+        partition.acks.handle_detached().into_iter().for_each(|request| cx.net.cancel(request));
+        self.in_hand.take_if(|(of, _)| *of == slot);
+        self.window.remove(slot);
+        for timer in [Timer::Attach, Timer::Redelivery, Timer::Chunks, Timer::End, Timer::HeldBack] {
+            cx.timers.cancel((self.id, timer(slot)));
+        }
+    }
+
+    pub(in crate::consumer) fn attach(&mut self, cx: &mut Context, slot: Slot) {
+        let Some(partition) = self.partitions.get_mut(slot) else { return };
+        // The broker refuses consumers until it has moved the cursor.
+        let awaits_seek =
+            partition.cursor.seek.as_ref().is_some_and(|seek| matches!(seek.stage, SeekStage::Sent(_)));
+        if !awaits_seek && partition.last_request.is_none() {
+            partition.link.start(&mut cx.net, &partition.origin.topic);
+        }
+    }
+
+    /// Gives up the attachment of our own accord, and begins the next.
+    pub(super) fn reattach(&mut self, cx: &mut Context, slot: Slot, keep_first_entry: bool) {
+        self.partitions.get_mut(slot).and_then(|partition| partition.link.close(&mut cx.net));
+        self.leave_attachment(cx, slot, keep_first_entry);
+        self.attach(cx, slot);
+    }
+
+    pub(in crate::consumer) fn handle_partition_signal(
+        &mut self,
+        cx: &mut Context,
+        slot: Slot,
+        signal: Signal,
+    ) {
+        let Some(partition) = self.partitions.get_mut(slot) else { return };
+        let topic = partition.topic().clone();
+        match partition.link.handle(&mut cx.net, signal) {
+            Step::Located(connection) => self.subscribe(cx, slot, connection),
+            Step::Opened(..) => self.handle_subscribed(cx, slot),
+            Step::Down(cause) => self.handle_down(cx, slot, cause),
+            Step::Migrated => partition.migrated = true,
+            Step::Pushed(Command::ActiveConsumerChange(change)) => {
+                partition.standby = !change.is_active();
+                cx.events.notice(
+                    self.id,
+                    if partition.standby { Notice::Standby { topic } } else { Notice::Active { topic } },
+                );
+            }
+            Step::Pushed(Command::ReachedEndOfTopic(_)) => {
+                if !std::mem::replace(&mut partition.end.terminated, true) {
+                    cx.events.notice(self.id, Notice::Terminated { topic });
+                }
+            }
+            Step::Reply(request, reply) if partition.last_request == Some(request) => {
+                self.handle_last_reply(cx, slot, reply)
+            }
+            Step::Reply(request, reply) if partition.end.probe == Some(request) => {
+                self.handle_probe_reply(cx, slot, reply)
+            }
+            Step::Reply(request, reply) if partition.cursor.awaits(request) => {
+                self.handle_seek_reply(cx, slot, reply)
+            }
+            Step::Reply(request, reply) => self.handle_ack_receipt(cx, slot, request, reply),
+            Step::Pushed(_) | Step::Nothing => {}
+        }
+        self.review_end(cx, slot);
+        self.advance_close(cx, slot);
+    }
+
+    fn subscribe(&mut self, cx: &mut Context, slot: Slot, connection: ConnectionId) {
+        let Some(partition) = self.partitions.get_mut(slot) else { return };
+        // A reader's old cursor may outlive its connection, and the broker would then ignore the start
+        // id. Only after a seek is that cursor the one wanted.
+        if self.plan.is_reader && !partition.cursor.has_moved() {
+            partition.subscription = format!("{}-{:010x}", self.plan.name, cx.net.rng.next() >> 24);
+        }
+        partition.standby = false;
+        partition.max_message_size = cx.net.abilities(connection).max_message_size;
+        let command = partition.subscribe_command(&self.plan, &self.name);
+        partition.link.open(&mut cx.net, connection, |request_id, consumer_id| {
+            pulsar_proto::wire::Subscribe { request_id, consumer_id, ..command }
+        });
+    }
+
+    fn handle_subscribed(&mut self, cx: &mut Context, slot: Slot) {
+        let Some(partition) = self.partitions.get_mut(slot) else { return };
+        // A deleted topic must stay deleted, but a non-persistent one vanishes at every unload.
+        partition.may_create = !partition.is_persistent && (partition.may_create || partition.is_required);
+        if self.plan.durable {
+            partition.acks.forget_confirmed();
+            if partition.cursor.seek.is_none() {
+                partition.cursor.forget_target();
+            }
+        }
+        partition.redelivery.handle_attached(cx.now());
+        partition.cursor.seek.take_if(|seek| seek.stage == SeekStage::Moved);
+        self.flush_acks(cx, slot);
+        self.get_ready(cx, slot);
+    }
+
+    /// Takes the next step from being attached to having messages flow.
+    pub(super) fn get_ready(&mut self, cx: &mut Context, slot: Slot) {
+        let is_open = self.is_open();
+        let Some(partition) = self.partitions.get_mut(slot).filter(|partition| is_open && !partition.ready)
+        else {
+            return;
+        };
+        if partition.link.channel().is_none() {
+            return;
+        } else if partition.cursor.seek.is_some() {
+            return self.send_seek(cx, slot);
+        } else if partition.needs_pinning(&self.plan) || partition.end.needs_snapshot(cx.now()) {
+            return self.probe_end(cx, slot);
+        }
+        partition.ready = true;
+        let again = std::mem::replace(&mut partition.was_ready, true);
+        if !again || partition.reported.take().is_some() {
+            partition.counters.reconnects += u64::from(again);
+            cx.events.notice(self.id, Notice::Attached { topic: partition.topic().clone(), again });
+        }
+        cx.wake_by(self.id, Timer::End(slot), partition.end.next_probe(cx.now()));
+        self.partitions.once_ready += usize::from(!again);
+        self.grant(cx, slot);
+        self.review_end(cx, slot);
+        self.check_seek_done(cx);
+        self.check_subscribed(cx);
+    }
+
+    fn handle_down(&mut self, cx: &mut Context, slot: Slot, cause: Error) {
+        let Some(partition) = self.partitions.get_mut(slot) else { return };
+        let (topic, was_ready, is_first) =
+            (partition.topic().clone(), partition.ready, matches!(self.phase, Phase::Subscribing(_)));
+        let is_fatal = is_first && !partition.was_ready && !cause.is_retryable();
+        if cause.code() == ErrorCode::TopicNotFound && !(is_fatal && partition.is_required) {
+            return self.handle_deleted(cx, slot, cause);
+        } else if is_fatal {
+            return self.fail(
+                cx,
+                cause.context(format_args!("cannot subscribe to {topic} as {:?}", self.plan.name)),
+            );
+        }
+        let is_expected = partition.cursor.seek.is_some() && partition.link.failures() == 0;
+        if !is_first && !is_expected && partition.reported.replace(cause.code()) != Some(cause.code()) {
+            cx.events.notice(self.id, Notice::Detached { topic, cause: cause.in_source() });
+        }
+        let retry_time = partition.link.retry_time(&mut cx.net);
+        cx.timers.set((self.id, Timer::Attach(slot)), retry_time);
+        let migrated = std::mem::take(&mut partition.migrated);
+        self.leave_attachment(cx, slot, false);
+        if migrated {
+            self.void(cx, slot);
+        }
+        let Some(partition) = self.partitions.get_mut(slot) else { return };
+        if migrated {
+            partition.cursor = Cursor::new(&Start::Earliest);
+            let counted = partition.end.counted;
+            partition.end = End::new(&self.plan, partition.is_persistent);
+            partition.end.counted = counted;
+            partition.may_create = true;
+            self.schemas.forget(&partition.base);
+        } else if was_ready && !self.plan.durable {
+            partition.cursor.seek_time_again();
+        }
+    }
+
+    fn handle_deleted(&mut self, cx: &mut Context, slot: Slot, cause: Error) {
+        let Some(partition) = self.partitions.get(slot) else { return };
+        let topic = partition.topic().clone();
+        if partition.was_ready {
+            cx.events.notice(self.id, Notice::Removed { topic: topic.clone() });
+        }
+        self.schemas.forget(&partition.base);
+        self.remove_partition(cx, slot);
+        self.discovery.handle_removed(&mut cx.net, &self.plan, &topic);
+        cx.wake_by(self.id, Timer::Discovery, self.discovery.next_deadline());
+        if self.plan.followed.is_none() && self.partitions.iter().all(|(_, partition)| partition.is_retry) {
+            self.fail(cx, cause.context(format_args!("{topic} was deleted")));
+        }
+        self.check_confirmations(cx);
+        self.check_seek_done(cx);
+        self.check_subscribed(cx);
+        self.check_closed(cx);
+        self.wake_receiver(cx);
+    }
+
+    pub(super) fn leave_attachment(&mut self, cx: &mut Context, slot: Slot, keep_first_entry: bool) {
+        let Some(partition) = self.partitions.get_mut(slot) else { return };
+        partition.ready = false;
+        let unanswered = partition.acks.handle_detached().into_iter().chain(partition.end.probe.take());
+        unanswered.for_each(|request| cx.net.cancel(request));
+        // Nobody will send non-persistent messages again.
+        if partition.is_persistent {
+            self.drop_received(cx, slot, keep_first_entry);
+        }
+        self.window.reset(slot, cx.now(), false);
+    }
+
+    /// Drops what has arrived and was not handed out, having noted where to get it again.
+    pub(super) fn drop_received(&mut self, cx: &mut Context, slot: Slot, keep_first_entry: bool) {
+        let Some(partition) = self.partitions.get_mut(slot) else { return };
+        let reached = partition.cursor.last_arrival.take().unwrap_or(partition.cursor.resume);
+        if !self.plan.durable {
+            let queued = self.queue.lane(slot).flat_map(|entry| entry.positions()).copied();
+            let wanted = queued.chain(partition.deliveries.lowest()).chain(partition.assembler.lowest());
+            partition.cursor.resume = wanted.fold(reached, Position::min);
+        }
+        partition.assembler.clear(&mut self.chunk_memory);
+        partition.refetch.clear();
+        partition.end.handle_dropped(self.window.credit(slot).broker_time(cx.now()));
+        let weight = self.queue.clear(slot, keep_first_entry);
+        self.window.dequeue(slot, weight);
+    }
+
+    /// Stops the walks through entries that were handed out.
+    pub(super) fn withdraw(&mut self, slot: Slot) {
+        if let Some(partition) = self.partitions.get_mut(slot) {
+            partition.origin.withdraw();
+        }
+    }
+
+    /// Forgets every message of the partition, and makes their tokens void.
+    pub(super) fn void(&mut self, cx: &mut Context, slot: Slot) {
+        self.withdraw(slot);
+        self.drop_received(cx, slot, false);
+        let generation = self.partitions.next_generation();
+        let Some(partition) = self.partitions.get_mut(slot) else { return };
+        partition.acks.handle_detached().into_iter().for_each(|request| cx.net.cancel(request));
+        partition.generation = generation;
+        partition.deliveries = Deliveries::new(self.plan.max_deliveries(), self.plan.batch_index_acks);
+        partition.acks = Acks::in_round(self.acking.round);
+        partition.redelivery = Default::default();
+        self.check_confirmations(cx);
+    }
+}

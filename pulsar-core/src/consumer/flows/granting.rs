@@ -1,0 +1,92 @@
+//! Sends the permits that the window allows, unless memory is short.
+
+use crate::consumer::Consumer;
+use crate::context::Context;
+use crate::ids::Slot;
+use crate::{Error, ErrorCode};
+
+impl Consumer {
+    #[inline]
+    pub(super) fn grant(&mut self, cx: &mut Context, slot: Slot) {
+        let (has_room, is_open) = (self.has_room(), self.is_open());
+        let Some(partition) = self.partitions.get_mut(slot).filter(|partition| partition.ready) else {
+            return;
+        };
+        let Some(channel) =
+            partition.link.channel().filter(|_| is_open && !self.paused && !partition.end.is_passed())
+        else {
+            return;
+        };
+        if !has_room {
+            if !std::mem::replace(&mut partition.withheld, true) {
+                self.withheld.push_back(slot);
+            }
+            return;
+        }
+        let permits = self.window.grant(slot, cx.now());
+        if permits > 0 {
+            cx.net.add_permits(channel, permits);
+            // There is a write anyway, and a broker stops at too many unacknowledged messages.
+            self.flush_acks(cx, slot);
+        }
+    }
+
+    /// Lets up to `count` partitions have the permits that were withheld, the longest waiting first.
+    #[inline]
+    pub(super) fn grant_withheld(&mut self, cx: &mut Context, count: usize) {
+        for _ in 0..count.min(self.withheld.len()) {
+            let Some(slot) = self.has_room().then(|| self.withheld.pop_front()).flatten() else { return };
+            if let Some(partition) = self.partitions.get_mut(slot) {
+                partition.withheld = false;
+            }
+            self.grant(cx, slot);
+        }
+    }
+
+    /// An application with nothing to take has room, even if lanes that are held back fill the budget.
+    #[inline]
+    fn has_room(&self) -> bool {
+        self.queue.next_lane().is_none() || (!self.shed && self.queue.bytes() < self.plan.memory_budget)
+    }
+
+    pub fn set_paused(&mut self, cx: &mut Context, paused: bool) {
+        self.paused = paused;
+        self.partitions.slots().into_iter().for_each(|slot| self.grant(cx, slot));
+    }
+
+    pub fn set_appetite(&mut self, cx: &mut Context, messages: usize) {
+        if self.window.set_appetite(messages) {
+            self.set_paused(cx, self.paused);
+        }
+    }
+
+    pub fn queued_bytes(&self) -> usize {
+        self.queue.bytes()
+    }
+
+    /// One entry always stays, so that the application makes progress whatever its size.
+    pub fn can_shed(&self) -> bool {
+        self.queue.len() > 1
+    }
+
+    /// Drops the fullest lane. Permits cannot be taken back, so its partition has to attach again.
+    pub fn shed(&mut self, cx: &mut Context, limit: usize) {
+        let Some((slot, partition)) =
+            self.queue.fullest_lane().and_then(|slot| Some((slot, self.partitions.get(slot)?)))
+        else {
+            return;
+        };
+        let fate =
+            if partition.is_persistent { "will be sent again" } else { "are lost, as it is non-persistent" };
+        let message = format!(
+            "the queues reached the limit of {limit} bytes (memory_limit); the queued messages of {} {fate}",
+            partition.topic()
+        );
+        cx.events.warn(self.id, Error::new(ErrorCode::LimitExceeded, message).with_retryable(true));
+        let keep_first = self.queue.lane(slot).len() == self.queue.len();
+        self.shed = true;
+        self.drop_received(cx, slot, keep_first);
+        self.reattach(cx, slot, keep_first);
+        self.window.reset(slot, cx.now(), true);
+    }
+}

@@ -1,0 +1,175 @@
+//! Entries that wait for the application: a lane for each partition, served in turn.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use pulsar_proto::Position;
+use pulsar_proto::framer::Block;
+
+use crate::ConnectionId;
+use crate::entry::Stored;
+use crate::ids::Slot;
+
+#[derive(Debug)]
+pub(super) struct Queued {
+    pub position: Position,
+    pub stored: Stored,
+    /// How many messages it holds.
+    pub size: u32,
+    /// How many of them it counts for in the window.
+    pub weight: u64,
+    pub broker_count: u32,
+    pub ack_set: Vec<i64>,
+    pub behind_chunks: bool,
+    /// The read buffer that it keeps alive, unless it has memory of its own.
+    pub pin: Option<Pin>,
+    /// Memory of its own, this struct included.
+    pub own_bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pin {
+    pub connection: ConnectionId,
+    pub block: Block,
+}
+
+impl Queued {
+    /// Every entry that an ack of it must name.
+    pub fn positions(&self) -> &[Position] {
+        self.stored.chunks.as_ref().map_or(std::slice::from_ref(&self.position), |chunks| &chunks.positions)
+    }
+}
+
+#[derive(Debug, Default)]
+struct Lane {
+    entries: VecDeque<Queued>,
+    /// Without the unused parts of pinned buffers.
+    bytes: usize,
+    /// Whether its first entry must wait, and with it the rest.
+    held_back: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Queue {
+    lanes: Vec<Lane>,
+    /// The lanes that have entries and are not held back.
+    ready: VecDeque<Slot>,
+    pins: BTreeMap<(ConnectionId, u32), usize>,
+    entries: usize,
+    bytes: usize,
+}
+
+impl Queue {
+    pub fn add_lane(&mut self, slot: Slot) {
+        self.lanes.resize_with(self.lanes.len().max(slot.index() + 1), Lane::default);
+    }
+
+    /// All memory that the entries keep alive.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries
+    }
+
+    /// The lane whose turn it is.
+    #[inline]
+    pub fn next_lane(&self) -> Option<Slot> {
+        self.ready.front().copied()
+    }
+
+    #[inline]
+    pub fn front(&self, slot: Slot) -> Option<&Queued> {
+        self.lanes[slot.index()].entries.front()
+    }
+
+    pub fn lane(&self, slot: Slot) -> impl ExactSizeIterator<Item = &Queued> {
+        self.lanes[slot.index()].entries.iter()
+    }
+
+    pub fn is_held_back(&self, slot: Slot) -> bool {
+        self.lanes[slot.index()].held_back
+    }
+
+    pub fn fullest_lane(&self) -> Option<Slot> {
+        let lanes = (0..).map(Slot).zip(&self.lanes).filter(|(_, lane)| !lane.entries.is_empty());
+        lanes.max_by_key(|(_, lane)| lane.bytes).map(|(slot, _)| slot)
+    }
+
+    #[inline]
+    pub fn push(&mut self, slot: Slot, entry: Queued) {
+        if let Some(pin) = entry.pin {
+            let users = self.pins.entry((pin.connection, pin.block.serial)).or_default();
+            self.bytes += if *users == 0 { pin.block.size as usize } else { 0 };
+            *users += 1;
+        }
+        let lane = &mut self.lanes[slot.index()];
+        if lane.entries.is_empty() && !lane.held_back {
+            self.ready.push_back(slot);
+        }
+        (self.entries, self.bytes) = (self.entries + 1, self.bytes + entry.own_bytes);
+        lane.bytes += used_bytes(&entry);
+        lane.entries.push_back(entry);
+    }
+
+    /// Takes the first entry of the [next lane](Self::next_lane), which then goes to the back.
+    #[inline]
+    pub fn pop(&mut self) -> Option<Queued> {
+        let slot = self.ready.pop_front()?;
+        let entry = self.take_front(slot);
+        if self.front(slot).is_some() {
+            self.ready.push_back(slot);
+        }
+        entry
+    }
+
+    /// Holds back the [next lane](Self::next_lane) until it is released.
+    pub fn hold_back(&mut self) {
+        if let Some(slot) = self.ready.pop_front() {
+            self.lanes[slot.index()].held_back = true;
+        }
+    }
+
+    pub fn release(&mut self, slot: Slot) {
+        let lane = &mut self.lanes[slot.index()];
+        if std::mem::take(&mut lane.held_back) && !lane.entries.is_empty() {
+            self.ready.push_back(slot);
+        }
+    }
+
+    /// Drops a lane's entries, and returns their weight.
+    pub fn clear(&mut self, slot: Slot, keep_first: bool) -> u64 {
+        if self.front(slot).is_some() {
+            self.ready.retain(|ready| *ready != slot);
+        }
+        let first = keep_first.then(|| self.take_front(slot)).flatten();
+        let weight = std::iter::from_fn(|| self.take_front(slot)).map(|entry| entry.weight).sum();
+        self.lanes[slot.index()] = Lane::default();
+        first.into_iter().for_each(|entry| self.push(slot, entry));
+        weight
+    }
+
+    #[inline]
+    fn take_front(&mut self, slot: Slot) -> Option<Queued> {
+        let lane = &mut self.lanes[slot.index()];
+        let entry = lane.entries.pop_front()?;
+        lane.bytes -= used_bytes(&entry);
+        (self.entries, self.bytes) = (self.entries - 1, self.bytes - entry.own_bytes);
+        if let Some(pin) = entry.pin
+            && let std::collections::btree_map::Entry::Occupied(mut users) =
+                self.pins.entry((pin.connection, pin.block.serial))
+        {
+            *users.get_mut() -= 1;
+            if *users.get() == 0 {
+                users.remove();
+                self.bytes -= pin.block.size as usize;
+            }
+        }
+        Some(entry)
+    }
+}
+
+fn used_bytes(entry: &Queued) -> usize {
+    entry.own_bytes + entry.pin.map_or(0, |_| entry.stored.raw.len())
+}

@@ -1,0 +1,115 @@
+//! Fetches the schemas that messages were written with, once for each topic and version.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use pulsar_proto::wire::{self, Command};
+use pulsar_proto::{SchemaInfo, TopicName};
+
+use crate::ids::RequestId;
+use crate::net::{Net, Owner};
+use crate::{Error, Time};
+
+/// When there are more, all are forgotten and fetched again as needed.
+const MAX_SCHEMAS: usize = 10_000;
+
+#[derive(Debug)]
+enum Fetch {
+    Asking(RequestId),
+    Resting,
+    /// `None` if the broker has no such version.
+    Known(Option<Arc<SchemaInfo>>),
+}
+
+#[derive(Debug)]
+pub(super) struct Schemas {
+    pub next_retry: Option<Time>,
+    owner: Owner,
+    /// By the topic's name without a partition suffix, then by version.
+    topics: BTreeMap<TopicName, BTreeMap<Vec<u8>, Fetch>>,
+    count: usize,
+    failures: u32,
+}
+
+impl Schemas {
+    pub fn new(owner: Owner) -> Self {
+        Self { next_retry: None, owner, topics: BTreeMap::new(), count: 0, failures: 0 }
+    }
+
+    /// `None` until the broker has answered.
+    pub fn get(
+        &mut self,
+        net: &mut Net,
+        topic: &TopicName,
+        version: &[u8],
+    ) -> Option<Option<Arc<SchemaInfo>>> {
+        match self.topics.get(topic).and_then(|versions| versions.get(version)) {
+            Some(Fetch::Known(schema)) => return Some(schema.clone()),
+            Some(_) => return None,
+            None => {}
+        }
+        if self.count >= MAX_SCHEMAS {
+            self.keep(|fetch| !matches!(fetch, Fetch::Known(_)));
+        }
+        let request = net.ask(self.owner, |request_id| wire::GetSchema {
+            request_id,
+            topic: topic.to_string(),
+            schema_version: Some(version.to_vec()),
+        });
+        self.topics.entry(topic.clone()).or_default().insert(version.to_vec(), Fetch::Asking(request));
+        self.count += 1;
+        None
+    }
+
+    /// An error is worth reporting. After one that a retry will not mend, messages go without their schema.
+    pub fn handle_reply(
+        &mut self,
+        net: &mut Net,
+        request: RequestId,
+        reply: Result<Command, Error>,
+    ) -> Result<(), Error> {
+        let mut fetches = self
+            .topics
+            .iter_mut()
+            .flat_map(|(topic, versions)| versions.values_mut().map(move |f| (topic, f)));
+        let Some((topic, fetch)) =
+            fetches.find(|(_, fetch)| matches!(fetch, Fetch::Asking(id) if *id == request))
+        else {
+            return Ok(());
+        };
+        let cause = match reply {
+            Ok(Command::GetSchemaResponse(reply)) => {
+                (*fetch, self.failures) =
+                    (Fetch::Known(reply.schema.map(SchemaInfo::from_wire).map(Arc::new)), 0);
+                return Ok(());
+            }
+            Ok(other) => Error::unexpected(&other),
+            Err(cause) => cause,
+        };
+        *fetch = if cause.is_retryable() { Fetch::Resting } else { Fetch::Known(None) };
+        if cause.is_retryable() && self.next_retry.is_none() {
+            self.next_retry = Some(net.retry_time(&mut self.failures));
+        }
+        Err(cause.context(format_args!("cannot fetch a schema of {topic}")))
+    }
+
+    /// Lets the next [`get`](Self::get) ask again for what failed.
+    pub fn handle_retry_time(&mut self) {
+        self.next_retry = None;
+        self.keep(|fetch| !matches!(fetch, Fetch::Resting));
+    }
+
+    /// A topic that is made again numbers its versions afresh.
+    pub fn forget(&mut self, topic: &TopicName) {
+        if let Some(versions) = self.topics.get_mut(topic) {
+            versions.retain(|_, fetch| !matches!(fetch, Fetch::Known(_)));
+        }
+        self.keep(|_| true);
+    }
+
+    fn keep(&mut self, keep: impl Fn(&Fetch) -> bool) {
+        self.topics.values_mut().for_each(|versions| versions.retain(|_, fetch| keep(fetch)));
+        self.topics.retain(|_, versions| !versions.is_empty());
+        self.count = self.topics.values().map(BTreeMap::len).sum();
+    }
+}

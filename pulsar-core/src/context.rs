@@ -1,0 +1,48 @@
+//! What every consumer of an engine works with.
+
+use crate::event::Events;
+use crate::ids::{ProducerId, Slot};
+use crate::net::Net;
+use crate::time::Timers;
+use crate::{ConsumerId, Time};
+
+#[derive(Debug)]
+pub(crate) struct Context {
+    pub net: Net,
+    pub timers: Timers<(ConsumerId, Timer)>,
+    pub events: Events,
+    /// Consumers that the engine can drop.
+    pub finished: Vec<ConsumerId>,
+}
+
+/// A timer may fire early or needlessly: each handler checks what is really due, and sets it again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Timer {
+    /// The deadline of the first subscribe, or of the close.
+    Phase,
+    Seek,
+    Confirm,
+    Acks,
+    Discovery,
+    Schemas,
+    Attach(Slot),
+    Redelivery(Slot),
+    Chunks(Slot),
+    End(Slot),
+    HeldBack(Slot),
+    Producer(ProducerId),
+}
+
+impl Context {
+    #[inline]
+    pub fn now(&self) -> Time {
+        self.net.now
+    }
+
+    /// Makes the timer fire no later than `deadline`, if there is one.
+    pub fn wake_by(&mut self, consumer: ConsumerId, timer: Timer, deadline: impl Into<Option<Time>>) {
+        if let Some(deadline) = deadline.into() {
+            self.timers.set_by((consumer, timer), deadline);
+        }
+    }
+}

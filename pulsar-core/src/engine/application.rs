@@ -1,0 +1,241 @@
+//! The calls that an application makes.
+
+use std::task::Poll;
+use std::time::Duration;
+
+use pulsar_proto::TopicName;
+
+use crate::config::Plan;
+use crate::consumer::Consumer;
+use crate::context::Context;
+use crate::{
+    BatchPolicy, Batcher, ConsumerId, ConsumerState, Engine, Entry, Error, ErrorClass, ErrorCode, Event,
+    Message, Opened, OperationId, Outcome, Report, Settle, Start, Status, Subscription, Time,
+};
+
+impl Engine {
+    /// Creates a consumer. The operation succeeds once every partition is attached. If it fails, the
+    /// consumer is gone; after it, the consumer attaches again for ever. Settings that cannot work are
+    /// refused at once.
+    pub fn subscribe(
+        &mut self,
+        subscription: Subscription,
+        now: Time,
+    ) -> Result<(ConsumerId, OperationId), Error> {
+        self.advance(now);
+        let plan = Plan::new(subscription).map_err(|cause| cause.fatal(ErrorClass::Create))?;
+        let (id, operation) =
+            (ConsumerId(self.tag ^ self.cx.net.next_id()), OperationId(self.cx.net.next_id()));
+        self.consumers.insert(id, Box::new(Consumer::new(&mut self.cx, id, plan, operation)));
+        self.settle();
+        Ok((id, operation))
+    }
+
+    /// The next event, of any consumer.
+    pub fn poll_event(&mut self) -> Option<Event> {
+        self.cx.events.pop()
+    }
+
+    /// The consumer's next message, or the error in its place. After `None`, [`state`](Self::state) tells
+    /// whether more can come, and [`Event::Readable`] tells when.
+    #[inline]
+    pub fn poll_message(&mut self, id: ConsumerId, now: Time) -> Option<Result<Message, Error>> {
+        let consumer = self.consumers.get_mut(&id)?;
+        let is_timed = consumer.plan.ack_timeout.is_some();
+        let item = consumer.walk.next().or_else(|| self.open_next(id, now));
+        if let (true, Some(Ok(message))) = (is_timed, &item) {
+            self.handle_taken(message, now);
+        }
+        item
+    }
+
+    fn open_next(&mut self, id: ConsumerId, now: Time) -> Option<Result<Message, Error>> {
+        loop {
+            let entry = self.poll_entry(id, now)?;
+            let mut opened = self.opener.open(entry);
+            opened.take_report().into_iter().for_each(|report| self.handle_report(report, now));
+            if let Some(item) = opened.next() {
+                if let Some(consumer) = self.consumers.get_mut(&id) {
+                    consumer.walk = opened;
+                }
+                return Some(item);
+            }
+        }
+    }
+
+    /// The consumer's next batch, gathered in `batcher`. After `None`, call again at
+    /// [`Event::Readable`] or at [`Batcher::deadline`].
+    pub fn poll_batch(
+        &mut self,
+        id: ConsumerId,
+        batcher: &mut Batcher,
+        policy: &BatchPolicy,
+        now: Time,
+    ) -> Option<Result<Vec<Message>, Error>> {
+        self.set_appetite(id, policy.max_messages);
+        let source = || match self.poll_message(id, now) {
+            None if !self.state(id).has_ended() => Poll::Pending,
+            item => Poll::Ready(item),
+        };
+        match batcher.poll(policy, now, source) {
+            Poll::Ready(batch) => batch,
+            Poll::Pending => None,
+        }
+    }
+
+    /// The consumer's next entry, for a driver that opens entries away from the engine. With an ack
+    /// timeout, it must also call [`handle_taken`](Self::handle_taken) for each message.
+    pub fn poll_entry(&mut self, id: ConsumerId, now: Time) -> Option<Entry> {
+        self.advance(now);
+        self.with_consumer(id, Consumer::poll_entry).flatten()
+    }
+
+    /// Takes what an [`Opener`](crate::Opener) found.
+    pub fn handle_report(&mut self, report: Report, now: Time) {
+        self.advance(now);
+        let (delivery, finding) = *report.0;
+        self.with_consumer(delivery.consumer, |consumer, cx| consumer.handle_finding(cx, delivery, finding));
+    }
+
+    /// Starts the ack timeout of a message that the application is getting now.
+    pub fn handle_taken(&mut self, message: &impl Settle, now: Time) {
+        self.advance(now);
+        let token = message.to_token();
+        self.with_consumer(token.consumer(), |consumer, cx| consumer.handle_taken(cx, &token));
+    }
+
+    /// Returns the rest of an entry that a receiver will not finish. The next poll gets it.
+    pub fn put_back(&mut self, id: ConsumerId, rest: Opened) {
+        self.with_consumer(id, |consumer, cx| consumer.put_back(cx, rest));
+    }
+
+    /// Acknowledges one message. Acks are sent together, and again until the broker confirms them.
+    #[inline]
+    pub fn ack(&mut self, message: &impl Settle) {
+        let token = message.to_token();
+        self.with_consumer(token.consumer(), |consumer, cx| consumer.ack(cx, &token));
+    }
+
+    /// Acknowledges a message and all before it in its partition, on Exclusive and Failover. It leaves
+    /// out unsettled damage and the chunks of later messages.
+    pub fn ack_cumulative(&mut self, message: &impl Settle) -> Result<(), Error> {
+        let token = message.to_token();
+        self.with_consumer(token.consumer(), |consumer, cx| consumer.ack_cumulative(cx, &token))
+            .unwrap_or(Ok(()))
+    }
+
+    /// Brings this message back after the nack delay, or dead-letters it after its last delivery.
+    pub fn nack(&mut self, message: &impl Settle, now: Time) {
+        self.advance(now);
+        let token = message.to_token();
+        self.with_consumer(token.consumer(), |consumer, cx| consumer.nack(cx, &token, message.as_message()));
+    }
+
+    /// Moves the message to the retry topic, from which it comes back after `delay`; or, after its last
+    /// delivery, to the dead-letter topic. If that fails, there is a notice and the message itself comes back.
+    pub fn retry_later(&mut self, message: &Message, delay: Duration, now: Time) -> Result<(), Error> {
+        self.advance(now);
+        let retry = |consumer: &mut Consumer, cx: &mut Context| consumer.retry_later(cx, message, delay);
+        self.with_consumer(message.ack_token().consumer(), retry).unwrap_or_else(|| Err(Error::closed()))
+    }
+
+    /// Brings back every unacknowledged message at once: in order, on Exclusive and Failover. This
+    /// does not count towards dead-lettering.
+    pub fn redeliver_all(&mut self, id: ConsumerId, now: Time) {
+        self.advance(now);
+        self.with_consumer(id, Consumer::redeliver_all);
+    }
+
+    /// Sends the acks made so far. The operation succeeds when the broker has confirmed them all.
+    pub fn confirm_acks(&mut self, id: ConsumerId, now: Time) -> OperationId {
+        self.operate(id, now, |consumer, cx, operation| {
+            consumer.confirm_acks(cx, operation);
+            Ok(())
+        })
+    }
+
+    /// Moves the subscription, for all its consumers. An id moves its own partition only. Messages
+    /// handed out before are void, and the operation succeeds when new ones can flow.
+    pub fn seek(&mut self, id: ConsumerId, to: &Start, now: Time) -> OperationId {
+        self.operate(id, now, |consumer, cx, operation| consumer.seek(cx, operation, None, to))
+    }
+
+    /// Like [`seek`](Self::seek), for one topic or partition of the consumer.
+    pub fn seek_topic(&mut self, id: ConsumerId, topic: &str, to: &Start, now: Time) -> OperationId {
+        self.operate(id, now, |consumer, cx, operation| {
+            let topic = topic
+                .parse::<TopicName>()
+                .map_err(|cause| Error::new(ErrorCode::InvalidTopic, cause.to_string()))?;
+            consumer.seek(cx, operation, Some(&topic), to)
+        })
+    }
+
+    /// Stops asking for messages. Those already asked for still come.
+    pub fn pause(&mut self, id: ConsumerId) {
+        self.with_consumer(id, |consumer, cx| consumer.set_paused(cx, true));
+    }
+
+    /// Asks for messages again.
+    pub fn resume(&mut self, id: ConsumerId, now: Time) {
+        self.advance(now);
+        self.with_consumer(id, |consumer, cx| consumer.set_paused(cx, false));
+    }
+
+    /// Says how many messages the application works on at once. A window that sizes itself stays at least that large.
+    pub fn set_appetite(&mut self, id: ConsumerId, messages: usize) {
+        self.with_consumer(id, |consumer, cx| consumer.set_appetite(cx, messages));
+    }
+
+    /// Where the consumer is in its life.
+    pub fn state(&self, id: ConsumerId) -> ConsumerState {
+        self.consumers.get(&id).map_or(ConsumerState::Closed, |consumer| consumer.state())
+    }
+
+    /// Each partition's state and counters. It is empty for a closed consumer.
+    pub fn status(&self, id: ConsumerId) -> Status {
+        self.consumers.get(&id).map(|consumer| consumer.status(&self.cx)).unwrap_or_default()
+    }
+
+    /// Asks the brokers for their view of each partition, which comes as [`Outcome::Inspected`].
+    pub fn inspect(&mut self, id: ConsumerId, now: Time) -> OperationId {
+        self.operate(id, now, Consumer::inspect)
+    }
+
+    /// Closes the consumer. The operation succeeds when the broker has confirmed every ack, and fails
+    /// with [`ErrorCode::AcksUnconfirmed`] at the operation timeout. Closing again does no harm.
+    pub fn close(&mut self, id: ConsumerId, now: Time) -> OperationId {
+        self.advance(now);
+        let operation = OperationId(self.cx.net.next_id());
+        if self.with_consumer(id, |consumer, cx| consumer.close(cx, operation, false)).is_none() {
+            self.cx.events.complete(operation, Ok(Outcome::Done));
+        }
+        operation
+    }
+
+    /// Closes the consumer and deletes its subscription, which the broker refuses while others use it.
+    pub fn unsubscribe(&mut self, id: ConsumerId, now: Time) -> OperationId {
+        self.operate(id, now, |consumer, cx, operation| {
+            consumer.close(cx, operation, true);
+            Ok(())
+        })
+    }
+
+    /// Unless `begin` fails, it sees to the operation's completion.
+    fn operate(
+        &mut self,
+        id: ConsumerId,
+        now: Time,
+        begin: impl FnOnce(&mut Consumer, &mut Context, OperationId) -> Result<(), Error>,
+    ) -> OperationId {
+        self.advance(now);
+        let operation = OperationId(self.cx.net.next_id());
+        let begun = self.with_consumer(id, |consumer, cx| match consumer.is_open() {
+            true => begin(consumer, cx, operation),
+            false => Err(Error::closed()),
+        });
+        if let Err(cause) = begun.unwrap_or_else(|| Err(Error::closed())) {
+            self.cx.events.complete(operation, Err(cause));
+        }
+        operation
+    }
+}

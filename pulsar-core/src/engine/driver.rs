@@ -1,0 +1,181 @@
+//! The calls that a driver makes.
+
+use std::ops::{Deref, DerefMut};
+
+use bytes::{Buf, Bytes};
+use pulsar_proto::frame::{Frame, FrameError};
+use pulsar_proto::framer::{Block, Room};
+
+use crate::consumer::Pin;
+use crate::ids::LinkId;
+use crate::net::{Owner, Part};
+use crate::{Action, ConnectionId, Credentials, Engine, Error, Time};
+
+/// Part of the engine's own memory, lent for one read so that nothing has to be copied. The engine is
+/// free for other calls meanwhile. Give it back with [`Engine::handle_read`], even if nothing was
+/// read: dropping it loses no data, but costs an allocation.
+#[derive(Debug)]
+pub struct ReadBuffer {
+    connection: ConnectionId,
+    room: Room,
+}
+
+impl Deref for ReadBuffer {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        self.room.as_slice()
+    }
+}
+
+impl DerefMut for ReadBuffer {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        self.room.as_mut_slice()
+    }
+}
+
+impl Engine {
+    /// The next thing for the driver to do.
+    pub fn poll_action(&mut self) -> Option<Action> {
+        self.cx.net.actions.pop_front()
+    }
+
+    /// When [`handle_timeout`](Self::handle_timeout) is next needed. It may lie in the past.
+    #[inline]
+    pub fn poll_timeout(&self) -> Option<Time> {
+        crate::time::earliest([self.cx.net.poll_timeout(), self.cx.timers.next()])
+    }
+
+    /// Whether there is an action, or output on any connection.
+    #[inline]
+    pub fn has_work(&self) -> bool {
+        !self.cx.net.actions.is_empty() || self.cx.net.has_output()
+    }
+
+    /// Runs the timers that are due. Calling it early does no harm.
+    pub fn handle_timeout(&mut self, now: Time) {
+        self.advance(now);
+        self.cx.net.handle_timeout();
+        self.settle();
+        for (id, timer) in self.cx.timers.take_due(self.cx.now()) {
+            self.with_consumer(id, |consumer, cx| consumer.handle_timer(cx, timer));
+        }
+    }
+
+    /// The connection of an [`Action::Connect`] is open.
+    pub fn handle_connected(&mut self, connection: ConnectionId, now: Time) {
+        self.advance(now);
+        self.cx.net.handle_connected(connection);
+    }
+
+    /// The answer to an [`Action::NeedCredentials`]. An error closes that connection.
+    pub fn handle_credentials(
+        &mut self,
+        connection: ConnectionId,
+        credentials: Result<Credentials, Error>,
+        now: Time,
+    ) {
+        self.advance(now);
+        self.cx.net.handle_credentials(connection, credentials);
+        self.settle();
+    }
+
+    /// A connection could not be opened, or has ended: by `cause`, or with `None` because the other
+    /// end closed it. A cause that is not [retryable](Error::is_retryable) fails a first subscribe at once.
+    pub fn handle_closed(&mut self, connection: ConnectionId, cause: Option<Error>, now: Time) {
+        self.advance(now);
+        self.cx.net.handle_closed(connection, cause);
+        self.settle();
+    }
+
+    /// What is to be written on the connection. Report how much was with [`handle_written`](Self::handle_written).
+    pub fn output(&mut self, connection: ConnectionId) -> &[u8] {
+        self.cx.net.output(connection)
+    }
+
+    /// The first `count` bytes of the last [`output`](Self::output) are written.
+    pub fn handle_written(&mut self, connection: ConnectionId, count: usize) {
+        self.cx.net.handle_written(connection, count);
+    }
+
+    /// Room for the connection's next read. It is empty only if the connection has ended.
+    pub fn read_buffer(&mut self, connection: ConnectionId) -> ReadBuffer {
+        ReadBuffer {
+            connection,
+            room: self.cx.net.framer(connection).map(|framer| framer.lend()).unwrap_or_default(),
+        }
+    }
+
+    /// The first `count` bytes of `buffer` were read from its connection.
+    pub fn handle_read(&mut self, buffer: ReadBuffer, count: usize, now: Time) {
+        let ReadBuffer { connection, room } = buffer;
+        let Some(framer) = self.cx.net.framer(connection) else { return };
+        framer.commit(room, count);
+        if count == 0 {
+            return;
+        }
+        self.advance(now);
+        self.cx.net.heard_from(connection);
+        while let Some(next) =
+            self.cx.net.framer(connection).and_then(|framer| framer.next_frame().transpose())
+        {
+            if let Err(fault) = next.and_then(|(frame, block)| self.handle_frame(connection, frame, block)) {
+                self.cx.net.handle_frame_error(connection, fault);
+            }
+            self.settle();
+        }
+        self.enforce_memory_limit();
+    }
+
+    /// Like [`handle_read`](Self::handle_read), at the cost of a copy, for bytes that are in the driver's own memory.
+    pub fn handle_bytes(&mut self, connection: ConnectionId, mut bytes: &[u8], now: Time) {
+        loop {
+            let mut buffer = self.read_buffer(connection);
+            let count = buffer.len().min(bytes.len());
+            bytes.copy_to_slice(&mut buffer[..count]);
+            self.handle_read(buffer, count, now);
+            if count == 0 || bytes.is_empty() {
+                return;
+            }
+        }
+    }
+
+    #[inline]
+    fn handle_frame(
+        &mut self,
+        connection: ConnectionId,
+        mut frame: Bytes,
+        block: Block,
+    ) -> Result<(), FrameError> {
+        match Frame::parse(&frame)? {
+            Frame::Deliver(deliver, entry_start) => {
+                let owner = self.cx.net.link_owner(connection, LinkId(deliver.consumer_id));
+                if let Some(Owner { consumer, part: Part::Partition(slot) }) = owner
+                    && let Some(consumer) = self.consumers.get_mut(&consumer)
+                {
+                    frame.advance(entry_start);
+                    consumer.handle_entry(&mut self.cx, slot, deliver, frame, Pin { connection, block });
+                }
+            }
+            Frame::Command(command) => self.cx.net.handle_command(connection, command),
+            Frame::Unknown(type_number) => tracing::debug!(type_number, "ignoring an unknown command"),
+        }
+        Ok(())
+    }
+
+    fn enforce_memory_limit(&mut self) {
+        let configured = self.cx.net.config.memory_limit;
+        let total =
+            |engine: &Self| engine.consumers.values().map(|consumer| consumer.queued_bytes()).sum::<usize>();
+        while total(self) > configured {
+            let budgets =
+                self.consumers.values().map(|consumer| consumer.plan.memory_budget.saturating_mul(2));
+            let limit = budgets.fold(configured, usize::max);
+            let is_over = total(self) > limit;
+            let candidates = self.consumers.values_mut().filter(|consumer| is_over && consumer.can_shed());
+            let Some(worst) = candidates.max_by_key(|consumer| consumer.queued_bytes()) else { return };
+            worst.shed(&mut self.cx, limit);
+            self.settle();
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The engine, which only routes: between the application, the driver, the network and the consumers.
+
+mod application;
+mod driver;
+
+use std::collections::BTreeMap;
+
+pub use self::driver::ReadBuffer;
+use crate::consumer::Consumer;
+use crate::context::Context;
+use crate::net::Net;
+use crate::rng::Rng;
+use crate::{Config, ConsumerId, Opener, Time};
+
+/// A whole Pulsar client without its IO.
+///
+/// Calls may come in any order. One that names something that has ended is ignored, or completes with
+/// an error. After any of them, a driver should:
+///
+/// 1. carry out each [`poll_action`](Self::poll_action);
+/// 2. write each connection's [`output`](Self::output), as far as the socket takes it;
+/// 3. sleep until a socket has bytes for [`handle_read`](Self::handle_read), or until
+///    [`poll_timeout`](Self::poll_timeout) is due for [`handle_timeout`](Self::handle_timeout).
+///
+/// Sockets must be read even while the application is busy, since pings share them. Memory stays
+/// bounded regardless. The application takes [`poll_event`](Self::poll_event) and
+/// [`poll_message`](Self::poll_message) whenever it likes.
+#[derive(Debug)]
+pub struct Engine {
+    cx: Context,
+    consumers: BTreeMap<ConsumerId, Box<Consumer>>,
+    opener: Opener,
+    /// Part of each consumer's id, so that another engine's token is not taken for one of ours.
+    tag: u64,
+}
+
+impl Engine {
+    /// The `seed` drives jitter and generated names. Give each engine a random one, or a fixed one to replay a run.
+    pub fn new(config: Config, seed: u64) -> Self {
+        let mut rng = Rng::new(seed);
+        let tag = rng.next() << 40;
+        let cx = Context {
+            net: Net::new(config, rng),
+            timers: Default::default(),
+            events: Default::default(),
+            finished: Vec::new(),
+        };
+        Self { cx, consumers: BTreeMap::new(), opener: Opener::default(), tag }
+    }
+
+    /// Threads may come with their readings out of order.
+    #[inline]
+    fn advance(&mut self, now: Time) {
+        if now.has_reached(self.cx.net.now) {
+            self.cx.net.now = now;
+        }
+    }
+
+    #[inline]
+    fn with_consumer<R>(
+        &mut self,
+        id: ConsumerId,
+        act: impl FnOnce(&mut Consumer, &mut Context) -> R,
+    ) -> Option<R> {
+        let result = act(self.consumers.get_mut(&id)?, &mut self.cx);
+        self.settle();
+        Some(result)
+    }
+
+    /// Every call ends with this, so that no signal waits and no finished consumer stays.
+    #[inline]
+    fn settle(&mut self) {
+        if !self.cx.net.signals.is_empty() || !self.cx.finished.is_empty() {
+            self.route_signals();
+        }
+    }
+
+    fn route_signals(&mut self) {
+        loop {
+            for finished in self.cx.finished.drain(..) {
+                self.consumers.remove(&finished);
+            }
+            let Some((owner, signal)) = self.cx.net.signals.pop_front() else { return };
+            if let Some(consumer) = self.consumers.get_mut(&owner.consumer) {
+                consumer.handle_signal(&mut self.cx, owner.part, signal);
+            }
+        }
+    }
+}

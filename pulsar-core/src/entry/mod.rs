@@ -1,0 +1,134 @@
+//! Entries between the engine and the application.
+//!
+//! The engine queues an entry as it came, and hands it out still sealed. Whichever thread received it
+//! opens it, with no need of the engine, and then walks its messages.
+
+mod opened;
+mod opener;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use bytes::Bytes;
+use pulsar_proto::view::EntryLayout;
+use pulsar_proto::{Position, SchemaInfo, TopicName};
+
+pub(crate) use self::opened::Finding;
+pub use self::opened::{Opened, Report};
+pub use self::opener::Opener;
+pub(crate) use self::opener::whole_record;
+use crate::message::Delivery;
+use crate::{Decryptor, Error, OnDamage, OnUndecryptable};
+
+/// A message, a batch or all chunks of a message, not yet checked or decompressed. Give it to an
+/// [`Opener`], on any thread.
+#[derive(Debug)]
+#[must_use = "its messages count as delivered, and are not sent again until a reconnect"]
+pub struct Entry(pub(crate) Content);
+
+#[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "the large one is the usual one")]
+pub(crate) enum Content {
+    Sealed(Sealed),
+    /// It was put back, or is the consumer's fatal error.
+    Open(Opened),
+}
+
+#[derive(Debug)]
+pub(crate) struct Sealed {
+    pub origin: Arc<Origin>,
+    pub delivery: Delivery,
+    pub stored: Stored,
+    pub fates: Fates,
+    pub schema: Option<Arc<SchemaInfo>>,
+}
+
+/// An entry as it came from the broker.
+#[derive(Debug)]
+pub(crate) struct Stored {
+    /// The last chunk, if there are several.
+    pub raw: Bytes,
+    /// An error if the engine already knows that the entry is damaged.
+    pub layout: Result<EntryLayout, Error>,
+    pub chunks: Option<Box<Chunks>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Chunks {
+    pub first: Position,
+    pub earlier: Vec<Bytes>,
+    /// Every entry that an ack or a nack of the message must name.
+    pub positions: Vec<Position>,
+}
+
+/// What is to become of each message of an entry.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Fates {
+    /// All are delivered, with this redelivery count.
+    All(u32),
+    Each(Vec<Fate>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fate {
+    /// It is acknowledged, or the application still has it, or it is not due yet.
+    Hide,
+    /// With this redelivery count.
+    Deliver(u32),
+    /// It has had all its deliveries.
+    DeadLetter,
+}
+
+impl Fates {
+    #[inline]
+    fn of_member(&self, index: usize) -> Fate {
+        match self {
+            Self::All(count) => Fate::Deliver(*count),
+            Self::Each(fates) => fates.get(index).copied().unwrap_or(Fate::Hide),
+        }
+    }
+
+    /// For an entry that is not split, although it may hold a batch.
+    #[inline]
+    fn of_whole(&self) -> Fate {
+        match self {
+            Self::All(count) => Fate::Deliver(*count),
+            Self::Each(fates) => fates.iter().copied().find(|fate| *fate != Fate::Hide).unwrap_or(Fate::Hide),
+        }
+    }
+}
+
+/// The partition that entries come from, until it takes them back.
+#[derive(Debug)]
+pub(crate) struct Origin {
+    pub topic: TopicName,
+    pub partition: Option<u32>,
+    pub rules: Arc<Rules>,
+    withdrawn: AtomicBool,
+}
+
+impl Origin {
+    pub fn new(topic: TopicName, rules: Arc<Rules>) -> Self {
+        Self { partition: topic.partition_index(), topic, rules, withdrawn: AtomicBool::new(false) }
+    }
+
+    /// Stops every walk through an entry that was handed out before now.
+    pub fn withdraw(self: &mut Arc<Self>) {
+        self.withdrawn.store(true, Ordering::Release);
+        *self = Arc::new(Self::new(self.topic.clone(), self.rules.clone()));
+    }
+
+    #[inline]
+    pub fn is_withdrawn(&self) -> bool {
+        self.withdrawn.load(Ordering::Acquire)
+    }
+}
+
+/// The settings that opening needs.
+#[derive(Debug, Default)]
+pub(crate) struct Rules {
+    pub max_size: usize,
+    pub on_damage: OnDamage,
+    pub decryptor: Option<Arc<dyn Decryptor>>,
+    pub on_undecryptable: OnUndecryptable,
+}

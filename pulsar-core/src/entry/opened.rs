@@ -1,0 +1,122 @@
+//! The walk through an opened entry.
+
+use std::sync::Arc;
+
+use pulsar_proto::view::Record;
+
+use super::{Fate, Fates, Origin};
+use crate::message::{Delivery, OpenEntry};
+use crate::{Error, Message};
+
+/// The messages of one entry, or the error that takes their place. It may yield nothing, and it
+/// stops early after a seek or a close.
+#[derive(Debug, Default)]
+pub struct Opened {
+    pub(super) rest: Rest,
+    pub(super) report: Option<Report>,
+}
+
+#[derive(Debug, Default)]
+pub(super) enum Rest {
+    #[default]
+    Nothing,
+    One(Message),
+    Batch(Batch),
+    /// A fatal error has no origin.
+    Failure(Error, Option<Arc<Origin>>),
+}
+
+pub(super) struct Batch {
+    pub entry: Arc<OpenEntry>,
+    pub records: Vec<Record>,
+    pub fates: Fates,
+    pub next: usize,
+}
+
+/// What opening found that the engine must know. Give it to
+/// [`Engine::handle_report`](crate::Engine::handle_report) before using the entry's messages.
+#[derive(Debug)]
+#[must_use]
+pub struct Report(pub(crate) Box<(Delivery, Finding)>);
+
+#[derive(Debug)]
+pub(crate) enum Finding {
+    Damaged {
+        error: Error,
+        discard: bool,
+    },
+    /// The members that compaction removed, and those to be dead-lettered.
+    Undelivered {
+        compacted_out: Vec<u32>,
+        exhausted: Vec<Message>,
+    },
+}
+
+impl Opened {
+    /// There is one only for a damaged or compacted entry, or one with dead letters.
+    #[inline]
+    pub fn take_report(&mut self) -> Option<Report> {
+        self.report.take()
+    }
+
+    pub(crate) fn fatal(error: Error) -> Self {
+        Self { rest: Rest::Failure(error, None), report: None }
+    }
+
+    pub(crate) fn is_spent(&self) -> bool {
+        match &self.rest {
+            Rest::Nothing => true,
+            Rest::Batch(batch) => batch.next >= batch.records.len(),
+            Rest::One(_) | Rest::Failure(..) => false,
+        }
+    }
+
+    #[inline(never)]
+    fn take_only_item(&mut self) -> Option<Result<Message, Error>> {
+        match std::mem::take(&mut self.rest) {
+            Rest::One(message) if !message.entry.origin.is_withdrawn() => Some(Ok(message)),
+            Rest::Failure(error, origin) if origin.as_ref().is_none_or(|origin| !origin.is_withdrawn()) => {
+                Some(Err(error))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Iterator for Opened {
+    type Item = Result<Message, Error>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        if let Rest::Batch(batch) = &mut self.rest
+            && !batch.entry.origin.is_withdrawn()
+        {
+            while let Some(record) = batch.records.get(batch.next) {
+                let index = batch.next;
+                batch.next += 1;
+                if let (Fate::Deliver(count), false) = (batch.fates.of_member(index), record.compacted_out) {
+                    return Some(Ok(batch.message(index, count)));
+                }
+            }
+        }
+        self.take_only_item()
+    }
+}
+
+impl Batch {
+    #[inline]
+    pub fn message(&self, index: usize, redelivery_count: u32) -> Message {
+        Message {
+            entry: self.entry.clone(),
+            record: self.records[index],
+            index: index as u32,
+            redelivery_count,
+        }
+    }
+}
+
+impl std::fmt::Debug for Batch {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Batch({} of {})", self.next, self.records.len())
+    }
+}

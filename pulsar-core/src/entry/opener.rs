@@ -1,0 +1,287 @@
+//! Turns an entry into messages: checksum, decrypt, join, decompress, split.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use prost::Message as _;
+use pulsar_proto::codec::{CodecError, Decompressor};
+use pulsar_proto::pool::BufferPool;
+use pulsar_proto::view::{self, EntryLayout, Metadata, Record, Span};
+use pulsar_proto::{Compression, MessageId, wire};
+
+use super::opened::{Batch, Finding, Rest};
+use super::{Content, Entry, Fate, Fates, Opened, Report, Rules, Sealed, Stored};
+use crate::message::{Encryption, Members, OpenEntry};
+use crate::{AckToken, Damage, EncryptionContext, Error, ErrorCode, Message, OnDamage, OnUndecryptable};
+
+/// Opens entries. It keeps the codecs' contexts and a pool of buffers, so have one for each receiving thread.
+#[derive(Debug, Default)]
+pub struct Opener {
+    decompressor: Decompressor,
+    pool: BufferPool,
+}
+
+/// An entry's payload as the application will see it.
+#[derive(Default)]
+struct Plain {
+    /// `None` while it is the stored payload itself.
+    data: Option<Bytes>,
+    /// Empty unless it is a batch.
+    records: Vec<Record>,
+    encryption: Option<Box<Encryption>>,
+}
+
+impl Opener {
+    /// Validates the whole entry, so that either all its messages are good or none is delivered.
+    pub fn open(&mut self, entry: Entry) -> Opened {
+        match entry.0 {
+            Content::Open(opened) => opened,
+            Content::Sealed(sealed) => match self.unpack(&sealed.stored, &sealed.origin.rules) {
+                Ok(plain) => deliverable(sealed, plain),
+                Err(cause) => damaged(sealed, cause),
+            },
+        }
+    }
+
+    fn unpack(&mut self, stored: &Stored, rules: &Rules) -> Result<Plain, Error> {
+        let layout = stored.layout.as_ref().map_err(Error::clone)?;
+        verify(&stored.raw, layout)?;
+        let metadata = &layout.metadata;
+        let mut plain = Plain::default();
+        if stored.chunks.is_some() || metadata.is_encrypted {
+            plain = self.join(stored, layout, rules)?;
+            if plain.encryption.as_ref().is_some_and(|encryption| !encryption.context.decrypted) {
+                return Ok(plain);
+            }
+        }
+        if let Some(codec) = Compression::from_wire(metadata.compression).map_err(codec_error)? {
+            let input = plain.data.as_deref().unwrap_or_else(|| layout.payload(&stored.raw).of(&stored.raw));
+            let stated = metadata.uncompressed_size as usize;
+            let output = self.decompressor.decompress(codec, input, stated, rules.max_size, &mut self.pool);
+            plain.data = Some(output.map_err(codec_error)?);
+        }
+        if let Some(count) = metadata.batch_size {
+            let (bytes, payload) = match &plain.data {
+                Some(data) => (data, Span::new(0, data.len())),
+                None => (&stored.raw, layout.payload(&stored.raw)),
+            };
+            let split =
+                view::split_batch(bytes, payload, count as usize, metadata.null_value, &mut plain.records);
+            if let Err(cause) = split {
+                plain.records = spread_compacted(&stored.raw, layout, bytes, payload).ok_or_else(|| {
+                    Error::new(ErrorCode::MalformedEntry, format!("its batch is malformed: {cause}"))
+                })?;
+            }
+        }
+        Ok(plain)
+    }
+
+    /// Joins the chunks, if there are several, decrypting each on its own.
+    fn join(&mut self, stored: &Stored, last: &EntryLayout, rules: &Rules) -> Result<Plain, Error> {
+        let mut parts = Vec::new();
+        for raw in stored.chunks.iter().flat_map(|chunks| &chunks.earlier) {
+            let layout = EntryLayout::scan(raw)
+                .map_err(|cause| Error::new(ErrorCode::MalformedEntry, cause.to_string()))?;
+            verify(raw, &layout)?;
+            parts.push((raw, layout));
+        }
+        parts.push((&stored.raw, last.clone()));
+        let payloads = || parts.iter().map(|(raw, layout)| layout.payload(raw).of(raw));
+        let mut encryption = last.metadata.is_encrypted.then(|| describe_encryption(&parts)).transpose()?;
+        let size = payloads().map(<[u8]>::len).sum();
+        let decrypted = encryption
+            .as_mut()
+            .map(|encryption| self.pool.fill(size, |out| decrypt(encryption, rules, payloads(), out)));
+        let data = match decrypted {
+            Some(Ok(data)) => data,
+            Some(Err(cause)) if rules.on_undecryptable != OnUndecryptable::Deliver => return Err(cause),
+            _ => self.pool.fill(size, |out| concatenate(payloads(), out, |_, part| Ok(part.len())))?,
+        };
+        let stated = last.metadata.chunk.total_size;
+        let is_plain = encryption.as_ref().is_none_or(|encryption| encryption.context.decrypted);
+        if stored.chunks.is_some() && is_plain && stated > 0 && data.len() != stated as usize {
+            let message = format!("its chunks hold {} bytes, not the {stated} that they state", data.len());
+            return Err(Error::new(ErrorCode::MalformedEntry, message));
+        }
+        Ok(Plain { data: Some(data), records: Vec::new(), encryption })
+    }
+}
+
+#[inline]
+fn verify(raw: &[u8], layout: &EntryLayout) -> Result<(), Error> {
+    match layout.checksum_holds(raw) {
+        true => Ok(()),
+        false => Err(Error::new(ErrorCode::ChecksumMismatch, "its bytes do not match its CRC32C checksum")),
+    }
+}
+
+fn codec_error(cause: CodecError) -> Error {
+    match cause {
+        CodecError::TooLarge { .. } => {
+            Error::new(ErrorCode::LimitExceeded, format!("{cause} (max_message_size)"))
+        }
+        _ => Error::new(ErrorCode::Decompression, cause.to_string()),
+    }
+}
+
+fn full_metadata(raw: &[u8], layout: &EntryLayout) -> Result<wire::MessageMetadata, Error> {
+    wire::MessageMetadata::decode(layout.metadata_span.of(raw))
+        .map_err(|cause| Error::new(ErrorCode::MalformedEntry, cause.to_string()))
+}
+
+/// Copies the parts in a row. `shrink` may rewrite each in place, and says how much of it to keep.
+fn concatenate<'a>(
+    parts: impl Iterator<Item = &'a [u8]>,
+    out: &mut [u8],
+    mut shrink: impl FnMut(usize, &mut [u8]) -> Result<usize, Error>,
+) -> Result<usize, Error> {
+    parts.enumerate().try_fold(0, |at, (index, part)| {
+        let place = &mut out[at..at + part.len()];
+        place.copy_from_slice(part);
+        Ok(at + shrink(index, place)?.min(part.len()))
+    })
+}
+
+fn describe_encryption(parts: &[(&Bytes, EntryLayout)]) -> Result<Box<Encryption>, Error> {
+    let describe = |(raw, layout): &(&Bytes, EntryLayout)| {
+        Ok(EncryptionContext::new(full_metadata(raw, layout)?, layout.payload(raw).range().len()))
+    };
+    let chunks = parts.iter().map(describe).collect::<Result<Vec<_>, Error>>()?;
+    let mut context = chunks[chunks.len() - 1].clone();
+    if chunks.len() > 1 {
+        context.encrypted_size = chunks.iter().map(|chunk| chunk.encrypted_size).sum();
+        context.chunks = chunks;
+    }
+    Ok(Box::new(Encryption { context, key: None }))
+}
+
+fn decrypt<'a>(
+    encryption: &mut Encryption,
+    rules: &Rules,
+    parts: impl Iterator<Item = &'a [u8]>,
+    out: &mut [u8],
+) -> Result<usize, Error> {
+    let context = &mut encryption.context;
+    let Some(decryptor) = &rules.decryptor else {
+        let names: Vec<&str> = context.keys.iter().map(|key| key.name.as_str()).collect();
+        let message = format!("it is encrypted for the keys {names:?}, and no private key is set");
+        return Err(Error::new(ErrorCode::Decryption, message));
+    };
+    let mut last_key = None;
+    let size = concatenate(parts, out, |index, part| {
+        let context = context.chunks.get(index).unwrap_or(context);
+        let decrypted =
+            decryptor.data_key(&context.keys).and_then(|key| last_key.insert(key).decrypt(&context.iv, part));
+        decrypted.map_err(|cause| Error::new(ErrorCode::Decryption, cause.to_string()))
+    })?;
+    context.decrypted = true;
+    context.chunks.iter_mut().for_each(|chunk| chunk.decrypted = true);
+    encryption.key = last_key;
+    Ok(size)
+}
+
+/// Reads a batch from which a compactor removed records outright, listing those that it kept.
+#[cold]
+fn spread_compacted(raw: &[u8], layout: &EntryLayout, bytes: &[u8], payload: Span) -> Option<Vec<Record>> {
+    let metadata = &layout.metadata;
+    let kept =
+        full_metadata(raw, layout).ok().filter(|_| metadata.lists_compacted_indexes)?.compacted_batch_indexes;
+    let mut present = Vec::new();
+    view::split_batch(bytes, payload, kept.len(), metadata.null_value, &mut present).ok()?;
+    let mut records =
+        vec![Record { compacted_out: true, ..Record::default() }; metadata.batch_size? as usize];
+    for (index, record) in kept.into_iter().zip(present) {
+        *records.get_mut(usize::try_from(index).ok()?).filter(|place| place.compacted_out)? = record;
+    }
+    Some(records)
+}
+
+/// The record of a message that is not batched. Its key lies in the entry's metadata.
+pub(crate) fn whole_record(metadata: &Metadata, payload: Span) -> Record {
+    Record {
+        metadata_start: payload.start,
+        payload,
+        key: metadata.key.unwrap_or_default(),
+        has_key: metadata.key.is_some() && !metadata.null_key,
+        key_is_base64: metadata.key_is_base64,
+        null_value: metadata.null_value,
+        compacted_out: false,
+    }
+}
+
+fn deliverable(sealed: Sealed, plain: Plain) -> Opened {
+    let Sealed { origin, delivery, stored: Stored { raw, layout, chunks }, fates, schema } = sealed;
+    let Ok(layout) = layout else { return Opened::default() };
+    let (payload, head, data) = match plain.data {
+        // A last chunk may be megabytes, of which only the metadata is still needed.
+        Some(data) if chunks.is_some() => (
+            Span::new(0, data.len()),
+            Some(Bytes::copy_from_slice(&raw[..layout.metadata_span.end as usize])),
+            data,
+        ),
+        Some(data) => (Span::new(0, data.len()), Some(raw), data),
+        None => (layout.payload(&raw), None, raw),
+    };
+    let entry = Arc::new(OpenEntry {
+        origin,
+        delivery,
+        first_chunk: chunks.map(|chunks| chunks.first),
+        layout,
+        head,
+        data,
+        batch_size: (!plain.records.is_empty()).then_some(plain.records.len() as u32),
+        schema,
+        encryption: plain.encryption,
+        repaired: Default::default(),
+    });
+    let (mut compacted_out, mut exhausted) = (Vec::new(), Vec::new());
+    let rest = if plain.records.is_empty() {
+        let record = whole_record(&entry.layout.metadata, payload);
+        let message = |redelivery_count| Message { entry, record, index: 0, redelivery_count };
+        match fates.of_whole() {
+            Fate::Deliver(count) => Rest::One(message(count)),
+            fate => {
+                exhausted.extend((fate == Fate::DeadLetter).then(|| message(0)));
+                Rest::Nothing
+            }
+        }
+    } else {
+        let batch = Batch { entry, records: plain.records, fates, next: 0 };
+        if matches!(batch.fates, Fates::Each(_)) || batch.records.iter().any(|record| record.compacted_out) {
+            for (index, record) in batch.records.iter().enumerate() {
+                match batch.fates.of_member(index) {
+                    Fate::Hide => {}
+                    _ if record.compacted_out => compacted_out.push(index as u32),
+                    Fate::DeadLetter => exhausted.push(batch.message(index, 0)),
+                    Fate::Deliver(_) => {}
+                }
+            }
+        }
+        Rest::Batch(batch)
+    };
+    let has_news = !compacted_out.is_empty() || !exhausted.is_empty();
+    let report =
+        has_news.then(|| Report(Box::new((delivery, Finding::Undelivered { compacted_out, exhausted }))));
+    Opened { rest, report }
+}
+
+#[cold]
+fn damaged(sealed: Sealed, cause: Error) -> Opened {
+    let Sealed { origin, delivery, stored: Stored { raw, chunks, .. }, .. } = sealed;
+    let discard = match cause.code() {
+        ErrorCode::Decryption => origin.rules.on_undecryptable == OnUndecryptable::Discard,
+        _ => origin.rules.on_damage == OnDamage::Discard,
+    };
+    let first_chunk = chunks.as_ref().map(|chunks| chunks.first);
+    let earlier = chunks.into_iter().flat_map(|chunks| chunks.earlier);
+    let error = cause.with_damage(Damage {
+        topic: origin.topic.clone(),
+        id: MessageId::from_parts(delivery.position, origin.partition, None, first_chunk),
+        raw: earlier.chain([raw]).filter(|raw| !raw.is_empty()).collect(),
+        token: AckToken { delivery, members: Members::ALL },
+    });
+    Opened {
+        rest: if discard { Rest::Nothing } else { Rest::Failure(error.clone(), Some(origin)) },
+        report: Some(Report(Box::new((delivery, Finding::Damaged { error, discard })))),
+    }
+}

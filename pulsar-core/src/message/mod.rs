@@ -1,0 +1,354 @@
+//! A received message.
+
+mod builder;
+mod encryption;
+mod token;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use base64::Engine as _;
+use bytes::Bytes;
+use pulsar_proto::view::{self, EntryLayout, Metadata, Record, RecordMetadata, Span};
+use pulsar_proto::{Compression, MessageId, Position, SchemaInfo, TopicName};
+
+pub use self::builder::MessageBuilder;
+pub(crate) use self::encryption::Encryption;
+pub use self::encryption::{DataKey, Decryptor, EncryptionContext, OnUndecryptable, WrappedKey};
+pub use self::token::{AckToken, Settle};
+pub(crate) use self::token::{Delivery, Members};
+use crate::entry::Origin;
+
+/// One message: a cheap handle on the entry that it came in.
+///
+/// While any message of an entry is alive, so is the buffer under it, which may be a megabyte that
+/// other entries share. To keep a few messages for long, [`detach`](Self::detach) them, or keep only
+/// their [tokens](Self::ack_token).
+///
+/// Text that a producer wrote in something other than UTF-8 is given with replacement characters.
+#[derive(Clone)]
+pub struct Message {
+    pub(crate) entry: Arc<OpenEntry>,
+    /// Its spans are in the entry's `data`, except for the key of a message that is not batched.
+    pub(crate) record: Record,
+    pub(crate) index: u32,
+    pub(crate) redelivery_count: u32,
+}
+
+/// What the messages of one entry share.
+#[derive(Clone)]
+pub(crate) struct OpenEntry {
+    pub origin: Arc<Origin>,
+    pub delivery: Delivery,
+    pub first_chunk: Option<Position>,
+    pub layout: EntryLayout,
+    /// The bytes that `layout` describes, unless those are `data`.
+    pub head: Option<Bytes>,
+    pub data: Bytes,
+    /// Set if the entry was split into records.
+    pub batch_size: Option<u32>,
+    pub schema: Option<Arc<SchemaInfo>>,
+    pub encryption: Option<Box<Encryption>>,
+    /// Each text in the entry that is not UTF-8, with its replacement.
+    pub repaired: OnceLock<Box<Repairs>>,
+}
+
+type Repairs = BTreeMap<Vec<u8>, String>;
+
+impl Message {
+    /// Builds a message for the application's own tests. No consumer knows its token.
+    pub fn builder() -> MessageBuilder {
+        MessageBuilder::default()
+    }
+
+    /// The payload, decompressed. It is empty for a null value.
+    #[inline]
+    pub fn payload(&self) -> &[u8] {
+        if self.record.null_value { &[] } else { self.record.payload.of(&self.entry.data) }
+    }
+
+    /// The payload, or `None` for a null value, such as the tombstone of a compacted key.
+    #[inline]
+    pub fn value(&self) -> Option<&[u8]> {
+        (!self.record.null_value).then(|| self.payload())
+    }
+
+    /// The payload as a shared handle, with no copy.
+    pub fn payload_bytes(&self) -> Bytes {
+        self.entry.data.slice_ref(self.payload())
+    }
+
+    /// The length of the payload.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.payload().len()
+    }
+
+    /// The id, which a reader can start from and a consumer can seek to.
+    pub fn id(&self) -> MessageId {
+        let batch = self.entry.batch_size.map(|size| (self.index, size));
+        MessageId::from_parts(
+            self.entry.delivery.position,
+            self.entry.origin.partition,
+            batch,
+            self.entry.first_chunk,
+        )
+    }
+
+    /// The topic, with its partition suffix.
+    pub fn topic(&self) -> &TopicName {
+        &self.entry.origin.topic
+    }
+
+    /// The key as text, which is base64 if the producer gave bytes.
+    #[inline]
+    pub fn key(&self) -> Option<&str> {
+        self.raw_key().map(|key| self.text(key))
+    }
+
+    /// The key as the producer gave it: decoded if it is base64.
+    #[inline]
+    pub fn key_bytes(&self) -> Option<Cow<'_, [u8]>> {
+        let key = self.raw_key()?;
+        Some(if self.record.key_is_base64 { decode_key(key) } else { key.into() })
+    }
+
+    /// Whether the producer gave the key as bytes.
+    pub fn key_is_base64(&self) -> bool {
+        self.record.has_key && self.record.key_is_base64
+    }
+
+    /// The key that routes a Key_Shared message in place of [`key`](Self::key).
+    pub fn ordering_key(&self) -> Option<&[u8]> {
+        match self.record_metadata() {
+            Some(record) => record.ordering_key.map(|span| span.of(&self.entry.data)),
+            None => self.entry_field(self.metadata().ordering_key),
+        }
+    }
+
+    /// The properties, in the order written. If a name repeats, the last one counts, as it does when
+    /// they are collected into a map.
+    pub fn properties(&self) -> impl Iterator<Item = (&str, &str)> + Clone {
+        self.raw_properties().map(|(name, value)| (self.text(name), self.text(value)))
+    }
+
+    /// One property.
+    pub fn property(&self, name: &str) -> Option<&str> {
+        let found = self.raw_properties().filter(|(candidate, _)| *candidate == name.as_bytes()).last();
+        found.map(|(_, value)| self.text(value))
+    }
+
+    /// When the producer sent it, in epoch milliseconds.
+    pub fn publish_time(&self) -> u64 {
+        self.metadata().publish_time
+    }
+
+    /// The time that the producing application gave it, in epoch milliseconds.
+    pub fn event_time(&self) -> Option<u64> {
+        let own = self.record_metadata().and_then(|record| record.event_time);
+        Some(own.unwrap_or(self.metadata().event_time)).filter(|time| *time != 0)
+    }
+
+    /// When the broker stored it, in epoch milliseconds, if the broker is set to say.
+    pub fn broker_publish_time(&self) -> Option<u64> {
+        self.entry.layout.broker_timestamp
+    }
+
+    /// The time before which the producer asked that it not be delivered, in epoch milliseconds.
+    pub fn deliver_at_time(&self) -> Option<u64> {
+        self.metadata().deliver_at_time.and_then(|time| time.try_into().ok())
+    }
+
+    /// Its number among all messages of its partition, if the broker is set to say.
+    pub fn index(&self) -> Option<u64> {
+        let later = self.entry.batch_size.map_or(0, |size| size - 1 - self.index);
+        self.entry.layout.index?.checked_sub(later.into())
+    }
+
+    /// Its number among its producer's messages.
+    pub fn sequence_id(&self) -> u64 {
+        self.record_metadata().and_then(|record| record.sequence_id).unwrap_or(self.metadata().sequence_id)
+    }
+
+    /// The name of its producer.
+    pub fn producer_name(&self) -> &str {
+        self.text(self.metadata().producer_name.of(self.entry.head()))
+    }
+
+    /// The cluster that it was replicated from.
+    pub fn replicated_from(&self) -> Option<&str> {
+        self.entry_field(self.metadata().replicated_from).map(|name| self.text(name))
+    }
+
+    /// How many earlier deliveries of it failed. On Exclusive and Failover only this consumer's are
+    /// counted, and on the other types the broker forgets its count when the topic is unloaded.
+    pub fn redelivery_count(&self) -> u32 {
+        self.redelivery_count
+    }
+
+    /// How the producer compressed its entry.
+    pub fn compression(&self) -> Option<Compression> {
+        Compression::from_wire(self.metadata().compression).ok().flatten()
+    }
+
+    /// The version of the topic's schema that it was written with: eight big-endian bytes, with
+    /// Pulsar's own registry.
+    pub fn schema_version(&self) -> Option<&[u8]> {
+        self.entry_field(self.metadata().schema_version).filter(|version| !version.is_empty())
+    }
+
+    /// The schema that it was written with, if the subscription
+    /// [fetches schemas](crate::Subscription::fetch_schemas) and the broker has that version.
+    pub fn schema(&self) -> Option<&Arc<SchemaInfo>> {
+        self.entry.schema.as_ref()
+    }
+
+    /// The id of its schema in a registry outside Pulsar.
+    pub fn schema_id(&self) -> Option<&[u8]> {
+        match self.raw_schema_id()? {
+            [] => None,
+            // The first byte may tell a value's id from a pair of ids.
+            [0xff | 0xfe, id @ ..] | id => Some(id),
+        }
+    }
+
+    /// How it was encrypted, and whether it has been decrypted.
+    pub fn encryption(&self) -> Option<&EncryptionContext> {
+        self.entry.encryption.as_ref().map(|encryption| &encryption.context)
+    }
+
+    /// A token that settles this delivery without keeping the payload alive.
+    #[inline]
+    pub fn ack_token(&self) -> AckToken {
+        let members = if self.entry.batch_size.is_some() { Members::one(self.index) } else { Members::ALL };
+        AckToken { delivery: self.entry.delivery, members }
+    }
+
+    /// A copy in memory of its own, no larger than it needs.
+    #[must_use]
+    pub fn detach(&self) -> Self {
+        let mut record = self.record;
+        let batched = self.entry.batch_size.is_some();
+        // A record is copied with its size field, so that the copy is still a batch.
+        let start = if batched { record.metadata_start - 4 } else { record.payload.start };
+        let shift = |span: Span| Span {
+            start: span.start.saturating_sub(start),
+            end: span.end.saturating_sub(start),
+        };
+        let entry = OpenEntry {
+            head: Some(Bytes::copy_from_slice(
+                &self.entry.head()[..self.entry.layout.metadata_span.end as usize],
+            )),
+            data: Bytes::copy_from_slice(Span { start, end: record.payload.end }.of(&self.entry.data)),
+            repaired: OnceLock::new(),
+            ..OpenEntry::clone(&self.entry)
+        };
+        (record.metadata_start, record.payload) = (shift(record.metadata()).start, shift(record.payload));
+        if batched {
+            record.key = shift(record.key);
+        }
+        Self { entry: Arc::new(entry), record, ..*self }
+    }
+
+    #[doc(hidden)]
+    pub fn raw_schema_id(&self) -> Option<&[u8]> {
+        self.entry_field(self.metadata().schema_id)
+    }
+
+    /// Whether a seek, a close or a redelivery of everything has taken it back.
+    pub(crate) fn is_withdrawn(&self) -> bool {
+        self.entry.origin.is_withdrawn()
+    }
+
+    #[inline]
+    pub(crate) fn raw_key(&self) -> Option<&[u8]> {
+        let source = if self.entry.batch_size.is_some() { &self.entry.data } else { self.entry.head() };
+        self.record.has_key.then(|| self.record.key.of(source))
+    }
+
+    pub(crate) fn raw_properties(&self) -> view::Properties<'_> {
+        match self.entry.batch_size {
+            Some(_) => view::Properties::of_record(&self.entry.data, self.record.metadata()),
+            None => view::Properties::of_entry(self.entry.head(), self.entry.layout.metadata_span),
+        }
+    }
+
+    pub(crate) fn metadata(&self) -> &Metadata {
+        &self.entry.layout.metadata
+    }
+
+    fn entry_field(&self, span: Option<Span>) -> Option<&[u8]> {
+        span.map(|span| span.of(self.entry.head()))
+    }
+
+    fn record_metadata(&self) -> Option<RecordMetadata> {
+        self.entry.batch_size?;
+        RecordMetadata::scan(&self.entry.data, self.record.metadata()).ok()
+    }
+
+    #[inline]
+    fn text<'a>(&'a self, bytes: &'a [u8]) -> &'a str {
+        str::from_utf8(bytes).unwrap_or_else(|_| self.entry.repair(bytes))
+    }
+}
+
+#[cold]
+fn decode_key(key: &[u8]) -> Cow<'_, [u8]> {
+    use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+    const CONFIG: GeneralPurposeConfig =
+        GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
+    const BASE64: GeneralPurpose = GeneralPurpose::new(&base64::alphabet::STANDARD, CONFIG);
+    BASE64.decode(key).map_or(key.into(), Cow::Owned)
+}
+
+impl OpenEntry {
+    #[inline]
+    fn head(&self) -> &[u8] {
+        self.head.as_ref().unwrap_or(&self.data)
+    }
+
+    #[cold]
+    fn repair(&self, bytes: &[u8]) -> &str {
+        self.repaired.get_or_init(|| Box::new(self.repairs())).get(bytes).map_or("\u{fffd}", String::as_str)
+    }
+
+    fn repairs(&self) -> Repairs {
+        let (head, metadata) = (self.head(), &self.layout.metadata);
+        let spans = [Some(metadata.producer_name), metadata.replicated_from, metadata.key];
+        let mut texts: Vec<&[u8]> = spans.into_iter().flatten().map(|span| span.of(head)).collect();
+        let mut properties = vec![view::Properties::of_entry(head, self.layout.metadata_span)];
+        let mut records = Vec::new();
+        if self.batch_size.is_some() {
+            let start = if self.head.is_some() { 0 } else { self.layout.metadata_span.end as usize };
+            // The records that there are come out ahead of the error for the missing ones.
+            _ = view::split_batch(
+                &self.data,
+                Span::new(start, self.data.len()),
+                usize::MAX,
+                false,
+                &mut records,
+            );
+        }
+        for record in &records {
+            texts.push(record.key.of(&self.data));
+            properties.push(view::Properties::of_record(&self.data, record.metadata()));
+        }
+        texts.extend(properties.into_iter().flatten().flat_map(|(name, value)| [name, value]));
+        let broken = texts.into_iter().filter(|text| str::from_utf8(text).is_err());
+        broken.map(|text| (text.to_vec(), String::from_utf8_lossy(text).into_owned())).collect()
+    }
+}
+
+/// Leaves out the payload, which may be large or secret.
+impl fmt::Debug for Message {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Message")
+            .field("topic", self.topic())
+            .field("id", &self.id())
+            .field("key", &self.key())
+            .field("size", &self.size())
+            .finish_non_exhaustive()
+    }
+}

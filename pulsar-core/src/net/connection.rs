@@ -1,0 +1,234 @@
+//! One connection: its handshake, its keep-alive and what it has to write.
+//!
+//! It goes from dialling, through getting credentials if there are any, to waiting for CONNECTED, to
+//! ready. Commands given before then are held. Permits, pings and pongs are kept as state and only
+//! encoded once all earlier output is written, so they merge while the socket is full.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use pulsar_proto::framer::Framer;
+use pulsar_proto::wire::{self, Command};
+use pulsar_proto::{BrokerAddress, frame};
+
+use crate::ids::LinkId;
+use crate::{Config, Credentials};
+
+const PROTOCOL_VERSION: i32 = 21;
+const DEFAULT_MAX_MESSAGE_SIZE: usize = 5 << 20;
+/// A broker's stated maximum is not believed beyond this.
+const LARGEST_MESSAGE_SIZE: usize = 256 << 20;
+/// Brokers allow 10 KiB over their maximum. An entry that filled this on its way in comes out with
+/// broker metadata and an ack set on top.
+const FRAME_PADDING: usize = 1 << 20;
+
+/// The address to dial and, if that is a proxy's, the broker behind it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Route {
+    pub dial: BrokerAddress,
+    pub behind: Option<BrokerAddress>,
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.behind {
+            Some(broker) => write!(f, "{broker} (through {})", self.dial),
+            None => self.dial.fmt(f),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    Dialling,
+    AwaitingCredentials,
+    Handshaking,
+    Ready,
+}
+
+/// What the broker said of itself.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Abilities {
+    pub version: i32,
+    pub max_message_size: usize,
+    pub topic_watchers: bool,
+}
+
+impl Default for Abilities {
+    fn default() -> Self {
+        Self { version: PROTOCOL_VERSION, max_message_size: DEFAULT_MAX_MESSAGE_SIZE, topic_watchers: false }
+    }
+}
+
+impl Abilities {
+    pub fn ack_receipts(self) -> bool {
+        self.version >= 17
+    }
+}
+
+pub(super) struct Connection {
+    pub route: Route,
+    pub phase: Phase,
+    pub abilities: Abilities,
+    pub framer: Framer,
+    /// Requests, links and lookups that need it.
+    pub users: usize,
+    /// Whether the last keep-alive tick found it without users.
+    pub idle: bool,
+    pub challenged: bool,
+    pub pong_owed: bool,
+    pub ping_unanswered: bool,
+    ping_owed: bool,
+    permits: BTreeMap<LinkId, u64>,
+    held: Vec<u8>,
+    output: Vec<u8>,
+    written: usize,
+}
+
+/// The output holds credentials.
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Connection")
+            .field("route", &self.route)
+            .field("phase", &self.phase)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Connection {
+    pub fn new(route: Route) -> Self {
+        Self {
+            route,
+            phase: Phase::Dialling,
+            abilities: Abilities::default(),
+            framer: Framer::new(DEFAULT_MAX_MESSAGE_SIZE + FRAME_PADDING),
+            users: 0,
+            idle: false,
+            challenged: false,
+            pong_owed: false,
+            ping_unanswered: false,
+            ping_owed: false,
+            permits: BTreeMap::new(),
+            held: Vec::new(),
+            output: Vec::new(),
+            written: 0,
+        }
+    }
+
+    pub fn begin_handshake(&mut self, config: &Config, credentials: Option<Credentials>) {
+        let (auth_method_name, auth_data) = credentials.map(|given| (given.method, given.data)).unzip();
+        let connect = wire::Connect {
+            client_version: client_version(config),
+            auth_method_name,
+            auth_data,
+            protocol_version: Some(PROTOCOL_VERSION),
+            proxy_to_broker_url: self.route.behind.as_ref().map(ToString::to_string),
+            feature_flags: Some(wire::FeatureFlags {
+                supports_auth_refresh: Some(true),
+                supports_broker_entry_metadata: Some(true),
+                ..Default::default()
+            }),
+        };
+        frame::write_command(&mut self.output, connect);
+        self.phase = Phase::Handshaking;
+    }
+
+    pub fn answer_challenge(&mut self, config: &Config, credentials: Credentials) {
+        let response = wire::AuthResponse {
+            client_version: Some(client_version(config)),
+            // The data must be present even if it is empty, as it is for TLS.
+            response: Some(wire::AuthData {
+                auth_method_name: Some(credentials.method),
+                auth_data: Some(credentials.data),
+            }),
+            protocol_version: Some(PROTOCOL_VERSION),
+        };
+        frame::write_command(&mut self.output, response);
+        self.challenged = false;
+    }
+
+    pub fn finish_handshake(&mut self, connected: &wire::Connected) {
+        let stated =
+            connected.max_message_size.and_then(|size| usize::try_from(size).ok()).filter(|size| *size > 0);
+        self.abilities = Abilities {
+            version: connected.protocol_version().min(PROTOCOL_VERSION),
+            max_message_size: stated.unwrap_or(DEFAULT_MAX_MESSAGE_SIZE).min(LARGEST_MESSAGE_SIZE),
+            topic_watchers: connected
+                .feature_flags
+                .as_ref()
+                .is_some_and(|flags| flags.supports_topic_watchers()),
+        };
+        // A topic may hold entries from before the broker's maximum was lowered.
+        self.framer.set_limit(self.abilities.max_message_size.max(DEFAULT_MAX_MESSAGE_SIZE) + FRAME_PADDING);
+        self.output.append(&mut self.held);
+        self.phase = Phase::Ready;
+    }
+
+    /// Where to append frames.
+    pub fn outgoing(&mut self) -> &mut Vec<u8> {
+        if self.phase == Phase::Ready { &mut self.output } else { &mut self.held }
+    }
+
+    pub fn send(&mut self, command: impl Into<Command>) {
+        frame::write_command(self.outgoing(), command);
+    }
+
+    pub fn add_permits(&mut self, link: LinkId, permits: u64) {
+        *self.permits.entry(link).or_default() += permits;
+    }
+
+    pub fn forget_permits(&mut self, link: LinkId) {
+        self.permits.remove(&link);
+    }
+
+    pub fn ping(&mut self) {
+        (self.ping_owed, self.ping_unanswered) = (true, true);
+    }
+
+    pub fn has_output(&self) -> bool {
+        self.written < self.output.len() || !self.permits.is_empty() || self.pong_owed || self.ping_owed
+    }
+
+    pub fn output(&mut self) -> &[u8] {
+        if self.written == 0 && self.output.len() < 64 << 10 {
+            self.encode_state();
+        }
+        &self.output[self.written..]
+    }
+
+    pub fn handle_written(&mut self, count: usize) {
+        self.written = self.written.saturating_add(count).min(self.output.len());
+        // A writer that never quite catches up must not keep the written part, or hold pongs back.
+        if self.written * 2 >= self.output.len() {
+            self.output.drain(..self.written);
+            self.written = 0;
+            self.output.shrink_to(1 << 20);
+            self.encode_state();
+        }
+    }
+
+    fn encode_state(&mut self) {
+        if std::mem::take(&mut self.pong_owed) {
+            frame::write_command(&mut self.output, wire::Pong {});
+        }
+        if std::mem::take(&mut self.ping_owed) {
+            frame::write_command(&mut self.output, wire::Ping {});
+        }
+        while let Some((link, mut permits)) = self.permits.pop_first() {
+            // The broker reads the number as signed, and throws on 0.
+            while permits > 0 {
+                let step = permits.min(i32::MAX as u64);
+                frame::write_command(
+                    &mut self.output,
+                    wire::Flow { consumer_id: link.0, message_permits: step as u32 },
+                );
+                permits -= step;
+            }
+        }
+    }
+}
+
+fn client_version(config: &Config) -> String {
+    let version = concat!("pulsar-core-rs-v", env!("CARGO_PKG_VERSION"));
+    config.description.as_ref().map_or_else(|| version.to_owned(), |text| format!("{version}-{text}"))
+}

@@ -1,0 +1,206 @@
+//! Keeps a consumer, producer or watcher attached to its topic's broker.
+//!
+//! A link is down, locating its broker, opening, or open. Every way of going down (a refusal, a lost
+//! connection, a timeout, the broker's own close) comes out as the one [`Step::Down`]. The owner then
+//! decides whether to call [`Link::start`] again, at [`Link::retry_time`].
+
+use pulsar_proto::wire::{self, Command};
+use pulsar_proto::{ServiceUrl, TopicName};
+
+use super::connection::Route;
+use super::{Net, Owner, Signal};
+use crate::ids::{LinkId, RequestId};
+use crate::{ConnectionId, Error, ErrorCode, Time};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Channel {
+    pub connection: ConnectionId,
+    pub link: LinkId,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum LinkKind {
+    Consumer,
+    Producer,
+    Watcher,
+}
+
+#[derive(Debug)]
+pub(crate) struct Link {
+    pub owner: Owner,
+    pub last_error: Option<Error>,
+    kind: LinkKind,
+    state: State,
+    failures: u32,
+    /// The cluster that the topic has migrated to.
+    cluster: Option<ServiceUrl>,
+    /// The broker that took the topic over, to be tried once without a lookup.
+    assigned: Option<Route>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum State {
+    Down,
+    Locating(RequestId),
+    Opening(Channel, RequestId),
+    Open(Channel),
+}
+
+/// What a signal meant for the link's owner.
+#[derive(Debug)]
+pub(crate) enum Step {
+    /// Call [`Link::open`] or [`Link::close`].
+    Located(ConnectionId),
+    Opened(Channel, Command),
+    Down(Error),
+    /// Message ids will be another cluster's from the next attachment on.
+    Migrated,
+    /// The broker sent this for the open link.
+    Pushed(Command),
+    /// The reply to a request that the owner made itself.
+    Reply(RequestId, Result<Command, Error>),
+    Nothing,
+}
+
+impl Link {
+    pub fn new(owner: Owner, kind: LinkKind) -> Self {
+        Self { owner, last_error: None, kind, state: State::Down, failures: 0, cluster: None, assigned: None }
+    }
+
+    #[inline]
+    pub fn channel(&self) -> Option<Channel> {
+        match self.state {
+            State::Open(channel) => Some(channel),
+            _ => None,
+        }
+    }
+
+    pub fn is_down(&self) -> bool {
+        matches!(self.state, State::Down)
+    }
+
+    pub fn failures(&self) -> u32 {
+        self.failures
+    }
+
+    pub fn start(&mut self, net: &mut Net, topic: &TopicName) {
+        if self.is_down() {
+            self.state =
+                State::Locating(net.locate(self.owner, topic, self.cluster.as_ref(), self.assigned.take()));
+        }
+    }
+
+    pub fn retry_time(&mut self, net: &mut Net) -> Time {
+        if self.assigned.is_some() { net.now } else { net.retry_time(&mut self.failures) }
+    }
+
+    /// Sends the command that `build` makes from a request id and the link's id. The id is registered
+    /// first, since the broker may send for it ahead of the reply.
+    pub fn open<C: Into<Command>>(
+        &mut self,
+        net: &mut Net,
+        connection: ConnectionId,
+        build: impl FnOnce(u64, u64) -> C,
+    ) {
+        let link = net.bind(self.owner, connection);
+        let request = net.request(self.owner, connection, |request_id| build(request_id, link.0));
+        self.state = State::Opening(Channel { connection, link }, request);
+    }
+
+    /// Goes down. If the broker knows of the link, it is told, and this is that request.
+    pub fn close(&mut self, net: &mut Net) -> Option<RequestId> {
+        let Channel { connection, link: LinkId(id) } = self.abandon(net)?;
+        Some(net.request(self.owner, connection, |request_id| match self.kind {
+            LinkKind::Consumer => {
+                Command::from(wire::CloseConsumer { consumer_id: id, request_id, ..Default::default() })
+            }
+            LinkKind::Producer => {
+                wire::CloseProducer { producer_id: id, request_id, ..Default::default() }.into()
+            }
+            LinkKind::Watcher => wire::WatchTopicListClose { watcher_id: id, request_id }.into(),
+        }))
+    }
+
+    /// Goes down without telling the broker.
+    pub fn abandon(&mut self, net: &mut Net) -> Option<Channel> {
+        let channel = self.bound();
+        if let State::Locating(request) | State::Opening(_, request) =
+            std::mem::replace(&mut self.state, State::Down)
+        {
+            net.cancel(request);
+        }
+        channel.inspect(|channel| net.unbind(channel.link))
+    }
+
+    pub fn handle(&mut self, net: &mut Net, signal: Signal) -> Step {
+        let bound = self.bound();
+        let is_mine = |link| bound.is_some_and(|channel| channel.link == link);
+        match (self.state, signal) {
+            (State::Locating(awaited), Signal::Located(id, result)) if id == awaited => match result {
+                Ok(connection) => Step::Located(connection),
+                Err(cause) => self.fall(net, cause),
+            },
+            (State::Opening(channel, awaited), Signal::Reply(id, result)) if id == awaited => match result {
+                Ok(reply) => {
+                    (self.state, self.failures, self.last_error) = (State::Open(channel), 0, None);
+                    Step::Opened(channel, reply)
+                }
+                Err(cause) => {
+                    // The broker may yet succeed, and would then keep an exclusive place for nobody.
+                    if cause.code() == ErrorCode::Timeout {
+                        self.close(net);
+                    }
+                    self.fall(net, cause)
+                }
+            },
+            (_, Signal::Lost(link, cause)) if is_mine(link) => self.fall(net, cause),
+            (_, Signal::Pushed(link, command)) if is_mine(link) => self.handle_pushed(net, command),
+            (_, Signal::Reply(id, result)) => Step::Reply(id, result),
+            _ => Step::Nothing,
+        }
+    }
+
+    fn handle_pushed(&mut self, net: &mut Net, command: Command) -> Step {
+        let (plain, tls) = match command {
+            Command::CloseConsumer(close) => {
+                (close.assigned_broker_service_url, close.assigned_broker_service_url_tls)
+            }
+            Command::CloseProducer(close) => {
+                (close.assigned_broker_service_url, close.assigned_broker_service_url_tls)
+            }
+            Command::TopicMigrated(moved) => {
+                return match net
+                    .pick_url(moved.broker_service_url.as_deref(), moved.broker_service_url_tls.as_deref())
+                {
+                    Ok(cluster) => {
+                        self.cluster = Some(cluster);
+                        Step::Migrated
+                    }
+                    Err(cause) => {
+                        self.close(net);
+                        self.fall(net, cause.context("the topic has migrated"))
+                    }
+                };
+            }
+            other => return Step::Pushed(other),
+        };
+        let assigned = net.pick_url(plain.as_deref(), tls.as_deref()).ok().zip(self.channel());
+        self.assigned =
+            assigned.map(|(url, channel)| net.route_like(channel.connection, url.addresses()[0].clone()));
+        let message = "the broker detached it, as it does when a topic is unloaded or a cursor is reset";
+        self.fall(net, Error::new(ErrorCode::BrokerUnavailable, message))
+    }
+
+    fn bound(&self) -> Option<Channel> {
+        match self.state {
+            State::Opening(channel, _) | State::Open(channel) => Some(channel),
+            State::Down | State::Locating(_) => None,
+        }
+    }
+
+    fn fall(&mut self, net: &mut Net, cause: Error) -> Step {
+        self.abandon(net);
+        self.last_error = Some(cause.clone());
+        Step::Down(cause)
+    }
+}

@@ -1,0 +1,153 @@
+//! Connections, requests and lookups: everything below consumers and producers.
+//!
+//! Whoever asks is an [`Owner`], and gets each answer as a [`Signal`]. Every request ends with exactly
+//! one signal, unless its owner cancels it: by its reply, by the loss of its connection, or at its deadline.
+
+mod connection;
+mod link;
+mod lookup;
+mod pool;
+mod requests;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use pulsar_proto::wire::Command;
+
+pub(crate) use self::connection::Abilities;
+use self::connection::{Connection, Route};
+pub(crate) use self::link::{Channel, Link, LinkKind, Step};
+use self::lookup::Lookup;
+use self::requests::Request;
+use crate::ids::{LinkId, ProducerId, RequestId, Slot};
+use crate::rng::Rng;
+use crate::time::{Timers, earliest};
+use crate::{Action, Config, ConnectionId, ConsumerId, Error, Time};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Owner {
+    pub consumer: ConsumerId,
+    pub part: Part,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Part {
+    Partition(Slot),
+    Discovery,
+    Schemas,
+    Inspection,
+    Producer(ProducerId),
+}
+
+#[derive(Debug)]
+pub(crate) enum Signal {
+    /// A broker's refusal is an `Err`, in whichever command it came.
+    Reply(RequestId, Result<Command, Error>),
+    /// A lookup's end: a ready connection to the topic's broker.
+    Located(RequestId, Result<ConnectionId, Error>),
+    /// A command that the broker sent unasked.
+    Pushed(LinkId, Command),
+    Lost(LinkId, Error),
+}
+
+#[derive(Debug)]
+pub(crate) struct Net {
+    pub now: Time,
+    pub config: Config,
+    pub rng: Rng,
+    pub actions: VecDeque<Action>,
+    pub signals: VecDeque<(Owner, Signal)>,
+    /// A moving average over requests.
+    pub round_trip: Duration,
+    connections: BTreeMap<ConnectionId, Connection>,
+    routes: BTreeMap<Route, ConnectionId>,
+    /// Each connection's handshake deadline, and then its next keep-alive tick.
+    timers: Timers<ConnectionId>,
+    requests: BTreeMap<RequestId, Request>,
+    lookups: BTreeMap<RequestId, Lookup>,
+    links: BTreeMap<LinkId, (Owner, ConnectionId)>,
+    /// Counts up whenever the service host in use fails.
+    service_host: usize,
+    last_id: u64,
+}
+
+impl Net {
+    pub fn new(config: Config, mut rng: Rng) -> Self {
+        Self {
+            now: Time::default(),
+            config,
+            service_host: rng.next() as u16 as usize,
+            rng,
+            actions: VecDeque::new(),
+            signals: VecDeque::new(),
+            round_trip: Duration::ZERO,
+            connections: BTreeMap::new(),
+            routes: BTreeMap::new(),
+            timers: Timers::default(),
+            requests: BTreeMap::new(),
+            lookups: BTreeMap::new(),
+            links: BTreeMap::new(),
+            last_id: 0,
+        }
+    }
+
+    pub fn next_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    /// When an operation that begins now has taken too long.
+    pub fn operation_deadline(&self) -> Time {
+        self.now + self.config.operation_timeout
+    }
+
+    /// When to try again after this many failures in a row, which this counts up.
+    pub fn retry_time(&mut self, failures: &mut u32) -> Time {
+        let delay = self.config.reconnect_backoff.delay(*failures).max(Duration::from_millis(1));
+        *failures = failures.saturating_add(1);
+        self.now + (delay - delay / 5 / 256 * u32::from(self.rng.next() as u8))
+    }
+
+    pub fn poll_timeout(&self) -> Option<Time> {
+        earliest([self.timers.next(), self.request_deadline()])
+    }
+
+    pub fn handle_timeout(&mut self) {
+        for connection in self.timers.take_due(self.now) {
+            self.tick(connection);
+        }
+        self.expire_requests();
+    }
+
+    /// Who gets what arrives for a link on this connection.
+    #[inline]
+    pub fn link_owner(&self, connection: ConnectionId, link: LinkId) -> Option<Owner> {
+        self.links.get(&link).filter(|(_, bound_to)| *bound_to == connection).map(|(owner, _)| *owner)
+    }
+
+    fn bind(&mut self, owner: Owner, connection: ConnectionId) -> LinkId {
+        let link = LinkId(self.next_id());
+        self.links.insert(link, (owner, connection));
+        self.retain(connection);
+        link
+    }
+
+    fn unbind(&mut self, link: LinkId) {
+        if let Some((_, id)) = self.links.remove(&link) {
+            self.with(id, |connection| connection.forget_permits(link));
+            self.release(id);
+        }
+    }
+
+    fn with(&mut self, id: ConnectionId, act: impl FnOnce(&mut Connection)) {
+        self.connections.get_mut(&id).map(act);
+    }
+
+    fn retain(&mut self, id: ConnectionId) {
+        self.with(id, |connection| (connection.users, connection.idle) = (connection.users + 1, false));
+    }
+
+    fn release(&mut self, id: ConnectionId) {
+        self.with(id, |connection| connection.users -= 1);
+    }
+}

@@ -1,0 +1,182 @@
+//! Requests that await a reply.
+
+use std::time::Duration;
+
+use pulsar_proto::wire::{self, Command};
+
+use super::{Net, Owner, Signal};
+use crate::ids::RequestId;
+use crate::{ConnectionId, Error, ErrorCode, Time};
+
+#[derive(Debug)]
+pub(super) struct Request {
+    asker: Asker,
+    connection: ConnectionId,
+    name: &'static str,
+    sent: Time,
+    /// Whether it waited for the handshake, and so went out with fresh credentials.
+    on_new_connection: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Asker {
+    /// Asks the broker that it is attached to.
+    Attached(Owner),
+    /// Asks whichever service host is in use.
+    Service(Owner),
+    Lookup(RequestId),
+}
+
+impl Net {
+    /// Sends the command that `build` makes from a request id.
+    pub fn request<C: Into<Command>>(
+        &mut self,
+        owner: Owner,
+        connection: ConnectionId,
+        build: impl FnOnce(u64) -> C,
+    ) -> RequestId {
+        self.send_request(Asker::Attached(owner), connection, build)
+    }
+
+    /// Like [`request`](Self::request), for what any broker or proxy can answer.
+    pub fn ask<C: Into<Command>>(&mut self, owner: Owner, build: impl FnOnce(u64) -> C) -> RequestId {
+        let connection = self.connect_to_service(None);
+        self.send_request(Asker::Service(owner), connection, build)
+    }
+
+    /// No signal follows, unless it is queued already.
+    pub fn cancel(&mut self, id: RequestId) {
+        self.take_request(id);
+        self.cancel_lookup(id);
+    }
+
+    pub(super) fn send_request<C: Into<Command>>(
+        &mut self,
+        asker: Asker,
+        connection: ConnectionId,
+        build: impl FnOnce(u64) -> C,
+    ) -> RequestId {
+        let id = RequestId(self.next_id());
+        let command = build(id.0).into();
+        let on_new_connection = !self.is_ready(connection);
+        self.requests.insert(
+            id,
+            Request { asker, connection, name: command.name(), sent: self.now, on_new_connection },
+        );
+        self.retain(connection);
+        self.send(connection, command);
+        if !self.connections.contains_key(&connection) {
+            self.finish(id, Err(Error::new(ErrorCode::ConnectionLost, "the connection is closed")));
+        }
+        id
+    }
+
+    pub(super) fn handle_reply(&mut self, connection: ConnectionId, command: Command) {
+        let Some((id, refusal)) = reply_to(&command) else { return };
+        let Some(request) = self.requests.get(&id).filter(|request| request.connection == connection) else {
+            return;
+        };
+        if !request.on_new_connection {
+            let sample = self.now.since(request.sent).min(Duration::from_secs(1));
+            self.round_trip = (self.round_trip * 7 + sample) / 8;
+        }
+        let asks_any_broker = !matches!(request.asker, Asker::Attached(_));
+        let may_be_stale = !request.on_new_connection && self.config.authenticate;
+        let result = match refusal {
+            None => Ok(command),
+            // A proxy looks topics up with the credentials that this connection began with.
+            Some(cause) if asks_any_broker && may_be_stale && is_refusal_of_role(&cause) => {
+                self.routes.retain(|_, open| *open != connection);
+                Err(cause.with_retryable(true))
+            }
+            Some(cause) => Err(cause),
+        };
+        self.finish(id, result);
+    }
+
+    /// All requests have the same time to live, so the oldest expires first.
+    pub(super) fn request_deadline(&self) -> Option<Time> {
+        self.requests.first_key_value().map(|(_, request)| request.sent + self.config.operation_timeout)
+    }
+
+    pub(super) fn expire_requests(&mut self) {
+        let timeout = self.config.operation_timeout;
+        while let Some((&id, request)) = self.requests.first_key_value()
+            && self.now.has_reached(request.sent + timeout)
+        {
+            let broker =
+                self.broker(request.connection).map_or_else(|| "the broker".into(), ToString::to_string);
+            let message = format!("{broker} did not answer a {} request in {timeout:?}", request.name);
+            self.finish(id, Err(Error::new(ErrorCode::Timeout, message)));
+        }
+    }
+
+    pub(super) fn fail_requests(&mut self, connection: ConnectionId, cause: &Error) {
+        let on_it = self.requests.iter().filter(|(_, request)| request.connection == connection);
+        for id in on_it.map(|(id, _)| *id).collect::<Vec<_>>() {
+            self.finish(id, Err(cause.clone()));
+        }
+    }
+
+    fn take_request(&mut self, id: RequestId) -> Option<Request> {
+        self.requests.remove(&id).inspect(|request| self.release(request.connection))
+    }
+
+    fn finish(&mut self, id: RequestId, result: Result<Command, Error>) {
+        let Some(request) = self.take_request(id) else { return };
+        let route = self.connections.get(&request.connection).map(|connection| connection.route.clone());
+        let unwell =
+            |cause: &Error| matches!(cause.code(), ErrorCode::Timeout | ErrorCode::BrokerUnavailable);
+        if let (Asker::Service(_) | Asker::Lookup(_), Some(route), Err(cause)) =
+            (request.asker, &route, &result)
+            && unwell(cause)
+        {
+            self.distrust(route);
+        }
+        match request.asker {
+            Asker::Attached(owner) | Asker::Service(owner) => {
+                self.signals.push_back((owner, Signal::Reply(id, result)))
+            }
+            Asker::Lookup(lookup) => self.handle_lookup_reply(lookup, route, result),
+        }
+    }
+}
+
+fn is_refusal_of_role(cause: &Error) -> bool {
+    matches!(cause.code(), ErrorCode::Authentication | ErrorCode::Authorization)
+}
+
+/// The request that a command answers, and the broker's refusal if it is one.
+fn reply_to(command: &Command) -> Option<(RequestId, Option<Error>)> {
+    let failed = |failed: bool, error: Option<i32>| failed.then(|| error.unwrap_or(0));
+    let (id, error, message) = match command {
+        Command::Failure(reply) => (reply.request_id, Some(reply.error), reply.message.as_str()),
+        Command::Success(reply) => (reply.request_id, None, ""),
+        Command::ProducerSuccess(reply) => (reply.request_id, None, ""),
+        Command::GetLastMessageIdResponse(reply) => (reply.request_id, None, ""),
+        Command::GetTopicsResponse(reply) => (reply.request_id, None, ""),
+        Command::WatchTopicListSuccess(reply) => (reply.request_id, None, ""),
+        Command::AckResponse(reply) => (reply.request_id?, reply.error, reply.message()),
+        Command::ConsumerStatsResponse(reply) => (reply.request_id, reply.error_code, reply.error_message()),
+        Command::GetSchemaResponse(reply) => (reply.request_id, reply.error_code, reply.error_message()),
+        Command::PartitionMetadataResponse(reply) => {
+            let refused = reply.response() == wire::MetadataOutcome::Failed || reply.partitions.is_none();
+            (reply.request_id, failed(refused, reply.error), reply.message())
+        }
+        Command::LookupResponse(reply) => {
+            let refused = reply.response.is_none() || reply.response() == wire::LookupOutcome::Failed;
+            (reply.request_id, failed(refused, reply.error), reply.message())
+        }
+        _ => return None,
+    };
+    Some((RequestId(id), error.map(|number| Error::from_broker(number, message))))
+}
+
+impl Error {
+    pub(crate) fn unexpected(reply: &Command) -> Self {
+        Self::new(
+            ErrorCode::Protocol,
+            format!("the broker answered with {}, which does not fit", reply.name()),
+        )
+    }
+}

@@ -1,0 +1,135 @@
+//! Snapshots of a consumer.
+
+use pulsar_proto::{BrokerAddress, MessageId, TopicName};
+
+use crate::Error;
+
+/// Where a consumer is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ConsumerState {
+    /// Not every partition has been attached yet.
+    Subscribing,
+    /// More messages may come.
+    Running,
+    /// Everything up to where it was to stop has been handed out. A nack or a seek can resume it.
+    AtEnd,
+    /// It is closed or closing, or its fatal error has been handed out.
+    Closed,
+}
+
+impl ConsumerState {
+    /// Whether waiting for a message is pointless.
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::AtEnd | Self::Closed)
+    }
+}
+
+/// A consumer as the client sees it.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Status {
+    /// In the order of their names.
+    pub partitions: Vec<PartitionStatus>,
+    /// Totals, which include partitions that are gone.
+    pub counters: Counters,
+    /// Memory kept alive by queued entries, half-received chunked messages, and messages on their way
+    /// to a dead-letter or retry topic.
+    pub memory: usize,
+}
+
+/// One partition, or one topic that has none.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PartitionStatus {
+    /// Its full name.
+    pub topic: TopicName,
+    /// Whether it is receiving, or why not.
+    pub state: PartitionState,
+    /// The broker that it is attached to.
+    pub broker: Option<BrokerAddress>,
+    /// Why it is not attached.
+    pub last_error: Option<Error>,
+    /// Messages that the broker may still send. It is negative after a batch larger than the credit.
+    pub permits: i64,
+    /// How many messages it aims to have queued or on their way.
+    pub window: u64,
+    /// Messages received and not yet handed out.
+    pub queued: u64,
+    /// Messages handed out and not yet acknowledged.
+    pub unacknowledged: u64,
+    /// Since it was first attached.
+    pub counters: Counters,
+}
+
+/// Whether a partition is receiving, or why not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum PartitionState {
+    /// It is being looked up or subscribed to, or waits to try again.
+    Attaching,
+    /// The broker has credit, and sends what it has.
+    Receiving,
+    /// The queue is as full as it should be.
+    QueueFull,
+    /// The application paused the consumer.
+    Paused,
+    /// Another Failover consumer is the active one.
+    Standby,
+    /// A seek is under way.
+    Seeking,
+    /// Its next message waits for its schema, or for its retry time.
+    HeldBack,
+    /// It has reached where it was to stop, or the end of a terminated topic.
+    AtEnd,
+}
+
+/// Running totals.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Messages handed out, redeliveries included.
+    pub messages: u64,
+    /// Bytes of entries received, as stored.
+    pub bytes: u64,
+    /// Messages acknowledged.
+    pub acks: u64,
+    /// Deliveries that failed, by a nack or an ack timeout.
+    pub nacks: u64,
+    /// Messages moved to a dead-letter topic.
+    pub dead_letters: u64,
+    /// Entries that could not be read.
+    pub damaged: u64,
+    /// Attachments after the first.
+    pub reconnects: u64,
+}
+
+impl Counters {
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.messages += other.messages;
+        self.bytes += other.bytes;
+        self.acks += other.acks;
+        self.nacks += other.nacks;
+        self.dead_letters += other.dead_letters;
+        self.damaged += other.damaged;
+        self.reconnects += other.reconnects;
+    }
+}
+
+/// One partition as its broker sees it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct BrokerView {
+    /// Its full name.
+    pub topic: TopicName,
+    /// The last message stored, if there is one. It may be a marker that is never delivered.
+    pub last_message_id: Option<MessageId>,
+    /// Entries that the subscription has not acknowledged.
+    pub backlog: u64,
+    /// Messages that the broker may still send to this consumer.
+    pub permits: i64,
+    /// Messages sent to this consumer and not acknowledged, on Shared and Key_Shared.
+    pub unacknowledged: u64,
+    /// Whether the broker has stopped sending because those are too many.
+    pub blocked: bool,
+}
