@@ -141,6 +141,8 @@ error_codes! {
     AcksUnconfirmed = "acks_unconfirmed", true;
     /// The consumer or its client is closed.
     Closed = "closed", false;
+    /// The consumer has reached where it was to stop.
+    EndOfStream = "end_of_stream", false;
     /// A job returned an error, panicked, or ended without the acknowledgement that it owed.
     JobFailed = "job_failed", true;
     /// A job ran past its time limit.

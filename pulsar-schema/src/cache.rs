@@ -34,7 +34,7 @@ impl Cache {
             Some(index) => self.entries[..=index].rotate_right(1),
             None => {
                 let compiled = match settings.compile(writer, schema_id) {
-                    Err(error) if error.is_retriable() => return Err(error),
+                    Err(error) if error.is_retryable() => return Err(error),
                     compiled => compiled.map(Arc::new),
                 };
                 let entry = Entry { writer: writer.cloned(), schema_id: schema_id.map(Box::from), compiled };

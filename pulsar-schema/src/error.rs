@@ -47,13 +47,13 @@ impl Error {
     /// A name for the kind that never changes, for scripts and metrics.
     pub fn code(&self) -> &'static str {
         match self.0.kind {
-            ErrorKind::Malformed => "value-malformed",
-            ErrorKind::Mismatch => "value-mismatch",
-            ErrorKind::Limit => "value-limit",
-            ErrorKind::InvalidSchema => "schema-invalid",
-            ErrorKind::MissingSchema => "schema-missing",
-            ErrorKind::Unsupported => "schema-unsupported",
-            ErrorKind::External => "schema-external",
+            ErrorKind::Malformed => "value_malformed",
+            ErrorKind::Mismatch => "value_mismatch",
+            ErrorKind::Limit => "value_limit",
+            ErrorKind::InvalidSchema => "schema_invalid",
+            ErrorKind::MissingSchema => "schema_missing",
+            ErrorKind::Unsupported => "schema_unsupported",
+            ErrorKind::External => "schema_external",
         }
     }
 
@@ -64,7 +64,7 @@ impl Error {
     }
 
     /// Whether decoding the same message again may succeed.
-    pub fn is_retriable(&self) -> bool {
+    pub fn is_retryable(&self) -> bool {
         self.0.kind == ErrorKind::External
     }
 

@@ -34,6 +34,7 @@ mod input;
 mod json;
 mod key_value;
 mod limits;
+mod message;
 mod primitive;
 #[cfg(feature = "protobuf")]
 mod protobuf;

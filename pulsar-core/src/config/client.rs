@@ -48,6 +48,11 @@ impl Config {
         &self.url
     }
 
+    #[doc(hidden)]
+    pub fn dial_timeout(&self) -> Duration {
+        self.connect_timeout
+    }
+
     setters! {
         /// How long a connection and its handshake may take. The default is 10 s.
         connect_timeout(timeout: Duration) => connect_timeout = timeout;

@@ -289,6 +289,10 @@ impl Subscription {
         self.ack_group_time
     }
 
+    pub fn has_ack_timeout(&self) -> bool {
+        self.ack_timeout.is_some()
+    }
+
     pub fn check_cumulative_acks(&self) -> Result<(), crate::Error> {
         if self.kind.is_ordered() {
             return Ok(());

@@ -22,7 +22,7 @@ pub(super) enum Rest {
     Nothing,
     One(Message),
     Batch(Batch),
-    /// A fatal error has no origin.
+    /// Without an origin, nothing withdraws it.
     Failure(Error, Option<Arc<Origin>>),
 }
 
@@ -59,10 +59,6 @@ impl Opened {
         self.report.take()
     }
 
-    pub(crate) fn fatal(error: Error) -> Self {
-        Self { rest: Rest::Failure(error, None), report: None }
-    }
-
     pub(crate) fn is_spent(&self) -> bool {
         match &self.rest {
             Rest::Nothing => true,
@@ -80,6 +76,13 @@ impl Opened {
             }
             _ => None,
         }
+    }
+}
+
+/// For [putting back](crate::Engine::put_back) an item that was taken and will not be used.
+impl From<Result<Message, Error>> for Opened {
+    fn from(item: Result<Message, Error>) -> Self {
+        Self { rest: item.map_or_else(|error| Rest::Failure(error, None), Rest::One), report: None }
     }
 }
 

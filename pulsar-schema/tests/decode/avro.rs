@@ -141,6 +141,6 @@ fn damage_is_named_with_its_place() {
     ];
     for (payload, expected) in cases {
         let error = auto(&schema, payload).unwrap_err();
-        assert_eq!((error.code(), error.to_string().as_str()), ("value-malformed", expected));
+        assert_eq!((error.code(), error.to_string().as_str()), ("value_malformed", expected));
     }
 }

@@ -17,7 +17,7 @@ fn with_no_schema_a_payload_is_text_or_bytes() {
     assert_eq!(*decoder.decode::<Vec<u8>>(&Parts::new(b"a")).unwrap(), b"a");
     assert_eq!(*decoder.decode::<&[u8]>(&Parts::new(b"a")).unwrap(), b"a");
     assert_eq!(decoder.decode::<(u8, u8)>(&Parts::new(b"ab")).unwrap().1, b'b');
-    assert_eq!(decoder.decode::<u8>(&Parts::new(b"1")).unwrap_err().code(), "schema-missing");
+    assert_eq!(decoder.decode::<u8>(&Parts::new(b"1")).unwrap_err().code(), "schema_missing");
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn a_primitive_of_the_wrong_width_and_an_unknown_charset_are_refused() {
     let error = auto(&schema(SchemaKind::Int32, ""), &[0; 8]).unwrap_err();
     assert_eq!(error.to_string(), "these 8 bytes are not one INT32");
     let ebcdic = Arc::new(SchemaInfo::new(SchemaKind::String, "").with_property("__charset", "IBM037"));
-    assert_eq!(auto(&ebcdic, b"a").unwrap_err().code(), "schema-unsupported");
+    assert_eq!(auto(&ebcdic, b"a").unwrap_err().code(), "schema_unsupported");
 }
 
 #[test]
@@ -126,7 +126,7 @@ fn an_external_schema_is_fetched_once_and_a_failure_is_tried_again() {
     let message = |id| Parts::new(&[7]).with_schema_id(id);
 
     let error = decoder.decode::<i8>(&message(b"a")).unwrap_err();
-    assert!(error.is_retriable() && error.to_string().ends_with("the registry is down"));
+    assert!(error.is_retryable() && error.to_string().ends_with("the registry is down"));
     // `b` is the one unused for longest when `c` comes.
     for (id, total) in [(b"a", 2), (b"a", 2), (b"b", 3), (b"a", 3), (b"c", 4), (b"a", 4), (b"b", 5)] {
         let decoded = decoder.decode::<i8>(&message(id)).unwrap();
@@ -136,7 +136,7 @@ fn an_external_schema_is_fetched_once_and_a_failure_is_tried_again() {
     let mut clone = decoder.clone();
     std::thread::spawn(move || clone.decode::<i8>(&message(b"b")).unwrap()).join().unwrap();
     assert_eq!(calls.load(Ordering::Relaxed), 5);
-    assert_eq!(Decoder::default().decode_value(fixture("external")).unwrap_err().code(), "schema-missing");
+    assert_eq!(Decoder::default().decode_value(fixture("external")).unwrap_err().code(), "schema_missing");
 }
 
 #[test]

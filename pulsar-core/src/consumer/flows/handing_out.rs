@@ -25,7 +25,7 @@ impl Consumer {
             Phase::Failed(error) => {
                 let error = error.clone();
                 self.finish(cx, &error);
-                return Some(Entry(Content::Open(Opened::fatal(error))));
+                return Some(Entry(Content::Open(Err(error).into())));
             }
             Phase::Subscribing(_) | Phase::Closing { .. } | Phase::Closed => return None,
         }

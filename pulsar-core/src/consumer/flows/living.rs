@@ -206,6 +206,7 @@ impl Consumer {
     pub(super) fn finish(&mut self, cx: &mut Context, cause: &Error) {
         self.dismantle(cx, cause);
         self.phase = Phase::Closed;
+        cx.events.readable(self.id);
         cx.finished.push(self.id);
     }
 

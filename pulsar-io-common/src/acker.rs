@@ -1,0 +1,46 @@
+//! Settles messages from any thread.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use pulsar_core::{Error, Message, Settle};
+
+use crate::Session;
+
+/// Acknowledges and nacks a consumer's messages, from any thread or task. No call waits for the broker.
+///
+/// It does not keep the consumer open. After a close or a seek, earlier messages are ignored.
+#[derive(Clone, Debug)]
+pub struct Acker {
+    pub(crate) session: Arc<Session>,
+    /// False when acks are to go out at once.
+    pub(crate) groups: bool,
+}
+
+impl Acker {
+    /// Acknowledges one message. Acks are sent together, and again until the broker confirms them.
+    #[inline]
+    pub fn ack(&self, message: &impl Settle) {
+        match self.groups {
+            true => self.session.ack(message.to_token()),
+            false => self.session.with(|state| state.engine.ack(message)),
+        }
+    }
+
+    /// Acknowledges a message and all before it in its partition, on Exclusive and Failover. It leaves
+    /// out unsettled damage and the chunks of later messages.
+    pub fn ack_cumulative(&self, message: &impl Settle) -> Result<(), Error> {
+        self.session.with(|state| state.engine.ack_cumulative(message))
+    }
+
+    /// Brings this message back after the nack delay, or dead-letters it after its last delivery.
+    pub fn nack(&self, message: &impl Settle) {
+        self.session.with_engine(|engine, now| engine.nack(message, now));
+    }
+
+    /// Moves the message to the retry topic, from which it comes back after `delay`; or, after its last
+    /// delivery, to the dead-letter topic. If that fails, there is a notice and the message itself comes back.
+    pub fn retry_later(&self, message: &Message, delay: Duration) -> Result<(), Error> {
+        self.session.with_engine(|engine, now| engine.retry_later(message, delay, now))
+    }
+}

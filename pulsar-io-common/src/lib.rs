@@ -1,0 +1,40 @@
+//! What the drivers of `pulsar-core` share. It is outside the compatibility promise: use the items that
+//! `pulsar-io-mio` or `pulsar-io-tokio` re-export.
+//!
+//! A [`Session`] holds the engine behind a lock. One [`Pump`] moves its bytes, and any number of
+//! [`Receiver`]s take its entries. Everything that waits does so through a [`Waker`](std::task::Waker),
+//! so a driver only adds how to sleep.
+
+#![allow(
+    missing_docs,
+    reason = "only what the drivers re-export is public in effect, and that is documented"
+)]
+
+mod acker;
+mod auth;
+mod clock;
+mod dial;
+mod inbox;
+mod methods;
+mod options;
+mod pump;
+mod receiver;
+mod session;
+mod transport;
+
+/// What each driver re-exports.
+pub mod prelude {
+    pub use pulsar_core::prelude::*;
+    /// Decodes payloads by their schema.
+    #[cfg(feature = "schema")]
+    pub use pulsar_schema as schema;
+
+    pub use crate::acker::Acker;
+    pub use crate::auth::Authenticator;
+    pub use crate::options::{ClientOptions, IntoClientOptions};
+}
+
+pub use methods::inspected;
+pub use pump::{Pump, Socket, Turn};
+pub use receiver::Receiver;
+pub use session::{Operation, Owner, Session};

@@ -1,0 +1,286 @@
+//! Moves an engine's bytes, runs its timers and carries out its actions, without ever blocking.
+//!
+//! A driver calls [`Pump::turn`], sleeps until a socket is ready, the waker is woken or the given time
+//! has passed, marks the sockets that are ready, and turns again. What may block (name resolution,
+//! connecting, credentials) is an errand on a thread of its own.
+
+use std::collections::BTreeSet;
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::TcpStream;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, mpsc};
+use std::task::Waker;
+use std::time::Duration;
+
+use pulsar_core::{Action, ConnectionId, Credentials, Engine, Error, ErrorClass, ErrorCode, Time};
+
+use crate::auth::Authenticator;
+use crate::dial::Dialler;
+use crate::options::ClientOptions;
+use crate::session::{Owner, Session};
+use crate::transport::Layer;
+
+/// Then the other sockets, the timers and the writes have their turn.
+const READS_PER_TURN: usize = 4;
+
+#[derive(Debug)]
+pub struct Pump<S> {
+    session: Arc<Session>,
+    /// A socket keeps its index while it is open.
+    sockets: Vec<Option<Socket<S>>>,
+    errands: Errands,
+    next_inbox_visit: Option<Time>,
+}
+
+#[derive(Debug)]
+pub struct Socket<S> {
+    pub stream: S,
+    /// The driver sets these, and the pump clears them.
+    pub readable: bool,
+    pub writable: bool,
+    /// The driver sets this if the end of the stream will raise no event of its own.
+    pub hung_up: bool,
+    connection: ConnectionId,
+    layer: Layer,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Turn {
+    /// At most this long, or with `None` until woken.
+    Sleep(Option<Duration>),
+    Finished,
+}
+
+#[derive(Debug)]
+struct Errands {
+    dialler: Arc<Dialler>,
+    authenticator: Option<Arc<dyn Authenticator>>,
+    dialling: BTreeSet<ConnectionId>,
+    sender: mpsc::Sender<Answer>,
+    answers: mpsc::Receiver<Answer>,
+    waker: Waker,
+}
+
+enum Answer {
+    Dialled(ConnectionId, Result<(TcpStream, Layer), Error>),
+    Credentials(ConnectionId, Result<Credentials, Error>),
+}
+
+impl<S: Read + Write> Pump<S> {
+    /// `waker` must end the driver's sleep.
+    pub fn new(options: ClientOptions, waker: Waker) -> Result<(Self, Arc<Owner>), Error> {
+        let dialler = Arc::new(Dialler::new(&options).map_err(|cause| cause.fatal(ErrorClass::Create))?);
+        let ClientOptions { config, authenticator, .. } = options;
+        let session = Arc::new(Session::new(config.authenticate(authenticator.is_some()), waker.clone()));
+        let (sender, answers) = mpsc::channel();
+        let errands = Errands { dialler, authenticator, dialling: BTreeSet::new(), sender, answers, waker };
+        Ok((
+            Self { session: session.clone(), sockets: Vec::new(), errands, next_inbox_visit: None },
+            Arc::new(Owner(session)),
+        ))
+    }
+
+    pub fn socket(&mut self, index: usize) -> Option<&mut Socket<S>> {
+        self.sockets.get_mut(index)?.as_mut()
+    }
+
+    pub fn sockets(&mut self) -> impl Iterator<Item = &mut Socket<S>> {
+        self.sockets.iter_mut().flatten()
+    }
+
+    /// Fails every call of the application with this cause. Dropping the pump does so too.
+    pub fn stop(&self, cause: &io::Error) {
+        self.session.stop(Error::new(ErrorCode::Io, format!("the client's IO loop failed: {cause}")));
+    }
+
+    /// `adopt` registers a new socket, which will have the given index.
+    pub fn turn(&mut self, mut adopt: impl FnMut(usize, TcpStream) -> io::Result<S>) -> Turn {
+        let session = &*self.session;
+        for place in &mut self.sockets {
+            place.take_if(|socket| socket.readable && !socket.read(session));
+        }
+        let now = session.clock.now();
+        // Ahead of the drain, so that an ack which comes after it finds the inbox watched or wakes us.
+        let is_visit_due = self.next_inbox_visit.is_none_or(|time| now.has_reached(time));
+        let visit_again = is_visit_due.then(|| session.visit_inbox());
+        session.with(|state| {
+            state.pump_sleeps_until = None;
+            let engine = &mut state.engine;
+            if let Some(again) = visit_again {
+                self.next_inbox_visit = again.then(|| now + state.ack_delay);
+            }
+            while let Ok(answer) = self.errands.answers.try_recv() {
+                self.errands.finish(answer, engine, now, &mut self.sockets, &mut adopt);
+            }
+            if engine.poll_timeout().is_some_and(|time| now.has_reached(time)) {
+                session.clock.synchronise();
+                engine.handle_timeout(now);
+            }
+            let mut is_busy = false;
+            while let Some(action) = engine.poll_action() {
+                self.errands.carry_out(action, &mut self.sockets);
+            }
+            for place in &mut self.sockets {
+                is_busy |= place.take_if(|socket| socket.writable && !socket.write(engine, now)).is_some();
+                is_busy |= place.as_ref().is_some_and(|socket| socket.readable);
+            }
+            let wake_at = engine.poll_timeout().into_iter().chain(self.next_inbox_visit).min();
+            if state.is_finished() {
+                return Turn::Finished;
+            } else if is_busy {
+                return Turn::Sleep(Some(Duration::ZERO));
+            }
+            state.falls_asleep = Some(wake_at);
+            Turn::Sleep(wake_at.map(|time| time.since(now)))
+        })
+    }
+}
+
+impl<S> Drop for Pump<S> {
+    fn drop(&mut self) {
+        self.session.stop(Error::new(ErrorCode::Closed, "the client's IO loop has stopped"));
+    }
+}
+
+impl<S: Read + Write> Socket<S> {
+    /// Returns whether the socket is still open. The engine is not locked during the system call.
+    fn read(&mut self, session: &Session) -> bool {
+        for _ in 0..READS_PER_TURN {
+            let mut buffer = session.with(|state| {
+                state.pump_sleeps_until = None;
+                state.engine.read_buffer(self.connection)
+            });
+            if buffer.is_empty() {
+                return false;
+            }
+            let (result, room) = (self.layer.read(&mut self.stream, &mut buffer), buffer.len());
+            let count = *result.as_ref().unwrap_or(&0);
+            session.with_engine(|engine, now| engine.handle_read(buffer, count, now));
+            let cause = match result {
+                Ok(0) => None,
+                Ok(count) if count == room || self.hung_up || !self.layer.short_read_drains() => continue,
+                Err(cause) if cause.kind() == ErrorKind::Interrupted => continue,
+                Err(cause) if cause.kind() != ErrorKind::WouldBlock => Some(self.layer.explain(&cause)),
+                Ok(_) | Err(_) => {
+                    self.readable = false;
+                    break;
+                }
+            };
+            session.with_engine(|engine, now| engine.handle_closed(self.connection, cause, now));
+            return false;
+        }
+        true
+    }
+
+    /// Returns whether the socket is still open.
+    fn write(&mut self, engine: &mut Engine, now: Time) -> bool {
+        loop {
+            let result = match engine.output(self.connection) {
+                [] => self.layer.flush(&mut self.stream).map(|()| 0),
+                output => self.layer.write(&mut self.stream, output),
+            };
+            match result {
+                Ok(0) => return true,
+                Ok(count) => engine.handle_written(self.connection, count),
+                Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
+                Err(cause) if cause.kind() == ErrorKind::WouldBlock => {
+                    self.writable = false;
+                    return true;
+                }
+                // What the broker said before it closed is the better explanation, and is still to be read.
+                Err(_) if !self.hung_up => {
+                    (self.hung_up, self.readable, self.writable) = (true, true, true);
+                    return true;
+                }
+                Err(cause) => {
+                    engine.handle_closed(self.connection, Some(self.layer.explain(&cause)), now);
+                    return false;
+                }
+            }
+        }
+    }
+}
+
+impl Errands {
+    fn carry_out<S>(&mut self, action: Action, sockets: &mut [Option<Socket<S>>]) {
+        match action {
+            Action::Connect { connection, address, .. } => {
+                let dialler = self.dialler.clone();
+                self.dialling.insert(connection);
+                self.run(move || dialler.dial(&address), move |result| Answer::Dialled(connection, result));
+            }
+            Action::Close { connection, .. } => {
+                self.dialling.remove(&connection);
+                sockets
+                    .iter_mut()
+                    .for_each(|place| _ = place.take_if(|socket| socket.connection == connection));
+            }
+            Action::NeedCredentials { connection, address, challenge, .. } => {
+                let Some(authenticator) = self.authenticator.clone() else { return };
+                let ask = move || authenticator.credentials(&address, challenge.as_deref());
+                self.run(ask, move |result| Answer::Credentials(connection, result));
+            }
+            _ => {}
+        }
+    }
+
+    fn run<T>(
+        &self,
+        errand: impl FnOnce() -> Result<T, Error> + Send + 'static,
+        answer: impl Fn(Result<T, Error>) -> Answer + Copy + Send + 'static,
+    ) {
+        let reply = |sender: mpsc::Sender<Answer>, waker: Waker| {
+            move |result| {
+                _ = sender.send(answer(result));
+                waker.wake();
+            }
+        };
+        let from_thread = reply(self.sender.clone(), self.waker.clone());
+        let panicked = |_| Err(Error::new(ErrorCode::Credentials, "the authenticator panicked"));
+        let thread = std::thread::Builder::new().name("pulsar-connect".into());
+        if let Err(cause) =
+            thread.spawn(move || from_thread(catch_unwind(AssertUnwindSafe(errand)).unwrap_or_else(panicked)))
+        {
+            let cause =
+                Error::new(ErrorCode::Io, format!("cannot start a thread: {cause}")).with_retryable(true);
+            reply(self.sender.clone(), self.waker.clone())(Err(cause));
+        }
+    }
+
+    fn finish<S>(
+        &mut self,
+        answer: Answer,
+        engine: &mut Engine,
+        now: Time,
+        sockets: &mut Vec<Option<Socket<S>>>,
+        adopt: &mut impl FnMut(usize, TcpStream) -> io::Result<S>,
+    ) {
+        let (connection, dialled) = match answer {
+            Answer::Credentials(connection, credentials) => {
+                return engine.handle_credentials(connection, credentials, now);
+            }
+            Answer::Dialled(connection, dialled) if self.dialling.remove(&connection) => {
+                (connection, dialled)
+            }
+            Answer::Dialled(..) => return,
+        };
+        let index = sockets.iter().position(Option::is_none).unwrap_or(sockets.len());
+        let unregistered =
+            |cause: io::Error| Error::new(ErrorCode::Io, cause.to_string()).with_retryable(true);
+        match dialled.and_then(|(stream, layer)| Ok((adopt(index, stream).map_err(unregistered)?, layer))) {
+            Ok((stream, layer)) => {
+                sockets.resize_with(sockets.len().max(index + 1), || None);
+                sockets[index] = Some(Socket {
+                    stream,
+                    readable: true,
+                    writable: true,
+                    hung_up: false,
+                    connection,
+                    layer,
+                });
+                engine.handle_connected(connection, now);
+            }
+            Err(cause) => engine.handle_closed(connection, Some(cause), now),
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! One thread's or task's hold on a consumer.
+
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Instant;
+
+use pulsar_core::{
+    BatchPolicy, Batcher, ConsumerId, ConsumerState, Engine, Entry, Error, ErrorClass, ErrorCode, Message,
+    Notice, Opened, Opener, OperationId, Subscription, Time,
+};
+
+use crate::acker::Acker;
+use crate::session::{Mailbox, Operation, Owner, enlist};
+
+/// Walks one entry at a time without the engine's lock. A clone is another receiver of the same consumer.
+#[derive(Debug)]
+pub struct Receiver {
+    walker: Walker,
+    batcher: Batcher,
+    appetite: usize,
+}
+
+#[derive(Debug)]
+struct Walker {
+    consumer: Arc<Consumer>,
+    opener: Opener,
+    opened: Opened,
+    /// Whether it has handed out why the pump stopped.
+    told_of_stop: bool,
+}
+
+/// Closes the consumer when its last receiver is dropped.
+#[derive(Debug)]
+struct Consumer {
+    id: ConsumerId,
+    acker: Acker,
+    has_ack_timeout: bool,
+    _owner: Arc<Owner>,
+}
+
+impl Receiver {
+    /// Cancelling it closes the consumer.
+    pub async fn subscribe(owner: Arc<Owner>, subscription: Subscription) -> Result<Self, Error> {
+        let (session, ack_delay, has_ack_timeout) =
+            (owner.0.clone(), subscription.ack_delay(), subscription.has_ack_timeout());
+        let now = session.clock.now();
+        let (id, subscribed) = session.with(|state| {
+            let (id, operation) = state.engine.subscribe(subscription, now)?;
+            state.mailboxes.insert(id, Mailbox::default());
+            state.ack_delay =
+                if ack_delay.is_zero() { state.ack_delay } else { state.ack_delay.min(ack_delay) };
+            Ok::<_, Error>((id, session.track(state, operation)))
+        })?;
+        let acker = Acker { session, groups: !ack_delay.is_zero() };
+        let receiver = Self::new(Arc::new(Consumer { id, acker, has_ack_timeout, _owner: owner }));
+        subscribed.await.map(|_| receiver)
+    }
+
+    fn new(consumer: Arc<Consumer>) -> Self {
+        let walker =
+            Walker { consumer, opener: Opener::default(), opened: Opened::default(), told_of_stop: false };
+        Self { walker, batcher: Batcher::default(), appetite: 1 }
+    }
+
+    #[inline]
+    pub fn acker(&self) -> &Acker {
+        &self.walker.consumer.acker
+    }
+
+    /// Whether dropping it closes the consumer.
+    pub fn is_last(&self) -> bool {
+        Arc::strong_count(&self.walker.consumer) == 1
+    }
+
+    pub fn with_engine<R>(&self, act: impl FnOnce(&mut Engine, ConsumerId, Time) -> R) -> R {
+        self.acker().session.with_engine(|engine, now| act(engine, self.walker.consumer.id, now))
+    }
+
+    pub fn operate(&self, begin: impl FnOnce(&mut Engine, ConsumerId, Time) -> OperationId) -> Operation {
+        self.acker().session.operate(|engine, now| begin(engine, self.walker.consumer.id, now))
+    }
+
+    /// The next item of the entry at hand, which needs no waker.
+    #[inline]
+    pub fn next_at_hand(&mut self) -> Option<Result<Message, Error>> {
+        self.batcher.take_one().or_else(|| self.walker.next_at_hand())
+    }
+
+    /// Without a waker, nobody is woken for what comes later.
+    pub fn poll_next(&mut self, waker: Option<&Waker>) -> Poll<Option<Result<Message, Error>>> {
+        self.batcher.take_one().map_or_else(|| self.walker.poll_next(waker), |item| Poll::Ready(Some(item)))
+    }
+
+    /// For calls whose `None` means that nothing has come yet. The end of the stream is an error there.
+    pub fn end_as_error(&self, item: Option<Result<Message, Error>>) -> Result<Option<Message>, Error> {
+        let end = || match self.with_engine(|engine, id, _| engine.state(id)) {
+            ConsumerState::Closed => Error::new(ErrorCode::Closed, "the consumer is closed"),
+            _ => Error::new(ErrorCode::EndOfStream, "the consumer has reached its end"),
+        };
+        item.unwrap_or_else(|| Err(end().fatal(ErrorClass::Other))).map(Some)
+    }
+
+    /// If this is pending, poll again by [`batch_deadline`](Self::batch_deadline) at the latest.
+    pub fn poll_batch(
+        &mut self,
+        policy: &BatchPolicy,
+        waker: &Waker,
+    ) -> Poll<Option<Result<Vec<Message>, Error>>> {
+        if std::mem::replace(&mut self.appetite, policy.appetite()) != policy.appetite() {
+            self.with_engine(|engine, id, _| engine.set_appetite(id, policy.appetite()));
+        }
+        let now = self.acker().session.clock.now();
+        self.batcher.poll(policy, now, || self.walker.poll_next(Some(waker)))
+    }
+
+    pub fn batch_deadline(&self) -> Option<Instant> {
+        self.acker().session.clock.instant(self.batcher.deadline()?)
+    }
+
+    /// Ready with `None` once the consumer is closed and has no notice left.
+    pub fn poll_notice(&self, cx: Option<&mut Context<'_>>) -> Poll<Option<Notice>> {
+        let id = self.walker.consumer.id;
+        self.acker().session.with(|state| {
+            let is_over = state.stopped.is_some() || state.engine.state(id) == ConsumerState::Closed;
+            let mailbox = state.mailboxes.entry(id).or_default();
+            let notice = mailbox.notices.pop_front();
+            if notice.is_some() || is_over {
+                return Poll::Ready(notice);
+            }
+            cx.inspect(|cx| enlist(&mut mailbox.notice_readers, cx.waker()));
+            Poll::Pending
+        })
+    }
+}
+
+impl Clone for Receiver {
+    fn clone(&self) -> Self {
+        Self::new(self.walker.consumer.clone())
+    }
+}
+
+/// What it has taken and not given to the application goes to the other receivers.
+impl Drop for Receiver {
+    fn drop(&mut self) {
+        let gathered: Vec<_> = std::iter::from_fn(|| self.batcher.take_one()).map(Opened::from).collect();
+        let rest = std::mem::take(&mut self.walker.opened);
+        self.with_engine(|engine, id, _| {
+            gathered.into_iter().chain([rest]).for_each(|opened| engine.put_back(id, opened))
+        });
+    }
+}
+
+impl Walker {
+    #[inline]
+    fn next_at_hand(&mut self) -> Option<Result<Message, Error>> {
+        let item = self.opened.next();
+        if let (true, Some(Ok(message))) = (self.consumer.has_ack_timeout, &item) {
+            self.consumer.acker.session.with_engine(|engine, now| engine.handle_taken(message, now));
+        }
+        item
+    }
+
+    #[inline]
+    fn poll_next(&mut self, waker: Option<&Waker>) -> Poll<Option<Result<Message, Error>>> {
+        loop {
+            if let Some(item) = self.next_at_hand() {
+                return Poll::Ready(Some(item));
+            }
+            match ready!(self.poll_entry(waker)) {
+                Ok(Some(entry)) => self.opened = self.opener.open(entry),
+                Ok(None) => return Poll::Ready(None),
+                Err(cause) => {
+                    return Poll::Ready(
+                        (!std::mem::replace(&mut self.told_of_stop, true)).then_some(Err(cause)),
+                    );
+                }
+            }
+            if let Some(report) = self.opened.take_report() {
+                self.consumer.acker.session.with_engine(|engine, now| engine.handle_report(report, now));
+            }
+        }
+    }
+
+    #[inline]
+    fn poll_entry(&self, waker: Option<&Waker>) -> Poll<Result<Option<Entry>, Error>> {
+        let (id, session) = (self.consumer.id, &self.consumer.acker.session);
+        let now = session.clock.now();
+        session.with(|state| {
+            let entry = state.engine.poll_entry(id, now);
+            if entry.is_some() || state.engine.state(id).has_ended() {
+                return Poll::Ready(Ok(entry));
+            }
+            if let Some(cause) = &state.stopped {
+                return Poll::Ready(Err(cause.clone().fatal(ErrorClass::Source)));
+            }
+            waker.inspect(|waker| enlist(&mut state.mailboxes.entry(id).or_default().receivers, waker));
+            Poll::Pending
+        })
+    }
+}
+
+impl Drop for Consumer {
+    fn drop(&mut self) {
+        let session = &self.acker.session;
+        drop(session.operate(|engine, now| engine.close(self.id, now)));
+        session.with(|state| state.mailboxes.remove(&self.id));
+    }
+}

@@ -1,0 +1,281 @@
+//! The engine behind its lock, and the threads and tasks that wait for it.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::hash::{BuildHasher, RandomState};
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use pulsar_core::{
+    AckToken, Config, ConsumerId, Engine, Error, ErrorCode, Event, MAX_UNREAD_NOTICES, Notice, OperationId,
+    Outcome, Time,
+};
+
+use crate::clock::Clock;
+use crate::inbox::{Duty, Inbox};
+
+/// One client.
+#[derive(Debug)]
+pub struct Session {
+    pub(crate) clock: Clock,
+    pub(crate) wake_pump: Waker,
+    state: Mutex<State>,
+    /// Locked after `state`, if both are.
+    inbox: Mutex<Inbox>,
+}
+
+#[derive(Debug)]
+pub(crate) struct State {
+    pub engine: Engine,
+    pub mailboxes: BTreeMap<ConsumerId, Mailbox>,
+    /// `None` while the pump is awake; otherwise when it will wake by itself, if ever.
+    pub pump_sleeps_until: Option<Option<Time>>,
+    /// Becomes `pump_sleeps_until` when the pump lets go of the lock, so that it does not wake itself.
+    pub falls_asleep: Option<Option<Time>>,
+    /// The longest that an ack may lie in the inbox.
+    pub ack_delay: Duration,
+    /// Whether the application has let go of the client.
+    pub released: bool,
+    /// Why the pump is no longer running.
+    pub stopped: Option<Error>,
+    operations: BTreeMap<OperationId, Progress>,
+    drained: Vec<AckToken>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Mailbox {
+    pub notices: VecDeque<Notice>,
+    pub receivers: Vec<Waker>,
+    pub notice_readers: Vec<Waker>,
+}
+
+#[derive(Debug)]
+enum Progress {
+    Running(Option<Waker>),
+    /// Nobody waits for it, but the pump must outlast it.
+    Abandoned,
+    Done(Result<Outcome, Error>),
+}
+
+/// Keeps the pump running. The client and each of its consumers hold one.
+#[derive(Debug)]
+pub struct Owner(pub Arc<Session>);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.0.with(|state| state.released = true);
+    }
+}
+
+impl Session {
+    pub(crate) fn new(config: Config, wake_pump: Waker) -> Self {
+        let state = State {
+            engine: Engine::new(config, RandomState::new().hash_one(std::process::id())),
+            mailboxes: BTreeMap::new(),
+            pump_sleeps_until: None,
+            falls_asleep: None,
+            ack_delay: Duration::MAX,
+            released: false,
+            stopped: None,
+            operations: BTreeMap::new(),
+            drained: Vec::new(),
+        };
+        Self { clock: Clock::new(), wake_pump, state: Mutex::new(state), inbox: Mutex::default() }
+    }
+
+    /// Runs `act` with the engine, which has seen every ack made so far. Whoever then has something to
+    /// do is woken, once the lock is free.
+    #[inline]
+    pub(crate) fn with<R>(&self, act: impl FnOnce(&mut State) -> R) -> R {
+        let mut guard = lock(&self.state);
+        let state = &mut *guard;
+        lock(&self.inbox).swap(&mut state.drained);
+        state.drained.drain(..).for_each(|run| state.engine.ack(&run));
+        let result = act(state);
+        let woken = state.deliver_events();
+        let pump_is_needed =
+            state.pump_sleeps_until.take_if(|until| is_pump_needed(&state.engine, *until)).is_some();
+        let pump_is_needed = pump_is_needed || (state.released && state.is_finished());
+        state.pump_sleeps_until = state.falls_asleep.take().or(state.pump_sleeps_until);
+        drop(guard);
+        if pump_is_needed {
+            self.wake_pump.wake_by_ref();
+        }
+        woken.into_iter().for_each(Waker::wake);
+        result
+    }
+
+    #[inline]
+    pub(crate) fn with_engine<R>(&self, act: impl FnOnce(&mut Engine, Time) -> R) -> R {
+        let now = self.clock.now();
+        self.with(|state| act(&mut state.engine, now))
+    }
+
+    #[inline]
+    pub(crate) fn ack(&self, token: AckToken) {
+        let duty = lock(&self.inbox).push(token);
+        match duty {
+            Duty::Nothing => {}
+            Duty::WakePump => self.wake_pump.wake_by_ref(),
+            Duty::Drain => self.with(|_| ()),
+        }
+    }
+
+    pub(crate) fn visit_inbox(&self) -> bool {
+        lock(&self.inbox).visit()
+    }
+
+    /// Begins an operation at once. Dropping the future does not stop it.
+    pub(crate) fn operate(
+        self: &Arc<Self>,
+        begin: impl FnOnce(&mut Engine, Time) -> OperationId,
+    ) -> Operation {
+        let now = self.clock.now();
+        self.with(|state| {
+            let id = begin(&mut state.engine, now);
+            self.track(state, id)
+        })
+    }
+
+    pub(crate) fn track(self: &Arc<Self>, state: &mut State, id: OperationId) -> Operation {
+        state.operations.insert(id, Progress::Running(None));
+        Operation { session: self.clone(), id }
+    }
+
+    /// Closes every consumer.
+    pub async fn close(self: &Arc<Self>) -> Result<(), Error> {
+        let consumers: Vec<ConsumerId> = self.with(|state| state.mailboxes.keys().copied().collect());
+        let closing: Vec<Operation> =
+            consumers.into_iter().map(|id| self.operate(|engine, now| engine.close(id, now))).collect();
+        let mut result = Ok(());
+        for operation in closing {
+            result = result.and(operation.await.map(drop));
+        }
+        result
+    }
+
+    /// Fails everything that waits, and everything that will.
+    pub(crate) fn stop(&self, cause: Error) {
+        let woken: Vec<Waker> = self.with(|state| {
+            state.stopped.get_or_insert(cause);
+            let of_operations = state.operations.values_mut().filter_map(|progress| match progress {
+                Progress::Running(waker) => waker.take(),
+                _ => None,
+            });
+            state.mailboxes.values_mut().flat_map(Mailbox::take_wakers).chain(of_operations).collect()
+        });
+        woken.into_iter().for_each(Waker::wake);
+    }
+}
+
+fn is_pump_needed(engine: &Engine, sleeps_until: Option<Time>) -> bool {
+    let is_sooner = |due: Time| sleeps_until.is_none_or(|until| !due.has_reached(until));
+    engine.has_work() || engine.poll_timeout().is_some_and(is_sooner)
+}
+
+/// Nothing here is left half done by a panic that the pump's own stop does not report.
+#[inline]
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Adds a waker unless it is there, so that receiving leaves no waiter behind.
+pub(crate) fn enlist(wakers: &mut Vec<Waker>, waker: &Waker) {
+    /// Tasks that gave up waiting leave theirs. Past this many, all are woken and the live ones return.
+    const MAX_WAITERS: usize = 4096;
+    if wakers.len() >= MAX_WAITERS {
+        wakers.drain(..).for_each(Waker::wake);
+    }
+    if !wakers.iter().any(|known| known.will_wake(waker)) {
+        wakers.push(waker.clone());
+    }
+}
+
+impl State {
+    pub fn is_finished(&self) -> bool {
+        self.released && self.operations.values().all(|progress| matches!(progress, Progress::Done(_)))
+    }
+
+    #[inline]
+    fn deliver_events(&mut self) -> Vec<Waker> {
+        let mut woken = Vec::new();
+        while let Some(event) = self.engine.poll_event() {
+            self.deliver(event, &mut woken);
+        }
+        woken
+    }
+
+    fn deliver(&mut self, event: Event, woken: &mut Vec<Waker>) {
+        match event {
+            Event::Readable { consumer, .. } => {
+                let is_closed = self.engine.state(consumer) == pulsar_core::ConsumerState::Closed;
+                if let Some(mailbox) = self.mailboxes.get_mut(&consumer) {
+                    woken.append(&mut mailbox.receivers);
+                    woken.extend(
+                        mailbox
+                            .notice_readers
+                            .drain(..if is_closed { mailbox.notice_readers.len() } else { 0 }),
+                    );
+                }
+            }
+            Event::Notice { consumer, notice, .. } => {
+                if let Some(mailbox) = self.mailboxes.get_mut(&consumer) {
+                    if mailbox.notices.len() == MAX_UNREAD_NOTICES {
+                        mailbox.notices.pop_front();
+                    }
+                    mailbox.notices.push_back(notice);
+                    woken.append(&mut mailbox.notice_readers);
+                }
+            }
+            Event::Completed { operation, result, .. } => {
+                if let Some(Progress::Running(waker)) = self.operations.remove(&operation) {
+                    self.operations.insert(operation, Progress::Done(result));
+                    woken.extend(waker);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Mailbox {
+    pub fn take_wakers(&mut self) -> impl Iterator<Item = Waker> + use<> {
+        std::mem::take(&mut self.receivers).into_iter().chain(std::mem::take(&mut self.notice_readers))
+    }
+}
+
+/// The end of a call that the engine completes later.
+#[derive(Debug)]
+pub struct Operation {
+    session: Arc<Session>,
+    id: OperationId,
+}
+
+impl Future for Operation {
+    type Output = Result<Outcome, Error>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.session.with(|state| match (state.operations.remove(&self.id), &state.stopped) {
+            (Some(Progress::Done(result)), _) => Poll::Ready(result),
+            (_, Some(cause)) => Poll::Ready(Err(cause.clone())),
+            (Some(_), None) => {
+                state.operations.insert(self.id, Progress::Running(Some(cx.waker().clone())));
+                Poll::Pending
+            }
+            (None, None) => {
+                Poll::Ready(Err(Error::new(ErrorCode::Closed, "the operation has already ended")))
+            }
+        })
+    }
+}
+
+impl Drop for Operation {
+    fn drop(&mut self) {
+        self.session.with(|state| {
+            if let Some(Progress::Running(_)) = state.operations.remove(&self.id) {
+                state.operations.insert(self.id, Progress::Abandoned);
+            }
+        });
+    }
+}

@@ -1,0 +1,34 @@
+//! The entry point.
+
+use std::sync::Arc;
+
+use pulsar_io_common::{Owner, Receiver};
+
+use crate::wait::block_on;
+use crate::{Consumer, Error, IntoClientOptions, Subscription, event_loop};
+
+/// The connections to one cluster, which its consumers share. A clone shares them too.
+///
+/// Consumers keep working after their client is dropped.
+#[derive(Clone, Debug)]
+pub struct Client {
+    owner: Arc<Owner>,
+}
+
+impl Client {
+    /// Takes a service URL, a [`Config`](crate::Config) or [`ClientOptions`](crate::ClientOptions).
+    /// Connections are opened as they are needed, so a cluster that is down shows at [`subscribe`](Self::subscribe).
+    pub fn connect(options: impl IntoClientOptions) -> Result<Self, Error> {
+        Ok(Self { owner: event_loop::start(options.into_client_options()?)? })
+    }
+
+    /// Waits until every partition is attached. From then on the consumer attaches again by itself, for ever.
+    pub fn subscribe(&self, subscription: Subscription) -> Result<Consumer, Error> {
+        block_on(Receiver::subscribe(self.owner.clone(), subscription)).map(|receiver| Consumer { receiver })
+    }
+
+    /// [Closes](Consumer::close) every consumer, and gives the first error.
+    pub fn close(&self) -> Result<(), Error> {
+        block_on(self.owner.0.close())
+    }
+}

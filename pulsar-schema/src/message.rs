@@ -1,0 +1,32 @@
+//! Lets a decoder take a consumer's message, and its error stand among the consumer's.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use pulsar_core::{ErrorCode, Message};
+
+use crate::{Encoded, Error, SchemaInfo};
+
+impl Encoded for Message {
+    fn payload(&self) -> Option<&[u8]> {
+        self.value()
+    }
+
+    fn writer_schema(&self) -> Option<&Arc<SchemaInfo>> {
+        self.schema()
+    }
+
+    fn key_bytes(&self) -> Option<Cow<'_, [u8]>> {
+        Message::key_bytes(self)
+    }
+
+    fn schema_id(&self) -> Option<&[u8]> {
+        self.raw_schema_id()
+    }
+}
+
+impl From<Error> for pulsar_core::Error {
+    fn from(cause: Error) -> Self {
+        Self::new(ErrorCode::Decode, cause.to_string()).with_retryable(cause.is_retryable())
+    }
+}
