@@ -14,12 +14,14 @@ mod acker;
 mod auth;
 mod clock;
 mod dial;
+pub mod fields;
 mod inbox;
 mod methods;
 mod options;
 mod pump;
 mod receiver;
 mod session;
+mod template;
 mod transport;
 
 /// What each driver re-exports.
@@ -32,9 +34,11 @@ pub mod prelude {
     pub use crate::acker::Acker;
     pub use crate::auth::Authenticator;
     pub use crate::options::{ClientOptions, IntoClientOptions};
+    pub use crate::template::Template;
 }
 
 pub use methods::inspected;
 pub use pump::{Pump, Socket, Turn};
 pub use receiver::Receiver;
 pub use session::{Operation, Owner, Session};
+pub use template::Template;

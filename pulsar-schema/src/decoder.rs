@@ -12,7 +12,7 @@ use crate::codec::{Bound, Codec};
 use crate::error::Result;
 use crate::external::Resolver;
 use crate::select::Settings;
-use crate::{Encoded, Limits, ReaderSchema, Value};
+use crate::{Encoded, Error, ErrorKind, Limits, ReaderSchema, Value};
 
 /// Decodes messages, compiling each writer's schema once.
 ///
@@ -109,6 +109,19 @@ impl Decoder {
         Ok(Decoded { value, schema: schema.cloned() })
     }
 
+    /// Whether the value is known to be the payload as it is, so that a caller may skip decoding.
+    #[doc(hidden)]
+    pub fn passes_through(&self, message: &impl Encoded) -> bool {
+        let has_schema = message.writer_schema().is_some()
+            || message.lacks_writer_schema()
+            || message.schema_id().is_some();
+        match self.settings.format {
+            Format::Bytes => true,
+            Format::Auto => !has_schema && self.settings.reader.is_none(),
+            _ => false,
+        }
+    }
+
     fn configure(mut self, change: impl FnOnce(&mut Settings)) -> Self {
         change(&mut self.settings);
         Self { settings: self.settings, ..Self::default() }
@@ -116,6 +129,13 @@ impl Decoder {
 
     fn bind<'a>(&'a mut self, message: &'a impl Encoded) -> Result<(Bound<'a>, Option<Arc<SchemaInfo>>)> {
         let writer = message.writer_schema();
+        let needs_writer =
+            matches!(self.settings.format, Format::Auto | Format::Avro) && message.payload().is_some();
+        if needs_writer && message.lacks_writer_schema() {
+            let cause = "the schema that it was written with is not at hand: the subscription must fetch schemas, \
+                         and the broker must still have that version";
+            return Err(Error::new(ErrorKind::MissingSchema, cause));
+        }
         let limits = &self.settings.limits;
         let is_pair = || writer.is_some_and(|schema| schema.kind() == SchemaKind::KeyValue);
         let compiled = match self.cache.get(&self.settings, writer, message.schema_id()) {

@@ -13,6 +13,12 @@ pub trait Encoded {
     /// The schema that the producer wrote with.
     fn writer_schema(&self) -> Option<&Arc<SchemaInfo>>;
 
+    /// Whether the message names a version of its topic's schema, although [`writer_schema`](Self::writer_schema)
+    /// is `None`. Reading it by any other schema could give a wrong value.
+    fn lacks_writer_schema(&self) -> bool {
+        false
+    }
+
     /// The key's bytes, with base64 undone, or `None` for a null key. It is asked for only when a
     /// KeyValue schema keeps its key apart from the payload.
     fn key_bytes(&self) -> Option<Cow<'_, [u8]>> {

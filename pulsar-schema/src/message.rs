@@ -13,7 +13,11 @@ impl Encoded for Message {
     }
 
     fn writer_schema(&self) -> Option<&Arc<SchemaInfo>> {
-        self.schema()
+        self.schema().filter(|_| !is_ciphertext(self))
+    }
+
+    fn lacks_writer_schema(&self) -> bool {
+        self.schema().is_none() && self.schema_version().is_some() && !is_ciphertext(self)
     }
 
     fn key_bytes(&self) -> Option<Cow<'_, [u8]>> {
@@ -23,6 +27,10 @@ impl Encoded for Message {
     fn schema_id(&self) -> Option<&[u8]> {
         self.raw_schema_id()
     }
+}
+
+fn is_ciphertext(message: &Message) -> bool {
+    message.encryption().is_some_and(|context| !context.decrypted)
 }
 
 impl From<Error> for pulsar_core::Error {

@@ -1,0 +1,117 @@
+//! Turns a message into the bytes that show it.
+
+use pulsar_io_common::fields::{FIELDS, write_base64, write_json};
+use pulsar_io_mio::schema::Decoder;
+use pulsar_io_mio::{Error, Message, Template};
+
+#[derive(Clone, Debug)]
+pub enum Printer {
+    Nothing,
+    Template { template: Template, on_terminal: bool },
+    Json { decoder: Decoder, always_base64: bool },
+}
+
+impl Printer {
+    pub fn template(template: Template, on_terminal: bool) -> Self {
+        Self::Template { template, on_terminal }
+    }
+
+    pub fn json(decoder: Decoder, always_base64: bool) -> Self {
+        Self::Json { decoder, always_base64 }
+    }
+
+    pub fn decodes(&self) -> bool {
+        match self {
+            Self::Nothing => false,
+            Self::Template { template, .. } => template.decodes(),
+            Self::Json { .. } => true,
+        }
+    }
+
+    /// Appends to `out`, which is as before if the value cannot be decoded.
+    #[inline]
+    pub fn print(&mut self, message: &Message, out: &mut Vec<u8>) -> Result<(), Error> {
+        let start = out.len();
+        let printed = match self {
+            Self::Nothing => Ok(()),
+            Self::Template { template, on_terminal: true } => {
+                template.render_into(message, out, escape_controls)
+            }
+            Self::Template { template, on_terminal: false } => template.render_into(message, out, |_, _| {}),
+            Self::Json { decoder, always_base64 } => json_line(message, decoder, *always_base64, out),
+        };
+        printed.inspect_err(|_| out.truncate(start))
+    }
+}
+
+fn json_line(
+    message: &Message,
+    decoder: &mut Decoder,
+    always_base64: bool,
+    out: &mut Vec<u8>,
+) -> Result<(), Error> {
+    out.push(b'{');
+    for (name, value) in FIELDS.iter().filter_map(|(name, field)| Some((name, field(message)?))) {
+        out.push(b'"');
+        out.extend_from_slice(name.as_bytes());
+        out.extend_from_slice(b"\":");
+        value.write_json(out);
+        out.push(b',');
+    }
+    let as_base64 = |out: &mut Vec<u8>, bytes: &[u8]| {
+        out.extend_from_slice(b"\"value_base64\":\"");
+        write_base64(out, bytes);
+        out.push(b'"');
+    };
+    if let Some(payload) = message.value().filter(|_| decoder.passes_through(message)) {
+        let is_ciphertext = message.encryption().is_some_and(|context| !context.decrypted);
+        match str::from_utf8(payload).ok().filter(|_| !always_base64 && !is_ciphertext) {
+            Some(text) => {
+                out.extend_from_slice(b"\"value\":");
+                write_json(out, text);
+            }
+            None => as_base64(out, payload),
+        }
+    } else {
+        let value = decoder.decode_value(message)?;
+        match value.as_bytes().filter(|_| value.schema().is_none()) {
+            Some(bytes) => as_base64(out, bytes),
+            None => {
+                out.extend_from_slice(b"\"value\":");
+                write_json(out, &*value);
+            }
+        }
+    }
+    out.extend_from_slice(b"}\n");
+    Ok(())
+}
+
+/// A message must not be able to drive the terminal that shows it.
+fn escape_controls(out: &mut Vec<u8>, from: usize) {
+    for piece in out.split_off(from).utf8_chunks() {
+        for character in piece.valid().chars() {
+            match character.is_control() {
+                true => out.extend(character.escape_default().map(|ascii| ascii as u8)),
+                false => out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes()),
+            }
+        }
+        out.extend(piece.invalid().escape_ascii());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_terminal_gets_control_characters_escaped_and_a_pipe_exact_bytes() {
+        let message = Message::builder().payload(b"a\x1b[2J\n\xff\xc3\xa9".as_slice()).build();
+        let print = |on_terminal| {
+            let mut out = Vec::new();
+            Printer::template(r"{value}\n".parse().unwrap(), on_terminal).print(&message, &mut out).unwrap();
+            out
+        };
+        assert_eq!(print(true), "a\\u{1b}[2J\\n\\xffé\n".as_bytes());
+        assert_eq!(print(false), [message.payload(), b"\n"].concat());
+    }
+}

@@ -1,0 +1,41 @@
+//! Standard output with no buffer of its own, so that "written" means what it says.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::time::Duration;
+
+#[derive(Debug)]
+pub struct Stdout(io::Result<File>);
+
+impl Stdout {
+    pub fn new() -> Self {
+        #[cfg(unix)]
+        let handle = std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned();
+        #[cfg(windows)]
+        let handle = std::os::windows::io::AsHandle::as_handle(&io::stdout()).try_clone_to_owned();
+        Self(handle.map(File::from))
+    }
+
+    /// How many bytes were written, and why not all.
+    pub fn write(&mut self, bytes: &[u8]) -> (usize, io::Result<()>) {
+        let mut written = 0;
+        while written < bytes.len() {
+            match self
+                .0
+                .as_mut()
+                .map_err(|cause| cause.kind().into())
+                .and_then(|file| file.write(&bytes[written..]))
+            {
+                Ok(0) => return (written, Err(ErrorKind::WriteZero.into())),
+                Ok(count) => written += count,
+                Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
+                // Another program may have made a shared pipe or terminal non-blocking.
+                Err(cause) if cause.kind() == ErrorKind::WouldBlock => {
+                    std::thread::sleep(Duration::from_millis(1))
+                }
+                Err(cause) => return (written, Err(cause)),
+            }
+        }
+        (written, Ok(()))
+    }
+}

@@ -1,0 +1,41 @@
+//! Says why no message is coming, from what the client and the brokers know.
+
+use pulsar_io_mio::{BrokerView, Error, PartitionState, Status};
+
+pub fn explain(status: &Status, views: Result<Vec<BrokerView>, Error>) -> String {
+    let total = status.partitions.len();
+    let in_state = |state| status.partitions.iter().filter(move |partition| partition.state == state);
+    if total == 0 {
+        return "no topic matches the pattern".into();
+    }
+    if let Some(first) = in_state(PartitionState::Attaching).next() {
+        let cause = first.last_error.as_ref().map_or_else(|| "no answer yet".into(), ToString::to_string);
+        let count = in_state(PartitionState::Attaching).count();
+        return format!("{count} of {total} partitions are not attached, such as {}: {cause}", first.topic);
+    }
+    if in_state(PartitionState::Standby).count() == total {
+        return "this consumer is on standby, and another Failover consumer gets the messages".into();
+    }
+    if let Some(held) = in_state(PartitionState::HeldBack).next() {
+        return format!("the next message of {} waits for its schema or its retry time", held.topic);
+    }
+    let views = match views {
+        Ok(views) => views,
+        Err(cause) => return format!("the broker does not say why: {cause}"),
+    };
+    if let Some(blocked) = views.iter().find(|view| view.blocked) {
+        return format!(
+            "the broker has blocked this consumer on {} unacknowledged messages of {}",
+            blocked.unacknowledged, blocked.topic
+        );
+    }
+    match views.iter().map(|view| view.backlog).sum::<u64>() {
+        0 if views.iter().all(|view| view.last_message_id.is_none()) => {
+            "there is no backlog, and the topic is empty".into()
+        }
+        0 => "there is no backlog. Older messages lie before the start: see --from and --seek".into(),
+        backlog => format!(
+            "the backlog of {backlog} entries is with other consumers, delayed, or in an open transaction"
+        ),
+    }
+}

@@ -1,0 +1,120 @@
+//! The options that say what to read and for how long, which every subcommand has.
+
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use pulsar_io_mio::{Consumer, Error, PatternMode, Subscription};
+
+use crate::ending::usage;
+use crate::parse;
+use crate::report::Reporter;
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "What to read")]
+pub struct SourceArgs {
+    /// Short or full names, separated by spaces or commas
+    #[arg(value_name = "TOPIC", help_heading = None)]
+    topics: Vec<String>,
+    /// Follow the topics whose whole name matches, as they come and go
+    #[arg(long, value_name = "REGEX")]
+    pattern: Option<String>,
+    /// Which topics a pattern follows [default: persistent]
+    #[arg(long, value_name = "MODE", value_parser = parse::choice::<Mode>())]
+    pattern_mode: Option<Mode>,
+    /// Let the broker create a topic that does not exist
+    #[arg(long)]
+    create: bool,
+    /// Read the compacted view
+    #[arg(long)]
+    compacted: bool,
+    /// End after this many messages; no other message is acknowledged
+    #[arg(short = 'n', long, value_name = "N")]
+    pub count: Option<u64>,
+    /// End after this long with nothing to do
+    #[arg(long, value_name = "DUR", value_parser = parse::duration)]
+    pub idle: Option<Duration>,
+    /// Fix how many messages are fetched ahead [default: it sizes itself]
+    #[arg(long, value_name = "N")]
+    queue: Option<u32>,
+    /// Fetch no more while this much is queued [default: 16MiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse::size)]
+    memory: Option<usize>,
+    /// The largest message, once joined and decompressed [default: 128MiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse::size)]
+    max_message_size: Option<usize>,
+    /// How many chunked messages may be half received [default: 100]
+    #[arg(long, value_name = "N")]
+    max_pending_chunked: Option<usize>,
+    /// How long to wait for a message's next chunk [default: 60s]
+    #[arg(long, value_name = "DUR", value_parser = parse::duration)]
+    chunk_expiry: Option<Duration>,
+    /// Take only keys with these hashes: a sticky Key_Shared consumer, or a reader's filter. May be repeated
+    #[arg(long, value_name = "FIRST-LAST", value_parser = parse::hash_range)]
+    hash_range: Vec<std::ops::RangeInclusive<u16>>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Mode {
+    Persistent,
+    NonPersistent,
+    All,
+}
+
+/// Applies an option only if it was given, so that settings from elsewhere stand.
+pub trait WithOption: Sized {
+    fn with<T>(self, value: Option<T>, set: impl FnOnce(Self, T) -> Self) -> Self {
+        match value {
+            Some(value) => set(self, value),
+            None => self,
+        }
+    }
+
+    fn flag(self, given: bool, set: impl FnOnce(Self, bool) -> Self) -> Self {
+        self.with(given.then_some(true), set)
+    }
+}
+
+impl WithOption for Subscription {}
+
+impl SourceArgs {
+    /// Adds what to read, and how.
+    pub fn apply(&self, subscription: Subscription) -> Result<Subscription, Error> {
+        if let Some(format) = self.topics.iter().find(|topic| topic.starts_with('%') || topic.contains("%s"))
+        {
+            return Err(usage(format!(
+                "{format:?} looks like a kcat format. Here -f means --follow; write --format '{{key}}\\t{{value}}\\n'"
+            )));
+        }
+        let mode = self.pattern_mode.map(|mode| match mode {
+            Mode::Persistent => PatternMode::Persistent,
+            Mode::NonPersistent => PatternMode::NonPersistent,
+            Mode::All => PatternMode::All,
+        });
+        let named = subscription.topics(&self.topics).with(self.pattern.as_ref(), Subscription::pattern);
+        Ok(self.tune(named.with(mode, Subscription::pattern_mode)))
+    }
+
+    /// Everything but what to read.
+    pub fn tune(&self, subscription: Subscription) -> Subscription {
+        (self.hash_range.iter().cloned().fold(subscription, Subscription::hash_range))
+            .create_topics(self.create)
+            .flag(self.compacted, Subscription::compacted)
+            .with(self.queue, Subscription::queue_size)
+            .with(self.memory, Subscription::memory_budget)
+            .with(self.max_message_size, Subscription::max_message_size)
+            .with(self.max_pending_chunked, Subscription::max_pending_chunked)
+            .with(self.chunk_expiry, Subscription::chunk_expiry)
+    }
+
+    pub fn warn_if_nothing_matches(&self, consumer: &Consumer, reporter: &Reporter) {
+        let Some(pattern) = self.pattern.as_ref().filter(|_| consumer.status().partitions.is_empty()) else {
+            return;
+        };
+        let as_regex = pattern.replace(".*", "*").replace('*', ".*");
+        let advice = match as_regex == *pattern {
+            true => String::new(),
+            false => format!("; it is a regular expression, so you may mean {as_regex:?}"),
+        };
+        reporter.warn(format_args!("no topic matches {pattern:?} yet{advice}"));
+    }
+}

@@ -1,0 +1,126 @@
+//! The options of the subcommands that join a subscription, and the joining and leaving itself.
+
+use clap::{Args, ValueEnum};
+use pulsar_io_mio::{Client, Consumer, Error, Start, Subscription, SubscriptionType};
+
+use crate::ending::usage;
+use crate::parse;
+use crate::report::Reporter;
+use crate::source::WithOption;
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Subscription")]
+pub struct SubscriptionArgs {
+    /// The subscription's name
+    #[arg(short, long, value_name = "NAME")]
+    subscription: String,
+    /// How it shares messages among its consumers [default: exclusive]
+    #[arg(short = 't', long = "type", value_name = "TYPE", value_parser = parse::choice_with::<Type>(topic_hint))]
+    kind: Option<Type>,
+    /// Where a new subscription begins: earliest or latest [default: latest]
+    #[arg(long, value_name = "WHERE", value_parser = parse::start)]
+    from: Option<Start>,
+    /// Move the subscription first: to earliest, latest, a message id or a time
+    #[arg(long, value_name = "WHERE", value_parser = parse::start)]
+    seek: Option<Start>,
+    /// End when everything that was there at the start is settled
+    #[arg(short, long)]
+    exit_at_end: bool,
+    /// Delete the subscription at the end
+    #[arg(long)]
+    unsubscribe: bool,
+    /// The consumer's name [default: pulsarcat-VERSION-SUBSCRIPTION-HOST]
+    #[arg(long)]
+    name: Option<String>,
+    /// The broker prefers consumers with a lower number [default: 0]
+    #[arg(long, value_name = "N")]
+    priority: Option<u16>,
+    /// Tell the broker of partly acknowledged batches [default: on]
+    #[arg(long, value_name = "SWITCH", value_parser = parse::choice::<Switch>())]
+    batch_index_ack: Option<Switch>,
+    /// Have geo-replication carry the subscription's position
+    #[arg(long)]
+    replicated: bool,
+    /// Acknowledge, and so lose, chunked messages that expire or are evicted
+    #[arg(long)]
+    ack_evicted_chunks: bool,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Type {
+    Exclusive,
+    Shared,
+    Failover,
+    KeyShared,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Switch {
+    On,
+    Off,
+}
+
+pub fn topic_hint(value: &str) -> Option<String> {
+    Some(format!("unlike in kcat, a topic is a plain argument here: write `{value}` without -t"))
+}
+
+impl SubscriptionArgs {
+    /// What settings from elsewhere may override.
+    pub fn defaults(&self) -> Subscription {
+        let host = gethostname::gethostname();
+        let name = format!(
+            "pulsarcat-{}-{}-{}",
+            env!("CARGO_PKG_VERSION"),
+            self.subscription,
+            host.to_string_lossy()
+        );
+        Subscription::exclusive(&self.subscription).consumer_name(name)
+    }
+
+    pub fn join(&self, client: &Client, subscription: Subscription) -> Result<Consumer, Error> {
+        if self.from.as_ref().is_some_and(|from| !matches!(from, Start::Earliest | Start::Latest)) {
+            return Err(usage(
+                "--from places only a new subscription, at earliest or latest; for an id or a time use --seek",
+            ));
+        }
+        let kind = self.kind.map(|kind| match kind {
+            Type::Exclusive => SubscriptionType::Exclusive,
+            Type::Shared => SubscriptionType::Shared,
+            Type::Failover => SubscriptionType::Failover,
+            Type::KeyShared => SubscriptionType::KeyShared,
+        });
+        let subscription = subscription
+            .name(&self.subscription)
+            .with(kind, Subscription::subscription_type)
+            .with(self.from.clone(), Subscription::start)
+            .with(self.name.as_ref(), Subscription::consumer_name)
+            .with(self.priority, Subscription::priority)
+            .with(self.batch_index_ack.map(|switch| switch == Switch::On), Subscription::batch_index_acks)
+            .flag(self.exit_at_end, Subscription::stop_at_end)
+            .flag(self.replicated, Subscription::replicated)
+            .flag(self.ack_evicted_chunks, Subscription::ack_evicted_chunks)
+            .flag(self.seek.is_some(), Subscription::paused);
+        let consumer = client.subscribe(subscription)?;
+        if let Some(to) = &self.seek {
+            consumer.seek(to.clone())?;
+            consumer.resume();
+        }
+        Ok(consumer)
+    }
+
+    /// The protocol does not say whether a subscription is new, so this goes by how it looks.
+    pub fn warn_if_all_was_skipped(&self, consumer: &Consumer, reporter: &Reporter) {
+        let may_be_new = self.exit_at_end && self.from.is_none() && self.seek.is_none();
+        let views = may_be_new.then(|| consumer.inspect().ok()).flatten().unwrap_or_default();
+        if views.iter().any(|view| view.last_message_id.is_some())
+            && views.iter().all(|view| view.backlog == 0)
+        {
+            reporter.warn("nothing is waiting. A new subscription begins at the latest message, so you may mean --from earliest");
+        }
+    }
+
+    /// Waits until the broker has every ack.
+    pub fn leave(&self) -> fn(&Consumer) -> Result<(), Error> {
+        if self.unsubscribe { Consumer::unsubscribe } else { Consumer::close }
+    }
+}

@@ -1,0 +1,230 @@
+//! Text with a message's fields in it.
+
+use std::str::FromStr;
+
+use pulsar_core::{Error, ErrorCode, Message};
+#[cfg(feature = "schema")]
+use pulsar_schema::{Decoder, Format};
+
+use crate::fields::{FIELDS, Field, write_base64};
+
+/// Text in which `{field}` stands for a field of a message.
+///
+/// The fields are those of `pulsarcat`'s JSON lines, `{property.NAME}`, and `{value.PATH}` for a part of
+/// the decoded value, which needs the Cargo feature `schema`. A field that a message lacks is empty.
+/// `{key}` is base64 if the producer gave bytes. Write `{{` and `}}` for braces; `\n`, `\r`, `\t`, `\0`
+/// and `\\` mean what they do in Rust.
+///
+/// ```
+/// # use pulsar_io_common::{Template, prelude::Message};
+/// let mut template: Template = r"{key}\t{property.region}".parse()?;
+/// let message = Message::builder().key("alice").property("region", "eu").build();
+/// assert_eq!(template.render(&message)?, b"alice\teu");
+/// # Ok::<(), pulsar_io_common::prelude::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Template {
+    parts: Vec<Part>,
+    #[cfg(feature = "schema")]
+    decoder: Decoder,
+}
+
+#[derive(Clone, Debug)]
+enum Part {
+    Literal(String),
+    Field(Field),
+    Key,
+    Property(String),
+    /// With the path of a part of it.
+    Value(Option<String>),
+    ValueBase64,
+}
+
+impl Template {
+    /// Sets how values are decoded. By default that follows each message's schema, and a path into a
+    /// message with none reads it as JSON.
+    #[cfg(feature = "schema")]
+    #[must_use]
+    pub fn with_decoder(self, decoder: Decoder) -> Self {
+        Self { decoder, ..self }
+    }
+
+    /// Whether it shows the decoded value, so that the subscription should
+    /// [fetch schemas](pulsar_core::Subscription::fetch_schemas).
+    pub fn decodes(&self) -> bool {
+        self.parts.iter().any(|part| matches!(part, Part::Value(_)))
+    }
+
+    /// Fails only for a value that cannot be decoded.
+    pub fn render(&mut self, message: &Message) -> Result<Vec<u8>, Error> {
+        let mut out = Vec::new();
+        self.render_into(message, &mut out, |_, _| {}).map(|()| out)
+    }
+
+    /// Appends to `out`. `clean` may rewrite what each field added from the given offset on.
+    #[doc(hidden)]
+    pub fn render_into(
+        &mut self,
+        message: &Message,
+        out: &mut Vec<u8>,
+        clean: impl Fn(&mut Vec<u8>, usize),
+    ) -> Result<(), Error> {
+        for part in &self.parts {
+            let start = out.len();
+            match part {
+                Part::Literal(text) => {
+                    out.extend_from_slice(text.as_bytes());
+                    continue;
+                }
+                Part::Field(field) => field(message).iter().for_each(|value| value.write_text(out)),
+                Part::Key => out.extend_from_slice(message.key().unwrap_or_default().as_bytes()),
+                Part::Property(name) => {
+                    out.extend_from_slice(message.property(name).unwrap_or_default().as_bytes())
+                }
+                Part::ValueBase64 => write_base64(out, message.payload()),
+                #[cfg(feature = "schema")]
+                Part::Value(path) => write_value(&mut self.decoder, message, path.as_deref(), out)?,
+                #[cfg(not(feature = "schema"))]
+                Part::Value(_path) => out.extend_from_slice(message.payload()),
+            }
+            clean(out, start);
+        }
+        Ok(())
+    }
+}
+
+#[cfg(feature = "schema")]
+fn write_value(
+    decoder: &mut Decoder,
+    message: &Message,
+    path: Option<&str>,
+    out: &mut Vec<u8>,
+) -> Result<(), Error> {
+    if path.is_none() && decoder.passes_through(message) {
+        out.extend_from_slice(message.payload());
+        return Ok(());
+    }
+    let mut value = decoder.decode_value(message)?;
+    if path.is_some() && (value.as_str().is_some() || value.as_bytes().is_some()) {
+        value = Decoder::new(Format::Json).decode_value(message)?;
+    }
+    let Some(part) = value.lookup(path.unwrap_or_default()).filter(|part| !part.is_null()) else {
+        return Ok(());
+    };
+    match part.as_bytes().filter(|_| path.is_none()) {
+        Some(bytes) => out.extend_from_slice(bytes),
+        None => out.extend_from_slice(part.to_text().as_bytes()),
+    }
+    Ok(())
+}
+
+impl FromStr for Template {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let refuse =
+            |why: String| Error::new(ErrorCode::InvalidConfig, format!("the template {text:?} {why}"));
+        let (mut parts, mut literal, mut rest) = (Vec::new(), String::new(), text.chars());
+        while let Some(next) = rest.next() {
+            let doubled = rest.as_str().starts_with(next);
+            match next {
+                '{' | '}' | '\\' if doubled => literal.extend(rest.next()),
+                '\\' => literal.push(match rest.next() {
+                    Some('n') => '\n',
+                    Some('r') => '\r',
+                    Some('t') => '\t',
+                    Some('0') => '\0',
+                    _ => return Err(refuse(r"has a backslash that is not \n, \r, \t, \0 or \\".into())),
+                }),
+                '{' => {
+                    let (name, after) = rest
+                        .as_str()
+                        .split_once('}')
+                        .ok_or_else(|| refuse("has a { with no }; write {{ for a brace".into()))?;
+                    parts.extend([
+                        Part::Literal(std::mem::take(&mut literal)),
+                        part(name.trim()).map_err(refuse)?,
+                    ]);
+                    rest = after.chars();
+                }
+                '}' => return Err(refuse("has a } with no {; write }} for a brace".into())),
+                other => literal.push(other),
+            }
+        }
+        parts.push(Part::Literal(literal));
+        parts.retain(|part| !matches!(part, Part::Literal(text) if text.is_empty()));
+        Ok(Self {
+            parts,
+            #[cfg(feature = "schema")]
+            decoder: Decoder::new(Format::Auto),
+        })
+    }
+}
+
+fn part(name: &str) -> Result<Part, String> {
+    let path = name
+        .strip_prefix("value.")
+        .or_else(|| name.strip_prefix("value").filter(|path| path.starts_with('[')));
+    Ok(match (name, name.split_once('.'), path) {
+        ("key", ..) => Part::Key,
+        ("value", ..) => Part::Value(None),
+        ("value_base64", ..) => Part::ValueBase64,
+        (_, Some(("property" | "properties", property)), _) => Part::Property(property.into()),
+        (.., Some(path)) if cfg!(feature = "schema") => Part::Value(Some(path.into())),
+        (.., Some(_)) => {
+            return Err("reads a part of the value, and this build lacks the Cargo feature `schema`".into());
+        }
+        _ => match FIELDS.iter().find(|(known, _)| *known == name) {
+            Some((_, field)) => Part::Field(*field),
+            None => {
+                let known: Vec<&str> = FIELDS.iter().map(|(known, _)| *known).collect();
+                return Err(format!(
+                    "has no field {name:?}; there are value, value.PATH, value_base64, property.NAME, {}",
+                    known.join(", ")
+                ));
+            }
+        },
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn render(template: &str, payload: &str) -> Result<String, Error> {
+        let message = Message::builder()
+            .key_bytes(b"\xff")
+            .property("a.b", "c")
+            .payload(payload)
+            .publish_time(7)
+            .build();
+        template.parse::<Template>()?.render(&message).map(|bytes| String::from_utf8(bytes).unwrap())
+    }
+
+    #[test]
+    fn fields_and_escapes_are_filled_in() {
+        let rendered =
+            render(r"{{{key}}} { property.a.b }|{event_time}|{publish_time} {properties} {value}\\\n", "hi");
+        assert_eq!(rendered.unwrap(), "{/w==} c||7 {\"a.b\":\"c\"} hi\\\n");
+    }
+
+    #[cfg(feature = "schema")]
+    #[test]
+    fn a_path_reads_a_message_with_no_schema_as_json() {
+        assert_eq!(
+            render("{value.a[1].b}/{value.c}/{value.a}", r#"{"a": [0, {"b": "x"}]}"#).unwrap(),
+            r#"x//[0,{"b":"x"}]"#
+        );
+        assert_eq!(render("{value.a}", "not json").unwrap_err().code(), ErrorCode::Decode);
+    }
+
+    #[test]
+    fn a_bad_template_says_what_to_write() {
+        for (template, advice) in
+            [("{kye}", "there are value"), ("{key", "write {{"), ("key}", "write }}"), (r"\q", "backslash")]
+        {
+            let message = render(template, "").unwrap_err().to_string();
+            assert!(message.contains(advice), "{message}");
+        }
+    }
+}
