@@ -139,6 +139,14 @@ impl Engine {
         self.with_consumer(message.ack_token().consumer(), retry).unwrap_or_else(|| Err(Error::closed()))
     }
 
+    /// Moves the message to the dead-letter topic now, whatever deliveries it has left. If that fails,
+    /// there is a notice and the message itself comes back.
+    pub fn dead_letter(&mut self, message: &Message, now: Time) -> Result<(), Error> {
+        self.advance(now);
+        self.with_consumer(message.ack_token().consumer(), |consumer, cx| consumer.dead_letter(cx, message))
+            .unwrap_or_else(|| Err(Error::closed()))
+    }
+
     /// Brings back every unacknowledged message at once: in order, on Exclusive and Failover. This
     /// does not count towards dead-lettering.
     pub fn redeliver_all(&mut self, id: ConsumerId, now: Time) {

@@ -48,6 +48,14 @@ impl Consumer {
         Ok(())
     }
 
+    pub fn dead_letter(&mut self, cx: &mut Context, message: &Message) -> Result<(), Error> {
+        if self.plan.dead_letter.is_none() {
+            return Err(Error::new(ErrorCode::Unsupported, "the subscription has no dead-letter policy"));
+        }
+        self.forward(cx, message, State::Held, None);
+        Ok(())
+    }
+
     /// Does nothing unless the message is in the state `from`, so it is forwarded at most once.
     pub(super) fn forward(&mut self, cx: &mut Context, message: &Message, from: State, retry: Option<Retry>) {
         let token = message.ack_token();
