@@ -14,6 +14,7 @@ mod entry;
 mod error;
 mod event;
 mod ids;
+mod jobs;
 mod message;
 mod net;
 mod pattern;
@@ -37,6 +38,7 @@ pub mod prelude {
     };
     pub use crate::error::{Damage, Error, ErrorClass, ErrorCode};
     pub use crate::event::Notice;
+    pub use crate::jobs::{AckMode, Failure};
     pub use crate::message::{
         AckToken, DataKey, Decryptor, EncryptionContext, Message, MessageBuilder, OnUndecryptable, Settle,
         WrappedKey,
@@ -49,6 +51,7 @@ pub use engine::{Engine, ReadBuffer};
 pub use entry::{Entry, Opened, Opener, Report};
 pub use event::{Action, Event, MAX_UNREAD_NOTICES, Outcome};
 pub use ids::{ConnectionId, ConsumerId, OperationId};
+pub use jobs::{Assignment, Dispatcher, JobNumber, JobPolicy, Step, Verdict};
 #[doc(inline)]
 pub use prelude::*;
 pub use status::ConsumerState;

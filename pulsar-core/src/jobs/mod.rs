@@ -1,0 +1,302 @@
+//! Turns messages into jobs, and the ends of jobs into acks and nacks.
+//!
+//! ```text
+//!                   key is free          slot is free            success
+//! taken ──▶ queued ─────────────▶ ready ──────────────▶ running ─────────▶ settled
+//!             │                     ▲                    │ ▲  │  failure      ▲
+//!             │                     └───── resting ◀─────┘ │  └───────────────┘
+//!             │                          (retry in place)  │
+//!             └──────── taken by the job of its key ───────┘
+//! ```
+
+mod backlog;
+mod policy;
+mod running;
+mod step;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use self::backlog::{Backlog, Task, Turn};
+pub use self::policy::{AckMode, JobPolicy};
+use self::running::Running;
+pub use self::step::{Assignment, Failure, JobNumber, Step, Verdict};
+use crate::time::{Timers, earliest};
+use crate::{Backoff, Batcher, ConsumerId, Engine, Error, ErrorCode, Message, Subscription, Time};
+
+/// Decides which job runs when, and what becomes of its messages. It runs nothing itself.
+///
+/// Tell the engine the [`appetite`](Self::appetite) once. Then:
+///
+/// 1. call [`poll`](Self::poll) or [`poll_engine`](Self::poll_engine) until it gives `None`, and carry
+///    out each [`Step`] before the next call;
+/// 2. pass on what jobs do: [`ack`](Self::ack), [`poll_follow_up`](Self::poll_follow_up) and
+///    [`handle_ended`](Self::handle_ended);
+/// 3. go back to 1 after any of those or a [`stop`](Self::stop), when the consumer is
+///    [readable](crate::Event::Readable), and at [`poll_timeout`](Self::poll_timeout);
+/// 4. after [`Step::Finished`], confirm the acks or close the consumer.
+///
+/// Any other order is safe, and a call that names a job which has ended is ignored.
+#[derive(Debug)]
+pub struct Dispatcher {
+    policy: JobPolicy,
+    retry_delay: Backoff,
+    max_deliveries: Option<u32>,
+    memory_budget: usize,
+    phase: Phase,
+    backlog: Backlog,
+    batcher: Batcher,
+    running: BTreeMap<JobNumber, Running>,
+    timers: Timers<Timer>,
+    /// The jobs that wait for a follow-up, and until when.
+    listeners: Timers<JobNumber>,
+    steps: VecDeque<Step>,
+    /// How many more messages may be taken.
+    allowance: u64,
+    last_number: u64,
+}
+
+#[derive(Debug)]
+enum Phase {
+    Serving,
+    Stopping(Result<(), Error>),
+    Finished,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    Job(JobNumber),
+    Retry(Turn),
+    /// Nothing announces a seek or a close, so resting tasks are checked for one now and then.
+    Sweep,
+    Idle,
+    Stop,
+}
+
+const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
+
+impl Dispatcher {
+    /// The subscription gives the nack delay, the number of deliveries and the memory budget. Its ack
+    /// timeout becomes the job timeout, so the engine need not be told when messages are taken.
+    pub fn new(mut policy: JobPolicy, subscription: &Subscription) -> Result<Self, Error> {
+        policy.timeout = policy.timeout.or(subscription.ack_timeout);
+        policy.check()?;
+        Ok(Self {
+            retry_delay: subscription.nack_delay,
+            max_deliveries: subscription.dead_letter.as_ref().map(|dead| dead.max_deliveries),
+            memory_budget: subscription.memory_budget,
+            phase: Phase::Serving,
+            backlog: Backlog::default(),
+            batcher: Batcher::default(),
+            running: BTreeMap::new(),
+            timers: Timers::default(),
+            listeners: Timers::default(),
+            steps: VecDeque::new(),
+            allowance: policy.max_messages,
+            last_number: 0,
+            policy,
+        })
+    }
+
+    /// The value for [`Engine::set_appetite`].
+    pub fn appetite(&self) -> usize {
+        let at_once = self.policy.batch.map_or(self.policy.concurrency, |batch| batch.max_messages);
+        at_once.min(self.policy.max_messages.try_into().unwrap_or(usize::MAX))
+    }
+
+    /// The next step. `source` gives the consumer's next item, or `None` if it is closed or at its end.
+    /// It is asked only when a slot is free and nothing else can start, or a job waits for a follow-up.
+    pub fn poll(
+        &mut self,
+        now: Time,
+        mut source: impl FnMut() -> Poll<Option<Result<Message, Error>>>,
+    ) -> Option<Step> {
+        if self.steps.is_empty() {
+            self.timers.take_due(now).into_iter().for_each(|timer| self.handle_timer(timer, now));
+        }
+        while self.steps.is_empty() && self.advance(now, &mut source) {}
+        if self.steps.is_empty() {
+            // Only now, so that even the shortest wait sees what has already arrived.
+            self.listeners.take_due(now).into_iter().for_each(|job| self.end_listening(job, now));
+            if let Some(idle) = self.policy.idle.filter(|_| self.is_serving() && self.is_idle()) {
+                self.timers.set_by(Timer::Idle, now + idle);
+            }
+        }
+        self.steps.pop_front()
+    }
+
+    /// [`poll`](Self::poll) with [`Engine::poll_message`] as the source. That starts ack timeouts while
+    /// messages may still wait for their key, so use the policy's timeout instead of the subscription's.
+    pub fn poll_engine(&mut self, engine: &mut Engine, consumer: ConsumerId, now: Time) -> Option<Step> {
+        self.poll(now, || match engine.poll_message(consumer, now) {
+            None if !engine.state(consumer).has_ended() => Poll::Pending,
+            item => Poll::Ready(item),
+        })
+    }
+
+    /// When to poll again at the latest.
+    pub fn poll_timeout(&self) -> Option<Time> {
+        let batch = self.batcher.deadline().filter(|_| self.is_serving() && self.wants_message());
+        earliest([self.timers.next(), self.listeners.next(), batch])
+    }
+
+    /// Starts no more jobs, and finishes once the running ones have ended. Those still running after
+    /// `grace` are cancelled and not waited for. Messages left undone are [released](Verdict::Release).
+    pub fn stop(&mut self, grace: Duration, now: Time) {
+        self.begin_stop(Ok(()), now);
+        if !matches!(self.phase, Phase::Finished) {
+            self.timers.set_by(Timer::Stop, now + grace);
+        }
+    }
+
+    /// Returns whether anything happened.
+    fn advance(
+        &mut self,
+        now: Time,
+        source: &mut impl FnMut() -> Poll<Option<Result<Message, Error>>>,
+    ) -> bool {
+        if !self.is_serving() {
+            if self.running.is_empty() {
+                self.finish();
+            }
+            return false;
+        }
+        if let Some(task) = self.has_free_slot().then(|| self.backlog.pop_ready()).flatten() {
+            self.start(task, now);
+            return true;
+        }
+        if !self.wants_message() {
+            return false;
+        }
+        match self.take(now, source) {
+            Poll::Ready(Some(Ok(messages))) => self.admit(messages, now),
+            Poll::Ready(Some(Err(error))) if error.is_fatal() => self.begin_stop(Err(error), now),
+            Poll::Ready(Some(Err(error))) => self.report(Failure { error, job: None }),
+            // While a job runs or waits, its nack may take the consumer back from its end.
+            Poll::Ready(None) if self.is_idle() => self.begin_stop(Ok(()), now),
+            Poll::Ready(None) | Poll::Pending => return false,
+        }
+        true
+    }
+
+    fn take(
+        &mut self,
+        now: Time,
+        source: &mut impl FnMut() -> Poll<Option<Result<Message, Error>>>,
+    ) -> Poll<Option<Result<Arc<[Message]>, Error>>> {
+        let mut next = || {
+            let item = if self.allowance == 0 { Poll::Ready(None) } else { source() };
+            if let Poll::Ready(Some(item)) = &item {
+                self.allowance -= u64::from(item.is_ok());
+                self.timers.cancel(Timer::Idle);
+            }
+            item
+        };
+        match &self.policy.batch {
+            Some(policy) => self.batcher.poll(policy, now, next).map_ok(Arc::from),
+            None => next().map_ok(|message| Arc::from([message])),
+        }
+    }
+
+    fn admit(&mut self, messages: Arc<[Message]>, now: Time) {
+        let key = match self.policy.key_of(&messages[0]) {
+            Ok(key) => key,
+            Err(cause) => {
+                let job = self.assign(messages.clone());
+                self.report_job(job, cause);
+                return self.settle(&messages, Verdict::Nack);
+            }
+        };
+        self.last_number += 1;
+        match self.backlog.claim_key(Task { turn: Turn(self.last_number), key: key.clone(), messages }) {
+            Some(task) if self.has_free_slot() => self.start(task, now),
+            Some(task) => self.backlog.push_ready(task),
+            None => key.and_then(|key| self.backlog.runner(&key)).into_iter().for_each(|job| self.wake(job)),
+        }
+    }
+
+    fn handle_timer(&mut self, timer: Timer, now: Time) {
+        match timer {
+            Timer::Job(job) => self.time_out(job),
+            Timer::Retry(turn) => self.backlog.end_rest(turn),
+            Timer::Sweep => {
+                for turn in self.backlog.resting_in_vain() {
+                    self.timers.cancel(Timer::Retry(turn));
+                    self.backlog.end_rest(turn);
+                }
+                if self.backlog.has_resting() {
+                    self.timers.set(Timer::Sweep, now + SWEEP_INTERVAL);
+                }
+            }
+            Timer::Idle => self.begin_stop(Ok(()), now),
+            Timer::Stop => self.finish(),
+        }
+    }
+
+    fn begin_stop(&mut self, result: Result<(), Error>, now: Time) {
+        if self.is_serving() {
+            self.phase = Phase::Stopping(result);
+            let listeners = self.listeners.take_due(now + Duration::MAX);
+            self.steps.extend(listeners.into_iter().map(|job| Step::Wake { job }));
+        }
+    }
+
+    fn finish(&mut self) {
+        let Phase::Stopping(result) = std::mem::replace(&mut self.phase, Phase::Finished) else { return };
+        let mut undone: Vec<Task> = std::mem::take(&mut self.backlog).into_tasks().collect();
+        for (job, running) in std::mem::take(&mut self.running) {
+            if !running.is_cancelled {
+                self.steps.push_back(Step::Cancel { job });
+                let cause = Error::new(ErrorCode::JobTimeout, "it was still running at the stop's deadline");
+                self.report_job(running.job, cause);
+            }
+            undone.extend(running.held);
+        }
+        undone.sort_by_key(|task| task.turn);
+        undone.iter().for_each(|task| self.settle(&task.messages, Verdict::Release));
+        while let Some(item) = self.batcher.take_one() {
+            match item {
+                Ok(message) => self.settle(&[message], Verdict::Release),
+                Err(error) => self.report(Failure { error, job: None }),
+            }
+        }
+        self.timers = Timers::default();
+        self.steps.push_back(Step::Finished { result });
+    }
+
+    fn is_serving(&self) -> bool {
+        matches!(self.phase, Phase::Serving)
+    }
+
+    fn is_idle(&self) -> bool {
+        self.running.is_empty() && self.backlog.is_empty() && self.batcher.deadline().is_none()
+    }
+
+    fn has_free_slot(&self) -> bool {
+        self.running.len() + self.backlog.slots_kept < self.policy.concurrency
+    }
+
+    fn wants_message(&self) -> bool {
+        (self.has_free_slot() || self.listeners.next().is_some())
+            && self.backlog.has_room(self.policy.max_waiting, self.memory_budget)
+    }
+
+    fn settle(&mut self, messages: &[Message], verdict: Verdict) {
+        self.steps.extend(messages.iter().map(|message| Step::Settle { message: message.clone(), verdict }));
+    }
+
+    fn report_job(&mut self, job: Assignment, cause: Error) {
+        // An id may be made of a message's text, and ends up in logs and terminals.
+        let error = cause.context(format_args!("job {} failed", job.id().escape_debug()));
+        self.report(Failure { error, job: Some(job) });
+    }
+
+    fn report(&mut self, failure: Failure) {
+        tracing::warn!("{failure}");
+        self.steps.push_back(Step::Report { failure });
+    }
+}

@@ -1,0 +1,163 @@
+//! How messages become jobs.
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::backlog::Key;
+use crate::config::setters;
+use crate::{BatchPolicy, Error, ErrorCode, Message};
+
+/// When a job's messages are acknowledged.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum AckMode {
+    /// When the job succeeds, or earlier if it says so.
+    #[default]
+    Success,
+    /// As the job starts, so that a failure does not bring them back.
+    Receipt,
+    /// Only when the job says so. One that ends without that has failed.
+    Explicit,
+}
+
+type KeyOf = dyn Fn(&Message) -> Result<Option<Key>, Error> + Send + Sync;
+type IdOf = dyn Fn(&Message) -> String + Send + Sync;
+
+/// The settings of a [`Dispatcher`](crate::Dispatcher). By default jobs run one at a time, in arrival order.
+#[derive(Clone)]
+pub struct JobPolicy {
+    pub(super) concurrency: usize,
+    pub(super) ack: AckMode,
+    pub(super) timeout: Option<Duration>,
+    pub(super) retry_in_place: bool,
+    pub(super) batch: Option<BatchPolicy>,
+    pub(super) max_waiting: usize,
+    pub(super) max_messages: u64,
+    pub(super) idle: Option<Duration>,
+    key_of: Option<Arc<KeyOf>>,
+    id_of: Option<Arc<IdOf>>,
+}
+
+impl Default for JobPolicy {
+    fn default() -> Self {
+        Self {
+            concurrency: 1,
+            ack: AckMode::Success,
+            timeout: None,
+            retry_in_place: false,
+            batch: None,
+            max_waiting: 10_000,
+            max_messages: u64::MAX,
+            idle: None,
+            key_of: None,
+            id_of: None,
+        }
+    }
+}
+
+/// Gives `$define` the settings that a policy and the drivers' handlers both take as they are.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! job_settings {
+    ($define:ident) => {
+        $define! {
+            /// How many jobs may run at once. The default is 1.
+            concurrency(jobs: usize) => concurrency = jobs;
+            /// When a job's messages are acknowledged. The default is on success.
+            ack(mode: $crate::AckMode) => ack = mode;
+            /// Fails and cancels a job that runs this long. It keeps its slot and its key until it has
+            /// ended. The default is the subscription's ack timeout, if it has one.
+            timeout(limit: std::time::Duration) => timeout = Some(limit);
+            /// Runs a failed job again after the subscription's nack delay, until it succeeds or is
+            /// dead-lettered. Meanwhile it holds back its sequence key, or without one keeps its slot.
+            retry_in_place(on: bool) => retry_in_place = on;
+            /// Gives each job a batch, which it settles as a whole. This rules out a sequence key.
+            batch(policy: $crate::BatchPolicy) => batch = Some(policy);
+            /// No more messages are taken while this many wait for their key or a retry, or while those
+            /// fill the subscription's memory budget. The default is 10,000.
+            max_waiting(messages: usize) => max_waiting = messages.max(1);
+            /// Takes only this many messages, and ends after their jobs.
+            stop_after(messages: u64) => max_messages = messages;
+            /// Ends once no job has run or waited for this long.
+            stop_when_idle(time: std::time::Duration) => idle = Some(time);
+        }
+    };
+}
+
+impl JobPolicy {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    job_settings!(setters);
+
+    /// Makes the sequence key what Key_Shared routes by: the ordering key, or else the key. Messages
+    /// with neither count as one key.
+    #[must_use]
+    pub fn ordered_by_key(mut self) -> Self {
+        self.key_of = Some(Arc::new(|message| {
+            let key = message.ordering_key().map(Into::into).or_else(|| message.key_bytes());
+            Ok(Some(key.as_deref().unwrap_or_default().into()))
+        }));
+        self
+    }
+
+    /// Jobs with an equal key run one at a time, in arrival order. `None` leaves a job unordered. An
+    /// error or a panic fails the message without a job.
+    #[must_use]
+    pub fn sequence_key<K: AsRef<[u8]>>(
+        mut self,
+        key_of: impl Fn(&Message) -> Result<Option<K>, Error> + Send + Sync + 'static,
+    ) -> Self {
+        self.key_of = Some(Arc::new(move |message| Ok(key_of(message)?.map(|key| key.as_ref().into()))));
+        self
+    }
+
+    /// Names each job after its first message. The default, also after a panic, is that message's id.
+    #[must_use]
+    pub fn job_id(mut self, id_of: impl Fn(&Message) -> String + Send + Sync + 'static) -> Self {
+        self.id_of = Some(Arc::new(id_of));
+        self
+    }
+
+    /// Fails if the settings cannot work.
+    pub fn check(&self) -> Result<(), Error> {
+        let fault = if self.concurrency == 0 {
+            "the number of jobs at once must be at least 1"
+        } else if self.timeout == Some(Duration::ZERO) {
+            "the job timeout must be above zero"
+        } else if self.batch.is_some() && self.key_of.is_some() {
+            "a batch holds many keys, so batch jobs take no sequence key"
+        } else if self.retry_in_place && self.ack == AckMode::Receipt {
+            "a message that is acknowledged on receipt is never retried, in place or otherwise"
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorCode::InvalidConfig, fault))
+    }
+
+    pub(super) fn key_of(&self, message: &Message) -> Result<Option<Key>, Error> {
+        let Some(key_of) = &self.key_of else { return Ok(None) };
+        catch_unwind(AssertUnwindSafe(|| key_of(message)))
+            .unwrap_or_else(|_| Err(Error::new(ErrorCode::JobFailed, "its closure panicked")))
+            .map_err(|cause| cause.context("no sequence key"))
+    }
+
+    pub(super) fn id_of(&self, message: &Message) -> Option<Arc<str>> {
+        let id_of = self.id_of.as_ref()?;
+        catch_unwind(AssertUnwindSafe(|| id_of(message).into())).ok()
+    }
+}
+
+impl fmt::Debug for JobPolicy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("JobPolicy")
+            .field("concurrency", &self.concurrency)
+            .field("ack", &self.ack)
+            .field("keyed", &self.key_of.is_some())
+            .finish_non_exhaustive()
+    }
+}
