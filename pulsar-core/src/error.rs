@@ -238,7 +238,12 @@ impl Error {
             ServerError::NotAllowedError => ErrorCode::NotAllowed,
             _ => ErrorCode::Broker,
         };
-        Self::new(code, format!("the broker says {known:?}: {}", one_line(message)))
+        let detail = match one_line(message) {
+            empty if empty.is_empty() && code == ErrorCode::TopicNotFound => "it does not exist".into(),
+            empty if empty.is_empty() => "it gives no reason".into(),
+            detail => detail,
+        };
+        Self::new(code, format!("the broker says {known:?}: {detail}"))
     }
 
     fn edit(mut self, edit: impl FnOnce(&mut Details)) -> Self {

@@ -61,6 +61,9 @@ final class Schemas {
             case "JSON" -> codec(Schema.JSON(SchemaDefinition.builder()
                     .withJsonDef(given.required("definition").toString()).build()), value -> value);
             case "AVRO" -> avro(new org.apache.avro.Schema.Parser().parse(given.required("definition").toString()));
+            // One of Protobuf's own classes, so that no protoc is needed.
+            case "PROTOBUF_NATIVE" -> codec(Schema.PROTOBUF_NATIVE(com.google.protobuf.Type.class),
+                    value -> com.google.protobuf.Type.newBuilder().setName(value.asText()).addOneofs("choice").build());
             case "KEY_VALUE" -> keyValue(of(given.required("key")), of(given.required("value")),
                     KeyValueEncodingType.valueOf(given.path("encoding").asText("INLINE")));
             default -> throw new IllegalArgumentException("no such schema type: " + given.get("type"));

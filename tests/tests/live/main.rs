@@ -3,6 +3,11 @@
 mod acks;
 mod errors;
 mod fields;
+mod memory;
+mod moving;
 mod read;
+mod recovery;
+mod redelivery;
 mod rig;
 mod support;
+mod values;

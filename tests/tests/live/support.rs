@@ -1,7 +1,50 @@
-use pulsar_tests::live::{Broker, Client, Pulsarcat, numbered};
+use pulsar_io_mio::{Consumer, Message, Start, Subscription, SubscriptionType};
+use pulsar_tests::live::{Broker, Client, PATIENCE, Pulsarcat, numbered};
 use serde_json::{Value, json};
 
 pub const SUBSCRIPTION_TYPES: [&str; 4] = ["exclusive", "shared", "failover", "key-shared"];
+
+pub const TYPES: [SubscriptionType; 4] = [
+    SubscriptionType::Exclusive,
+    SubscriptionType::Shared,
+    SubscriptionType::Failover,
+    SubscriptionType::KeyShared,
+];
+
+/// A subscription named `s`, from the earliest message.
+pub fn from_earliest(kind: SubscriptionType, topic: &str) -> Subscription {
+    Subscription::new("s", kind).topic(topic).start(Start::Earliest)
+}
+
+#[track_caller]
+pub fn subscribe(broker: &Broker, subscription: Subscription) -> Consumer {
+    pulsar_io_mio::Client::connect(broker.url()).unwrap().subscribe(subscription).unwrap()
+}
+
+#[track_caller]
+pub fn next(consumer: &mut Consumer) -> Message {
+    consumer
+        .recv_timeout(PATIENCE)
+        .unwrap()
+        .unwrap_or_else(|| panic!("nothing came: {:#?}", consumer.status()))
+}
+
+/// The number that a payload begins with.
+pub fn number(message: &Message) -> u64 {
+    str::from_utf8(message.payload()).unwrap().split(' ').next().unwrap().parse().unwrap()
+}
+
+/// Receives and acknowledges.
+#[track_caller]
+pub fn take(consumer: &mut Consumer, count: usize) -> Vec<u64> {
+    let mut taken = Vec::new();
+    for _ in 0..count {
+        let message = next(consumer);
+        consumer.ack(&message);
+        taken.push(number(&message));
+    }
+    taken
+}
 
 /// `pulsarcat consume -o json` from the earliest message, on a subscription named after its type.
 pub fn consume(broker: &Broker, topics: &str, kind: &str, count: usize) -> Pulsarcat {

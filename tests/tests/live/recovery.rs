@@ -1,0 +1,224 @@
+//! Consumers of numbered streams live through what happens to brokers and networks.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use pulsar_io_mio::{Backoff, Config, Consumer, ErrorCode, PartitionState, SubscriptionType};
+use pulsar_tests::live::{Broker, Client, PATIENCE, Relay, eventually, topic};
+use serde_json::{Value, json};
+
+use crate::support::{TYPES, from_earliest, number, subscribe, take, write_numbers};
+
+/// A consumer that acknowledges everything on a thread of its own.
+struct Tally {
+    consumer: Consumer,
+    seen: Arc<Mutex<BTreeSet<u64>>>,
+    thread: JoinHandle<()>,
+}
+
+impl Tally {
+    fn start(consumer: Consumer) -> Self {
+        let seen = Arc::<Mutex<BTreeSet<u64>>>::default();
+        let (mut receiver, record) = (consumer.clone(), seen.clone());
+        let thread = thread::spawn(move || {
+            while let Some(item) = receiver.recv() {
+                match item {
+                    Ok(message) => {
+                        record.lock().unwrap().insert(number(&message));
+                        receiver.ack(&message);
+                    }
+                    Err(error) => panic!("{error:?}"),
+                }
+            }
+        });
+        Self { consumer, seen, thread }
+    }
+
+    fn count(&self) -> usize {
+        self.seen.lock().unwrap().len()
+    }
+
+    #[track_caller]
+    fn await_progress(&self, name: &str) {
+        let before = self.count();
+        eventually(&format!("the progress of {name}"), Ok(()), || match self.count() > before {
+            true => Ok(()),
+            false => Err(format!("{:?}", self.consumer.status())),
+        });
+    }
+}
+
+fn shapes() -> [(&'static str, Value); 3] {
+    [
+        ("single", json!({"rate": 100, "size": 50})),
+        ("batched", json!({"rate": 200, "size": 50, "batch": 5, "codec": "lz4"})),
+        ("chunked", json!({"rate": 20, "size": 3000, "chunked": true, "chunk_size": 1000})),
+    ]
+}
+
+#[test]
+fn nothing_is_missing_after_a_killed_broker_unloads_and_cut_connections() {
+    let mut broker = Broker::private(&[]);
+    let relay = Relay::to(&broker);
+    let quick = Backoff::doubling(Duration::from_millis(20), Duration::from_millis(500));
+    let config =
+        Config::new(relay.url()).unwrap().keep_alive(Duration::from_secs(2)).reconnect_backoff(quick);
+    let client = pulsar_io_mio::Client::connect(config).unwrap();
+    let runs = shapes().map(|(shape, request)| {
+        let topic = topic(shape);
+        broker.admin().create_partitioned(&topic, 2);
+        let tallies = TYPES.map(|kind| {
+            let name = format!("{kind:?}");
+            (Tally::start(client.subscribe(from_earliest(kind, &topic).name(&name)).unwrap()), name)
+        });
+        (Client::Java.stream(&broker, &topic, request), topic, tallies)
+    });
+    let await_progress = |after: &str| {
+        for (_, topic, tallies) in &runs {
+            tallies
+                .iter()
+                .for_each(|(tally, name)| tally.await_progress(&format!("{name} on {topic} after {after}")));
+        }
+    };
+    await_progress("the start");
+    for round in 0..20 {
+        runs.iter().for_each(|(_, topic, _)| broker.admin().unload(topic));
+        await_progress("an unload");
+        if round % 4 == 0 {
+            relay.cut();
+            await_progress("a cut");
+        }
+        if round == 10 {
+            broker.kill();
+            broker.restart();
+            await_progress("the kill");
+        }
+    }
+    relay.silence();
+    await_progress("a silent connection");
+    for (stream, topic, tallies) in runs {
+        let sent = stream.end();
+        for (tally, name) in tallies {
+            let missing = || {
+                (0..sent)
+                    .filter(|number| !tally.seen.lock().unwrap().contains(number))
+                    .take(20)
+                    .collect::<Vec<_>>()
+            };
+            eventually(&format!("what {name} misses of {topic}"), vec![], missing);
+            broker.admin().await_backlog(&topic, &name, 0);
+            assert!(tally.consumer.status().counters.reconnects >= 20);
+            tally.consumer.close().unwrap();
+            tally.thread.join().unwrap();
+        }
+    }
+}
+
+#[test]
+fn our_permits_are_the_brokers() {
+    for kind in TYPES {
+        let (broker, topic) = (Broker::full(), topic("permits"));
+        write_numbers(Client::Java, broker, &topic, 70, 7);
+        let chunked = json!({"chunked": true, "chunk_size": 100, "messages": [{"key": "k", "value": format!("70 {}", "x".repeat(900))}]});
+        Client::Java.produce(broker, &topic, chunked);
+        let mut consumer = subscribe(broker, from_earliest(kind, &topic).queue_size(10));
+        for count in [3, 30, 38] {
+            take(&mut consumer, count);
+            eventually("the difference in permits", 0, || {
+                consumer.status().partitions[0].permits - broker.admin().permits(&topic, "s")[0]
+            });
+        }
+        broker.admin().await_backlog(&topic, "s", 0);
+    }
+}
+
+#[test]
+fn a_cursor_that_an_operator_resets_is_followed() {
+    let (broker, topic) = (Broker::full(), topic("replayed"));
+    write_numbers(Client::Java, broker, &topic, 6, 3);
+    let mut consumer = subscribe(broker, from_earliest(SubscriptionType::Exclusive, &topic));
+    assert_eq!(take(&mut consumer, 6), [0, 1, 2, 3, 4, 5]);
+    consumer.confirm_acks().unwrap();
+    broker.admin().call("POST", &format!("{topic}/subscription/s/resetcursor/1"), Value::Null);
+    assert_eq!(take(&mut consumer, 6), [0, 1, 2, 3, 4, 5]);
+}
+
+#[test]
+fn a_standby_takes_over_what_the_active_consumer_left() {
+    let (broker, topic) = (Broker::full(), topic("failover"));
+    let named = |name, priority| {
+        from_earliest(SubscriptionType::Failover, &topic).consumer_name(name).priority(priority)
+    };
+    let mut active = subscribe(broker, named("a", 0));
+    write_numbers(Client::Java, broker, &topic, 6, 3);
+    assert_eq!(take(&mut active, 4), [0, 1, 2, 3]);
+    let mut standby = subscribe(broker, named("b", 1));
+    eventually("the second consumer", PartitionState::Standby, || standby.status().partitions[0].state);
+    active.close().unwrap();
+    assert_eq!(take(&mut standby, 2), [4, 5]);
+    assert_eq!(standby.status().partitions[0].state, PartitionState::Receiving);
+}
+
+#[test]
+fn a_terminated_topic_ends_the_stream() {
+    let (broker, topic) = (Broker::full(), topic("terminated"));
+    write_numbers(Client::Java, broker, &topic, 4, 2);
+    broker.admin().terminate(&topic);
+    let mut consumer = subscribe(broker, from_earliest(SubscriptionType::Shared, &topic));
+    assert_eq!(take(&mut consumer, 4), [0, 1, 2, 3]);
+    assert_eq!(consumer.recv_timeout(PATIENCE).unwrap_err().code(), ErrorCode::EndOfStream);
+}
+
+#[test]
+fn a_deleted_topic_is_a_fatal_error_and_stays_deleted() {
+    for partitions in [0, 2] {
+        let (broker, topic) = (Broker::full(), topic("deleted"));
+        if partitions > 0 {
+            broker.admin().create_partitioned(&topic, partitions);
+        }
+        let mut consumer = subscribe(broker, from_earliest(SubscriptionType::Exclusive, &topic));
+        broker.admin().delete(&topic);
+        let error = consumer.recv_timeout(PATIENCE).unwrap_err();
+        assert_eq!((error.code(), error.is_fatal()), (ErrorCode::TopicNotFound, true), "{error}");
+        assert!(consumer.recv().is_none());
+        assert_eq!(broker.admin().topics(&topic), [""; 0]);
+    }
+}
+
+#[test]
+fn unsubscribing_deletes_the_subscription() {
+    let (broker, topic) = (Broker::full(), topic("left"));
+    broker.admin().create_partitioned(&topic, 2);
+    let labelled = from_earliest(SubscriptionType::Shared, &topic)
+        .metadata("team", "a")
+        .subscription_property("tier", "b");
+    let consumer = subscribe(broker, labelled.replicated(true));
+    let stats = broker.admin().stats(&pulsar_tests::live::partition(&topic, 0))["subscriptions"]["s"].take();
+    assert_eq!(
+        (&stats["consumers"][0]["metadata"], &stats["subscriptionProperties"]),
+        (&json!({"team": "a"}), &json!({"tier": "b"}))
+    );
+    consumer.unsubscribe().unwrap();
+    assert_eq!(broker.admin().subscriptions(&topic), [""; 0]);
+}
+
+#[test]
+fn sticky_ranges_split_the_keys() {
+    let (broker, topic) = (Broker::full(), topic("sticky"));
+    let claim =
+        |range| from_earliest(SubscriptionType::KeyShared, &topic).hash_range(range).allow_out_of_order(true);
+    let tallies = [0..=30_000, 30_001..=65_535].map(|range| Tally::start(subscribe(broker, claim(range))));
+    let overlapping = pulsar_io_mio::Client::connect(broker.url()).unwrap().subscribe(claim(10..=20));
+    assert_eq!(overlapping.unwrap_err().code(), ErrorCode::KeyRangeConflict);
+    let messages: Vec<Value> =
+        (0..40).map(|n| json!({"key": format!("key-{}", n % 20), "value": n.to_string()})).collect();
+    Client::Java.produce(broker, &topic, json!({"messages": messages}));
+    eventually("the messages received", 40, || tallies.iter().map(Tally::count).sum());
+    for tally in tallies {
+        let seen = tally.seen.lock().unwrap().clone();
+        assert!(!seen.is_empty() && seen.iter().all(|n| seen.contains(&((n + 20) % 40))), "{seen:?}");
+        tally.consumer.close().unwrap();
+    }
+}
