@@ -145,7 +145,7 @@ impl Drop for Receiver {
         let gathered: Vec<_> = std::iter::from_fn(|| self.batcher.take_one()).map(Opened::from).collect();
         let rest = std::mem::take(&mut self.walker.opened);
         self.with_engine(|engine, id, _| {
-            gathered.into_iter().chain([rest]).for_each(|opened| engine.put_back(id, opened))
+            gathered.into_iter().chain([rest]).rev().for_each(|opened| engine.put_back(id, opened))
         });
     }
 }

@@ -63,6 +63,14 @@ impl Acks {
         }
     }
 
+    /// For a new cursor that begins at `first`, which may lie among the chunks of an acknowledged message.
+    /// A Shared broker would stop at those for good, since it never sends a chunk without its first.
+    pub fn repeat_chunks_from(&mut self, first: Position) {
+        for position in self.acked_chunks.from(first).collect::<Vec<_>>() {
+            self.open_group().whole.push(position);
+        }
+    }
+
     pub fn partial(&mut self, position: Position) {
         self.open_group().partial.push(position);
     }

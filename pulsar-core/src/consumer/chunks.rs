@@ -72,6 +72,8 @@ struct Group {
     last_progress: Duration,
     /// Whether it has been reported or asked for again, and so has no deadline.
     resting: bool,
+    /// Its last entry, once it is known to be stored whole and has to come again.
+    refetched_through: Option<Position>,
 }
 
 #[derive(Debug)]
@@ -100,8 +102,10 @@ impl Assembler {
         self.groups.values().filter_map(|group| group.positions.first().copied()).chain(self.forgotten).min()
     }
 
-    pub fn awaits_refetch(&self) -> bool {
-        self.groups.values().any(Group::awaits_refetch)
+    /// Whether a message that was set aside is still to be assembled, of those that do not lie beyond `end`.
+    pub fn awaits_refetch(&self, end: Option<Position>) -> bool {
+        let mut awaited = self.groups.values().filter_map(|group| group.refetched_through);
+        awaited.any(|last| end.is_none_or(|end| last <= end))
     }
 
     pub fn has(&self, uuid: &[u8]) -> bool {
@@ -139,6 +143,7 @@ impl Assembler {
             refused: None,
             last_progress: arrival.time,
             resting: false,
+            refetched_through: None,
         });
         let is_new_entry = group.positions.len() < 4 * MAX_CHUNKS && group.positions.insert(position);
         if index == 0 && (is_new_entry || group.parts.is_none()) {
@@ -155,6 +160,8 @@ impl Assembler {
             });
             group.parts = group.refused.is_none().then(|| self.admit(arrival, plan, memory, out)).flatten();
         }
+        // A report that does not name this entry is out of date, so there has to be another.
+        group.resting &= !is_new_entry;
         let is_next = index as usize == group.seen.len() && count == group.count;
         if index < group.count && group.seen.insert(index) {
             (group.last_progress, group.resting) = (arrival.time, false);
@@ -182,6 +189,7 @@ impl Assembler {
         }
         if !group.resting && group.awaits_refetch() {
             group.resting = true;
+            group.refetched_through.get_or_insert(position);
             out.push(Assembled::Refetch(group.positions.iter().copied().collect()));
         } else if !group.resting && index + 1 == group.count {
             out.push(group.give_up(memory, "the others did not come before the last"));
@@ -306,7 +314,7 @@ impl Group {
     }
 
     fn give_up(&mut self, memory: &mut ChunkMemory, why: &str) -> Assembled {
-        self.resting = true;
+        (self.resting, self.refetched_through) = (true, None);
         let message = format!("it has {} of its {} chunks, and {why}", self.seen.len(), self.count);
         let cause = self.refused.clone().unwrap_or_else(|| Error::new(ErrorCode::IncompleteChunks, message));
         Assembled::Incomplete { chunks: self.take_chunks(memory), cause }

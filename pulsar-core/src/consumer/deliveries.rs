@@ -86,6 +86,9 @@ pub(super) struct Deliveries {
     /// How many members are in each state but Acked.
     tally: Tally,
     given_back: VecDeque<(Position, u32)>,
+    /// How often each chunk was given back for want of room or of its fellows. The broker counts that as
+    /// a redelivery, but no delivery has failed.
+    set_aside: BTreeMap<Position, u32>,
     last_serial: u32,
     max_deliveries: Option<u32>,
     partial_acks: bool,
@@ -162,15 +165,24 @@ impl Deliveries {
         self.entries.contains_key(&position)
     }
 
+    /// Whether the sound message that this chunk belongs to is Due, if it was handed out.
+    pub fn is_chunk_due(&self, chunk: Position) -> Option<bool> {
+        let mut later = self.entries.range(chunk..).map(|(_, entry)| entry);
+        later.find(|entry| !entry.damaged && entry.chunks.contains(&chunk)).map(|entry| entry.has(State::Due))
+    }
+
     /// The lowest position of any unacknowledged message.
     pub fn lowest(&self) -> Option<Position> {
-        self.entries.iter().flat_map(|(position, entry)| entry.positions(position)).copied().min()
+        let handed_out = self.entries.iter().flat_map(|(position, entry)| entry.positions(position));
+        handed_out.chain(self.set_aside.keys().next()).copied().min()
     }
 
     /// The delivery's serial number and its members' fates, or `None` if it has nothing for the application.
     pub fn hand_out(&mut self, offer: &Offer<'_>, acks: &mut Acks) -> Option<(u32, Fates)> {
         self.last_serial = self.last_serial.wrapping_add(1);
         let (serial, max) = (self.last_serial, self.max_deliveries.unwrap_or(u32::MAX));
+        let set_aside = offer.chunks.first().and_then(|_| self.set_aside.get(&offer.position));
+        let broker_count = offer.broker_count.saturating_sub(set_aside.copied().unwrap_or(0));
         let mut is_new = false;
         let entry = self.entries.entry(offer.position).or_insert_with(|| {
             is_new = true;
@@ -179,7 +191,7 @@ impl Deliveries {
                 size: offer.size,
                 unacked: offer.size,
                 serial,
-                broker_count: offer.broker_count,
+                broker_count,
                 damaged: false,
                 partial_ack_queued: false,
                 members: Box::default(),
@@ -190,8 +202,8 @@ impl Deliveries {
         // message does its count prove that this very message has failed.
         let count_is_proof = !is_new || (offer.size == 1 && offer.chunks.is_empty());
         let exhausted = |failures| count_is_proof && failures >= max;
-        if is_new && offer.ack_set.is_empty() && offer.first_wanted == 0 && !exhausted(offer.broker_count) {
-            return Some((serial, Fates::All(offer.broker_count)));
+        if is_new && offer.ack_set.is_empty() && offer.first_wanted == 0 && !exhausted(broker_count) {
+            return Some((serial, Fates::All(broker_count)));
         }
         entry.expand();
         if entry.damaged && entry.size != offer.size && entry.has(State::Due) {
@@ -202,8 +214,8 @@ impl Deliveries {
             (entry.size, entry.unacked, entry.members) =
                 (offer.size, offer.size, vec![member; offer.size as usize].into());
         }
-        let failures_elsewhere = offer.broker_count.saturating_sub(entry.broker_count);
-        entry.broker_count = offer.broker_count;
+        let failures_elsewhere = broker_count.saturating_sub(entry.broker_count);
+        entry.broker_count = broker_count;
         let mut broker_lacks_ack = false;
         let mut fates = vec![Fate::Hide; entry.members.len()];
         for ((index, member), fate) in (0..).zip(&mut entry.members).zip(&mut fates) {
@@ -324,6 +336,11 @@ impl Deliveries {
         members.map(|(_, member)| self.tally.shift(member, to)).count() > 0
     }
 
+    /// Whether a copy of the entry would have nothing for the application now.
+    pub fn hides(&self, position: Position) -> bool {
+        self.entries.get(&position).is_some_and(|entry| entry.chunks.is_empty() && !entry.has(State::Due))
+    }
+
     pub fn holds(&self, position: Position) -> bool {
         self.entries.get(&position).is_some_and(|entry| entry.has(State::Held))
     }
@@ -351,6 +368,9 @@ impl Deliveries {
         };
         entry.broker_count = entry.broker_count.saturating_add(1);
         ids.extend_from_slice(entry.positions(&position));
+        if entry.damaged {
+            note_set_aside(&mut self.set_aside, &entry.chunks);
+        }
         self.given_back.push_back((position, entry.serial));
         if self.given_back.len() > MAX_GIVEN_BACK
             && let Some((oldest, serial)) = self.given_back.pop_front()
@@ -359,6 +379,11 @@ impl Deliveries {
         {
             self.forget(oldest);
         }
+    }
+
+    /// Notes that a Shared subscription is being asked for chunks that were never handed out.
+    pub fn set_aside(&mut self, chunks: &[Position]) {
+        note_set_aside(&mut self.set_aside, chunks);
     }
 
     pub fn mark_damaged(&mut self, position: Position, serial: u32) {
@@ -404,9 +429,21 @@ impl Deliveries {
             return;
         };
         if place.get().unacked == 0 {
-            acks.whole(place.remove().positions(&position));
+            let entry = place.remove();
+            entry.chunks.iter().for_each(|chunk| _ = self.set_aside.remove(chunk));
+            acks.whole(entry.positions(&position));
         } else if !std::mem::replace(&mut place.get_mut().partial_ack_queued, true) && self.partial_acks {
             acks.partial(position);
+        }
+    }
+}
+
+fn note_set_aside(counts: &mut BTreeMap<Position, u32>, chunks: &[Position]) {
+    for chunk in chunks {
+        let count = counts.entry(*chunk).or_default();
+        *count = count.saturating_add(1);
+        if counts.len() > MAX_GIVEN_BACK {
+            counts.pop_first();
         }
     }
 }

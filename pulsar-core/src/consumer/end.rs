@@ -76,6 +76,10 @@ impl End {
         self.last.is_some() || self.snapshot_at.is_some() || self.terminated || self.settled
     }
 
+    pub fn last(&self) -> Option<Position> {
+        self.last
+    }
+
     pub fn is_passed(&self) -> bool {
         self.passed
     }
@@ -130,11 +134,18 @@ impl End {
         self.settled |= exists && cursor >= self.last && (trust_cursor || self.silence >= SHORT_SILENCE);
     }
 
-    /// How many of an entry's members a reader is to deliver; 0 also ends the partition.
-    pub fn members_wanted(&mut self, plan: &Plan, position: Position, publish_time: Option<u64>) -> u32 {
+    /// How many of an entry's members a reader is to deliver. 0 also ends the partition, unless the entry
+    /// `has_overtaken` an earlier message.
+    pub fn members_wanted(
+        &mut self,
+        plan: &Plan,
+        position: Position,
+        publish_time: Option<u64>,
+        has_overtaken: impl FnOnce() -> bool,
+    ) -> u32 {
         let too_late = matches!(plan.until, Some(Until::Time(time)) if publish_time >= Some(time));
         if too_late || self.last.is_some_and(|last| position > last) {
-            self.passed = true;
+            self.passed |= !has_overtaken();
             return 0;
         }
         let last_member =

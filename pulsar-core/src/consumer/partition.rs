@@ -92,6 +92,8 @@ impl Partition {
         // The broker also falls back on this when a start id lies beyond the end.
         let initial_position = match self.cursor.resume {
             Position::EARLIEST => wire::InitialPosition::Earliest,
+            // If the subscription is missing now, its topic was made again, and all that it holds is new.
+            _ if plan.durable && self.was_ready => wire::InitialPosition::Earliest,
             _ => wire::InitialPosition::Latest,
         };
         wire::Subscribe {

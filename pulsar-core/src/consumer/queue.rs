@@ -46,6 +46,8 @@ struct Lane {
     bytes: usize,
     /// Whether its first entry must wait, and with it the rest.
     held_back: bool,
+    /// Whether some entry lies before the one ahead of it, as after a redelivery.
+    is_shuffled: bool,
 }
 
 #[derive(Debug, Default)]
@@ -88,6 +90,16 @@ impl Queue {
         self.lanes[slot.index()].entries.iter()
     }
 
+    /// The position of some entry that does not lie beyond `end`, or else of the first.
+    #[inline]
+    pub fn first_within(&self, slot: Slot, end: Option<Position>) -> Option<Position> {
+        let lane = &self.lanes[slot.index()];
+        let mut positions = lane.entries.iter().map(|entry| entry.position);
+        let first = positions.next()?;
+        let end = end.filter(|end| lane.is_shuffled && first > *end);
+        end.and_then(|end| positions.find(|position| *position <= end)).or(Some(first))
+    }
+
     pub fn is_held_back(&self, slot: Slot) -> bool {
         self.lanes[slot.index()].held_back
     }
@@ -110,6 +122,8 @@ impl Queue {
         }
         (self.entries, self.bytes) = (self.entries + 1, self.bytes + entry.own_bytes);
         lane.bytes += used_bytes(&entry);
+        lane.is_shuffled =
+            lane.entries.back().is_some_and(|back| lane.is_shuffled || entry.position < back.position);
         lane.entries.push_back(entry);
     }
 
@@ -136,6 +150,15 @@ impl Queue {
         if std::mem::take(&mut lane.held_back) && !lane.entries.is_empty() {
             self.ready.push_back(slot);
         }
+    }
+
+    /// Drops the entries of a lane that are not wanted, and returns their weight.
+    pub fn retain(&mut self, slot: Slot, mut is_wanted: impl FnMut(&Queued) -> bool) -> u64 {
+        let entries: Vec<_> = std::iter::from_fn(|| self.take_front(slot)).collect();
+        self.ready.retain(|ready| *ready != slot);
+        let (kept, dropped): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| is_wanted(entry));
+        kept.into_iter().for_each(|entry| self.push(slot, entry));
+        dropped.iter().map(|entry| entry.weight).sum()
     }
 
     /// Drops a lane's entries, and returns their weight.

@@ -44,6 +44,14 @@ impl Ranges {
         }
     }
 
+    /// Its positions from `first` on.
+    pub fn from(&self, first: Position) -> impl Iterator<Item = Position> {
+        let runs = self.runs.iter().filter(move |(_, last)| first <= **last);
+        runs.flat_map(move |(start, last)| {
+            std::iter::successors(Some(first.max(*start)), move |at| (at < last).then(|| at.next()))
+        })
+    }
+
     /// Forgets the runs that end at or below `position`.
     pub fn forget_through(&mut self, position: Position) {
         while self.runs.first_key_value().is_some_and(|(_, last)| *last <= position) {

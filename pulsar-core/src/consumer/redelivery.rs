@@ -14,8 +14,8 @@ use crate::Time;
 use crate::message::Members;
 use crate::time::earliest;
 
-/// A rewind waits until the last one has got through to new messages, or has been quiet this long.
-/// Otherwise a message that fails at once, again and again, would starve everything behind it.
+/// A rewind waits until the last one has got through to new messages, or has been quiet this long
+/// beyond a few round trips. Otherwise a message that fails at once, again and again, would starve everything behind it.
 const REWIND_PAUSE: Duration = Duration::from_millis(50);
 /// A broker can lose a rewind to a read that was under way, so it is repeated while messages stay
 /// due. They may also have expired, so it is not repeated for ever.
@@ -111,11 +111,17 @@ impl Redelivery {
     }
 
     /// Whether to send the command now. `drained` is whether the broker has credit and nothing is queued.
-    pub fn take_rewind(&mut self, now: Time, anything_due: bool, drained: bool) -> bool {
+    pub fn take_rewind(
+        &mut self,
+        now: Time,
+        anything_due: bool,
+        drained: bool,
+        round_trip: Duration,
+    ) -> bool {
         let Some(Rewind { sent, .. }) = self.rewind.filter(|rewind| now.has_reached(rewind.at)) else {
             return false;
         };
-        let quiet = drained && now.since(self.last_activity) >= REWIND_PAUSE;
+        let quiet = drained && now.since(self.last_activity) >= REWIND_PAUSE + round_trip * 4;
         let may_send =
             if sent == 0 { quiet || !self.replaying } else { quiet || (drained && !self.replaying) };
         self.rewind = match (anything_due, may_send) {
@@ -169,11 +175,11 @@ mod tests {
         let at = |entry| Position { ledger: 1, entry };
         redelivery.handle_arrival(at(9), ms(0));
         redelivery.want_rewind(ms(0));
-        assert!(redelivery.take_rewind(ms(0), true, false));
+        assert!(redelivery.take_rewind(ms(0), true, false, Duration::ZERO));
         redelivery.handle_arrival(at(1), ms(1));
         redelivery.want_rewind(ms(2));
-        assert!(!redelivery.take_rewind(ms(2), true, true));
+        assert!(!redelivery.take_rewind(ms(2), true, true, Duration::ZERO));
         redelivery.handle_arrival(at(10), ms(50));
-        assert!(redelivery.take_rewind(ms(52), true, false));
+        assert!(redelivery.take_rewind(ms(52), true, false, Duration::ZERO));
     }
 }

@@ -104,7 +104,8 @@ impl Engine {
         self.with_consumer(token.consumer(), |consumer, cx| consumer.handle_taken(cx, &token));
     }
 
-    /// Returns the rest of an entry that a receiver will not finish. The next poll gets it.
+    /// Returns the rest of an entry that a receiver will not finish. The next poll gets it, so return
+    /// several newest first.
     pub fn put_back(&mut self, id: ConsumerId, rest: Opened) {
         self.with_consumer(id, |consumer, cx| consumer.put_back(cx, rest));
     }

@@ -60,6 +60,12 @@ impl Opener {
             let output = self.decompressor.decompress(codec, input, stated, rules.max_size, &mut self.pool);
             plain.data = Some(output.map_err(codec_error)?);
         }
+        let size = plain.data.as_ref().map_or(layout.payload(&stored.raw).range().len(), Bytes::len);
+        if size > rules.max_size {
+            let message =
+                format!("its {size} bytes are over the limit of {} (max_message_size)", rules.max_size);
+            return Err(Error::new(ErrorCode::LimitExceeded, message));
+        }
         if let Some(count) = metadata.batch_size {
             let (bytes, payload) = match &plain.data {
                 Some(data) => (data, Span::new(0, data.len())),

@@ -257,13 +257,15 @@ impl Dispatcher {
             undone.extend(running.held);
         }
         undone.sort_by_key(|task| task.turn);
-        undone.iter().for_each(|task| self.settle(&task.messages, Verdict::Release));
+        let mut released: Vec<Message> = undone.iter().flat_map(|task| task.messages.to_vec()).collect();
         while let Some(item) = self.batcher.take_one() {
             match item {
-                Ok(message) => self.settle(&[message], Verdict::Release),
+                Ok(message) => released.push(message),
                 Err(error) => self.report(Failure { error, job: None }),
             }
         }
+        released.reverse();
+        self.settle(&released, Verdict::Release);
         self.timers = Timers::default();
         self.steps.push_back(Step::Finished { result });
     }

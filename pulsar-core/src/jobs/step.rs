@@ -46,7 +46,7 @@ pub enum Verdict {
     Nack,
     /// Its last retry in place failed.
     DeadLetter,
-    /// A stop left it undone, and it goes back to the head of the consumer's queue.
+    /// A stop left it undone, and it goes back to the head of the consumer's queue. The newest goes first.
     Release,
 }
 

@@ -208,12 +208,12 @@ fn a_batch_is_one_job() {
 }
 
 #[test]
-fn a_stop_waits_until_its_deadline_and_releases_the_rest_in_order() {
+fn a_stop_waits_until_its_deadline_and_releases_the_rest_newest_first() {
     let mut rig = Rig::new(keyed(2), "a1 a2 b1 c1");
     rig.steps();
     rig.dispatcher.stop(SECOND, rig.now);
     assert_eq!(rig.succeed("b1"), "Ack b1");
-    assert_eq!(rig.pass(1), "Cancel a1, job_timeout a1, Release a1, Release a2, Finished Ok(())");
+    assert_eq!(rig.pass(1), "Cancel a1, job_timeout a1, Release a2, Release a1, Finished Ok(())");
     assert_eq!(rig.succeed("a1"), "");
 }
 

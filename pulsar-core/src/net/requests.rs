@@ -16,6 +16,9 @@ pub(super) struct Request {
     sent: Time,
     /// Whether it waited for the handshake, and so went out with fresh credentials.
     on_new_connection: bool,
+    /// Whether it closes a consumer. One that stayed would keep its messages, or its exclusive place,
+    /// for as long as the connection lives, so a failure ends the connection.
+    is_farewell: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -59,9 +62,17 @@ impl Net {
         let id = RequestId(self.next_id());
         let command = build(id.0).into();
         let on_new_connection = !self.is_ready(connection);
+        let is_farewell = matches!(command, Command::CloseConsumer(_));
         self.requests.insert(
             id,
-            Request { asker, connection, name: command.name(), sent: self.now, on_new_connection },
+            Request {
+                asker,
+                connection,
+                name: command.name(),
+                sent: self.now,
+                on_new_connection,
+                is_farewell,
+            },
         );
         self.retain(connection);
         self.send(connection, command);
@@ -78,7 +89,8 @@ impl Net {
         };
         if !request.on_new_connection {
             let sample = self.now.since(request.sent).min(Duration::from_secs(1));
-            self.round_trip = (self.round_trip * 7 + sample) / 8;
+            self.round_trip =
+                if self.round_trip.is_zero() { sample } else { (self.round_trip * 7 + sample) / 8 };
         }
         let asks_any_broker = !matches!(request.asker, Asker::Attached(_));
         let may_be_stale = !request.on_new_connection && self.config.authenticate;
@@ -124,6 +136,14 @@ impl Net {
 
     fn finish(&mut self, id: RequestId, result: Result<Command, Error>) {
         let Some(request) = self.take_request(id) else { return };
+        if let (true, Err(cause)) = (request.is_farewell, &result)
+            && may_leave_consumer(cause)
+        {
+            self.close(
+                request.connection,
+                Error::new(ErrorCode::ConnectionLost, format!("a consumer could not be closed: {cause}")),
+            );
+        }
         let route = self.connections.get(&request.connection).map(|connection| connection.route.clone());
         let unwell =
             |cause: &Error| matches!(cause.code(), ErrorCode::Timeout | ErrorCode::BrokerUnavailable);
@@ -140,6 +160,11 @@ impl Net {
             Asker::Lookup(lookup) => self.handle_lookup_reply(lookup, route, result),
         }
     }
+}
+
+/// Older brokers refuse to close a consumer that they have already dropped.
+fn may_leave_consumer(cause: &Error) -> bool {
+    cause.code() != ErrorCode::ConnectionLost && !cause.to_string().contains("Consumer not found")
 }
 
 fn is_refusal_of_role(cause: &Error) -> bool {

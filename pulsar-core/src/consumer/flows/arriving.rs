@@ -45,8 +45,8 @@ impl Consumer {
             let layout = layout.and_then(|layout| self.check_counts(layout));
             self.sort(cx, slot, deliver, Stored { raw, layout, chunks: None }, pin, charge);
         }
-        self.grant(cx, slot);
         self.review_end(cx, slot);
+        self.grant(cx, slot);
     }
 
     fn check_counts(&self, layout: EntryLayout) -> Result<EntryLayout, Error> {
@@ -90,8 +90,10 @@ impl Consumer {
         }
         let size = layout.and_then(|layout| layout.metadata.batch_size).map_or(1, |size| size as u32);
         // Chunks are counted by their own size, so they must not keep much else alive.
+        // Nor may any entry, if a few read buffers would use up the budget.
+        let is_costly = is_chunk || pin.block.size as usize > self.plan.memory_budget / 4;
         let is_copied =
-            stored.raw.len() <= if is_chunk { pin.block.size as usize / 2 } else { LARGEST_COPIED };
+            stored.raw.len() <= if is_costly { pin.block.size as usize / 2 } else { LARGEST_COPIED };
         if is_copied {
             stored.raw = Bytes::copy_from_slice(&stored.raw);
         }
@@ -126,6 +128,15 @@ impl Consumer {
         if partition.acks.covers(position) || (is_orphan && partition.acks.covered_chunk_once(position)) {
             partition.acks.whole(&[position]);
             return self.schedule_acks(cx, slot);
+        }
+        // Every rewind repeats what the application still has. Assembling that would take the room that
+        // a message which was set aside waits for. One that falls due meanwhile gets a rewind of its own.
+        let is_unwanted = |is_due: bool| is_orphan || !is_due;
+        if self.plan.kind.is_ordered()
+            && !partition.assembler.has(uuid)
+            && partition.deliveries.is_chunk_due(position).is_some_and(is_unwanted)
+        {
+            return;
         }
         let time = self.window.credit(slot).broker_time(cx.now());
         let mut outcomes = Vec::new();
@@ -174,6 +185,7 @@ impl Consumer {
                         partition
                             .assembler
                             .forget(&mut self.chunk_memory, |at| positions.binary_search(&at).is_ok());
+                        partition.deliveries.set_aside(&positions);
                         partition.refetch.extend(positions);
                     }
                     cx.wake_by(self.id, Timer::Redelivery(slot), cx.now() + REFETCH_PAUSE);

@@ -143,6 +143,8 @@ impl Consumer {
             if partition.cursor.seek.is_none() {
                 partition.cursor.forget_target();
             }
+        } else if !self.plan.kind.is_ordered() {
+            partition.acks.repeat_chunks_from(partition.cursor.resume);
         }
         partition.redelivery.handle_attached(cx.now());
         partition.cursor.seek.take_if(|seek| seek.stage == SeekStage::Moved);

@@ -33,8 +33,9 @@ impl Consumer {
     fn count_end(&mut self, cx: &mut Context, slot: Slot) {
         let Some(partition) = self.partitions.get_mut(slot) else { return };
         let progress = Progress {
-            first_queued: self.queue.front(slot).map(|entry| entry.position),
-            outstanding: partition.deliveries.has_outstanding() || partition.assembler.awaits_refetch(),
+            first_queued: self.queue.first_within(slot, partition.end.last()),
+            outstanding: partition.deliveries.has_outstanding()
+                || partition.assembler.awaits_refetch(partition.end.last()),
             holds_messages: partition.deliveries.count(State::Held) > 0,
             standby: partition.standby,
         };
@@ -44,6 +45,9 @@ impl Consumer {
             cx.wake_by(self.id, Timer::End(slot), partition.end.next_probe(cx.now()));
         }
         self.partitions.at_end = self.partitions.at_end + usize::from(reached) - usize::from(counted);
+        if counted && !reached {
+            self.grant(cx, slot);
+        }
         self.wake_receiver(cx);
     }
 

@@ -84,10 +84,10 @@ impl Consumer {
             if !due.is_empty() {
                 partition.redelivery.want_rewind(now);
             }
-            let anything_due =
-                partition.deliveries.count(State::Due) > 0 || partition.assembler.awaits_refetch();
+            let anything_due = !partition.end.counted
+                && (partition.deliveries.count(State::Due) > 0 || partition.assembler.awaits_refetch(None));
             let drained = self.window.credit(slot).balance > 0 && self.queue.front(slot).is_none();
-            if partition.redelivery.take_rewind(now, anything_due, drained) {
+            if partition.redelivery.take_rewind(now, anything_due, drained, cx.net.round_trip) {
                 self.request_redelivery(cx, slot, &[]);
             }
         } else {

@@ -12,8 +12,10 @@ impl Consumer {
         let Some(partition) = self.partitions.get_mut(slot).filter(|partition| partition.ready) else {
             return;
         };
-        let Some(channel) =
-            partition.link.channel().filter(|_| is_open && !self.paused && !partition.end.is_passed())
+        let Some(channel) = partition
+            .link
+            .channel()
+            .filter(|_| is_open && !self.paused && !partition.end.is_passed() && !partition.end.counted)
         else {
             return;
         };
@@ -76,6 +78,13 @@ impl Consumer {
         else {
             return;
         };
+        // A new attachment begins with copies of what the application holds. If those could end it, none
+        // would get any further.
+        let copies = self.queue.retain(slot, |entry| !partition.deliveries.hides(entry.position));
+        if copies > 0 {
+            self.window.dequeue(slot, copies);
+            return self.grant(cx, slot);
+        }
         let fate =
             if partition.is_persistent { "will be sent again" } else { "are lost, as it is non-persistent" };
         let message = format!(

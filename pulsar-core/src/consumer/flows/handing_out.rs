@@ -67,7 +67,8 @@ impl Consumer {
 
     pub fn put_back(&mut self, cx: &mut Context, opened: Opened) {
         if !opened.is_spent() && self.is_open() {
-            self.put_back.push_back(opened);
+            let walk = Some(std::mem::take(&mut self.walk)).filter(|walk| !walk.is_spent());
+            walk.into_iter().chain([opened]).for_each(|rest| self.put_back.push_front(rest));
             self.wake_receiver(cx);
         }
     }
@@ -168,8 +169,16 @@ impl Consumer {
         let publish_time = layout.map(|layout| layout.metadata.publish_time);
         let first_wanted = partition.cursor.first_wanted(position, publish_time, self.plan.kind.is_ordered());
         if self.plan.is_reader {
+            let before = Some(position.previous());
+            let has_overtaken = || {
+                partition.assembler.awaits_refetch(before)
+                    || self.queue.first_within(slot, before).is_some_and(|other| other < position)
+            };
             let wanted = first_wanted
-                ..partition.end.members_wanted(&self.plan, position, publish_time).min(queued.size);
+                ..partition
+                    .end
+                    .members_wanted(&self.plan, position, publish_time, has_overtaken)
+                    .min(queued.size);
             match queued.behind_chunks {
                 _ if partition.end.is_passed() => return None,
                 true => partition.acks.whole(queued.positions()),

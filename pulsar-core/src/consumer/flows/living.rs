@@ -136,6 +136,11 @@ impl Consumer {
         };
         match reply {
             Ok(_) => _ = partition.link.abandon(&mut cx.net),
+            // It crossed the end of the attachment, so the next one has to ask again.
+            Err(_) if *unsubscribe && partition.link.is_down() => {
+                partition.last_request = None;
+                return self.attach(cx, slot);
+            }
             Err(cause) if *unsubscribe => {
                 *failure = Some(cause.context(format_args!("cannot unsubscribe from {}", partition.topic())))
             }
