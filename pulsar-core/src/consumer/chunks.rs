@@ -234,6 +234,11 @@ impl Assembler {
         });
     }
 
+    /// Gives up the room of every half-received message. One that is needed after all is fetched again.
+    pub fn make_room(&mut self, memory: &mut ChunkMemory) {
+        self.groups.values_mut().for_each(|group| _ = group.release(memory));
+    }
+
     pub fn clear(&mut self, memory: &mut ChunkMemory) {
         std::mem::take(self).groups.values_mut().for_each(|group| _ = group.release(memory));
     }

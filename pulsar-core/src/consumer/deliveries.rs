@@ -51,6 +51,8 @@ struct Tracked {
     /// What the broker's redelivery count should be if nobody else has failed this entry.
     broker_count: u32,
     damaged: bool,
+    /// Whether the damage is a lack of chunks, which may yet come.
+    incomplete: bool,
     partial_ack_queued: bool,
     /// Empty while the first `size - unacked` are Acked and the rest Held.
     members: Box<[Member]>,
@@ -193,6 +195,7 @@ impl Deliveries {
                 serial,
                 broker_count,
                 damaged: false,
+                incomplete: false,
                 partial_ack_queued: false,
                 members: Box::default(),
                 chunks: offer.chunks.into(),
@@ -239,7 +242,7 @@ impl Deliveries {
         }
         let has_any = fates.iter().any(|fate| *fate != Fate::Hide);
         if has_any {
-            (entry.serial, entry.damaged) = (serial, false);
+            (entry.serial, entry.damaged, entry.incomplete) = (serial, false, false);
         }
         if !offer.chunks.iter().all(|chunk| entry.chunks.contains(chunk)) {
             let others = entry.chunks.iter().filter(|chunk| !offer.chunks.contains(chunk));
@@ -392,13 +395,19 @@ impl Deliveries {
         }
     }
 
+    pub fn mark_incomplete(&mut self, position: Position, serial: u32) {
+        if let Some(entry) = self.entries.get_mut(&position).filter(|entry| entry.serial == serial) {
+            entry.incomplete = true;
+        }
+    }
+
     /// Forgets the report of an incomplete chunked message, now that all of it can be had.
     pub fn forget_partial_damage(&mut self, chunks: &[Position]) {
         for position in chunks {
             if self
                 .entries
                 .get(position)
-                .is_some_and(|entry| entry.damaged && entry.chunks.len() < chunks.len())
+                .is_some_and(|entry| entry.damaged && (entry.incomplete || entry.chunks.len() < chunks.len()))
             {
                 self.forget(*position);
             }

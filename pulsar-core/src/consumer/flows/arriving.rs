@@ -194,6 +194,11 @@ impl Consumer {
             }
         }
         self.schedule_acks(cx, slot);
+        self.watch_chunks(cx, slot);
+    }
+
+    /// Sets the timer of the next expiry. Its clock stands without credit, so a grant calls this too.
+    pub(super) fn watch_chunks(&mut self, cx: &mut Context, slot: Slot) {
         let Some(expiry) =
             self.partitions.get(slot).and_then(|partition| partition.assembler.next_expiry(&self.plan))
         else {
@@ -205,7 +210,7 @@ impl Consumer {
         cx.wake_by(
             self.id,
             Timer::Chunks(slot),
-            cx.now() + if credit.balance > 0 { left } else { left.max(REFETCH_PAUSE) },
+            (credit.balance > 0 || left.is_zero()).then(|| cx.now() + left),
         );
     }
 

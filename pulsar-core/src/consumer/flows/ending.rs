@@ -40,6 +40,10 @@ impl Consumer {
             standby: partition.standby,
         };
         let reached = partition.end.is_reached(&self.plan, &progress, cx.net.config.operation_timeout);
+        if reached {
+            // It gets no more credit, so they would hold that room against the other partitions for good.
+            partition.assembler.make_room(&mut self.chunk_memory);
+        }
         let counted = std::mem::replace(&mut partition.end.counted, reached);
         if counted && !reached {
             cx.wake_by(self.id, Timer::End(slot), partition.end.next_probe(cx.now()));

@@ -30,6 +30,7 @@ impl Consumer {
             cx.net.add_permits(channel, permits);
             // There is a write anyway, and a broker stops at too many unacknowledged messages.
             self.flush_acks(cx, slot);
+            self.watch_chunks(cx, slot);
         }
     }
 

@@ -16,7 +16,7 @@ use crate::context::{Context, Timer};
 use crate::entry::{Content, Fate, Fates, Finding, Sealed};
 use crate::ids::{RequestId, Slot};
 use crate::message::{Delivery, Members};
-use crate::{AckToken, Entry, Error, Notice, Opened};
+use crate::{AckToken, Entry, Error, ErrorCode, Notice, Opened};
 
 impl Consumer {
     pub fn poll_entry(&mut self, cx: &mut Context) -> Option<Entry> {
@@ -203,6 +203,9 @@ impl Consumer {
             Finding::Damaged { error, discard } => {
                 partition.counters.damaged += 1;
                 partition.deliveries.mark_damaged(delivery.position, delivery.serial);
+                if error.code() == ErrorCode::IncompleteChunks {
+                    partition.deliveries.mark_incomplete(delivery.position, delivery.serial);
+                }
                 if discard {
                     self.ack(cx, &AckToken { delivery, members: Members::ALL });
                     cx.events.notice(self.id, Notice::Discarded { cause: error });

@@ -105,7 +105,7 @@ impl Consumer {
                 seek.stage = SeekStage::Moved;
                 self.reattach(cx, slot, false);
             }
-            Err(cause) if cause.is_retryable() && self.plan.durable => {
+            Err(cause) if cause.is_retryable() && !self.plan.is_reader => {
                 seek.stage = SeekStage::Unsent;
                 partition.link.close(&mut cx.net);
                 partition.link.last_error = Some(cause);
