@@ -16,6 +16,7 @@ mod clock;
 mod dial;
 pub mod fields;
 mod inbox;
+pub mod jobs;
 mod methods;
 mod options;
 mod pump;
@@ -33,6 +34,7 @@ pub mod prelude {
 
     pub use crate::acker::Acker;
     pub use crate::auth::Authenticator;
+    pub use crate::jobs::{JobResult, Stopper, consumer_name};
     pub use crate::options::{ClientOptions, IntoClientOptions};
     pub use crate::template::Template;
 }

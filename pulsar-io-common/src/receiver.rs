@@ -25,6 +25,8 @@ struct Walker {
     consumer: Arc<Consumer>,
     opener: Opener,
     opened: Opened,
+    /// Whether a message's ack timeout starts as it is taken.
+    is_timed: bool,
     /// Whether it has handed out why the pump stopped.
     told_of_stop: bool,
 }
@@ -34,37 +36,52 @@ struct Walker {
 struct Consumer {
     id: ConsumerId,
     acker: Acker,
-    has_ack_timeout: bool,
+    subscription: Subscription,
     _owner: Arc<Owner>,
 }
 
 impl Receiver {
     /// Cancelling it closes the consumer.
     pub async fn subscribe(owner: Arc<Owner>, subscription: Subscription) -> Result<Self, Error> {
-        let (session, ack_delay, has_ack_timeout) =
-            (owner.0.clone(), subscription.ack_delay(), subscription.has_ack_timeout());
+        let (session, ack_delay) = (owner.0.clone(), subscription.ack_delay());
         let now = session.clock.now();
         let (id, subscribed) = session.with(|state| {
-            let (id, operation) = state.engine.subscribe(subscription, now)?;
+            let (id, operation) = state.engine.subscribe(subscription.clone(), now)?;
             state.mailboxes.insert(id, Mailbox::default());
             state.ack_delay =
                 if ack_delay.is_zero() { state.ack_delay } else { state.ack_delay.min(ack_delay) };
             Ok::<_, Error>((id, session.track(state, operation)))
         })?;
         let acker = Acker { session, groups: !ack_delay.is_zero() };
-        let receiver = Self::new(Arc::new(Consumer { id, acker, has_ack_timeout, _owner: owner }));
+        let receiver = Self::new(Arc::new(Consumer { id, acker, subscription, _owner: owner }));
         subscribed.await.map(|_| receiver)
     }
 
     fn new(consumer: Arc<Consumer>) -> Self {
-        let walker =
-            Walker { consumer, opener: Opener::default(), opened: Opened::default(), told_of_stop: false };
+        let walker = Walker {
+            is_timed: consumer.subscription.has_ack_timeout(),
+            consumer,
+            opener: Opener::default(),
+            opened: Opened::default(),
+            told_of_stop: false,
+        };
         Self { walker, batcher: Batcher::default(), appetite: 1 }
     }
 
     #[inline]
     pub fn acker(&self) -> &Acker {
         &self.walker.consumer.acker
+    }
+
+    pub(crate) fn subscription(&self) -> &Subscription {
+        &self.walker.consumer.subscription
+    }
+
+    /// Another receiver, which goes on where this one is and leaves timeouts to the jobs' dispatcher.
+    pub(crate) fn hand_over_to_jobs(&mut self) -> Self {
+        let mut successor = std::mem::replace(self, self.clone());
+        successor.walker.is_timed = false;
+        successor
     }
 
     /// Whether dropping it closes the consumer.
@@ -154,7 +171,7 @@ impl Walker {
     #[inline]
     fn next_at_hand(&mut self) -> Option<Result<Message, Error>> {
         let item = self.opened.next();
-        if let (true, Some(Ok(message))) = (self.consumer.has_ack_timeout, &item) {
+        if let (true, Some(Ok(message))) = (self.is_timed, &item) {
             self.consumer.acker.session.with_engine(|engine, now| engine.handle_taken(message, now));
         }
         item

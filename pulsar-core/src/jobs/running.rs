@@ -35,7 +35,6 @@ impl Dispatcher {
     /// ask again with the same deadline at [`Step::Wake`]. It gives `None` at the deadline, and at once to
     /// a job that has no key or is cancelled, and during a stop.
     pub fn poll_follow_up(&mut self, job: JobNumber, deadline: Time) -> Poll<Option<Message>> {
-        self.listeners.cancel(job);
         let is_serving = self.is_serving();
         let Some(running) = self.running.get_mut(&job).filter(|running| is_serving && !running.is_cancelled)
         else {
@@ -54,7 +53,7 @@ impl Dispatcher {
             return Poll::Ready(None);
         }
         running.has_listened = true;
-        self.listeners.set(job, deadline);
+        self.listeners.set_by(job, deadline);
         Poll::Pending
     }
 
