@@ -1,0 +1,43 @@
+#[path = "suite/mod.rs"]
+mod suite;
+
+use pulsar_io_mio as api;
+
+use api::{Client, Config, Handler, Job};
+
+trait Wait: Sized {
+    fn done(self) -> Self {
+        self
+    }
+}
+
+impl<T> Wait for T {}
+
+fn connect(config: Config) -> Client {
+    Client::connect(config).unwrap()
+}
+
+fn handler(work: impl Fn(&Job) -> Result<(), &'static str> + Send + Sync + 'static) -> Handler {
+    Handler::new(work)
+}
+
+#[test]
+fn a_consumer_is_an_iterator() {
+    let rig = suite::Rig::with(0..3);
+    let mut consumer = rig.subscribe(api::Subscription::reader().stop_at_end(true));
+    assert_eq!(Vec::from_iter(consumer.iter().map(|message| suite::number(&message.unwrap()))), [0, 1, 2]);
+}
+
+#[test]
+fn a_thread_is_told_of_its_cancellation() {
+    let rig = suite::Rig::with(0..1);
+    let (told, hear) = std::sync::mpsc::channel();
+    let work = Handler::new(move |job| {
+        let (interrupt, interrupted) = std::sync::mpsc::channel();
+        job.on_cancel(move || interrupt.send(()).unwrap());
+        interrupted.recv().unwrap();
+        told.send(job.is_cancelled()).unwrap();
+    });
+    rig.consumer().serve(work.timeout(suite::MOMENT).stop_after(1)).unwrap();
+    assert_eq!(hear.try_recv(), Ok(true));
+}

@@ -1,0 +1,100 @@
+#[path = "suite/mod.rs"]
+mod suite;
+
+use std::future::{pending, ready};
+use std::sync::LazyLock;
+
+use futures_util::{FutureExt, StreamExt};
+use pulsar_io_tokio as api;
+use tokio::runtime::Runtime;
+use tokio::sync::mpsc;
+
+use api::{BatchPolicy, Client, Config, ErrorCode, Handler, Job, Subscription};
+use suite::{MOMENT, PATIENCE, Rig, number, subscription};
+
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+
+trait Wait: Future + Sized {
+    fn done(self) -> Self::Output {
+        RUNTIME.block_on(self)
+    }
+}
+
+impl<F: Future> Wait for F {}
+
+fn connect(config: Config) -> Client {
+    let _inside = RUNTIME.enter();
+    Client::connect(config).unwrap()
+}
+
+fn handler(work: impl Fn(&Job) -> Result<(), &'static str> + Send + Sync + 'static) -> Handler {
+    Handler::new(move |job| ready(tokio::task::block_in_place(|| work(&job))))
+}
+
+/// On the test's own runtime, which has one thread.
+async fn subscribe(rig: &Rig, subscription: Subscription) -> api::Consumer {
+    Client::connect(rig.server.url()).unwrap().subscribe(subscription.topic("t")).await.unwrap()
+}
+
+#[tokio::test]
+async fn a_consumer_is_a_stream() {
+    let rig = Rig::with(0..5000);
+    let consumer = subscribe(&rig, Subscription::reader().stop_at_end(true)).await;
+    let numbers = tokio::spawn(consumer.map(|message| number(&message.unwrap())).collect::<Vec<_>>());
+    assert_eq!(numbers.await.unwrap(), Vec::from_iter(0..5000));
+}
+
+#[tokio::test]
+async fn a_receive_that_is_dropped_loses_nothing() {
+    let rig = Rig::with(0..500);
+    let (mut consumer, mut seen) = (subscribe(&rig, subscription()).await, Vec::new());
+    let never_full = BatchPolicy::new().timeout(PATIENCE);
+    while seen.len() < 500 {
+        assert!(consumer.recv_batch(&never_full).now_or_never().is_none());
+        seen.extend(consumer.recv().now_or_never().map(|item| number(&item.unwrap().unwrap())));
+        tokio::task::yield_now().await;
+    }
+    assert_eq!(seen, Vec::from_iter(0..500));
+}
+
+#[tokio::test]
+async fn a_job_that_times_out_is_dropped_and_frees_its_slot() {
+    let rig = Rig::with(0..2);
+    let work = Handler::new(|job| async move {
+        if number(job.message()) == 0 {
+            pending::<()>().await;
+        }
+    });
+    subscribe(&rig, subscription()).await.serve(work.timeout(MOMENT * 20).stop_after(2)).await.unwrap();
+    assert_eq!(rig.unacked(), 1);
+}
+
+#[tokio::test]
+async fn dropping_serve_drops_its_jobs_and_keeps_their_messages() {
+    let rig = Rig::with(0..3);
+    let mut consumer = subscribe(&rig, subscription()).await;
+    let (started, mut starts) = mpsc::unbounded_channel();
+    let work = Handler::new(move |_| {
+        let started = started.clone();
+        async move {
+            started.send(()).unwrap();
+            pending::<()>().await;
+        }
+    });
+    tokio::select! {
+        served = consumer.serve(work) => panic!("{served:?}"),
+        _ = starts.recv() => {}
+    }
+    assert_eq!(starts.recv().await, None);
+    assert_eq!(number(&consumer.recv().await.unwrap().unwrap()), 0);
+}
+
+#[test]
+fn a_missing_or_stopped_runtime_is_an_error() {
+    let rig = Rig::with(0..0);
+    assert_eq!(Client::connect(rig.server.url()).unwrap_err().code(), ErrorCode::Unsupported);
+    let mut consumer = Runtime::new().unwrap().block_on(subscribe(&rig, subscription()));
+    let error = consumer.recv().done().unwrap().unwrap_err();
+    assert!(error.is_fatal() && error.code() == ErrorCode::Closed, "{error:?}");
+    assert!(consumer.recv().done().is_none());
+}
