@@ -3,3 +3,4 @@
 pub mod fixtures;
 #[cfg(feature = "live")]
 pub mod live;
+pub mod sim;

@@ -1,0 +1,166 @@
+//! What goes wrong in the cluster while the turbulence lasts.
+
+use std::time::Duration;
+
+use pulsar_testkit::wire::ServerError;
+use pulsar_testkit::{Fault, Request};
+
+use super::scenario::Scenario;
+use super::world::Stage;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trouble {
+    Cut,
+    Silence,
+    Restart,
+    Outage,
+    Unload,
+    Move,
+    Transfer,
+    FailedRequest,
+    IgnoredRequest,
+    DroppedReply,
+    LateReply,
+    CutAtRequest,
+    RefusedProducers,
+}
+
+impl Trouble {
+    pub const ALL: &[Self] = &[
+        Self::Cut,
+        Self::Silence,
+        Self::Restart,
+        Self::Outage,
+        Self::Unload,
+        Self::Move,
+        Self::Transfer,
+        Self::FailedRequest,
+        Self::IgnoredRequest,
+        Self::DroppedReply,
+        Self::LateReply,
+        Self::CutAtRequest,
+        Self::RefusedProducers,
+    ];
+}
+
+const REQUESTS: &[Request] = &[
+    Request::Connect,
+    Request::PartitionMetadata,
+    Request::Lookup,
+    Request::GetTopics,
+    Request::WatchTopicList,
+    Request::WatchUpdate,
+    Request::GetSchema,
+    Request::Subscribe,
+    Request::Subscribe,
+    Request::CloseConsumer,
+    Request::Seek,
+    Request::Ack,
+    Request::Ack,
+    Request::GetLastMessageId,
+    Request::ConsumerStats,
+    Request::Producer,
+    Request::Publish,
+    Request::Publish,
+];
+
+#[derive(Debug)]
+pub struct Faults {
+    moments: Vec<Duration>,
+    /// Faults that wait for a request, each with how many of its kind had come before.
+    traps: Vec<(Request, usize, &'static str)>,
+}
+
+impl Faults {
+    pub fn new(scenario: &Scenario, stage: &mut Stage) -> Self {
+        let count = if scenario.troubles.is_empty() { 0 } else { stage.dice.pick(&[1, 3, 8, 25]) };
+        Self { moments: stage.dice.moments(count, scenario.turbulence), traps: Vec::new() }
+    }
+
+    pub fn next_deadline(&self) -> Option<Duration> {
+        self.moments.last().copied()
+    }
+
+    pub fn step(&mut self, scenario: &Scenario, stage: &mut Stage) {
+        while self.moments.pop_if(|moment| *moment <= stage.journal.now).is_some() {
+            let trouble = stage.dice.pick(&scenario.troubles);
+            self.strike(scenario, stage, trouble);
+        }
+    }
+
+    pub fn heal(&mut self, stage: &mut Stage) {
+        for (request, before, effect) in self.traps.drain(..) {
+            stage.journal.saw_if(stage.cluster.count(request) > before, effect);
+        }
+        stage.cluster.heal();
+        stage.journal.trace(format_args!("healed"));
+    }
+
+    fn strike(&mut self, scenario: &Scenario, stage: &mut Stage, trouble: Trouble) {
+        let Stage { cluster, dice, journal, .. } = stage;
+        let broker = dice.below(scenario.cluster.brokers.len());
+        let topic = dice.pick(&cluster.topics());
+        let connections = cluster.connections();
+        let connection = (!connections.is_empty()).then(|| dice.pick(&connections));
+        journal.trace(format_args!("FAULT {trouble:?} (broker {broker}, {topic}, {connection:?})"));
+        let is_used = |name: &String| !cluster.consumers(&topic, name).is_empty();
+        let has_consumers = cluster.subscriptions(&topic).iter().any(is_used);
+        let error = dice.pick(&[ServerError::ServiceNotReady, ServerError::PersistenceError]);
+        let (fault, effect) = match (trouble, connection) {
+            (Trouble::Cut | Trouble::Silence | Trouble::Restart | Trouble::Outage, None) => return,
+            (Trouble::Cut, Some(connection)) => {
+                cluster.cut(connection);
+                return journal.saw("fault: a connection cut");
+            }
+            (Trouble::Silence, Some(connection)) => {
+                cluster.silence(connection);
+                stage.silenced.push(connection);
+                return journal.saw("fault: a connection silenced");
+            }
+            (Trouble::Restart, _) => {
+                cluster.restart_broker(broker);
+                return journal.saw_if(cluster.connections() != connections, "fault: a broker restarted");
+            }
+            (Trouble::Outage, _) if dice.percent(40) => return cluster.start_broker(broker),
+            (Trouble::Outage, _) => {
+                cluster.stop_broker(broker);
+                return journal.saw_if(cluster.connections() != connections, "fault: a broker stopped");
+            }
+            (Trouble::Unload, _) => {
+                cluster.unload(&topic);
+                return journal.saw_if(has_consumers, "fault: a topic unloaded");
+            }
+            (Trouble::Move, _) => {
+                cluster.move_topic(&topic, broker);
+                return journal.saw_if(has_consumers, "fault: a topic moved");
+            }
+            (Trouble::Transfer, _) => {
+                cluster.transfer(&topic, broker);
+                return journal.saw_if(has_consumers, "fault: a topic transferred");
+            }
+            (Trouble::RefusedProducers, _) => {
+                cluster.refuse_producers(dice.pick(&[
+                    None,
+                    Some(error),
+                    Some(ServerError::AuthorizationError),
+                ]));
+                let before = cluster.count(Request::Producer);
+                return self.traps.push((Request::Producer, before, "fault: producers refused"));
+            }
+            (Trouble::FailedRequest, _) => (Fault::Fail(error), "fault: a request failed"),
+            (Trouble::IgnoredRequest, _) => (Fault::Ignore, "fault: a request ignored"),
+            (Trouble::DroppedReply, _) => (Fault::DropReply, "fault: a reply dropped"),
+            (Trouble::LateReply, _) => {
+                (Fault::DelayReply(dice.millis(&[50, 2_000, 40_000])), "fault: a reply delayed")
+            }
+            (Trouble::CutAtRequest, _) => (Fault::Cut, "fault: a connection cut at a request"),
+        };
+        let request = dice.pick(REQUESTS);
+        // Without receipts, a client cannot learn that its ack had no effect.
+        if request != Request::Ack || scenario.cluster.protocol_version >= 17 || fault == Fault::Cut {
+            journal.trace(format_args!("FAULT {fault:?} waits for {request:?}"));
+            cluster.inject_times(request, fault, dice.between(1, 2));
+            self.traps.push((request, cluster.count(request), effect));
+        }
+    }
+}

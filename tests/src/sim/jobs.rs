@@ -1,0 +1,346 @@
+//! Serves a consumer with the job dispatcher, and judges its steps.
+
+use std::task::Poll;
+use std::time::Duration;
+
+use pulsar_core::{
+    AckMode, AckToken, Assignment, BatchPolicy, ConsumerId, Dispatcher, Engine, Error, ErrorCode, JobNumber,
+    JobPolicy, Message, Start, Step, Time, Verdict,
+};
+
+use super::journal::{Breach, Checked, ensure};
+use super::oracle::{Life, Receipt, Seen, Topic};
+use super::scenario::Scenario;
+use super::worker::{Item, examine};
+use super::world::Stage;
+
+const TIMEOUT: Duration = Duration::from_millis(300);
+
+#[derive(Debug)]
+pub struct Jobs {
+    /// Whether the dispatcher may have something to do.
+    pub is_woken: bool,
+    /// Whether the consumer's last poll found nothing.
+    pub found_nothing: bool,
+    pub has_reached_end: bool,
+    id: ConsumerId,
+    life: Life,
+    policy: JobPolicy,
+    concurrency: usize,
+    ack: AckMode,
+    is_keyed: bool,
+    /// `None` between one's end and the next wake-up.
+    dispatcher: Option<Dispatcher>,
+    is_stopping: bool,
+    /// In the order in which they were taken, until they are done with.
+    tickets: Vec<Ticket>,
+    running: Vec<Job>,
+}
+
+/// One message that the dispatcher took.
+#[derive(Debug)]
+struct Ticket {
+    token: AckToken,
+    receipt: Receipt,
+    key: Option<String>,
+    /// The last job that had it.
+    job: Option<JobNumber>,
+    /// Its runs, and the deliveries that failed before it was taken.
+    attempts: u32,
+    has_succeeded: bool,
+    verdict: Option<Verdict>,
+    is_withdrawn: bool,
+}
+
+#[derive(Debug)]
+struct Job {
+    number: JobNumber,
+    key: Option<String>,
+    ends_at: Duration,
+    listens_until: Option<Time>,
+    fails: bool,
+    is_cancelled: bool,
+}
+
+impl Jobs {
+    pub fn new(stage: &mut Stage, id: ConsumerId, life: Life) -> Self {
+        let dice = &mut stage.dice;
+        let (concurrency, is_keyed) = (dice.pick(&[1, 3, 16]), dice.percent(70));
+        let ack = dice.pick(&[AckMode::Success, AckMode::Success, AckMode::Explicit, AckMode::Receipt]);
+        let mut policy = JobPolicy::new()
+            .concurrency(concurrency)
+            .ack(ack)
+            .retry_in_place(ack != AckMode::Receipt && dice.percent(40))
+            .max_waiting(dice.pick(&[1, 5, 10_000]))
+            .timeout(if dice.percent(30) { TIMEOUT } else { Duration::MAX });
+        if is_keyed {
+            policy = policy.ordered_by_key();
+        } else if dice.percent(40) {
+            policy = policy.batch(BatchPolicy::new().max_messages(4));
+        }
+        Self {
+            is_woken: true,
+            found_nothing: false,
+            has_reached_end: false,
+            id,
+            life,
+            policy,
+            concurrency,
+            ack,
+            is_keyed,
+            dispatcher: None,
+            is_stopping: false,
+            tickets: Vec::new(),
+            running: Vec::new(),
+        }
+    }
+
+    pub fn next_deadline(&self) -> Option<Duration> {
+        let ends = self.running.iter().filter(|job| job.listens_until.is_none()).map(|job| job.ends_at);
+        let timer = self.dispatcher.as_ref().and_then(Dispatcher::poll_timeout).map(Time::monotonic);
+        ends.chain(timer).chain(self.is_woken.then_some(Duration::ZERO)).min()
+    }
+
+    pub fn check_idle(&self) -> Checked {
+        let unsettled = self.tickets.iter().find(|ticket| ticket.verdict.is_none() && !ticket.is_withdrawn);
+        ensure!(unsettled.is_none(), "job never settled", "c{} still has {unsettled:?}", self.life);
+        Ok(())
+    }
+
+    /// A seek or `redeliver_all` has taken back the messages of these topics.
+    pub fn withdraw(&mut self, stage: &Stage, is_concerned: impl Fn(Topic) -> bool) {
+        for ticket in &mut self.tickets {
+            ticket.is_withdrawn |= is_concerned(stage.oracle.ledger.messages[ticket.receipt.number].topic);
+        }
+    }
+
+    /// Another dispatcher then takes over.
+    pub fn stop(&mut self, stage: &mut Stage) {
+        if let Some(dispatcher) = &mut self.dispatcher {
+            dispatcher.stop(stage.dice.millis(&[0, 100, 5_000]), stage.time());
+            (self.is_stopping, self.is_woken) = (true, true);
+        }
+    }
+
+    /// Damage gets no job, and is added to `damaged`.
+    pub fn step(
+        &mut self,
+        scenario: &Scenario,
+        stage: &mut Stage,
+        engine: &mut Engine,
+        damaged: &mut Vec<Item>,
+    ) -> Checked {
+        let mut dispatcher = self.dispatcher.take().unwrap_or_else(|| {
+            let subscription = scenario.subscription("", Start::Earliest);
+            Dispatcher::new(self.policy.clone(), &subscription).expect("the policy is sound")
+        });
+        engine.set_appetite(self.id, dispatcher.appetite());
+        (self.is_woken, self.has_reached_end) = (false, false);
+        self.end_one(stage, &mut dispatcher);
+        loop {
+            let mut verdict = Ok(());
+            let step = dispatcher.poll(stage.time(), || {
+                self.take(stage, engine, damaged).unwrap_or_else(|breach| {
+                    verdict = Err(breach);
+                    Poll::Pending
+                })
+            });
+            verdict?;
+            match step {
+                Some(Step::Start { job, .. }) => self.start(scenario, stage, &mut dispatcher, &job)?,
+                Some(Step::Wake { job, .. }) => self.listen(stage, &mut dispatcher, job)?,
+                Some(Step::Cancel { job, .. }) => {
+                    self.running
+                        .iter_mut()
+                        .filter(|it| it.number == job)
+                        .for_each(|it| it.is_cancelled = true);
+                    stage.journal.saw("jobs: one cancelled");
+                }
+                Some(Step::Settle { message, verdict, .. }) => {
+                    self.settle(scenario, stage, &message, verdict)?;
+                    verdict.apply(message, engine, stage.time());
+                }
+                Some(Step::Finished { result, .. }) => {
+                    ensure!(result.is_ok(), "fatal error", "c{}'s jobs ended with {result:?}", self.life);
+                    self.running.clear();
+                    self.is_woken = std::mem::take(&mut self.is_stopping);
+                    self.has_reached_end = !self.is_woken;
+                    return self.check_idle();
+                }
+                Some(_) => {}
+                None => break,
+            }
+        }
+        let is_needed = |ticket: &Ticket| {
+            ticket.verdict.is_none_or(|it| it == Verdict::Release)
+                || self.running.iter().any(|it| Some(it.number) == ticket.job)
+        };
+        self.tickets.retain(is_needed);
+        self.dispatcher = Some(dispatcher);
+        Ok(())
+    }
+
+    fn take(
+        &mut self,
+        stage: &mut Stage,
+        engine: &mut Engine,
+        damaged: &mut Vec<Item>,
+    ) -> Checked<Poll<Option<Result<Message, Error>>>> {
+        let taken = engine.poll_message(self.id, stage.time());
+        self.found_nothing = taken.is_none();
+        let Some(taken) = taken else {
+            return Ok(if engine.state(self.id).has_ended() { Poll::Ready(None) } else { Poll::Pending });
+        };
+        let item = examine(stage, self.life, taken.clone())?;
+        let (Ok(message), Seen::Message(receipt)) = (&taken, item.seen) else {
+            damaged.push(item);
+            return Ok(Poll::Ready(Some(taken)));
+        };
+        // One that a stop released keeps its place in the order.
+        match self.tickets.iter_mut().find(|ticket| ticket.token == item.token) {
+            Some(ticket) => (ticket.receipt, ticket.verdict, ticket.job) = (receipt, None, None),
+            None => self.tickets.push(Ticket {
+                token: item.token,
+                receipt,
+                key: message.key().filter(|_| self.is_keyed).map(str::to_owned),
+                job: None,
+                attempts: message.redelivery_count(),
+                has_succeeded: self.ack == AckMode::Receipt,
+                verdict: None,
+                is_withdrawn: false,
+            }),
+        }
+        Ok(Poll::Ready(Some(taken)))
+    }
+
+    fn ticket_of(&self, message: &Message) -> Checked<usize> {
+        let found = self.tickets.iter().position(|ticket| ticket.token == message.ack_token());
+        found.ok_or_else(|| Breach {
+            check: "job settled twice",
+            detail: format!("{} is done with", message.id()),
+        })
+    }
+
+    fn start(
+        &mut self,
+        scenario: &Scenario,
+        stage: &mut Stage,
+        dispatcher: &mut Dispatcher,
+        assignment: &Assignment,
+    ) -> Checked {
+        let (number, habits) = (assignment.number(), &scenario.habits);
+        let is_erratic = !stage.is_healed;
+        let mut fails = is_erratic && stage.dice.percent(habits.nack);
+        let mut key = None;
+        for message in assignment.messages() {
+            let ticket = self.assign(stage, number, message)?;
+            fails |= habits.is_poison(ticket.receipt.number);
+            key.clone_from(&ticket.key);
+        }
+        let rival = self.running.iter().find(|job| key.is_some() && job.key == key);
+        ensure!(rival.is_none(), "jobs overlap", "{number:?} starts while {rival:?} runs");
+        ensure!(
+            self.running.len() < self.concurrency,
+            "too many jobs",
+            "{number:?} joins {:?}",
+            self.running
+        );
+        stage.journal.saw_if(
+            self.concurrency > 1 && self.running.len() + 1 == self.concurrency,
+            "jobs: every slot in use",
+        );
+        let longest = if is_erratic { habits.pace.max(scenario.turbulence / 50) } else { TIMEOUT / 100 };
+        let listens = is_erratic && stage.dice.percent(habits.hold / 2);
+        self.running.push(Job {
+            number,
+            key,
+            ends_at: stage.journal.now + stage.dice.up_to(longest),
+            listens_until: listens.then(|| stage.time() + stage.dice.up_to(longest)),
+            fails,
+            is_cancelled: false,
+        });
+        self.listen(stage, dispatcher, number)
+    }
+
+    fn assign(&mut self, stage: &mut Stage, job: JobNumber, message: &Message) -> Checked<&Ticket> {
+        stage.journal.trace(format_args!("c{} {job:?} has {}", self.life, message.id()));
+        let at = self.ticket_of(message)?;
+        let (earlier, rest) = self.tickets.split_at_mut(at);
+        let ticket = &mut rest[0];
+        let is_through = |it: &Ticket| {
+            it.job == Some(job) || (it.job.is_some() && it.verdict.is_some_and(|it| it != Verdict::Release))
+        };
+        let overtaken = earlier
+            .iter()
+            .find(|it| it.key.is_some() && it.key == ticket.key && !it.is_withdrawn && !is_through(it));
+        ensure!(overtaken.is_none(), "jobs swapped", "{ticket:?} runs before {overtaken:?}");
+        let is_open = ticket.verdict.is_none() || (self.ack == AckMode::Receipt && ticket.job.is_none());
+        ensure!(is_open && !ticket.is_withdrawn, "job settled twice", "{ticket:?} runs again");
+        stage.journal.saw_if(ticket.job.is_some(), "jobs: a retry in place");
+        (ticket.job, ticket.attempts) = (Some(job), ticket.attempts + 1);
+        Ok(ticket)
+    }
+
+    fn listen(&mut self, stage: &mut Stage, dispatcher: &mut Dispatcher, number: JobNumber) -> Checked {
+        let Some(at) = self.running.iter().position(|job| job.number == number) else { return Ok(()) };
+        let Some(deadline) = self.running[at].listens_until else { return Ok(()) };
+        if let Poll::Ready(follow_up) = dispatcher.poll_follow_up(number, deadline) {
+            self.running[at].listens_until = None;
+            if let Some(message) = follow_up {
+                self.assign(stage, number, &message)?;
+                stage.journal.saw("jobs: a follow-up taken");
+            }
+        }
+        Ok(())
+    }
+
+    fn end_one(&mut self, stage: &mut Stage, dispatcher: &mut Dispatcher) {
+        let is_over = |job: &Job| job.listens_until.is_none() && job.ends_at <= stage.journal.now;
+        let Some(job) = self.running.iter().position(is_over).map(|at| self.running.remove(at)) else {
+            return;
+        };
+        let acks = if self.ack == AckMode::Explicit { !job.fails } else { stage.dice.percent(10) };
+        if acks {
+            dispatcher.ack(job.number);
+        }
+        stage.journal.trace(format_args!("c{} {job:?} ends, with an ack of its own: {acks}", self.life));
+        for ticket in self.tickets.iter_mut().filter(|ticket| ticket.job == Some(job.number)) {
+            ticket.has_succeeded |= !job.is_cancelled && (acks || !job.fails);
+        }
+        let is_error = job.fails && (self.ack != AckMode::Explicit || stage.dice.percent(50));
+        let result = if is_error { Err(Error::new(ErrorCode::JobFailed, "as planned")) } else { Ok(()) };
+        dispatcher.handle_ended(job.number, result, stage.time());
+    }
+
+    fn settle(
+        &mut self,
+        scenario: &Scenario,
+        stage: &mut Stage,
+        message: &Message,
+        verdict: Verdict,
+    ) -> Checked {
+        let at = self.ticket_of(message)?;
+        let (ticket, life, now) = (&mut self.tickets[at], self.life, stage.journal.now);
+        stage.journal.trace(format_args!("c{life} {verdict:?} {:?}", ticket.receipt));
+        ensure!(ticket.verdict.is_none(), "job settled twice", "{verdict:?} for {ticket:?}");
+        let is_right = match verdict {
+            Verdict::Ack => ticket.has_succeeded,
+            Verdict::Release => self.is_stopping,
+            _ if ticket.has_succeeded || ticket.job.is_none() => false,
+            Verdict::DeadLetter => scenario.settings.max_deliveries.is_some_and(|max| ticket.attempts >= max),
+            _ => true,
+        };
+        ensure!(is_right, "wrong verdict", "{verdict:?} for {ticket:?}");
+        ticket.verdict = Some(verdict);
+        match verdict {
+            Verdict::Ack => _ = stage.oracle.acked(life, ticket.receipt, now),
+            Verdict::Nack => stage.oracle.nacked(life, ticket.receipt, now),
+            Verdict::DeadLetter => stage.oracle.condemned(life, ticket.receipt),
+            _ if ticket.is_withdrawn => {}
+            _ => stage.oracle.released(life, ticket.receipt, now),
+        }
+        stage.journal.saw_if(verdict == Verdict::Release, "jobs: a message released at a stop");
+        stage.journal.saw("jobs: a message settled");
+        Ok(())
+    }
+}

@@ -1,0 +1,71 @@
+//! A deterministic simulation of engines against a model cluster.
+//!
+//! A seed picks a `scenario`. The `world` runs it on virtual time: the `workload` publishes, `faults`
+//! strike, the `network` drives the engines, and the `application` uses them through a `worker` or
+//! `jobs`. The `oracle` judges all that from the outside.
+
+mod application;
+mod dice;
+mod faults;
+mod jobs;
+mod journal;
+mod network;
+mod oracle;
+mod scenario;
+mod worker;
+mod workload;
+mod world;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
+use std::time::Duration;
+
+use self::journal::Breach;
+use self::world::World;
+
+/// A seed whose run broke a promise. It prints with the command that replays it.
+#[derive(Debug)]
+pub struct Failure {
+    seed: u64,
+    at: Duration,
+    breach: Breach,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { seed, at, breach: Breach { check, detail } } = self;
+        writeln!(f, "seed {seed} failed the check \"{check}\" at {at:?}: {detail}")?;
+        write!(
+            f,
+            "  replay: cargo run --profile simulation -p pulsar-tests --example simulate -- --trace {seed}"
+        )
+    }
+}
+
+/// What came of some seeds.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Summary {
+    /// How many seeds failed each check.
+    pub failures: BTreeMap<&'static str, u64>,
+    /// In how many seeds each feature and fault took effect.
+    pub effects: BTreeMap<&'static str, u64>,
+}
+
+/// Runs each seed, and hands over each failure as it happens. With `trace`, every step is printed.
+pub fn run(seeds: Range<u64>, trace: bool, mut on_failure: impl FnMut(Failure)) -> Summary {
+    let mut summary = Summary::default();
+    for seed in seeds {
+        let mut world = World::new(seed, trace);
+        let verdict = panic::catch_unwind(AssertUnwindSafe(|| world.run()))
+            .unwrap_or_else(|_| Err(Breach { check: "panic", detail: "see its message above".to_owned() }));
+        let journal = world.stage.journal;
+        journal.effects.into_iter().for_each(|effect| *summary.effects.entry(effect).or_default() += 1);
+        if let Err(breach) = verdict {
+            *summary.failures.entry(breach.check).or_default() += 1;
+            on_failure(Failure { seed, at: journal.now, breach });
+        }
+    }
+    summary
+}

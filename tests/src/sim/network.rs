@@ -1,0 +1,210 @@
+//! One engine and its connections: the driver's part, on virtual time.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use pulsar_core::{Action, ConnectionId, Engine, Error, ErrorCode};
+use pulsar_testkit::split_frame;
+
+use super::dice::Dice;
+use super::journal::{Checked, ensure};
+use super::scenario::Scenario;
+use super::world::Stage;
+
+#[derive(Debug)]
+pub struct Client {
+    pub engine: Engine,
+    /// How often its timer has fired.
+    pub wakeups: u64,
+    wires: Vec<Wire>,
+}
+
+#[derive(Debug)]
+struct Wire {
+    near: ConnectionId,
+    far: Far,
+    /// Whether the engine has closed it, or has been told that it ended.
+    near_closed: bool,
+    up: Pipe,
+    down: Pipe,
+    /// What the trace has not shown yet.
+    untraced: BytesMut,
+}
+
+#[derive(Debug)]
+enum Far {
+    Dialing { address: String, until: Duration },
+    Open(pulsar_testkit::ConnectionId),
+    Gone,
+}
+
+/// Bytes on their way, in order. `None` is the end of the stream.
+#[derive(Debug, Default)]
+struct Pipe(VecDeque<(Duration, Option<Bytes>)>);
+
+impl Pipe {
+    fn send(&mut self, scenario: &Scenario, stage: &mut Stage, bytes: Option<Bytes>) {
+        let arrival = stage.journal.now + stage.dice.up_to(scenario.latency);
+        self.0.push_back((self.0.back().map_or(arrival, |(last, _)| arrival.max(*last)), bytes));
+    }
+
+    fn next_deadline(&self) -> Option<Duration> {
+        self.0.front().map(|(arrival, _)| *arrival)
+    }
+
+    fn receive(&mut self, now: Duration) -> Option<Option<Bytes>> {
+        self.next_deadline().filter(|arrival| *arrival <= now)?;
+        self.0.pop_front().map(|(_, bytes)| bytes)
+    }
+}
+
+fn portion(scenario: &Scenario, dice: &mut Dice, available: usize) -> usize {
+    if dice.percent(scenario.splitting) { dice.between(1, available) } else { available }
+}
+
+impl Client {
+    pub fn new(scenario: &Scenario, dice: &mut Dice) -> Self {
+        Self { engine: Engine::new(scenario.client_config(), dice.seed()), wakeups: 0, wires: Vec::new() }
+    }
+
+    pub fn next_deadline(&self) -> Option<Duration> {
+        let of_wire = |wire: &Wire| {
+            let dialing = if let Far::Dialing { until, .. } = wire.far { Some(until) } else { None };
+            [dialing, wire.up.next_deadline(), wire.down.next_deadline()].into_iter().flatten().min()
+        };
+        let timer = self.engine.poll_timeout().map(pulsar_core::Time::monotonic);
+        self.wires.iter().filter_map(of_wire).chain(timer).min()
+    }
+
+    /// Whether nothing is on its way in either direction.
+    pub fn is_quiet(&self) -> bool {
+        let is_idle = |wire: &Wire| wire.up.0.is_empty() && wire.down.0.is_empty();
+        !self.engine.has_work() && self.wires.iter().all(is_idle)
+    }
+
+    /// Lets what is due arrive at both ends, and runs the engine's timers.
+    pub fn receive(&mut self, stage: &mut Stage) -> Checked {
+        for wire in &mut self.wires {
+            wire.finish_dialing(&mut self.engine, stage);
+            wire.reach_broker(stage)?;
+            wire.reach_engine(&mut self.engine, stage);
+        }
+        self.wires.retain(|wire| !(wire.near_closed && matches!(wire.far, Far::Gone)));
+        if self.engine.poll_timeout().is_some_and(|due| stage.time().has_reached(due)) {
+            self.wakeups += 1;
+            self.engine.handle_timeout(stage.time());
+        }
+        Ok(())
+    }
+
+    /// Carries out the engine's actions, and puts on the wires what both ends have written.
+    pub fn send(&mut self, scenario: &Scenario, stage: &mut Stage) -> Checked {
+        while let Some(action) = self.engine.poll_action() {
+            stage.journal.trace(format_args!("  {action:?}"));
+            ensure!(
+                matches!(action, Action::Connect { .. } | Action::Close { .. }),
+                "driver contract",
+                "nothing calls for {action:?}"
+            );
+            self.act(scenario, stage, action);
+        }
+        for wire in self.wires.iter_mut().filter(|wire| !wire.near_closed) {
+            let Far::Open(far) = wire.far else { continue };
+            while let output @ [_, ..] = self.engine.output(wire.near) {
+                let count = portion(scenario, &mut stage.dice, output.len());
+                stage.journal.saw_if(count < output.len(), "network: a partial write");
+                wire.up.send(scenario, stage, Some(Bytes::copy_from_slice(&output[..count])));
+                self.engine.handle_written(wire.near, count);
+            }
+            while let available @ 1.. = stage.cluster.output(far).len() {
+                let count = portion(scenario, &mut stage.dice, available);
+                stage.journal.saw_if(count < available, "network: a split read");
+                let bytes = stage.cluster.take_up_to(far, count);
+                wire.down.send(scenario, stage, Some(bytes));
+            }
+            if stage.cluster.is_closed(far) {
+                // A reset may overtake bytes that were sent before it.
+                wire.down.0.truncate(stage.dice.between(0, wire.down.0.len()));
+                wire.down.send(scenario, stage, None);
+                (wire.far, wire.up) = (Far::Gone, Pipe::default());
+            }
+        }
+        Ok(())
+    }
+
+    fn act(&mut self, scenario: &Scenario, stage: &mut Stage, action: Action) {
+        match action {
+            Action::Connect { connection, address, .. } => self.wires.push(Wire {
+                near: connection,
+                far: Far::Dialing {
+                    address: format!("{}:{}", address.host(), address.port()),
+                    until: stage.journal.now + stage.dice.up_to(scenario.latency),
+                },
+                near_closed: false,
+                up: Pipe::default(),
+                down: Pipe::default(),
+                untraced: BytesMut::new(),
+            }),
+            Action::Close { connection, .. } => {
+                let Some(wire) = self.wires.iter_mut().find(|wire| wire.near == connection) else { return };
+                (wire.near_closed, wire.down) = (true, Pipe::default());
+                match wire.far {
+                    Far::Open(_) => wire.up.send(scenario, stage, None),
+                    _ => wire.far = Far::Gone,
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Wire {
+    fn finish_dialing(&mut self, engine: &mut Engine, stage: &mut Stage) {
+        let Far::Dialing { address, until } = &self.far else { return };
+        if *until > stage.journal.now {
+            return;
+        }
+        let opened = stage.cluster.open(address);
+        stage.journal.trace(format_args!("  {:?} is {opened:?} at {address}", self.near));
+        self.far = opened.map_or(Far::Gone, Far::Open);
+        if opened.is_ok() {
+            return engine.handle_connected(self.near, stage.time());
+        }
+        stage.journal.saw("fault: a connect refused");
+        self.near_closed = true;
+        engine.handle_closed(self.near, Some(Error::new(ErrorCode::ConnectFailed, "refused")), stage.time());
+    }
+
+    fn reach_broker(&mut self, stage: &mut Stage) -> Checked {
+        while let (Far::Open(far), Some(arrived)) = (&self.far, self.up.receive(stage.journal.now)) {
+            match arrived {
+                Some(bytes) => stage.cluster.feed(*far, &bytes),
+                None => {
+                    stage.cluster.close(*far);
+                    self.far = Far::Gone;
+                }
+            }
+            stage.oracle.read_commands(&stage.cluster, &mut stage.journal)?;
+        }
+        Ok(())
+    }
+
+    fn reach_engine(&mut self, engine: &mut Engine, stage: &mut Stage) {
+        while let Some(arrived) = self.down.receive(stage.journal.now) {
+            let Some(bytes) = arrived else {
+                stage.journal.trace(format_args!("  {:?} ended", self.near));
+                self.near_closed = true;
+                return engine.handle_closed(self.near, None, stage.time());
+            };
+            if stage.journal.is_tracing {
+                self.untraced.extend_from_slice(&bytes);
+                while let Ok(Some(frame)) = split_frame(&mut self.untraced) {
+                    frame.command.inspect(|command| stage.journal.trace_command("<-", self.near, command));
+                }
+            }
+            engine.handle_bytes(self.near, &bytes, stage.time());
+            stage.has_read = true;
+        }
+    }
+}

@@ -1,0 +1,387 @@
+//! What each consumer may be handed, given what it has done with earlier deliveries.
+
+use std::time::Duration;
+
+use pulsar_core::{Error, ErrorCode, Message, SubscriptionType};
+use pulsar_testkit::EntryId;
+
+use super::{Claim, Condition, Life, Number, Oracle};
+use crate::sim::journal::{Breach, Checked, Journal, ensure};
+use crate::sim::scenario::{Intake, Mode, Settings};
+
+/// What the application was handed.
+#[derive(Clone, Copy, Debug)]
+pub enum Seen {
+    Message(Receipt),
+    /// The report of a message that lacks chunks, or of chunks that belong to none.
+    Fragment(Option<Number>),
+}
+
+/// One delivery of a message or of a damaged entry.
+#[derive(Clone, Copy, Debug)]
+pub struct Receipt {
+    pub number: Number,
+    /// How many seeks of its partition came before, and how many deliveries since.
+    seeks: u32,
+    ordinal: u32,
+}
+
+#[derive(Debug)]
+pub(super) struct Standing {
+    state: State,
+    ordinal: u32,
+    /// Of the deliveries before the current one, how many have surely failed and how many may have.
+    failures: (u32, u32),
+    asked_for_retry: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum State {
+    Held {
+        since: Duration,
+    },
+    Returning {
+        not_before: Duration,
+    },
+    Forwarding,
+    /// `in_reach` if a copy may already have left the engine, in an open entry or a batch in the making.
+    Acked {
+        attachment: u32,
+        in_reach: bool,
+    },
+}
+
+impl Standing {
+    /// Whether nothing is to come back.
+    pub fn is_at_rest(&self) -> bool {
+        !matches!(self.state, State::Returning { .. })
+    }
+
+    /// Whether it has had the deliveries that allow a dead letter.
+    pub fn is_exhausted(&self, retries: u32, max_deliveries: u32) -> bool {
+        let timed_out = matches!(self.state, State::Held { .. } | State::Acked { .. });
+        self.failures.1 + u32::from(timed_out) >= max_deliveries
+            || (self.asked_for_retry && retries + 1 >= max_deliveries)
+    }
+
+    /// When the ack timeout may strike the current delivery.
+    fn timeout(&self, settings: &Settings) -> Option<Duration> {
+        let State::Held { since } = self.state else { return None };
+        Some(since + settings.ack_timeout?)
+    }
+
+    fn earliest_return(&self, settings: &Settings) -> Option<Duration> {
+        match self.state {
+            State::Held { .. } => Some(self.timeout(settings)? + settings.ack_timeout_delay),
+            State::Returning { not_before } => Some(not_before),
+            State::Forwarding => Some(Duration::ZERO),
+            State::Acked { .. } => None,
+        }
+    }
+
+    /// Ends a delivery in a way that is no failure, unless the ack timeout came first.
+    fn withdraw(&mut self, settings: &Settings, now: Duration, to: State) {
+        self.failures.1 += u32::from(self.timeout(settings).is_some_and(|timeout| timeout <= now));
+        self.state = to;
+    }
+}
+
+impl Oracle {
+    pub fn handed_message(&mut self, life: Life, message: &Message, journal: &mut Journal) -> Checked<Seen> {
+        let id = message.id();
+        let number = self
+            .find(message.topic().as_str(), &id)?
+            .map(|first| first + id.batch_index().unwrap_or(0) as usize);
+        let record = number.map(|number| &self.ledger.messages[number]);
+        let is_sound = |condition| matches!(condition, Condition::Whole | Condition::Chunked);
+        let is_right = record.is_some_and(|it| is_sound(it.condition) && it.payload == message.payload());
+        ensure!(is_right, "content", "c{life} got {id}, which is not what was published there");
+        journal.saw_if(id.first_chunk().is_some(), "delivered: a chunked message");
+        journal.saw_if(id.batch_index().is_some(), "delivered: a member of a batch");
+        journal.saw_if(message.compression().is_some(), "delivered: a compressed message");
+        journal.saw_if(message.schema().is_some(), "delivered: a message with its schema");
+        journal.saw_if(record.is_some_and(|record| record.retries > 0), "delivered: a retry copy");
+        self.handed(life, number.expect("it has a record"), journal).map(Seen::Message)
+    }
+
+    pub fn handed_error(&mut self, life: Life, error: &Error, journal: &mut Journal) -> Checked<Seen> {
+        match self.diagnose(life, error)? {
+            Some(number) if self.ledger.messages[number].condition == Condition::Damaged => {
+                journal.saw("delivered: damage");
+                self.handed(life, number, journal).map(Seen::Message)
+            }
+            number => {
+                journal.saw("delivered: a message that lacks chunks");
+                Ok(Seen::Fragment(number))
+            }
+        }
+    }
+
+    pub fn discarded(&mut self, life: Life, cause: &Error) -> Checked {
+        let settings = &self.scenario.settings;
+        if cause.damage().is_none() {
+            ensure!(settings.ack_evicted_chunks, "unasked ack", "c{life} discarded {cause}");
+            let chunked = self.ledger.messages.iter_mut().filter(|it| it.condition != Condition::Whole);
+            chunked.filter(|it| it.condition != Condition::Damaged).for_each(|it| it.abandoned = true);
+            return Ok(());
+        }
+        ensure!(settings.discards_damage, "unasked ack", "c{life} discarded {cause}");
+        self.diagnose(life, cause)?.inspect(|number| self.ledger.messages[*number].abandoned = true);
+        Ok(())
+    }
+
+    /// The message that an error stands for.
+    fn diagnose(&mut self, life: Life, error: &Error) -> Checked<Option<Number>> {
+        let Some(damage) = error.damage() else {
+            return Err(Breach { check: "fatal error", detail: format!("c{life} got {error:?}") });
+        };
+        let first = damage.id().first_chunk().unwrap_or_else(|| damage.id().clone());
+        let number =
+            self.find(damage.topic().as_str(), &first)?.or(self.find(damage.topic().as_str(), damage.id())?);
+        let lacks_chunks = error.code() == ErrorCode::IncompleteChunks;
+        let is_founded = match number.map(|number| (number, self.ledger.messages[number].condition)) {
+            Some((_, Condition::Damaged)) => !lacks_chunks,
+            Some((_, Condition::Whole)) => false,
+            Some((number, Condition::Chunked)) => lacks_chunks && self.may_lack_chunks(life, number),
+            Some((_, Condition::Unfinished)) | None => lacks_chunks,
+        };
+        ensure!(is_founded, "false damage", "c{life} got {error:?}");
+        Ok(number)
+    }
+
+    /// Whether anything but the client itself may have kept chunks of a sound message from it.
+    fn may_lack_chunks(&self, life: Life, number: Number) -> bool {
+        let scenario = &self.scenario;
+        !self.lives[life].backlog.contains(&number)
+            || scenario.settings.chunk_expiry < scenario.latency * 100
+            || !scenario.troubles.is_empty()
+            || !self.is_alone(life)
+            || scenario.cluster.max_unacked < 1000
+            || scenario.settings.ack_evicted_chunks
+            || self.may_be_skipped(number)
+    }
+
+    /// The first message of an entry.
+    fn find(&mut self, topic: &str, id: &pulsar_core::MessageId) -> Checked<Option<Number>> {
+        let index = self.ledger.topic(topic);
+        let found = self.ledger.entries[index].get(&EntryId { ledger: id.ledger_id(), entry: id.entry_id() });
+        ensure!(found.is_some(), "content", "{topic} has no entry {id}");
+        Ok(found.and_then(|numbers| numbers.clone().next()))
+    }
+
+    fn handed(&mut self, life: Life, number: Number, journal: &mut Journal) -> Checked<Receipt> {
+        let is_new = !self.lives[life].standings.contains_key(&number);
+        if is_new {
+            self.check_first(life, number)?
+        } else {
+            self.check_repeat(life, number, journal)?
+        }
+        let (consumer, record) = (&mut self.lives[life], &mut self.ledger.messages[number]);
+        (record.delivered, consumer.last_delivered) = (true, record.id);
+        let partition = consumer.partitions.entry(record.topic).or_default();
+        partition.newest = partition.newest.max(record.id);
+        let held = State::Held { since: journal.now };
+        let fresh = Standing { state: held, ordinal: 0, failures: (0, 0), asked_for_retry: false };
+        let standing = consumer.standings.entry(number).or_insert(fresh);
+        standing.ordinal += 1;
+        match &mut standing.state {
+            State::Acked { in_reach: in_reach @ true, .. } => *in_reach = false,
+            state => *state = held,
+        }
+        Ok(Receipt { number, seeks: partition.seeks, ordinal: standing.ordinal })
+    }
+
+    fn check_first(&self, life: Life, number: Number) -> Checked {
+        let (scenario, record) = (&self.scenario, &self.ledger.messages[number]);
+        let Some(partition) = self.lives[life].partitions.get(&record.topic) else { return Ok(()) };
+        if !self.is_alone(life) || (self.is_durable() && partition.is_adrift) {
+            return Ok(());
+        }
+        // A durable subscription may be older than its consumer, and its cursor is trusted after a reconnect.
+        let is_placed = !self.is_durable() || (partition.floor.is_some() && scenario.troubles.is_empty());
+        let is_barred = is_placed && self.claim(life, number) == Claim::Barred;
+        ensure!(!is_barred, "before the start", "c{life} got #{number}, which lies before its start or seek");
+        let is_ordered =
+            matches!(scenario.settings.kind, SubscriptionType::Exclusive | SubscriptionType::Failover);
+        let may_be_late = record.condition == Condition::Chunked
+            && (scenario.rations_chunks() || self.may_lack_chunks(life, number));
+        let may_be_late = may_be_late || self.claim(life, number) != Claim::Owed;
+        ensure!(
+            !is_ordered || may_be_late || partition.newest < record.id,
+            "order",
+            "c{life} got #{number} after {:?}",
+            partition.newest
+        );
+        Ok(())
+    }
+
+    fn check_repeat(&mut self, life: Life, number: Number, journal: &mut Journal) -> Checked {
+        let (is_alone, now) = (self.is_alone(life), journal.now);
+        let (settings, record) = (&self.scenario.settings, &self.ledger.messages[number]);
+        let was_put_back = !self.lives[life].standings[&number].is_at_rest();
+        ensure!(
+            settings.mode != Mode::Reader || was_put_back,
+            "read twice",
+            "reader c{life} got #{number} again"
+        );
+        let may_lose_acks = self.is_durable()
+            && (self.scenario.cluster.protocol_version < 17
+                || self.seekers.iter().any(|other| *other != life));
+        let consumer = &mut self.lives[life];
+        let partition = &consumer.partitions[&record.topic];
+        let may_lose_acks = may_lose_acks || partition.is_adrift;
+        let standing = consumer.standings.get_mut(&number).expect("it was delivered before");
+        if let State::Acked { attachment, in_reach } = standing.state {
+            let is_lost = may_lose_acks && partition.attachments > attachment;
+            ensure!(in_reach || is_lost, "acked came back", "c{life} got #{number} after its ack");
+            standing.failures.0 = 0;
+            return Ok(());
+        }
+        if may_lose_acks && record.settled {
+            // A dead letter's ack can be lost like any other, and its count with it.
+            standing.failures.0 = 0;
+        }
+        let earliest = standing.earliest_return(settings);
+        ensure!(earliest.is_some(), "held came back", "c{life} got #{number} while it holds it");
+        ensure!(earliest <= Some(now), "early redelivery", "c{life} got #{number} before {earliest:?}");
+        match standing.state {
+            State::Held { .. } => {
+                standing.failures = (standing.failures.0 + 1, standing.failures.1 + 1);
+                journal.saw("redelivered: after an ack timeout");
+            }
+            State::Forwarding => journal.saw("redelivered: after a retry copy failed"),
+            _ => journal.saw("redelivered: after a nack or redeliver_all"),
+        }
+        let is_counted =
+            is_alone && record.condition != Condition::Damaged && !(may_lose_acks && record.settled);
+        let is_over = settings.max_deliveries.is_some_and(|max| is_counted && standing.failures.0 >= max);
+        ensure!(
+            !is_over,
+            "too many deliveries",
+            "c{life} got #{number} after {} failures",
+            standing.failures.0
+        );
+        Ok(())
+    }
+
+    fn is_void(&self, life: Life, receipt: Receipt) -> bool {
+        let partition = &self.lives[life].partitions[&self.ledger.messages[receipt.number].topic];
+        partition.seeks != receipt.seeks || self.scenario.settings.mode == Mode::Reader
+    }
+
+    /// The standing of a delivery that the application still holds, but for its ack timeout.
+    fn current(&mut self, life: Life, receipt: Receipt) -> Option<&mut Standing> {
+        let is_void = self.is_void(life, receipt);
+        let standing = self.lives[life].standings.get_mut(&receipt.number).filter(|_| !is_void)?;
+        (standing.ordinal == receipt.ordinal && matches!(standing.state, State::Held { .. }))
+            .then_some(standing)
+    }
+
+    /// Whether the ack is sure to count.
+    pub fn acked(&mut self, life: Life, receipt: Receipt, now: Duration) -> bool {
+        if self.is_void(life, receipt) {
+            return false;
+        }
+        let is_latest = self.lives[life].standings[&receipt.number].ordinal == receipt.ordinal;
+        let record = &mut self.ledger.messages[receipt.number];
+        record.settled = true;
+        // Damage may hide a batch, and its token then stands for its own delivery alone.
+        let counts = is_latest || record.condition != Condition::Damaged;
+        if counts {
+            self.settle(life, receipt.number, now);
+        }
+        counts
+    }
+
+    /// It reaches only what this consumer was handed, and no damage.
+    pub fn acked_cumulatively(&mut self, life: Life, receipt: Receipt, now: Duration) {
+        if self.is_void(life, receipt) {
+            return;
+        }
+        let last = &self.ledger.messages[receipt.number];
+        let is_covered = |number: &Number| {
+            let record = &self.ledger.messages[*number];
+            let is_earlier = record.topic == last.topic && record.id < last.id;
+            *number == receipt.number || (is_earlier && record.condition != Condition::Damaged)
+        };
+        for number in self.lives[life].standings.keys().copied().filter(is_covered).collect::<Vec<_>>() {
+            match self.lives[life].standings[&number].state {
+                State::Forwarding => self.ledger.messages[number].settled = true,
+                _ => self.settle(life, number, now),
+            }
+        }
+    }
+
+    fn settle(&mut self, life: Life, number: Number, now: Duration) {
+        let (consumer, record) = (&mut self.lives[life], &mut self.ledger.messages[number]);
+        record.settled = true;
+        let standing = consumer.standings.get_mut(&number).expect("it was delivered");
+        let is_walking = consumer
+            .last_delivered
+            .zip(record.id)
+            .is_some_and(|(last, own)| last.entry == own.entry && last < own);
+        let is_open = is_walking || self.scenario.habits.intake == Intake::Batches;
+        let in_reach =
+            is_open && standing.earliest_return(&self.scenario.settings).is_some_and(|at| at <= now);
+        if !matches!(standing.state, State::Acked { .. }) {
+            standing.state =
+                State::Acked { attachment: consumer.partitions[&record.topic].attachments, in_reach };
+        }
+    }
+
+    pub fn nacked(&mut self, life: Life, receipt: Receipt, now: Duration) {
+        let scenario = self.scenario.clone();
+        let Some(standing) = self.current(life, receipt) else { return };
+        let (first, longest) = scenario.settings.nack_delay;
+        let after_delay = now + (first * (1 << standing.failures.0.min(10))).min(longest);
+        let has_timed_out = standing.timeout(&scenario.settings).is_some_and(|timeout| timeout <= now);
+        let after_timeout = standing.earliest_return(&scenario.settings).filter(|_| has_timed_out);
+        standing.state =
+            State::Returning { not_before: after_timeout.map_or(after_delay, |at| at.min(after_delay)) };
+        standing.failures = (standing.failures.0 + 1, standing.failures.1 + 1);
+    }
+
+    pub fn retried(&mut self, life: Life, receipt: Receipt, now: Duration) {
+        let scenario = self.scenario.clone();
+        if let Some(standing) = self.current(life, receipt) {
+            standing.withdraw(&scenario.settings, now, State::Forwarding);
+            standing.asked_for_retry = true;
+        }
+    }
+
+    /// Its last retry in place has failed.
+    pub fn condemned(&mut self, life: Life, receipt: Receipt) {
+        let max = self.scenario.settings.max_deliveries.unwrap_or(0);
+        if let Some(standing) = self.current(life, receipt) {
+            (standing.state, standing.failures.1) = (State::Forwarding, max);
+        }
+    }
+
+    /// It is put back into the consumer's queue.
+    pub fn released(&mut self, life: Life, receipt: Receipt, now: Duration) {
+        let standing = self.lives[life].standings.get_mut(&receipt.number).expect("it was delivered");
+        standing.state = State::Returning { not_before: now };
+    }
+
+    pub fn recalled_all(&mut self, life: Life, now: Duration) {
+        let settings = &self.scenario.settings;
+        for standing in self.lives[life].standings.values_mut().filter(|_| settings.mode != Mode::Reader) {
+            if matches!(standing.state, State::Held { .. } | State::Returning { .. }) {
+                standing.withdraw(settings, now, State::Returning { not_before: now });
+            }
+        }
+    }
+
+    /// Whether acknowledging a fragment gives up nothing that could still be had. If so, it is given up.
+    pub fn gives_up(&mut self, fragment: Option<Number>) -> bool {
+        let Some(number) = fragment else { return true };
+        let record = &self.ledger.messages[number];
+        let may_be_cut = record.settled || record.abandoned || self.may_be_skipped(number);
+        // A reader cannot nack, so the report is all that it gets.
+        let is_hopeless = record.condition == Condition::Unfinished
+            || self.scenario.settings.mode == Mode::Reader
+            || (may_be_cut && self.scenario.settings.kind != SubscriptionType::Shared);
+        self.ledger.messages[number].abandoned |= is_hopeless;
+        is_hopeless
+    }
+}

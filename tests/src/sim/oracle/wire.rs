@@ -1,0 +1,127 @@
+//! Judges each command as it reaches a broker.
+
+use pulsar_testkit::wire::{self, Command};
+use pulsar_testkit::{Cluster, ConnectionId, EntryId, StoredMessage};
+
+use super::{Condition, Number, Oracle};
+use crate::sim::journal::{Breach, Checked, Journal, ensure};
+use crate::sim::scenario::Mode;
+
+impl Oracle {
+    pub fn read_commands(&mut self, cluster: &Cluster, journal: &mut Journal) -> Checked {
+        let unread = &cluster.commands()[self.commands_read..];
+        self.commands_read += unread.len();
+        for received in unread {
+            journal.trace_command("->", received.connection, &received.command);
+            match &received.command {
+                Command::Connect(_)
+                | Command::Ping(_)
+                | Command::Pong(_)
+                | Command::PartitionMetadata(_)
+                | Command::GetTopics(_) => continue,
+                Command::Subscribe(subscribe) => self.note_attachment(received.connection, subscribe),
+                Command::Ack(ack) => self.check_ack(received.connection, ack, journal)?,
+                Command::Publish(_) => self.read_copies(cluster, journal)?,
+                _ => {}
+            }
+            self.last_business = journal.now;
+        }
+        ensure!(cluster.violations().is_empty(), "protocol violation", "{:?}", cluster.violations());
+        Ok(())
+    }
+
+    fn note_attachment(&mut self, connection: ConnectionId, subscribe: &wire::Subscribe) {
+        let life = subscribe.consumer_name()[1..].parse().expect("consumers are named by their number");
+        let topic = self.ledger.topic(&subscribe.topic);
+        self.attachments.insert((connection, subscribe.consumer_id), (life, topic));
+        let partition = self.lives[life].partitions.entry(topic).or_default();
+        partition.attachments += 1;
+        partition.attachment = Some((connection, subscribe.consumer_id, subscribe.subscription.clone()));
+    }
+
+    fn check_ack(&self, connection: ConnectionId, ack: &wire::Ack, journal: &mut Journal) -> Checked {
+        let Some(&(life, topic)) = self.attachments.get(&(connection, ack.consumer_id)) else {
+            return Err(Breach { check: "protocol violation", detail: format!("{ack:?} names no consumer") });
+        };
+        let is_cumulative = ack.ack_type() == wire::AckType::Cumulative;
+        for id in ack.message_id.iter().filter(|_| self.scenario.settings.mode != Mode::Reader) {
+            journal.saw_if(is_cumulative, "acked: cumulatively");
+            journal.saw_if(!id.ack_set.is_empty(), "acked: part of a batch");
+            let named = EntryId::from(id);
+            let first = if is_cumulative { EntryId { ledger: 0, entry: 0 }.min(named) } else { named };
+            for (entry, numbers) in self.ledger.entries[topic].range(first..=named) {
+                for (index, number) in numbers.clone().enumerate() {
+                    let word = id.ack_set.get(index / 64).filter(|_| *entry == named);
+                    let is_spared = word.is_some_and(|word| word >> (index % 64) & 1 == 1);
+                    ensure!(
+                        is_spared || self.may_be_acked(number),
+                        "unasked ack",
+                        "c{life}'s ack of {named:?} takes #{number} in {entry:?}"
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn may_be_acked(&self, number: Number) -> bool {
+        let record = &self.ledger.messages[number];
+        record.settled || record.abandoned || self.may_be_skipped(number)
+    }
+
+    fn read_copies(&mut self, cluster: &Cluster, journal: &mut Journal) -> Checked {
+        for topic in cluster.topics() {
+            let is_dead = topic.ends_with("/dead") || topic.ends_with("-DLQ");
+            if !is_dead && !topic.ends_with("/again") {
+                continue;
+            }
+            let copies = cluster.messages(&topic);
+            let read = self.copies_read.insert(topic.clone(), copies.len()).unwrap_or(0);
+            for copy in &copies[read..] {
+                journal.saw(if is_dead { "stored: a dead letter" } else { "stored: a retry copy" });
+                journal.saw_if(copy.metadata.uuid.is_some(), "stored: a dead letter in chunks");
+                self.note_copy(&topic, copy, is_dead)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn note_copy(&mut self, topic: &str, copy: &StoredMessage, is_dead: bool) -> Checked {
+        let payload = &copy.message.payload;
+        let retries =
+            copy.message.property_value("RECONSUMETIMES").map_or(0, |text| text.parse().unwrap_or(0));
+        // A retry copy that was sent twice cannot be told from its twin.
+        let is_source = |number: &Number| {
+            let record = &self.ledger.messages[*number];
+            let is_parent = record.retries + 1 == retries || (is_dead && record.retries == retries);
+            is_parent && record.payload == *payload && record.condition != Condition::Damaged
+        };
+        let sources: Vec<Number> = (0..self.ledger.messages.len()).filter(is_source).collect();
+        ensure!(!sources.is_empty(), "content", "{:?} in {topic} is a copy of nothing", copy.id);
+        let is_due = !is_dead || sources.iter().any(|number| self.may_be_dead(*number));
+        ensure!(is_due, "early dead letter", "#{} has not had its deliveries", sources[0]);
+        sources.into_iter().for_each(|number| self.ledger.messages[number].settled = true);
+        if !is_dead {
+            let number = self.ledger.messages.len();
+            self.ledger.announce(topic, payload.clone(), Condition::Whole, copy.metadata.publish_time);
+            self.ledger.store(topic, copy.id.entry, number..number + 1, true);
+            self.ledger.messages[number].retries = retries;
+        }
+        Ok(())
+    }
+
+    /// Counts are exact only for a lone consumer. A seek forgets them, while a copy may be on its way.
+    fn may_be_dead(&self, number: Number) -> bool {
+        let (record, Some(max)) = (&self.ledger.messages[number], self.scenario.settings.max_deliveries)
+        else {
+            return false;
+        };
+        let is_exhausted = |life: usize| {
+            let standing = self.lives[life].standings.get(&number);
+            let is_exact = self.is_alone(life) && self.seekers.is_empty();
+            self.lives[life].has_run
+                && (!is_exact || standing.is_some_and(|it| it.is_exhausted(record.retries, max)))
+        };
+        record.delivered && (0..self.lives.len()).any(is_exhausted)
+    }
+}
