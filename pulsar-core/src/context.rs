@@ -28,6 +28,7 @@ pub(crate) enum Timer {
     Attach(Slot),
     Redelivery(Slot),
     Chunks(Slot),
+    Close(Slot),
     End(Slot),
     HeldBack(Slot),
     Producer(ProducerId),

@@ -1,10 +1,11 @@
 //! One consumer: a set of partitions behind one queue and one window.
 //!
-//! The machines that each own one concern are in `acks`, `chunks`, `cursor`, `deliveries`, `discovery`,
+//! The machines that each own one concern are in `acks`, `boundary`, `chunks`, `cursor`, `deliveries`, `discovery`,
 //! `end`, `queue`, `redelivery`, `schemas` and `window`. They know nothing of each other. The `flows`
 //! join them, one file for each thing that can happen to a consumer.
 
 mod acks;
+mod boundary;
 mod chunks;
 mod cursor;
 mod deliveries;
@@ -137,6 +138,7 @@ impl Consumer {
             Timer::Attach(slot) => self.attach(cx, slot),
             Timer::Redelivery(slot) => self.run_redelivery(cx, slot),
             Timer::Chunks(slot) => self.expire_chunks(cx, slot),
+            Timer::Close(slot) => self.advance_close(cx, slot),
             Timer::End(slot) => self.probe_end(cx, slot),
             Timer::HeldBack(slot) => {
                 self.queue.release(slot);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use pulsar_proto::{Position, TopicName, wire};
 
 use super::acks::{Acks, Round};
+use super::boundary::Boundary;
 use super::chunks::Assembler;
 use super::cursor::Cursor;
 use super::deliveries::Deliveries;
@@ -46,6 +47,7 @@ pub(super) struct Partition {
     pub cursor: Cursor,
     pub end: End,
     pub assembler: Assembler,
+    pub boundary: Boundary,
     pub deliveries: Deliveries,
     pub acks: Acks,
     pub redelivery: Redelivery,
@@ -209,6 +211,7 @@ impl Partitions {
             cursor: Cursor::new(if from_beginning { &Start::Earliest } else { &plan.start }),
             end: End::new(plan, is_persistent),
             assembler: Assembler::default(),
+            boundary: Boundary::default(),
             deliveries: Deliveries::new(plan.max_deliveries(), plan.batch_index_acks),
             acks: Acks::in_round(round),
             redelivery: Redelivery::default(),

@@ -165,6 +165,11 @@ impl Window {
         permits as u64
     }
 
+    /// Counts permits that are sent although the share does not call for them.
+    pub fn grant_extra(&mut self, slot: Slot, permits: u64, now: Time) {
+        self.credits[slot.index()].add_to_balance(permits as i64, now);
+    }
+
     /// The application has come back for more, or for the first time.
     #[inline]
     pub fn handle_poll(&mut self, now: Time, round_trip: Duration) {

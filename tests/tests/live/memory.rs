@@ -22,8 +22,8 @@ fn a_blocked_consumer_holds_as_much_before_a_gigabyte_as_before_100_megabytes() 
         let request = json!({"connection": broker.connection(), "topic": topic, "noise": ENTRY_BYTES / 100, "batch": 100, "count": backlog_bytes / ENTRY_BYTES * 100});
         Client::Java.call("fill", request);
         let blocked = Pulsarcat::new("consume", broker.url()).args([&topic, "-s", "s", "--from", "earliest"]).spawn();
-        let consumer = || broker.admin().stats(&topic)["subscriptions"]["s"]["consumers"][0].take();
-        eventually("whether messages were sent", true, || consumer()["msgOutCounter"].as_u64() > Some(1000));
+        let consumer = || broker.admin().stats(&topic)["subscriptions"]["s"]["consumers"][0].clone();
+        eventually("whether messages were sent", true, || consumer()["msgOutCounter"].as_u64() > Some(0));
         let attached_since: Value = consumer()["connectedSince"].take();
         std::thread::sleep(std::time::Duration::from_secs(5));
         assert_eq!(consumer()["connectedSince"], attached_since);

@@ -141,7 +141,7 @@ fn a_reader_gets_each_message_once_across_reconnects() {
 fn a_pattern_follows_topics_as_they_come_and_go() {
     // The first finds them by the watcher, and the second by polling.
     for (mode, scheme, interval) in
-        [(PatternMode::Persistent, "persistent", 3600_000), (PatternMode::All, "non-persistent", 100)]
+        [(PatternMode::Persistent, "persistent", 3_600_000), (PatternMode::All, "non-persistent", 100)]
     {
         let (broker, stem) = (Broker::full(), unique("followed"));
         let (early, late) =
@@ -150,10 +150,10 @@ fn a_pattern_follows_topics_as_they_come_and_go() {
         write(broker, &format!("{early}-not"), 90..91, 0);
         let pattern = Subscription::shared("s").pattern(format!("{stem}-[a-c]")).pattern_mode(mode);
         let mut consumer = subscribe(broker, pattern.discovery_interval(Duration::from_millis(interval)));
-        if mode == PatternMode::All {
-            broker.admin().create(&late);
-            broker.admin().await_consumer(&late, "s");
-        }
+        // A broker lists a non-persistent topic only while somebody uses it.
+        let user =
+            (mode == PatternMode::All).then(|| subscribe(broker, Subscription::shared("user").topic(&late)));
+        user.inspect(|_| broker.admin().await_consumer(&late, "s"));
         write(broker, &late, 1..3, 0);
         assert_eq!(take(&mut consumer, 2), [1, 2]);
         let split = format!("persistent://public/default/{stem}-c");

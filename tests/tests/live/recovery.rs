@@ -66,11 +66,17 @@ fn nothing_is_missing_after_a_killed_broker_unloads_and_cut_connections() {
     let config =
         Config::new(relay.url()).unwrap().keep_alive(Duration::from_secs(2)).reconnect_backoff(quick);
     let client = pulsar_io_mio::Client::connect(config).unwrap();
+    // Pulsar 4.2 stalls a Shared subscription whose consumer is cut off inside a chunked message, until the
+    // next unload. So that one pairing is spared the cuts.
+    let uncut =
+        pulsar_io_mio::Client::connect(Config::new(broker.url()).unwrap().reconnect_backoff(quick)).unwrap();
     let runs = shapes().map(|(shape, request)| {
         let topic = topic(shape);
         broker.admin().create_partitioned(&topic, 2);
         let tallies = TYPES.map(|kind| {
             let name = format!("{kind:?}");
+            let client =
+                if (shape, kind) == ("chunked", SubscriptionType::Shared) { &uncut } else { &client };
             (Tally::start(client.subscribe(from_earliest(kind, &topic).name(&name)).unwrap()), name)
         });
         (Client::Java.stream(&broker, &topic, request), topic, tallies)
@@ -221,4 +227,18 @@ fn sticky_ranges_split_the_keys() {
         assert!(!seen.is_empty() && seen.iter().all(|n| seen.contains(&((n + 20) % 40))), "{seen:?}");
         tally.consumer.close().unwrap();
     }
+}
+
+#[test]
+fn leaving_a_shared_subscription_of_chunked_messages_does_not_stall_it() {
+    let (broker, topic) = (Broker::full(), topic("relayed"));
+    let value = |n: usize| json!({"value": format!("{n} {}", "x".repeat(300 + n * 170 % 900))});
+    Client::Java.produce(
+        broker,
+        &topic,
+        json!({"chunked": true, "chunk_size": 200, "messages": Vec::from_iter((0..20).map(value))}),
+    );
+    let one_run = |_| take(&mut subscribe(broker, from_earliest(SubscriptionType::Shared, &topic)), 1);
+    assert_eq!((0..20).flat_map(one_run).collect::<BTreeSet<_>>(), (0..20).collect());
+    assert_eq!(broker.admin().backlog(&topic, "s"), 0);
 }

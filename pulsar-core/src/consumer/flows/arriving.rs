@@ -10,7 +10,7 @@ use crate::consumer::{Consumer, Pin};
 use crate::context::{Context, Timer};
 use crate::entry::{Chunks, Stored};
 use crate::ids::Slot;
-use crate::{Error, ErrorCode, Notice};
+use crate::{Error, ErrorCode, Notice, SubscriptionType};
 
 /// An entry up to this size is copied, so that it does not keep a read buffer alive.
 const LARGEST_COPIED: usize = 512;
@@ -33,6 +33,18 @@ impl Consumer {
         };
         self.window.charge(slot, charge, raw.len(), cx.now());
         partition.counters.bytes += raw.len() as u64;
+        let follows_chunks = partition.boundary.has_seen_chunks();
+        let layout = layout.and_then(|layout| self.check_counts(layout));
+        let chunk =
+            layout.as_ref().ok().map(|layout| &layout.metadata).filter(|metadata| metadata.is_chunk());
+        if (chunk.is_some() || follows_chunks) && self.plan.kind == SubscriptionType::Shared {
+            self.keep_to_boundary(
+                cx,
+                slot,
+                chunk.map(|metadata| (metadata.chunk.uuid.of(&raw), &metadata.chunk)),
+            );
+        }
+        let Some(partition) = self.partitions.get_mut(slot) else { return };
         let is_stale = deliver.consumer_epoch.is_some_and(|epoch| epoch < partition.epoch);
         if is_open && partition.ready && !is_stale && !partition.end.is_passed() {
             partition.cursor.last_arrival = Some(deliver.position);
@@ -42,7 +54,6 @@ impl Consumer {
                     .end
                     .handle_arrival(deliver.position, self.window.credit(slot).broker_time(cx.now()));
             }
-            let layout = layout.and_then(|layout| self.check_counts(layout));
             self.sort(cx, slot, deliver, Stored { raw, layout, chunks: None }, pin, charge);
         }
         self.review_end(cx, slot);

@@ -56,7 +56,9 @@ impl Consumer {
         partition.acks.handle_detached().into_iter().for_each(|request| cx.net.cancel(request));
         self.in_hand.take_if(|(of, _)| *of == slot);
         self.window.remove(slot);
-        for timer in [Timer::Attach, Timer::Redelivery, Timer::Chunks, Timer::End, Timer::HeldBack] {
+        for timer in
+            [Timer::Attach, Timer::Redelivery, Timer::Chunks, Timer::Close, Timer::End, Timer::HeldBack]
+        {
             cx.timers.cancel((self.id, timer(slot)));
         }
     }
@@ -193,6 +195,13 @@ impl Consumer {
                 cause.context(format_args!("cannot subscribe to {topic} as {:?}", self.plan.name)),
             );
         }
+        if partition.boundary.is_inside_message() && cause.code() == ErrorCode::ConnectionLost {
+            let message = format!(
+                "the connection for {topic} ended inside a chunked message. Pulsar 4.2 may now hold a Shared \
+                 subscription back until the topic is unloaded"
+            );
+            cx.events.warn(self.id, Error::new(ErrorCode::IncompleteChunks, message));
+        }
         let is_expected = partition.cursor.seek.is_some() && partition.link.failures() == 0;
         if !is_first && !is_expected && partition.reported.replace(cause.code()) != Some(cause.code()) {
             cx.events.notice(self.id, Notice::Detached { topic, cause: cause.in_source() });
@@ -240,6 +249,7 @@ impl Consumer {
     pub(super) fn leave_attachment(&mut self, cx: &mut Context, slot: Slot, keep_first_entry: bool) {
         let Some(partition) = self.partitions.get_mut(slot) else { return };
         partition.ready = false;
+        partition.boundary.handle_detached();
         let unanswered = partition.acks.handle_detached().into_iter().chain(partition.end.probe.take());
         unanswered.for_each(|request| cx.net.cancel(request));
         // Nobody will send non-persistent messages again.

@@ -1,5 +1,7 @@
 //! Sends the permits that the window allows, unless memory is short.
 
+use pulsar_proto::view::Chunk;
+
 use crate::consumer::Consumer;
 use crate::context::Context;
 use crate::ids::Slot;
@@ -27,11 +29,24 @@ impl Consumer {
         }
         let permits = self.window.grant(slot, cx.now());
         if permits > 0 {
-            cx.net.add_permits(channel, permits);
+            let extra = partition.boundary.round_up(self.window.credit(slot).balance);
+            self.window.grant_extra(slot, extra, cx.now());
+            cx.net.add_permits(channel, permits + extra);
             // There is a write anyway, and a broker stops at too many unacknowledged messages.
             self.flush_acks(cx, slot);
             self.watch_chunks(cx, slot);
         }
+    }
+
+    /// Sees that a Shared broker can finish the chunked message that it has begun.
+    pub(super) fn keep_to_boundary(&mut self, cx: &mut Context, slot: Slot, chunk: Option<(&[u8], &Chunk)>) {
+        let Some(partition) = self.partitions.get_mut(slot) else { return };
+        let extra = partition.boundary.handle_arrival(chunk, self.window.credit(slot).balance, cx.now());
+        if let Some(channel) = partition.link.channel().filter(|_| extra > 0) {
+            self.window.grant_extra(slot, extra, cx.now());
+            cx.net.add_permits(channel, extra);
+        }
+        self.advance_close(cx, slot);
     }
 
     /// Lets up to `count` partitions have the permits that were withheld, the longest waiting first.

@@ -100,7 +100,7 @@ impl Consumer {
     }
 
     /// Takes the partition's next step towards being closed, if the consumer is closing.
-    pub(super) fn advance_close(&mut self, cx: &mut Context, slot: Slot) {
+    pub(in crate::consumer) fn advance_close(&mut self, cx: &mut Context, slot: Slot) {
         let Phase::Closing { unsubscribe, .. } = self.phase else { return };
         self.flush_acks(cx, slot);
         let Some(partition) =
@@ -111,6 +111,11 @@ impl Consumer {
         let owes_acks = self.plan.durable && !unsubscribe && partition.acks.oldest_unconfirmed().is_some();
         if owes_acks || partition.deliveries.count(State::Forwarding) > 0 {
             return;
+        }
+        let (balance, is_attached) = (self.window.credit(slot).balance, partition.link.channel().is_some());
+        let delay = partition.boundary.close_delay(balance, cx.now(), cx.net.round_trip);
+        if let Some(until) = delay.filter(|_| is_attached && !unsubscribe) {
+            return cx.wake_by(self.id, Timer::Close(slot), until);
         }
         partition.last_request = match (unsubscribe, partition.link.channel()) {
             (true, None) => return,
