@@ -61,6 +61,8 @@ pub fn catch_signals() {
     // Where no handler can be set, a signal ends the process as usual and nothing is acknowledged wrongly.
     _ = ctrlc::set_handler(|| {
         if SIGNALLED.swap(true, Ordering::SeqCst) {
+            #[cfg(unix)]
+            crate::run::kill_jobs();
             exit(130);
         }
         match ON_SIGNAL.lock().unwrap_or_else(PoisonError::into_inner).take() {

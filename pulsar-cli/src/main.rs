@@ -10,6 +10,8 @@ mod output;
 mod parse;
 mod read;
 mod report;
+#[cfg(unix)]
+mod run;
 mod silence;
 mod source;
 mod subscription;
@@ -27,6 +29,7 @@ Examples:
   pulsarcat read orders --tail 10 -o json              the last ten messages of each partition
   pulsarcat read orders --from 15m -f                  from a quarter of an hour ago, and on
   pulsarcat consume orders -s billing -t shared        print, then acknowledge
+  pulsarcat run orders -s billing -j 8 -- ./bill       one job per message, eight at once
 
 Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but with bad messages, 130 a second signal.";
 
@@ -46,6 +49,9 @@ enum Command {
     Read(Box<read::ReadArgs>),
     /// Join a subscription: print each message, then acknowledge it
     Consume(Box<consume::ConsumeArgs>),
+    /// Run a command for each message, and settle the message by its exit status
+    #[cfg(unix)]
+    Run(Box<run::RunArgs>),
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -55,6 +61,8 @@ fn main() -> ExitCode {
         Command::Demo => demo::run(),
         Command::Read(args) => read::run(&args),
         Command::Consume(args) => consume::run(&args),
+        #[cfg(unix)]
+        Command::Run(args) => run::run(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "pulsarcat", &mut script);

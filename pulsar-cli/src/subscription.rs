@@ -67,13 +67,7 @@ pub fn topic_hint(value: &str) -> Option<String> {
 impl SubscriptionArgs {
     /// What settings from elsewhere may override.
     pub fn defaults(&self) -> Subscription {
-        let host = gethostname::gethostname();
-        let name = format!(
-            "pulsarcat-{}-{}-{}",
-            env!("CARGO_PKG_VERSION"),
-            self.subscription,
-            host.to_string_lossy()
-        );
+        let name = pulsar_io_mio::consumer_name("pulsarcat", env!("CARGO_PKG_VERSION"), &self.subscription);
         Subscription::exclusive(&self.subscription).consumer_name(name)
     }
 

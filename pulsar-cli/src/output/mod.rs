@@ -40,6 +40,15 @@ pub struct OutputArgs {
     pub on_bad_message: OnBadMessage,
 }
 
+/// Where the bytes go.
+#[derive(Clone, Copy, Debug)]
+pub struct Medium {
+    pub default: Output,
+    /// The template of `-o value`.
+    pub value: &'static str,
+    pub on_terminal: bool,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Output {
     Value,
@@ -84,12 +93,25 @@ impl OutputArgs {
         subscription: Subscription,
         declares: bool,
     ) -> Result<(Printer, Subscription), Error> {
+        let on_terminal = std::io::stdout().is_terminal();
+        self.prepare_for(
+            Medium { default: Output::Value, value: r"{value}\n", on_terminal },
+            subscription,
+            declares,
+        )
+    }
+
+    pub fn prepare_for(
+        &self,
+        Medium { default, value, on_terminal }: Medium,
+        subscription: Subscription,
+        declares: bool,
+    ) -> Result<(Printer, Subscription), Error> {
         let (decoder, declaration) = self.decoder()?;
-        let (output, on_terminal) = (self.output.unwrap_or(Output::Value), std::io::stdout().is_terminal());
-        let printer = match (&self.format, output) {
+        let printer = match (&self.format, self.output.unwrap_or(default)) {
             (Some(template), _) => Printer::template(template.clone().with_decoder(decoder), on_terminal),
             (None, Output::Value) => {
-                Printer::template(r"{value}\n".parse::<Template>()?.with_decoder(decoder), on_terminal)
+                Printer::template(value.parse::<Template>()?.with_decoder(decoder), on_terminal)
             }
             (None, Output::Json) => Printer::json(decoder, self.decode == Decode::Bytes),
             (None, Output::None) => Printer::Nothing,

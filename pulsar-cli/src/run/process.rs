@@ -1,0 +1,134 @@
+//! One job's process: its input, its early ack, and its end.
+//!
+//! Each has a process group of its own, so that a Ctrl-C reaches only `pulsarcat` and a timeout reaches
+//! the job's children too. No pipe is waited for once the process has ended, since a child that it left
+//! behind may hold the other end for ever.
+
+use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::{AsFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use command_fds::{CommandFdExt, FdMapping};
+use pulsar_io_mio::Job;
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::{Errno, ioctl_fionbio, retry_on_intr};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
+
+/// Some shells can redirect only to one digit.
+const ACK_FD: RawFd = 3;
+/// From SIGTERM to SIGKILL.
+const TIME_TO_TIDY_UP: Duration = Duration::from_secs(2);
+const ENDED: u8 = 0;
+const CANCELLED: u8 = 1;
+
+/// Processes that are not yet reaped, so their ids cannot have passed to others.
+static RUNNING: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
+
+fn running() -> MutexGuard<'static, Vec<Pid>> {
+    RUNNING.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// For just before the process exits: no job can start afterwards.
+pub fn kill_jobs() {
+    let running = running();
+    running.iter().for_each(|pid| kill(*pid));
+    std::mem::forget(running);
+}
+
+/// A job may have left its group.
+fn kill(pid: Pid) {
+    _ = (kill_process_group(pid, Signal::KILL), kill_process(pid, Signal::KILL));
+}
+
+#[derive(Debug)]
+pub struct Process {
+    child: Child,
+    stdin: Option<PipeWriter>,
+    acks: Option<PipeReader>,
+    /// Carries [`ENDED`] and [`CANCELLED`], so that one `poll` waits for everything.
+    news: PipeReader,
+    tell: Arc<PipeWriter>,
+}
+
+impl Process {
+    pub fn spawn(mut command: Command) -> io::Result<Self> {
+        let ((its_stdin, stdin), (acks, its_acks), (news, tell)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        [stdin.as_fd(), acks.as_fd(), news.as_fd()].into_iter().try_for_each(|fd| ioctl_fionbio(fd, true))?;
+        let mapping = FdMapping { parent_fd: its_acks.into(), child_fd: ACK_FD };
+        command.fd_mappings(vec![mapping]).map_err(io::Error::other)?;
+        command.env("PULSAR_ACK_FD", ACK_FD.to_string()).stdin(its_stdin).process_group(0);
+        let mut running = running();
+        let child = command.spawn()?;
+        running.push(Pid::from_child(&child));
+        Ok(Self { child, stdin: Some(stdin), acks: Some(acks), news, tell: Arc::new(tell) })
+    }
+
+    /// Feeds it `input`, as far as it reads that, and waits for its end.
+    pub fn finish(mut self, job: &Job, input: &[u8]) -> io::Result<ExitStatus> {
+        let pid = Pid::from_child(&self.child);
+        let (tell_cancelled, tell_ended) = (self.tell.clone(), self.tell.clone());
+        job.on_cancel(move || drop((&*tell_cancelled).write(&[CANCELLED])));
+        let watcher = thread::Builder::new().spawn(move || {
+            _ = retry_on_intr(|| waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
+            _ = (&*tell_ended).write(&[ENDED]);
+        });
+        let attended = watcher.and_then(|_| self.attend(job, input));
+        if attended.is_err() || job.is_cancelled() {
+            kill(pid);
+        }
+        running().retain(|other| *other != pid);
+        let status = self.child.wait();
+        attended.and(status)
+    }
+
+    /// Returns when the process has ended, or has had its time after being told to.
+    fn attend(&mut self, job: &Job, mut input: &[u8]) -> io::Result<()> {
+        let mut kill_at: Option<Instant> = None;
+        loop {
+            let mut news = [0; 2];
+            let count = self.news.read(&mut news).unwrap_or(0);
+            // After the news, so that an ack written just before the end is not missed.
+            self.read_acks(job);
+            if news[..count].contains(&ENDED) || kill_at.is_some_and(|time| Instant::now() >= time) {
+                return Ok(());
+            } else if count > 0 {
+                _ = kill_process_group(Pid::from_child(&self.child), Signal::TERM);
+                kill_at = Some(Instant::now() + TIME_TO_TIDY_UP);
+            }
+            self.write_input(&mut input);
+            self.sleep(kill_at)?;
+        }
+    }
+
+    fn read_acks(&mut self, job: &Job) {
+        match self.acks.as_mut().map(|acks| acks.read(&mut [0; 4096])) {
+            Some(Ok(0)) => self.acks = None,
+            Some(Ok(_)) => _ = job.ack(),
+            Some(Err(_)) | None => {}
+        }
+    }
+
+    fn write_input(&mut self, input: &mut &[u8]) {
+        match self.stdin.as_mut().map(|stdin| stdin.write(input)) {
+            Some(Ok(count)) if count < input.len() => *input = &input[count..],
+            Some(Err(cause)) if matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+            // It has all of it, or wants no more.
+            _ => self.stdin = None,
+        }
+    }
+
+    fn sleep(&self, until: Option<Instant>) -> io::Result<()> {
+        let mut fds = vec![PollFd::new(&self.news, PollFlags::IN)];
+        fds.extend(self.acks.iter().map(|acks| PollFd::new(acks, PollFlags::IN)));
+        fds.extend(self.stdin.iter().map(|stdin| PollFd::new(stdin, PollFlags::OUT)));
+        let timeout = until.and_then(|time| time.saturating_duration_since(Instant::now()).try_into().ok());
+        match poll(&mut fds, timeout.as_ref()) {
+            Ok(_) | Err(Errno::INTR) => Ok(()),
+            Err(cause) => Err(cause.into()),
+        }
+    }
+}

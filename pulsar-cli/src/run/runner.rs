@@ -1,0 +1,133 @@
+//! Runs the command for one job, and deals with messages that can get none.
+
+use std::ffi::OsString;
+use std::io;
+use std::process::Command;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, Once, OnceLock, PoisonError};
+use std::time::Duration;
+
+use pulsar_io_mio::{AckToken, Consumer, Error, ErrorCode, Failure, Job, Message, Stopper, Template};
+use rustix::io::Errno;
+
+use super::environment;
+use super::process::Process;
+use crate::output::{OnBadMessage, Printer};
+use crate::report::Reporter;
+
+const PAUSE_FOR_RESOURCES: Duration = Duration::from_millis(100);
+
+#[derive(Debug)]
+pub struct Runner {
+    pub program: OsString,
+    pub arguments: Vec<OsString>,
+    pub printer: Mutex<Printer>,
+    pub consumer: Consumer,
+    /// Whether the broker must have the ack before the command starts.
+    pub acks_on_receipt: bool,
+    pub on_bad_message: OnBadMessage,
+    pub reporter: Reporter,
+    pub bad_messages: AtomicU64,
+    /// Why the run is to end with status 1.
+    pub fatal: OnceLock<Error>,
+}
+
+impl Runner {
+    pub fn run(&self, job: &Job) -> Result<(), Error> {
+        let input = self.print(job.messages())?;
+        if self.acks_on_receipt
+            && let Err(cause) = self.consumer.confirm_acks()
+        {
+            // The ack may still count, and the message would then never have had its job.
+            self.reporter.warn(format_args!("job {} starts all the same: {cause}", job.id()));
+        }
+        match self.spawn(job)?.finish(job, &input) {
+            Ok(status) if status.success() => Ok(()),
+            Ok(status) => Err(Error::new(ErrorCode::JobFailed, format!("it ended with {status}"))),
+            Err(cause) => Err(Error::new(ErrorCode::Io, format!("cannot wait for it: {cause}"))),
+        }
+    }
+
+    /// Whether the message can be given to a job.
+    pub fn screen(&self, message: &Message, key: Option<&mut Template>, stopper: &Stopper) -> bool {
+        let printed = self.print(std::slice::from_ref(message));
+        let Err(cause) = printed.and_then(|_| key.map(|key| key.render(message)).transpose()) else {
+            return true;
+        };
+        let cause = cause.context(format_args!("message {} of {}", message.id(), message.topic()));
+        self.handle_bad(&message.ack_token(), &cause, stopper);
+        false
+    }
+
+    pub fn handle_failure(&self, failure: &Failure, stopper: &Stopper) {
+        match (failure.error().damage(), failure.messages()) {
+            (Some(damage), _) => self.handle_bad(damage.token(), failure.error(), stopper),
+            (None, [first, ..]) => self.reporter.warn(format_args!(
+                "[{}] {failure} (run {} of message {} of {})",
+                failure.error().code(),
+                first.redelivery_count().saturating_add(1),
+                first.id(),
+                first.topic()
+            )),
+            (None, []) => self.reporter.warn(failure),
+        }
+    }
+
+    fn handle_bad(&self, token: &AckToken, cause: &Error, stopper: &Stopper) {
+        self.bad_messages.fetch_add(1, Ordering::Relaxed);
+        match self.on_bad_message.handle(cause, &self.reporter) {
+            Ok(true) => self.consumer.ack(token),
+            Ok(false) => {}
+            Err(cause) => {
+                _ = self.fatal.set(cause);
+                stopper.stop(Duration::MAX);
+            }
+        }
+    }
+
+    fn print(&self, messages: &[Message]) -> Result<Vec<u8>, Error> {
+        let (mut printer, mut out) =
+            (self.printer.lock().unwrap_or_else(PoisonError::into_inner), Vec::new());
+        messages.iter().try_for_each(|message| printer.print(message, &mut out)).map(|()| out)
+    }
+
+    /// A command that cannot start ends the run, rather than failing every message in turn.
+    fn spawn(&self, job: &Job) -> Result<Process, Error> {
+        static TOLD_OF_SHORTAGE: Once = Once::new();
+        let refusal = |cause: &io::Error| {
+            Error::new(ErrorCode::Io, format!("cannot start {}: {cause}", self.program.display()))
+        };
+        let mut is_first_try = true;
+        loop {
+            let mut command = Command::new(&self.program);
+            let omissions = environment::describe(job, command.args(&self.arguments))?;
+            if std::mem::take(&mut is_first_try) {
+                omissions
+                    .iter()
+                    .for_each(|why| self.reporter.warn(format_args!("{why}; -o json gives it on stdin")));
+            }
+            let cause = match Process::spawn(command) {
+                Ok(process) => return Ok(process),
+                Err(cause) => cause,
+            };
+            match Errno::from_io_error(&cause) {
+                Some(Errno::AGAIN | Errno::MFILE | Errno::NFILE | Errno::NOMEM) => {
+                    TOLD_OF_SHORTAGE.call_once(|| {
+                        self.reporter.warn(format_args!("{}; jobs wait their turn", refusal(&cause)))
+                    });
+                    if !job.is_cancelled() && !crate::ending::is_signalled() {
+                        std::thread::sleep(PAUSE_FOR_RESOURCES);
+                        continue;
+                    }
+                }
+                // This message's variables are to blame.
+                Some(Errno::TOOBIG) => {}
+                _ => {
+                    _ = self.fatal.set(refusal(&cause));
+                    job.stop_serving(Duration::MAX);
+                }
+            }
+            return Err(refusal(&cause));
+        }
+    }
+}
