@@ -3,4 +3,5 @@
 pub mod fixtures;
 #[cfg(feature = "live")]
 pub mod live;
+pub mod pair;
 pub mod sim;

@@ -1,0 +1,176 @@
+//! Chunked messages, whole and otherwise.
+
+use pulsar_testkit::Entry;
+
+use crate::support::*;
+
+/// One chunk for each letter.
+fn chunks(text: &str) -> Vec<Entry> {
+    Publication::chunked(text, 1).producer(text).entries()
+}
+
+/// Each item is a message and the index of one of its chunks.
+fn store(pair: &mut Pair, order: &[(&str, usize)]) {
+    order.iter().for_each(|(text, index)| _ = pair.cluster.append(TOPIC, chunks(text).remove(*index)));
+}
+
+fn interleaved(texts: &[&'static str]) -> Vec<(&'static str, usize)> {
+    (0..texts[0].len()).flat_map(|index| texts.iter().map(move |text| (*text, index))).collect()
+}
+
+#[test]
+fn a_message_may_have_more_chunks_than_the_queue_has_room() {
+    for kind in each(TYPES) {
+        let publications = (0..20).map(|_| Publication::chunked("abcdefghij", 1));
+        let (mut pair, consumer) = consuming(subscription(kind).queue_size(2), publications);
+        assert_eq!(pair.consume(consumer, seconds(1)), ["abcdefghij"; 20]);
+        assert_drained(&mut pair, consumer);
+    }
+}
+
+#[test]
+fn entries_that_a_resend_superseded_are_acknowledged_with_their_message() {
+    for order in each([&[0, 0, 1, 2][..], &[0, 1, 0, 1, 2], &[0, 1, 1, 2]]) {
+        let (mut pair, consumer) = consuming(exclusive(), []);
+        store(&mut pair, &Vec::from_iter(order.iter().map(|index| ("abc", *index))));
+        let held = pair.take(consumer);
+        pair.wait(seconds(300));
+        assert_eq!((texts(&held), pair.cluster.acks()), (vec!["abc".into()], &[][..]));
+        pair.ack_all(&held);
+        assert_drained(&mut pair, consumer);
+    }
+}
+
+#[test]
+fn an_ack_and_a_nack_each_name_all_chunks_in_one_command() {
+    let (mut pair, consumer) = consuming(shared(), [Publication::chunked("abc", 1)]);
+    let message = pair.recv(consumer);
+    pair.nack(&message);
+    assert_eq!(pair.consume(consumer, seconds(100)), ["abc"]);
+    assert_eq!(Vec::from_iter(received!(pair, Redeliver).iter().map(|it| it.message_ids.len())), [3]);
+    assert_eq!(Vec::from_iter(received!(pair, Ack).iter().map(|it| it.message_id.len())), [3]);
+    assert_drained(&mut pair, consumer);
+}
+
+#[test]
+fn past_the_pending_limit_the_newcomer_is_fetched_again() {
+    let limits: [fn(Subscription) -> Subscription; 2] =
+        [|it| it.max_pending_chunked(2), |it| it.chunk_memory(1)];
+    for (kind, limit) in each(TYPES.into_iter().flat_map(|kind| [(kind, 0), (kind, 1)])) {
+        let (mut pair, consumer) = consuming(limits[limit](subscription(kind)), []);
+        store(&mut pair, &interleaved(&["abc", "def", "ghi", "jkl", "mno"]));
+        let held: Vec<Message> = (0..5).map(|_| pair.recv(consumer)).collect();
+        assert_eq!(sorted(texts(&held)), ["abc", "def", "ghi", "jkl", "mno"]);
+        assert_eq!((held[0].payload(), pair.cluster.acks()), (&b"abc"[..], &[][..]));
+        assert_notice(&mut pair, consumer, "will be fetched again later");
+        pair.ack_all(&held);
+        assert_drained(&mut pair, consumer);
+    }
+}
+
+#[test]
+fn eviction_on_request_acknowledges_only_the_oldest_message() {
+    let (mut pair, consumer) = consuming(exclusive().max_pending_chunked(2).ack_evicted_chunks(true), []);
+    store(&mut pair, &interleaved(&["abc", "def", "ghi"]));
+    let held = pair.take(consumer);
+    assert_eq!(texts(&held), ["def", "ghi"]);
+    pair.wait(seconds(300));
+    assert_notice(&mut pair, consumer, "discarded");
+    assert_eq!(Vec::from_iter(pair.cluster.acked(TOPIC, NAME).iter().map(|id| id.entry.entry)), [0, 3, 6]);
+    pair.ack_all(&held);
+    assert_drained(&mut pair, consumer);
+}
+
+#[test]
+fn a_message_whose_chunks_stop_coming_is_reported_and_kept() {
+    let (mut pair, consumer) = consuming(shared().chunk_expiry(seconds(10)), []);
+    store(&mut pair, &[("abc", 0), ("abc", 1)]);
+    let error = pair.recv_error(consumer);
+    assert_error(&error, ErrorCode::IncompleteChunks, "2 of its 3 chunks");
+    assert_eq!((pair.cluster.now(), error.damage().unwrap().raw().len()), (seconds(10), 2));
+    assert_eq!(pair.consume(consumer, seconds(300)), NOTHING);
+    assert_eq!(pair.cluster.acks(), []);
+    pair.engine.ack(error.damage().unwrap());
+    assert_drained(&mut pair, consumer);
+}
+
+#[test]
+fn a_message_that_expired_still_comes_once_its_last_chunk_does() {
+    for kind in each(TYPES) {
+        let (mut pair, consumer) = consuming(subscription(kind), []);
+        store(&mut pair, &[("abc", 0), ("abc", 1)]);
+        pair.recv_error(consumer);
+        store(&mut pair, &[("abc", 2)]);
+        assert_eq!(pair.consume(consumer, seconds(10)), ["abc"]);
+        assert_drained(&mut pair, consumer);
+    }
+}
+
+#[test]
+fn the_expiry_clock_stands_while_we_are_the_reason_for_the_wait() {
+    let publications = singles(0..3).chain([Publication::chunked("abcdef", 1)]);
+    let (mut pair, consumer) =
+        consuming(shared().queue_size(5).chunk_expiry(seconds(1)).paused(true), publications);
+    pair.engine.resume(consumer, pair.now());
+    pair.engine.pause(consumer);
+    assert_eq!(pair.consume(consumer, seconds(100)), numbers(0..3));
+    assert!(pair.engine.status(consumer).memory > 0);
+    pair.engine.resume(consumer, pair.now());
+    assert_eq!(pair.consume(consumer, seconds(1)), ["abcdef"]);
+}
+
+#[test]
+fn orphaned_chunks_make_room_for_what_follows() {
+    let (mut pair, consumer) = consuming(exclusive().queue_size(2).chunk_expiry(millis(1)), []);
+    for number in 100..120 {
+        store(&mut pair, &[(&number.to_string(), 1), (&number.to_string(), 2)]);
+    }
+    pair.publish(TOPIC, ["good"]);
+    for _ in 0..20 {
+        assert_error(&pair.recv_error(consumer), ErrorCode::IncompleteChunks, "2 of its 3 chunks");
+    }
+    assert_eq!(pair.recv(consumer).payload(), b"good");
+    assert_permits_agree(&mut pair, consumer);
+}
+
+#[test]
+fn a_cumulative_ack_stops_short_of_the_chunks_of_a_later_message() {
+    let (mut pair, consumer) = consuming(exclusive(), []);
+    store(&mut pair, &[("ab", 0), ("cd", 0), ("ab", 1)]);
+    let message = pair.recv(consumer);
+    pair.engine.ack_cumulative(&message).unwrap();
+    assert_notice(&mut pair, consumer, "a cumulative ack");
+    pair.call(Engine::close, consumer).unwrap();
+    store(&mut pair, &[("cd", 1)]);
+    let next = pair.subscribe(exclusive());
+    assert_eq!(pair.consume(next, seconds(1)), ["cd"]);
+    assert_drained(&mut pair, next);
+}
+
+#[test]
+fn unloads_under_a_slow_consumer_leave_no_chunk_behind() {
+    for kind in each(TYPES) {
+        let publications = numbers(1000..1040).into_iter().map(|text| Publication::chunked(text, 1));
+        let (mut pair, consumer) = consuming(subscription(kind).queue_size(6), publications);
+        for number in 1000..1040 {
+            let message = pair.recv(consumer);
+            assert_eq!(message.payload(), number.to_string().as_bytes());
+            pair.engine.ack(&message);
+            if number % 7 == 0 {
+                pair.cluster.unload(TOPIC);
+            }
+            pair.wait(millis(30));
+        }
+        assert_drained(&mut pair, consumer);
+    }
+}
+
+#[test]
+fn a_reader_resumes_at_the_first_chunk_of_a_half_received_message() {
+    let (mut pair, consumer) = consuming(reader(), []);
+    store(&mut pair, &[("ab", 0), ("cd", 0), ("ab", 1)]);
+    assert_eq!(pair.consume(consumer, seconds(1)), ["ab"]);
+    pair.cluster.cut_all();
+    store(&mut pair, &[("cd", 1)]);
+    assert_eq!(pair.consume(consumer, seconds(300)), ["cd"]);
+}

@@ -1,0 +1,286 @@
+//! Dead-letter and retry topics.
+
+use pulsar_core::{SchemaInfo, SchemaKind};
+
+use crate::support::*;
+
+const RETRIES: &str = "persistent://public/default/orders-billing-RETRY";
+
+fn giving_up(kind: SubscriptionType, deliveries: u32) -> Subscription {
+    subscription(kind).nack_delay(seconds(1)).dead_letter(DeadLetter::max_deliveries(deliveries))
+}
+
+fn at_once() -> Subscription {
+    giving_up(SubscriptionType::Shared, 1)
+}
+
+fn poison() -> Sent {
+    Sent::new("poison").key("k").ordering_key("o").property("region", "eu").event_time(42)
+}
+
+fn shapes() -> [Publication; 3] {
+    [
+        Publication::single(poison()),
+        Publication::batch([Sent::new("a"), poison(), Sent::new("b")]).codec(Codec::Lz4),
+        Publication::chunked(poison(), 2),
+    ]
+}
+
+/// Acknowledges all but the poison, and gives the deliveries of that.
+fn fail_poison(pair: &mut Pair, consumer: ConsumerId, fail: impl Fn(&mut Pair, &Message)) -> Vec<Message> {
+    let mut deliveries = Vec::new();
+    pair.serve(consumer, seconds(100), |pair, message| {
+        if message.payload() != b"poison" {
+            return pair.engine.ack(&message);
+        }
+        fail(pair, &message);
+        deliveries.push(message);
+    });
+    deliveries
+}
+
+fn nack(pair: &mut Pair, message: &Message) {
+    pair.nack(message);
+}
+
+fn retry(pair: &mut Pair, message: &Message) {
+    pair.engine.retry_later(message, seconds(10), pair.now()).unwrap();
+}
+
+#[test]
+fn a_message_moves_after_its_last_delivery_whatever_its_type_shape_and_failure() {
+    let failures: [fn(&mut Pair, &Message); 3] =
+        [nack, |pair, message| pair.nack(&message.ack_token()), |_, _| {}];
+    for kind in each(TYPES) {
+        for (shape, failure) in each((0..9).map(|case| (case / 3, case % 3))) {
+            let subscription = giving_up(kind, 3).ack_timeout(seconds(5));
+            let (mut pair, consumer) = consuming(subscription, [shapes()[shape].clone()]);
+            let deliveries = fail_poison(&mut pair, consumer, failures[failure]);
+            assert_eq!(Vec::from_iter(deliveries.iter().map(Message::redelivery_count)), [0, 1, 2]);
+            assert_eq!(stored(&pair, DEAD_LETTERS), ["poison"]);
+            assert_notice(
+                &mut pair,
+                consumer,
+                &format!("{} of {TOPIC} moved to {DEAD_LETTERS}", deliveries[0].id()),
+            );
+            assert_eq!(pair.engine.status(consumer).counters.dead_letters, 1);
+            assert_drained(&mut pair, consumer);
+        }
+    }
+}
+
+#[test]
+fn a_dead_letter_is_the_same_message_plus_where_it_came_from() {
+    for shape in shapes() {
+        let mut pair = Pair::default();
+        let partition = pair.cluster.set_partitions(TOPIC, 2).remove(1);
+        pair.cluster.publish(&partition, shape);
+        let consumer = pair.subscribe(at_once());
+        let id = fail_poison(&mut pair, consumer, nack)[0].id().to_string();
+        let expected = poison()
+            .property("REAL_TOPIC", partition)
+            .property("REAL_SUBSCRIPTION", NAME)
+            .property("ORIGIN_MESSAGE_ID", &*id)
+            .property("ORIGIN_MESSAGE_IDY_TIME", &*id);
+        assert_eq!(pair.cluster.messages(DEAD_LETTERS)[0].message, expected);
+    }
+}
+
+#[test]
+fn a_null_value_and_a_binary_key_stay_so() {
+    let (mut pair, consumer) = consuming(at_once(), [Publication::batch([Sent::null().base64_key("AP8=")])]);
+    let message = pair.recv(consumer);
+    pair.nack(&message);
+    pair.wait(seconds(1));
+    let letters = pair.subscribe(Subscription::shared(NAME).topic(DEAD_LETTERS));
+    let letter = pair.recv(letters);
+    assert_eq!((letter.value(), &*letter.key_bytes().unwrap()), (None, &[0, 255][..]));
+}
+
+#[test]
+fn a_dead_letter_too_large_for_one_entry_is_chunked() {
+    let mut pair = Pair::new(Model { max_message_size: Some(10_000), ..Model::default() });
+    let text = numbers(0..20_000).concat();
+    pair.cluster.publish(TOPIC, Publication::chunked(&text, 9000).codec(Codec::Zstd));
+    let consumer = pair.subscribe(at_once());
+    let message = pair.recv(consumer);
+    pair.nack(&message);
+    assert_drained(&mut pair, consumer);
+    assert!(stored(&pair, DEAD_LETTERS) == [text]);
+}
+
+#[test]
+fn only_the_failed_member_moves_when_the_broker_forgets_acks_within_a_batch() {
+    for kind in each(TYPES) {
+        let mut pair = Pair::new(Model { batch_index_acks: false, ..Model::default() });
+        pair.cluster.publish(TOPIC, shapes()[1].clone());
+        let consumer = pair.subscribe(giving_up(kind, 3));
+        assert_eq!(fail_poison(&mut pair, consumer, nack).len(), 3);
+        assert_eq!(stored(&pair, DEAD_LETTERS), ["poison"]);
+        assert_eq!(pair.engine.status(consumer).counters.messages, 5);
+        assert_drained(&mut pair, consumer);
+    }
+}
+
+#[test]
+fn members_acknowledged_over_several_rounds_never_move() {
+    let subscription = giving_up(SubscriptionType::Shared, 3).ack_timeout(seconds(2));
+    let (mut pair, consumer) = consuming(subscription, [batch(0..3)]);
+    for round in 0..3 {
+        let held = pair.take(consumer);
+        assert_eq!(texts(&held), numbers(round..3));
+        pair.engine.ack(&held[0]);
+        pair.wait(seconds(3));
+    }
+    assert_drained(&mut pair, consumer);
+    assert_eq!(stored(&pair, DEAD_LETTERS), NOTHING);
+}
+
+#[test]
+fn no_redelivery_is_asked_for_when_all_that_failed_has_moved() {
+    let (mut pair, consumer) = consuming(at_once(), singles(0..3));
+    let held = pair.take(consumer);
+    held.iter().for_each(|message| pair.nack(message));
+    assert_drained(&mut pair, consumer);
+    assert_eq!((stored(&pair, DEAD_LETTERS), received!(pair, Redeliver)), (numbers(0..3), vec![]));
+}
+
+#[test]
+fn the_original_is_acknowledged_only_at_the_copys_receipt() {
+    let (mut pair, consumer) = consuming(at_once(), singles(0..1));
+    pair.cluster.inject(Request::Publish, Fault::DelayReply(seconds(5)));
+    let message = pair.recv(consumer);
+    pair.nack(&message);
+    pair.wait(millis(4999));
+    assert_eq!(pair.cluster.acks(), []);
+    pair.call(Engine::close, consumer).unwrap();
+    assert_eq!((pair.cluster.backlog(TOPIC, NAME), stored(&pair, DEAD_LETTERS)), (0, numbers(0..1)));
+}
+
+#[test]
+fn a_copy_that_was_lost_or_refused_is_sent_again() {
+    for fault in each([Fault::Cut, Fault::Ignore, Fault::Fail(ServerError::PersistenceError)]) {
+        let (mut pair, consumer) = consuming(at_once(), [Publication::single(poison())]);
+        pair.cluster.inject(Request::Publish, fault);
+        assert_eq!(fail_poison(&mut pair, consumer, nack).len(), 1);
+        assert_drained(&mut pair, consumer);
+        assert_eq!(stored(&pair, DEAD_LETTERS), ["poison"]);
+    }
+}
+
+#[test]
+fn a_role_that_may_not_produce_is_told_and_keeps_the_message() {
+    for kind in each(TYPES) {
+        let (mut pair, consumer) = consuming(giving_up(kind, 1), singles(0..1));
+        pair.cluster.refuse_producers(Some(ServerError::AuthorizationError));
+        let message = pair.recv(consumer);
+        pair.nack(&message);
+        assert_notice(&mut pair, consumer, "AuthorizationError");
+        pair.publish(TOPIC, ["next"]);
+        assert_eq!(pair.consume(consumer, seconds(30)), ["next"]);
+        assert_eq!(pair.cluster.backlog(TOPIC, NAME), 1);
+        assert!(pair.cluster.count(Request::Producer) <= 64);
+        pair.cluster.heal();
+        assert_drained(&mut pair, consumer);
+        assert_eq!(stored(&pair, DEAD_LETTERS), ["0"]);
+    }
+}
+
+#[test]
+fn the_dead_letter_topic_gets_a_subscription_unless_told_otherwise() {
+    let policy = || DeadLetter::max_deliveries(1).topic("graveyard");
+    let cases = [
+        (policy(), &[NAME][..]),
+        (policy().subscription("ops"), &["ops"]),
+        (policy().create_subscription(false), &[]),
+    ];
+    for (policy, expected) in each(cases) {
+        let (mut pair, consumer) = consuming(shared().dead_letter(policy), [Publication::single(poison())]);
+        fail_poison(&mut pair, consumer, nack);
+        assert_eq!(stored(&pair, "graveyard"), ["poison"]);
+        assert_eq!(pair.cluster.subscriptions("graveyard"), expected);
+    }
+}
+
+#[test]
+fn a_refused_subscription_is_a_warning_and_the_message_still_moves() {
+    let (mut pair, consumer) = consuming(at_once(), [Publication::single(poison())]);
+    pair.cluster.config_mut().auto_create_subscriptions = false;
+    fail_poison(&mut pair, consumer, nack);
+    assert_notice(&mut pair, consumer, "gets no subscription");
+    assert_eq!(stored(&pair, DEAD_LETTERS), ["poison"]);
+}
+
+#[test]
+fn the_dead_letter_topic_may_be_partitioned() {
+    let (mut pair, consumer) = consuming(at_once(), vec![Publication::single(poison()); 5]);
+    pair.cluster.set_partitions(DEAD_LETTERS, 3);
+    fail_poison(&mut pair, consumer, nack);
+    assert_eq!(stored(&pair, DEAD_LETTERS), ["poison"; 5]);
+}
+
+#[test]
+fn a_dead_letter_keeps_its_schema_under_the_other_topics_version() {
+    let mut pair = Pair::new(Model { enforce_schemas: true, ..Model::default() });
+    let schemas = ["first", "second"].map(|text| SchemaInfo::new(SchemaKind::Avro, text).to_wire());
+    schemas.iter().for_each(|schema| _ = pair.cluster.add_schema(TOPIC, schema.clone()));
+    for version in [1, 0] {
+        pair.cluster.publish(TOPIC, Publication::single(poison()).schema_version(version));
+    }
+    let consumer = pair.subscribe(at_once());
+    fail_poison(&mut pair, consumer, nack);
+    let letters = pair.subscribe(Subscription::shared(NAME).topic(DEAD_LETTERS).fetch_schemas(true));
+    let letters = pair.take(letters);
+    let definitions = letters.iter().map(|letter| letter.schema().unwrap().definition());
+    assert_eq!(Vec::from_iter(definitions), [&b"second"[..], b"first"]);
+}
+
+#[test]
+fn a_retry_comes_back_after_its_delay_and_moves_after_its_last_delivery() {
+    for (kind, shape) in each(TYPES.into_iter().flat_map(|kind| [(kind, 0), (kind, 1), (kind, 2)])) {
+        let (mut pair, consumer) = consuming(giving_up(kind, 3).retry(true), [shapes()[shape].clone()]);
+        let deliveries = fail_poison(&mut pair, consumer, retry);
+        let start = deliveries[0].publish_time();
+        let seen = deliveries
+            .iter()
+            .map(|it| (it.topic().as_str(), it.property("RECONSUMETIMES"), it.publish_time()));
+        let expected =
+            [(TOPIC, None, start), (RETRIES, Some("1"), start), (RETRIES, Some("2"), start + 10_000)];
+        assert_eq!(Vec::from_iter(seen), expected);
+        let letter = pair.cluster.messages(DEAD_LETTERS).remove(0).message;
+        let names = ["REAL_TOPIC", "ORIGIN_MESSAGE_ID", "DELAY_TIME", "region"];
+        let origin = deliveries[0].id().to_string();
+        assert_eq!(names.map(|name| letter.property_value(name).unwrap()), [TOPIC, &origin, "10000", "eu"]);
+        assert_drained(&mut pair, consumer);
+    }
+}
+
+#[test]
+fn a_waiting_retry_does_not_hold_up_the_topic() {
+    let (mut pair, consumer) = consuming(exclusive().retry_topic("later"), singles(0..1));
+    let message = pair.recv(consumer);
+    retry(&mut pair, &message);
+    pair.wait(seconds(1));
+    pair.publish(TOPIC, numbers(1..100));
+    assert_eq!(pair.consume(consumer, seconds(8)), numbers(1..100));
+    assert_eq!(states(&pair, consumer), [PartitionState::HeldBack, PartitionState::Receiving]);
+    assert_eq!(pair.consume(consumer, seconds(1)), ["0"]);
+}
+
+#[test]
+fn topics_that_share_a_subscription_name_do_not_share_retries() {
+    let (mut pair, orders) = consuming(shared().retry(true), [Publication::single(poison())]);
+    let refunds = pair.subscribe(Subscription::shared(NAME).topic("refunds").retry(true));
+    let message = pair.recv(orders);
+    retry(&mut pair, &message);
+    assert_eq!(pair.consume(refunds, seconds(60)), NOTHING);
+    assert_eq!(pair.consume(orders, seconds(1)), ["poison"]);
+}
+
+#[test]
+fn a_retry_needs_the_setting() {
+    let (mut pair, consumer) = consuming(shared(), singles(0..1));
+    let message = pair.recv(consumer);
+    let error = pair.engine.retry_later(&message, seconds(1), pair.now()).unwrap_err();
+    assert_error(&error, ErrorCode::Unsupported, "retry turned on");
+}

@@ -1,0 +1,159 @@
+//! Nacks and ack timeouts bring back that message and no other.
+
+use std::time::Duration;
+
+use crate::support::*;
+
+/// Nacks each delivery, and gives the times between them.
+fn pauses(pair: &mut Pair, consumer: ConsumerId, count: u32) -> Vec<Duration> {
+    let mut message = pair.recv(consumer);
+    let pause = |failures| {
+        let nacked_at = pair.cluster.now();
+        pair.nack(&message);
+        message = pair.recv(consumer);
+        assert_eq!(message.redelivery_count(), failures);
+        pair.cluster.now() - nacked_at
+    };
+    (1..=count).map(pause).collect()
+}
+
+#[test]
+fn only_the_nacked_member_of_a_batch_comes_back() {
+    for (kind, index_acks) in each(TYPES.into_iter().flat_map(|kind| [(kind, true), (kind, false)])) {
+        let mut pair = Pair::new(Model { batch_index_acks: index_acks, ..Model::default() });
+        pair.cluster.publish(TOPIC, batch(0..10));
+        pair.publish(TOPIC, ["held"]);
+        let consumer = pair.subscribe(subscription(kind));
+        let held = pair.take(consumer);
+        pair.nack(&held[4]);
+        pair.ack_all(held[..4].iter().chain(&held[6..10]));
+        assert_eq!(pair.consume(consumer, seconds(300)), ["4"]);
+        pair.ack_all([&held[5], &held[10]]);
+        assert_drained(&mut pair, consumer);
+    }
+}
+
+#[test]
+fn a_nacked_message_is_never_early_even_across_a_reconnect() {
+    for kind in each(TYPES) {
+        let (mut pair, consumer) = consuming(subscription(kind).nack_delay(seconds(10)), singles(0..2));
+        let held = pair.take(consumer);
+        pair.nack(&held[0]);
+        assert_eq!(pair.consume(consumer, seconds(3)), NOTHING);
+        pair.nack(&held[1]);
+        pair.cluster.cut_all();
+        assert_eq!(pair.consume(consumer, millis(6999)), NOTHING);
+        assert_eq!(pair.consume(consumer, seconds(3)), ["0"]);
+        assert_eq!(pair.consume(consumer, seconds(1)), ["1"]);
+        assert_drained(&mut pair, consumer);
+    }
+}
+
+#[test]
+fn the_back_off_grows_on_every_type_and_stays_at_its_maximum() {
+    for kind in each(TYPES) {
+        let backoff = Backoff::doubling(seconds(1), seconds(20));
+        let (mut pair, consumer) = consuming(subscription(kind).nack_backoff(backoff), singles(0..1));
+        let pauses: Vec<u64> = pauses(&mut pair, consumer, 70).iter().map(Duration::as_secs).collect();
+        assert_eq!(pauses, [&[1, 2, 4, 8, 16][..], &[20; 65]].concat());
+    }
+}
+
+#[test]
+fn a_message_that_always_fails_does_not_starve_the_others() {
+    for kind in each(TYPES) {
+        let subscription = subscription(kind).nack_delay(millis(0)).queue_size(4);
+        let (mut pair, consumer) = consuming(subscription, singles(0..50));
+        for _ in 0..500 {
+            let message = pair.recv(consumer);
+            if message.payload() == b"0" {
+                pair.nack(&message)
+            } else {
+                pair.engine.ack(&message)
+            }
+            pair.wait(millis(1));
+        }
+        assert_eq!(pair.cluster.backlog(TOPIC, NAME), 1);
+    }
+}
+
+#[test]
+fn an_ack_after_a_nack_cancels_the_redelivery() {
+    let (mut pair, consumer) = consuming(shared(), singles(0..1));
+    let message = pair.recv(consumer);
+    pair.nack(&message);
+    pair.engine.ack(&message);
+    assert_drained(&mut pair, consumer);
+    assert_eq!(received!(pair, Redeliver), []);
+}
+
+#[test]
+fn redelivering_everything_brings_back_what_is_held_or_nacked() {
+    for kind in each(TYPES) {
+        let (mut pair, consumer) = consuming(subscription(kind), [batch(0..4), batch(4..8)]);
+        let held: Vec<Message> = (0..6).map(|_| pair.recv(consumer)).collect();
+        pair.engine.ack(&held[1]);
+        pair.nack(&held[2]);
+        pair.engine.redeliver_all(consumer, pair.now());
+        assert_eq!(pair.consume(consumer, seconds(1)), numbers([0, 2, 3, 4, 5, 6, 7]));
+        assert_drained(&mut pair, consumer);
+    }
+}
+
+#[test]
+fn the_ack_clock_starts_when_the_application_takes_the_message() {
+    for kind in each(TYPES) {
+        let policy = DeadLetter::max_deliveries(2);
+        let subscription = subscription(kind).ack_timeout(seconds(3)).dead_letter(policy);
+        let (mut pair, consumer) = consuming(subscription, [batch(0..3)]);
+        for expected in numbers(0..3) {
+            pair.wait(seconds(60));
+            let message = pair.recv(consumer);
+            assert_eq!((message.payload(), message.redelivery_count()), (expected.as_bytes(), 0));
+            pair.wait(millis(2999));
+            pair.engine.ack(&message);
+        }
+        assert_drained(&mut pair, consumer);
+        assert_eq!(pair.engine.status(consumer).counters.nacks, 0);
+    }
+}
+
+#[test]
+fn a_message_comes_back_after_its_ack_timeout_and_that_back_off() {
+    for kind in each(TYPES) {
+        let subscription =
+            subscription(kind).ack_timeout(seconds(3)).ack_timeout_backoff(Backoff::fixed(seconds(2)));
+        let (mut pair, consumer) = consuming(subscription, [batch(0..3)]);
+        let held = pair.take(consumer);
+        pair.ack_all([&held[0], &held[2]]);
+        assert_eq!(pair.consume(consumer, millis(4999)), NOTHING);
+        assert_eq!(pair.consume(consumer, seconds(1)), ["1"]);
+        assert_drained(&mut pair, consumer);
+    }
+}
+
+#[test]
+fn a_nack_after_the_ack_timeout_adds_no_redelivery() {
+    for kind in each(TYPES) {
+        let subscription = subscription(kind).ack_timeout(seconds(3)).nack_delay(millis(100));
+        let (mut pair, consumer) = consuming(subscription, singles(0..1));
+        let first = pair.recv(consumer);
+        pair.wait(seconds(4));
+        pair.nack(&first);
+        let second = pair.recv(consumer);
+        pair.nack(&first);
+        assert_eq!(pair.consume(consumer, seconds(2)), NOTHING);
+        assert_eq!((second.redelivery_count(), pair.engine.status(consumer).counters.nacks), (1, 1));
+    }
+}
+
+#[test]
+fn a_nacked_message_may_go_to_another_consumer() {
+    let (mut pair, first) = consuming(shared().queue_size(1).nack_delay(seconds(1)), singles(0..1));
+    pair.engine.pause(first);
+    let message = pair.recv(first);
+    let second = pair.subscribe(shared());
+    pair.nack(&message);
+    let again = pair.recv(second);
+    assert_eq!((again.id(), again.redelivery_count()), (message.id(), 1));
+}

@@ -1,0 +1,132 @@
+//! The topic and subscription that most stories use, and what they check at their end.
+
+pub use pulsar_core::{
+    Backoff, ConsumerId, ConsumerState, DeadLetter, Engine, Error, ErrorClass, ErrorCode, Message, Notice,
+    PartitionState, Start, Subscription, SubscriptionType,
+};
+pub use pulsar_testkit::wire::{self, Command, ServerError};
+pub use pulsar_testkit::{Codec, Config as Model, Damage, Fault, Message as Sent, Publication, Request};
+pub use pulsar_tests::pair::{Pair, millis, seconds, texts};
+
+pub const TOPIC: &str = "persistent://public/default/orders";
+pub const NAME: &str = "billing";
+pub const DEAD_LETTERS: &str = "persistent://public/default/orders-billing-DLQ";
+pub const NOTHING: [&str; 0] = [];
+pub const TYPES: [SubscriptionType; 4] = [
+    SubscriptionType::Exclusive,
+    SubscriptionType::Shared,
+    SubscriptionType::Failover,
+    SubscriptionType::KeyShared,
+];
+
+/// The commands of one kind that the cluster has received.
+macro_rules! received {
+    ($pair:expr, $kind:ident) => {
+        Vec::from_iter($pair.cluster.commands().iter().filter_map(|received| match &received.command {
+            Command::$kind(command) => Some(command.clone()),
+            _ => None,
+        }))
+    };
+}
+pub(crate) use received;
+
+/// A failed test prints the last case that it began.
+pub fn each<T: std::fmt::Debug>(cases: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+    cases.into_iter().inspect(|case| println!("case {case:?}"))
+}
+
+pub fn subscription(kind: SubscriptionType) -> Subscription {
+    Subscription::new(NAME, kind).topic(TOPIC).start(Start::Earliest)
+}
+
+pub fn exclusive() -> Subscription {
+    subscription(SubscriptionType::Exclusive)
+}
+
+pub fn shared() -> Subscription {
+    subscription(SubscriptionType::Shared)
+}
+
+pub fn failover() -> Subscription {
+    subscription(SubscriptionType::Failover)
+}
+
+pub fn reader() -> Subscription {
+    Subscription::reader().topic(TOPIC)
+}
+
+pub fn numbers(range: impl IntoIterator<Item = usize>) -> Vec<String> {
+    range.into_iter().map(|number| number.to_string()).collect()
+}
+
+pub fn sorted(mut texts: Vec<String>) -> Vec<String> {
+    texts.sort_by(|left, right| (left.len(), left).cmp(&(right.len(), right)));
+    texts
+}
+
+pub fn batch(range: std::ops::Range<usize>) -> Publication {
+    Publication::batch(numbers(range))
+}
+
+/// A consumer of a topic that holds these.
+pub fn consuming(
+    subscription: Subscription,
+    publications: impl IntoIterator<Item = Publication>,
+) -> (Pair, ConsumerId) {
+    let mut pair = Pair::default();
+    pair.cluster.create_topic(TOPIC);
+    for publication in publications {
+        pair.cluster.publish(TOPIC, publication);
+    }
+    let consumer = pair.subscribe(subscription);
+    (pair, consumer)
+}
+
+pub fn singles(range: std::ops::Range<usize>) -> impl Iterator<Item = Publication> {
+    numbers(range).into_iter().map(Publication::single)
+}
+
+/// The payloads that a topic holds.
+pub fn stored(pair: &Pair, topic: &str) -> Vec<String> {
+    let messages = pair.cluster.messages(topic).into_iter();
+    messages.map(|stored| String::from_utf8(stored.message.payload).unwrap()).collect()
+}
+
+pub fn states(pair: &Pair, consumer: ConsumerId) -> Vec<PartitionState> {
+    pair.engine.status(consumer).partitions.iter().map(|partition| partition.state).collect()
+}
+
+#[track_caller]
+pub fn assert_permits_agree(pair: &mut Pair, consumer: ConsumerId) {
+    pair.flush();
+    for ours in pair.engine.status(consumer).partitions {
+        let theirs = pair.cluster.consumers(ours.topic.as_str(), NAME);
+        assert!(theirs.iter().any(|theirs| theirs.permits == ours.permits), "{ours:?} against {theirs:?}");
+    }
+}
+
+/// Nothing more comes, the backlog is empty, and the broker has the credit that we think it has.
+#[track_caller]
+pub fn assert_drained(pair: &mut Pair, consumer: ConsumerId) {
+    assert_eq!(pair.consume(consumer, seconds(120)), NOTHING);
+    assert_permits_agree(pair, consumer);
+    let status = pair.engine.status(consumer);
+    assert_eq!(status.memory, 0);
+    for partition in status.partitions {
+        assert_eq!(pair.cluster.unacked(partition.topic.as_str(), NAME), []);
+        assert!(partition.permits > 0, "{partition:?}");
+        assert_eq!((partition.queued, partition.unacknowledged), (0, 0), "{partition:?}");
+    }
+}
+
+#[track_caller]
+pub fn assert_error(error: &Error, code: ErrorCode, words: &str) {
+    assert!(error.code() == code && error.to_string().contains(words), "{error:?}");
+}
+
+/// Some notice since the last look holds these words.
+#[track_caller]
+pub fn assert_notice(pair: &mut Pair, consumer: ConsumerId, words: &str) {
+    let notices: Vec<String> = pair.notices(consumer).iter().map(Notice::to_string).collect();
+    assert!(notices.iter().any(|notice| notice.contains(words)), "{notices:#?}");
+}
