@@ -35,7 +35,8 @@ pub fn explain(status: &Status, views: Result<Vec<BrokerView>, Error>) -> String
         }
         0 => "there is no backlog. Older messages lie before the start: see --from and --seek".into(),
         backlog => format!(
-            "the backlog of {backlog} entries is with other consumers, delayed, or in an open transaction"
+            "the backlog of {backlog} entries is with other consumers, delayed, in an open transaction, \
+             or behind a chunk that the broker withholds"
         ),
     }
 }

@@ -106,7 +106,9 @@ impl EncryptionContext {
                 .map(|(name, value)| wire::KeyValue::new(&**name, &**value))
                 .collect(),
         };
-        self.keys.iter().map(key).collect()
+        // C++ repeats a name in each further chunk, and Java's consumer drops its connection on a repeat.
+        let last_of_each: BTreeMap<_, _> = self.keys.iter().map(|key| (&key.name, key)).collect();
+        last_of_each.into_values().map(key).collect()
     }
 }
 
