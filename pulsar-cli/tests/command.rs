@@ -22,7 +22,11 @@ fn command(server: &Server, arguments: &str) -> Command {
 fn finish(command: &mut Command) -> Outcome {
     let output = command.output().unwrap();
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Outcome { status: output.status.code().unwrap(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    Outcome {
+        status: output.status.code().unwrap(),
+        stdout: text(&output.stdout),
+        stderr: text(&output.stderr),
+    }
 }
 
 fn run(server: &Server, arguments: &str) -> Outcome {
@@ -52,7 +56,10 @@ fn the_demo_consumes_a_batch_and_a_chunked_message() {
 
 #[test]
 fn a_count_acknowledges_no_other_message() {
-    let server = broker([Publication::batch(["0", "1", "2", "3", "4"]), Publication::batch(["5", "6", "7", "8", "9"])]);
+    let server = broker([
+        Publication::batch(["0", "1", "2", "3", "4"]),
+        Publication::batch(["5", "6", "7", "8", "9"]),
+    ]);
     assert_eq!(run(&server, "consume t -s s -n 0").stdout, "");
     assert_eq!(run(&server, "consume t -s s -n 7").stdout, "0\n1\n2\n3\n4\n5\n6\n");
     assert_eq!(run(&server, "consume t -s s -e").stdout, "7\n8\n9\n");
@@ -60,13 +67,29 @@ fn a_count_acknowledges_no_other_message() {
 
 #[test]
 fn values_are_text_base64_or_null() {
-    let server = broker([Publication::batch([Message::new("é\n").key("k").property("p", "q"), Message::new(b"\xff"), Message::null()])]);
+    let server = broker([Publication::batch([
+        Message::new("é\n").key("k").property("p", "q"),
+        Message::new(b"\xff"),
+        Message::null(),
+    ])]);
     let lines = |options: &str| -> Vec<Value> {
-        run(&server, &format!("read t -o JSON{options}")).stdout.lines().map(|line| line.parse().unwrap()).collect()
+        run(&server, &format!("read t -o JSON{options}"))
+            .stdout
+            .lines()
+            .map(|line| line.parse().unwrap())
+            .collect()
     };
-    let values = |lines: &[Value]| lines.iter().map(|line| json!([line.get("value").is_some(), line["value"], line["value_base64"]])).collect::<Value>();
+    let values = |lines: &[Value]| {
+        lines
+            .iter()
+            .map(|line| json!([line.get("value").is_some(), line["value"], line["value_base64"]]))
+            .collect::<Value>()
+    };
     assert_eq!(values(&lines("")), json!([[true, "é\n", null], [false, null, "/w=="], [true, null, null]]));
-    assert_eq!(values(&lines(" --decode bytes")), json!([[false, null, "w6kK"], [false, null, "/w=="], [true, null, null]]));
+    assert_eq!(
+        values(&lines(" --decode bytes")),
+        json!([[false, null, "w6kK"], [false, null, "/w=="], [true, null, null]])
+    );
     assert_eq!(run(&server, r"read t --key k --format {key}\t{property.p}\t{size}|").stdout, "k\tq\t3|");
     assert_eq!(run(&server, "read t -o none --stats").stderr.split(' ').next(), Some("received=3"));
 }
@@ -74,10 +97,21 @@ fn values_are_text_base64_or_null() {
 #[test]
 fn a_bad_message_is_skipped_discarded_or_fatal() {
     let damaged = Publication::single("x").damage(Damage::Checksum);
-    for (action, status, stdout, left) in [("skip", 3, "1\n3\n", 2), ("discard", 3, "1\n3\n", 0), ("fail", 1, "1\n", 3)] {
-        let server = broker([Publication::single("1"), damaged.clone(), Publication::single("{"), Publication::single("3")]);
+    for (action, status, stdout, left) in
+        [("skip", 3, "1\n3\n", 2), ("discard", 3, "1\n3\n", 0), ("fail", 1, "1\n", 3)]
+    {
+        let server = broker([
+            Publication::single("1"),
+            damaged.clone(),
+            Publication::single("{"),
+            Publication::single("3"),
+        ]);
         let outcome = run(&server, &format!("consume t -s s -e --decode json --on-bad-message {action}"));
-        assert_eq!((outcome.status, outcome.stdout.as_str(), unacked(&server)), (status, stdout, left), "{outcome:?}");
+        assert_eq!(
+            (outcome.status, outcome.stdout.as_str(), unacked(&server)),
+            (status, stdout, left),
+            "{outcome:?}"
+        );
         assert!(outcome.stderr.contains("[checksum_mismatch]"), "{outcome:?}");
     }
 }
@@ -86,8 +120,12 @@ fn a_bad_message_is_skipped_discarded_or_fatal() {
 #[test]
 fn what_could_not_be_written_is_not_acknowledged() {
     let server = broker([Publication::batch(["a", "b"])]);
-    let outcome = finish(command(&server, "consume t -s s -e").stdout(std::fs::File::create("/dev/full").unwrap()));
-    assert!(outcome.status == 1 && outcome.stderr.starts_with("error[io]: cannot write to stdout"), "{outcome:?}");
+    let outcome =
+        finish(command(&server, "consume t -s s -e").stdout(std::fs::File::create("/dev/full").unwrap()));
+    assert!(
+        outcome.status == 1 && outcome.stderr.starts_with("error[io]: cannot write to stdout"),
+        "{outcome:?}"
+    );
     assert_eq!(unacked(&server), 2);
 }
 
@@ -97,7 +135,10 @@ fn a_closed_pipe_ends_read_quietly_and_fails_consume() {
     let into_closed_pipe = |arguments| finish(command(&server, arguments).stdout(std::io::pipe().unwrap().1));
     let (read, consume) = (into_closed_pipe("read t -f"), into_closed_pipe("consume t -s s"));
     assert_eq!((read.status, read.stderr.as_str()), (0, ""));
-    assert!(consume.status == 1 && consume.stderr.contains("pulsarcat read") && consume.stderr.contains("-n"), "{consume:?}");
+    assert!(
+        consume.status == 1 && consume.stderr.contains("pulsarcat read") && consume.stderr.contains("-n"),
+        "{consume:?}"
+    );
     assert_eq!(unacked(&server), 1);
 }
 
@@ -134,9 +175,15 @@ fn wrong_usage_says_what_to_type() {
 #[test]
 fn likely_mistakes_get_a_warning() {
     let server = broker([Publication::single("a")]);
-    for (arguments, advice) in [("consume t -s new -t Key_Shared -e", "--from earliest"), ("read --pattern orders* -f --idle 1ms", "orders.*")] {
+    for (arguments, advice) in [
+        ("consume t -s new -t Key_Shared -e", "--from earliest"),
+        ("read --pattern orders* -f --idle 1ms", "orders.*"),
+    ] {
         let outcome = run(&server, arguments);
-        assert!(outcome.status == 0 && outcome.stderr.starts_with("warning") && outcome.stderr.contains(advice), "{outcome:?}");
+        assert!(
+            outcome.status == 0 && outcome.stderr.starts_with("warning") && outcome.stderr.contains(advice),
+            "{outcome:?}"
+        );
         assert_eq!(run(&server, &format!("{arguments} -q")).stderr, "");
     }
 }

@@ -121,6 +121,13 @@ fn twenty_megabytes_may_be_read_ignored_or_left_to_a_child() {
 }
 
 #[test]
+fn a_job_that_outlives_pulsarcat_still_gets_its_whole_input() {
+    let rig = Rig::of([Message::new(vec![b'x'; 1_000_000])]);
+    let output = rig.start("", &["sh", "-c", "kill -9 $PPID; wc -c"]).wait_with_output().unwrap();
+    assert_eq!((output.status.code(), output.stdout.trim_ascii()), (None, &b"1000000"[..]));
+}
+
+#[test]
 fn a_timeout_ends_the_job_and_its_children_even_if_they_ignore_it() {
     for trap in ["", "trap '' TERM;"] {
         let ran = Rig::of(["a"])

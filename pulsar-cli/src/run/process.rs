@@ -4,8 +4,9 @@
 //! the job's children too. No pipe is waited for once the process has ended, since a child that it left
 //! behind may hold the other end for ever.
 
-use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::{AsFd, RawFd};
+use std::fs::File;
+use std::io::{self, PipeReader, PipeWriter, Read, Seek, Write};
+use std::os::fd::RawFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -44,10 +45,20 @@ fn kill(pid: Pid) {
     _ = (kill_process_group(pid, Signal::KILL), kill_process(pid, Signal::KILL));
 }
 
+/// A nameless file, filled before the job starts. A pipe would end early if `pulsarcat` were killed, and
+/// the job would take part of a message for the whole.
+fn stdin_with(input: &[u8]) -> io::Result<File> {
+    #[cfg(target_os = "linux")]
+    let mut file = File::from(rustix::fs::memfd_create("message", rustix::fs::MemfdFlags::CLOEXEC)?);
+    #[cfg(not(target_os = "linux"))]
+    let mut file = tempfile::tempfile()?;
+    file.write_all(input)?;
+    file.rewind().map(|()| file)
+}
+
 #[derive(Debug)]
 pub struct Process {
     child: Child,
-    stdin: Option<PipeWriter>,
     acks: Option<PipeReader>,
     /// Carries [`ENDED`] and [`CANCELLED`], so that one `poll` waits for everything.
     news: PipeReader,
@@ -55,20 +66,20 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn spawn(mut command: Command) -> io::Result<Self> {
-        let ((its_stdin, stdin), (acks, its_acks), (news, tell)) = (io::pipe()?, io::pipe()?, io::pipe()?);
-        [stdin.as_fd(), acks.as_fd(), news.as_fd()].into_iter().try_for_each(|fd| ioctl_fionbio(fd, true))?;
+    pub fn spawn(mut command: Command, input: &[u8]) -> io::Result<Self> {
+        let ((acks, its_acks), (news, tell)) = (io::pipe()?, io::pipe()?);
+        [&acks, &news].into_iter().try_for_each(|pipe| ioctl_fionbio(pipe, true))?;
         let mapping = FdMapping { parent_fd: its_acks.into(), child_fd: ACK_FD };
         command.fd_mappings(vec![mapping]).map_err(io::Error::other)?;
-        command.env("PULSAR_ACK_FD", ACK_FD.to_string()).stdin(its_stdin).process_group(0);
+        command.env("PULSAR_ACK_FD", ACK_FD.to_string()).stdin(stdin_with(input)?).process_group(0);
         let mut running = running();
         let child = command.spawn()?;
         running.push(Pid::from_child(&child));
-        Ok(Self { child, stdin: Some(stdin), acks: Some(acks), news, tell: Arc::new(tell) })
+        Ok(Self { child, acks: Some(acks), news, tell: Arc::new(tell) })
     }
 
-    /// Feeds it `input`, as far as it reads that, and waits for its end.
-    pub fn finish(mut self, job: &Job, input: &[u8]) -> io::Result<ExitStatus> {
+    /// Waits for its end, and brings that about if the job is cancelled.
+    pub fn finish(mut self, job: &Job) -> io::Result<ExitStatus> {
         let pid = Pid::from_child(&self.child);
         let (tell_cancelled, tell_ended) = (self.tell.clone(), self.tell.clone());
         job.on_cancel(move || drop((&*tell_cancelled).write(&[CANCELLED])));
@@ -76,7 +87,7 @@ impl Process {
             _ = retry_on_intr(|| waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
             _ = (&*tell_ended).write(&[ENDED]);
         });
-        let attended = watcher.and_then(|_| self.attend(job, input));
+        let attended = watcher.and_then(|_| self.attend(job));
         if attended.is_err() || job.is_cancelled() {
             kill(pid);
         }
@@ -86,7 +97,7 @@ impl Process {
     }
 
     /// Returns when the process has ended, or has had its time after being told to.
-    fn attend(&mut self, job: &Job, mut input: &[u8]) -> io::Result<()> {
+    fn attend(&mut self, job: &Job) -> io::Result<()> {
         let mut kill_at: Option<Instant> = None;
         loop {
             let mut news = [0; 2];
@@ -99,7 +110,6 @@ impl Process {
                 _ = kill_process_group(Pid::from_child(&self.child), Signal::TERM);
                 kill_at = Some(Instant::now() + TIME_TO_TIDY_UP);
             }
-            self.write_input(&mut input);
             self.sleep(kill_at)?;
         }
     }
@@ -112,19 +122,9 @@ impl Process {
         }
     }
 
-    fn write_input(&mut self, input: &mut &[u8]) {
-        match self.stdin.as_mut().map(|stdin| stdin.write(input)) {
-            Some(Ok(count)) if count < input.len() => *input = &input[count..],
-            Some(Err(cause)) if matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
-            // It has all of it, or wants no more.
-            _ => self.stdin = None,
-        }
-    }
-
     fn sleep(&self, until: Option<Instant>) -> io::Result<()> {
         let mut fds = vec![PollFd::new(&self.news, PollFlags::IN)];
         fds.extend(self.acks.iter().map(|acks| PollFd::new(acks, PollFlags::IN)));
-        fds.extend(self.stdin.iter().map(|stdin| PollFd::new(stdin, PollFlags::OUT)));
         let timeout = until.and_then(|time| time.saturating_duration_since(Instant::now()).try_into().ok());
         match poll(&mut fds, timeout.as_ref()) {
             Ok(_) | Err(Errno::INTR) => Ok(()),

@@ -41,7 +41,7 @@ impl Runner {
             // The ack may still count, and the message would then never have had its job.
             self.reporter.warn(format_args!("job {} starts all the same: {cause}", job.id()));
         }
-        match self.spawn(job)?.finish(job, &input) {
+        match self.spawn(job, input)?.finish(job) {
             Ok(status) if status.success() => Ok(()),
             Ok(status) => Err(Error::new(ErrorCode::JobFailed, format!("it ended with {status}"))),
             Err(cause) => Err(Error::new(ErrorCode::Io, format!("cannot wait for it: {cause}"))),
@@ -92,7 +92,7 @@ impl Runner {
     }
 
     /// A command that cannot start ends the run, rather than failing every message in turn.
-    fn spawn(&self, job: &Job) -> Result<Process, Error> {
+    fn spawn(&self, job: &Job, input: Vec<u8>) -> Result<Process, Error> {
         static TOLD_OF_SHORTAGE: Once = Once::new();
         let refusal = |cause: &io::Error| {
             Error::new(ErrorCode::Io, format!("cannot start {}: {cause}", self.program.display()))
@@ -106,7 +106,7 @@ impl Runner {
                     .iter()
                     .for_each(|why| self.reporter.warn(format_args!("{why}; -o json gives it on stdin")));
             }
-            let cause = match Process::spawn(command) {
+            let cause = match Process::spawn(command, &input) {
                 Ok(process) => return Ok(process),
                 Err(cause) => cause,
             };
