@@ -1,8 +1,10 @@
 //! Tests against a real Apache Pulsar, in one binary so that they share its brokers. Run `scripts/live-tests`.
 
 mod acks;
+mod embedding;
 mod errors;
 mod fields;
+mod jobs;
 mod memory;
 mod moving;
 mod read;
