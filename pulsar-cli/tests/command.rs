@@ -132,7 +132,10 @@ fn what_could_not_be_written_is_not_acknowledged() {
 #[test]
 fn a_closed_pipe_ends_read_quietly_and_fails_consume() {
     let server = broker([Publication::single("a")]);
-    let into_closed_pipe = |arguments| finish(command(&server, arguments).stdout(std::io::pipe().unwrap().1));
+    let into_closed_pipe = |arguments| {
+        let (_, writer) = std::io::pipe().unwrap();
+        finish(command(&server, arguments).stdout(writer))
+    };
     let (read, consume) = (into_closed_pipe("read t -f"), into_closed_pipe("consume t -s s"));
     assert_eq!((read.status, read.stderr.as_str()), (0, ""));
     assert!(
