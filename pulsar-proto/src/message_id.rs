@@ -126,7 +126,14 @@ impl MessageId {
         if !crate::view::has_fields(bytes, &[1, 2]) {
             return Err(refuse("it lacks a ledger or an entry".into()));
         }
-        Ok(Self::from_wire(&data))
+        let id = Self::from_wire(&data);
+        let first = id.first_position();
+        if [first, id.position].iter().any(|position| position.ledger < -1 || position.entry < -1) {
+            return Err(refuse("its ledger or entry is below -1".into()));
+        } else if first > id.position {
+            return Err(refuse("its first chunk lies after its last".into()));
+        }
+        Ok(id)
     }
 
     fn key(&self) -> (Position, Option<u32>, Option<u32>) {

@@ -229,6 +229,13 @@ impl Assembler {
             let keep = !group.positions.iter().all(|position| is_settled(*position));
             if !keep {
                 group.release(memory);
+            } else if is_settled(group.first) {
+                // What is left can never be assembled, and must expire to be reported.
+                group.release(memory);
+                group.positions.retain(|position| !is_settled(*position));
+                group.first = group.positions.first().copied().unwrap_or(group.first);
+                group.seen.clear();
+                (group.resting, group.refetched_through) = (false, None);
             }
             keep
         });

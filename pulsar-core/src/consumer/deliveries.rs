@@ -87,6 +87,8 @@ pub(super) struct Deliveries {
     entries: BTreeMap<Position, Tracked>,
     /// How many members are in each state but Acked.
     tally: Tally,
+    /// From the first chunk of each chunked entry to its last.
+    spans: BTreeMap<Position, Position>,
     given_back: VecDeque<(Position, u32)>,
     /// How often each chunk was given back for want of room or of its fellows. The broker counts that as
     /// a redelivery, but no delivery has failed.
@@ -185,6 +187,9 @@ impl Deliveries {
         let (serial, max) = (self.last_serial, self.max_deliveries.unwrap_or(u32::MAX));
         let set_aside = offer.chunks.first().and_then(|_| self.set_aside.get(&offer.position));
         let broker_count = offer.broker_count.saturating_sub(set_aside.copied().unwrap_or(0));
+        self.spans.extend(
+            offer.chunks.first().map(|first| (*first, offer.position)).filter(|(first, last)| first < last),
+        );
         let mut is_new = false;
         let entry = self.entries.entry(offer.position).or_insert_with(|| {
             is_new = true;
@@ -285,7 +290,10 @@ impl Deliveries {
             .iter()
             .find_map(|(at, stays)| stays.then_some(*at))
             .or(forwarding_here.then_some(position));
-        let on_wire = left.is_none() && !behind_chunks;
+        let is_tracked = |last: &Position| self.entries.contains_key(last);
+        let splits_message =
+            self.spans.range(..=position).any(|(_, last)| *last > position && is_tracked(last));
+        let on_wire = left.is_none() && !behind_chunks && !splits_message;
         let mut count = 0;
         for (at, end) in earlier.iter().map(|(at, _)| (*at, u32::MAX)).chain([(position, run.end)]) {
             let Some(entry) = self.entries.get_mut(&at).filter(|entry| !entry.damaged || at == position)
@@ -305,7 +313,7 @@ impl Deliveries {
             }
             count += u64::from(before - entry.unacked);
             if entry.unacked == 0 && on_wire {
-                self.entries.remove(&at);
+                self.remove(at);
             } else if entry.unacked < before {
                 self.tell_broker(at, acks);
             }
@@ -342,6 +350,10 @@ impl Deliveries {
     /// Whether a copy of the entry would have nothing for the application now.
     pub fn hides(&self, position: Position) -> bool {
         self.entries.get(&position).is_some_and(|entry| entry.chunks.is_empty() && !entry.has(State::Due))
+    }
+
+    pub fn is_sound(&self, position: Position) -> bool {
+        self.entries.get(&position).is_some_and(|entry| !entry.damaged)
     }
 
     pub fn holds(&self, position: Position) -> bool {
@@ -427,8 +439,14 @@ impl Deliveries {
         Some((entry.size, words))
     }
 
+    fn remove(&mut self, position: Position) -> Option<Tracked> {
+        self.entries
+            .remove(&position)
+            .inspect(|entry| entry.chunks.iter().for_each(|chunk| _ = self.spans.remove(chunk)))
+    }
+
     fn forget(&mut self, position: Position) {
-        if let Some(mut entry) = self.entries.remove(&position) {
+        if let Some(mut entry) = self.remove(position) {
             entry.expand().iter_mut().for_each(|member| self.tally.shift(member, State::Acked));
         }
     }
@@ -439,7 +457,10 @@ impl Deliveries {
         };
         if place.get().unacked == 0 {
             let entry = place.remove();
-            entry.chunks.iter().for_each(|chunk| _ = self.set_aside.remove(chunk));
+            entry
+                .chunks
+                .iter()
+                .for_each(|chunk| _ = (self.spans.remove(chunk), self.set_aside.remove(chunk)));
             acks.whole(entry.positions(&position));
         } else if !std::mem::replace(&mut place.get_mut().partial_ack_queued, true) && self.partial_acks {
             acks.partial(position);

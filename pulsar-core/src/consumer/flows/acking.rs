@@ -95,6 +95,7 @@ impl Consumer {
             // Counting from the last flush needs no clock, and sends a lone ack without delay.
             cx.wake_by(self.id, Timer::Acks, self.acking.last_flush + self.plan.ack_group_time);
         }
+        self.watch_chunks(cx, slot);
     }
 
     pub(in crate::consumer) fn flush_all_acks(&mut self, cx: &mut Context) {

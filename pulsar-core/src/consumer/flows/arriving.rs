@@ -242,6 +242,13 @@ impl Consumer {
             }
             return;
         }
+        if partition.deliveries.is_sound(position) {
+            // It was whole once and is coming back. A report would take its place, and its count of failures.
+            return cx.events.warn(
+                self.id,
+                cause.context(format_args!("a message of {} is slow to come again", partition.topic())),
+            );
+        }
         let entry = Queued {
             position,
             size: 1,

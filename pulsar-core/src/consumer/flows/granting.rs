@@ -90,15 +90,22 @@ impl Consumer {
     /// Drops the fullest lane. Permits cannot be taken back, so its partition has to attach again.
     pub fn shed(&mut self, cx: &mut Context, limit: usize) {
         let Some((slot, partition)) =
-            self.queue.fullest_lane().and_then(|slot| Some((slot, self.partitions.get(slot)?)))
+            self.queue.fullest_lane().and_then(|slot| Some((slot, self.partitions.get_mut(slot)?)))
         else {
             return;
         };
         // A new attachment begins with copies of what the application holds. If those could end it, none
         // would get any further.
-        let copies = self.queue.retain(slot, |entry| !partition.deliveries.hides(entry.position));
+        let copies = self.queue.retain(slot, |entry| {
+            let is_acked = partition.acks.covers(entry.position);
+            if is_acked {
+                partition.acks.whole(entry.positions());
+            }
+            !is_acked && !partition.deliveries.hides(entry.position)
+        });
         if copies > 0 {
             self.window.dequeue(slot, copies);
+            self.schedule_acks(cx, slot);
             return self.grant(cx, slot);
         }
         let fate =
