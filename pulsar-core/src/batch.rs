@@ -79,6 +79,7 @@ impl Batcher {
                         self.messages.push(message);
                         continue;
                     }
+                    Poll::Ready(Some(Err(error))) if error.is_withdrawn() => continue,
                     Poll::Ready(Some(Err(error))) if self.messages.is_empty() => {
                         return Poll::Ready(Some(Err(error)));
                     }
@@ -106,7 +107,7 @@ impl Batcher {
             let item = if self.messages.is_empty() { self.next.take()? } else { Ok(self.messages.remove(0)) };
             self.bytes = self.bytes.saturating_sub(item.as_ref().map_or(0, Message::size));
             self.deadline.take_if(|_| self.messages.is_empty());
-            if !item.as_ref().is_ok_and(Message::is_withdrawn) {
+            if !item.as_ref().map_or_else(Error::is_withdrawn, Message::is_withdrawn) {
                 return Some(item);
             }
         }

@@ -8,6 +8,7 @@ use pulsar_proto::wire::ServerError;
 use pulsar_proto::{MessageId, TopicName};
 
 use crate::AckToken;
+use crate::entry::Origin;
 
 /// What went wrong, with a stable [`code`](Self::code).
 ///
@@ -34,6 +35,7 @@ pub struct Damage {
     pub(crate) id: MessageId,
     pub(crate) raw: Vec<Bytes>,
     pub(crate) token: AckToken,
+    pub(crate) origin: Arc<Origin>,
 }
 
 /// Which part of an integration failed.
@@ -206,6 +208,11 @@ impl Error {
     #[must_use]
     pub fn context(self, context: impl fmt::Display) -> Self {
         self.edit(|details| details.message = format!("{context}: {}", details.message))
+    }
+
+    /// Whether it stands for an entry that a seek or a close has taken back.
+    pub(crate) fn is_withdrawn(&self) -> bool {
+        self.damage().is_some_and(|damage| damage.origin.is_withdrawn())
     }
 
     pub(crate) fn in_source(self) -> Self {

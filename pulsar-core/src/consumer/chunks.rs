@@ -30,6 +30,8 @@ const REMEMBERED_MESSAGES: usize = 64;
 #[derive(Debug, Default)]
 pub(super) struct ChunkMemory {
     messages: usize,
+    /// How many found no room since any was last freed.
+    pub turned_away: u32,
     /// By the sizes that the messages state, to which each is held.
     pub bytes: usize,
 }
@@ -200,6 +202,12 @@ impl Assembler {
         }
     }
 
+    /// A replay that has yet to reach the end of a message is not the producer's delay.
+    pub fn handle_replay(&mut self, position: Position, time: Duration) {
+        let ahead = self.groups.values_mut().filter(|group| Some(position) <= group.refetched_through);
+        ahead.for_each(|group| group.last_progress = time);
+    }
+
     /// When the next group expires, on the clock of [`Arrival::time`].
     pub fn next_expiry(&self, plan: &Plan) -> Option<Duration> {
         let waiting = self.groups.values().filter(|group| !group.resting);
@@ -274,6 +282,7 @@ impl Assembler {
                 .filter(|group| group.parts.is_some())
                 .min_by_key(|group| group.first);
             let Some(oldest) = oldest.filter(|_| plan.ack_evicted_chunks) else {
+                memory.turned_away = memory.turned_away.saturating_add(1);
                 let message = format!("a chunked message will be fetched again later, as {limit} is reached");
                 out.push(Assembled::SetAside(
                     Error::new(ErrorCode::LimitExceeded, message).with_retryable(true),
@@ -314,6 +323,7 @@ impl Group {
     fn release(&mut self, memory: &mut ChunkMemory) -> Vec<Bytes> {
         let Some(parts) = self.parts.take() else { return Vec::new() };
         (memory.messages, memory.bytes) = (memory.messages - 1, memory.bytes - parts.reserved);
+        memory.turned_away = 0;
         parts.chunks
     }
 
@@ -321,6 +331,7 @@ impl Group {
         Chunks {
             first: self.first,
             earlier: self.release(memory),
+            has_first: self.seen.contains(&0),
             positions: self.positions.iter().copied().collect(),
         }
     }

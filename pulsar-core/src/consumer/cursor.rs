@@ -4,6 +4,8 @@
 //! A broker can only begin at a whole entry, and finds a time by its own clock. So the cursor also
 //! says which of the first messages to pass over.
 
+use std::time::Duration;
+
 use pulsar_proto::{MessageId, Position, wire};
 
 use crate::Start;
@@ -18,6 +20,9 @@ pub(super) struct Cursor {
     pub seek_failures: u32,
     /// The last entry that came on this attachment.
     pub last_arrival: Option<Position>,
+    /// Until then, on the clock that stands without credit, the broker may still count a lost attachment
+    /// as a consumer. What a Shared subscription gave to that one is missing among the arrivals.
+    pub haunted_until: Duration,
     target: Option<Target>,
 }
 
@@ -54,7 +59,14 @@ impl Cursor {
             Start::After(id) => member(id, id.batch_index().map_or(u32::MAX, |index| index + 1)),
             Start::Time(time) => (Position::EARLIEST, Some(Target::Time(*time))),
         };
-        let mut cursor = Self { resume, seek: None, seek_failures: 0, last_arrival: None, target };
+        let mut cursor = Self {
+            resume,
+            seek: None,
+            seek_failures: 0,
+            last_arrival: None,
+            haunted_until: Duration::ZERO,
+            target,
+        };
         cursor.seek_time_again();
         cursor
     }

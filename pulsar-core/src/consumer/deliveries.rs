@@ -352,10 +352,6 @@ impl Deliveries {
         self.entries.get(&position).is_some_and(|entry| entry.chunks.is_empty() && !entry.has(State::Due))
     }
 
-    pub fn is_sound(&self, position: Position) -> bool {
-        self.entries.get(&position).is_some_and(|entry| !entry.damaged)
-    }
-
     pub fn holds(&self, position: Position) -> bool {
         self.entries.get(&position).is_some_and(|entry| entry.has(State::Held))
     }

@@ -56,7 +56,6 @@ pub(super) struct Queue {
     /// The lanes that have entries and are not held back.
     ready: VecDeque<Slot>,
     pins: BTreeMap<(ConnectionId, u32), usize>,
-    entries: usize,
     bytes: usize,
 }
 
@@ -69,10 +68,6 @@ impl Queue {
     #[inline]
     pub fn bytes(&self) -> usize {
         self.bytes
-    }
-
-    pub fn len(&self) -> usize {
-        self.entries
     }
 
     /// The lane whose turn it is.
@@ -104,9 +99,16 @@ impl Queue {
         self.lanes[slot.index()].held_back
     }
 
-    pub fn fullest_lane(&self) -> Option<Slot> {
-        let lanes = (0..).map(Slot).zip(&self.lanes).filter(|(_, lane)| !lane.entries.is_empty());
-        lanes.max_by_key(|(_, lane)| lane.bytes).map(|(slot, _)| slot)
+    /// The fullest lane that can be dropped, and whether its first entry has to stay. One entry that is
+    /// ready always does, so that the application makes progress, and one that is held back.
+    pub fn lane_to_shed(&self) -> Option<(Slot, bool)> {
+        [true, false].into_iter().find_map(|held_back| {
+            let lanes = (0..).map(Slot).zip(&self.lanes);
+            let lanes = lanes.filter(|(_, lane)| lane.held_back == held_back && !lane.entries.is_empty());
+            let entries: usize = lanes.clone().map(|(_, lane)| lane.entries.len()).sum();
+            let (slot, lane) = lanes.max_by_key(|(_, lane)| lane.bytes).filter(|_| entries > 1)?;
+            Some((slot, lane.entries.len() == entries))
+        })
     }
 
     #[inline]
@@ -120,7 +122,7 @@ impl Queue {
         if lane.entries.is_empty() && !lane.held_back {
             self.ready.push_back(slot);
         }
-        (self.entries, self.bytes) = (self.entries + 1, self.bytes + entry.own_bytes);
+        self.bytes += entry.own_bytes;
         lane.bytes += used_bytes(&entry);
         lane.is_shuffled =
             lane.entries.back().is_some_and(|back| lane.is_shuffled || entry.position < back.position);
@@ -168,7 +170,8 @@ impl Queue {
         }
         let first = keep_first.then(|| self.take_front(slot)).flatten();
         let weight = std::iter::from_fn(|| self.take_front(slot)).map(|entry| entry.weight).sum();
-        self.lanes[slot.index()] = Lane::default();
+        let held_back = first.is_some() && self.is_held_back(slot);
+        self.lanes[slot.index()] = Lane { held_back, ..Lane::default() };
         first.into_iter().for_each(|entry| self.push(slot, entry));
         weight
     }
@@ -178,7 +181,7 @@ impl Queue {
         let lane = &mut self.lanes[slot.index()];
         let entry = lane.entries.pop_front()?;
         lane.bytes -= used_bytes(&entry);
-        (self.entries, self.bytes) = (self.entries - 1, self.bytes - entry.own_bytes);
+        self.bytes -= entry.own_bytes;
         if let Some(pin) = entry.pin
             && let std::collections::btree_map::Entry::Occupied(mut users) =
                 self.pins.entry((pin.connection, pin.block.serial))

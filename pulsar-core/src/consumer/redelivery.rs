@@ -106,8 +106,9 @@ impl Redelivery {
         (self.rewind, self.replaying, self.last_activity) = (None, true, now);
     }
 
-    pub fn want_rewind(&mut self, now: Time) {
-        self.rewind = Some(Rewind { at: now, sent: 0 });
+    pub fn want_rewind(&mut self, at: Time) {
+        let unsent = self.rewind.filter(|rewind| rewind.sent == 0);
+        self.rewind = Some(Rewind { at: unsent.map_or(at, |rewind| rewind.at.min(at)), sent: 0 });
     }
 
     /// Whether to send the command now. `drained` is whether the broker has credit and nothing is queued.

@@ -57,6 +57,8 @@ pub(crate) struct Stored {
 pub(crate) struct Chunks {
     pub first: Position,
     pub earlier: Vec<Bytes>,
+    /// Whether chunk 0 is among them.
+    pub has_first: bool,
     /// Every entry that an ack or a nack of the message must name.
     pub positions: Vec<Position>,
 }

@@ -285,6 +285,7 @@ fn damaged(sealed: Sealed, cause: Error) -> Opened {
         id: MessageId::from_parts(delivery.position, origin.partition, None, first_chunk),
         raw: earlier.chain([raw]).filter(|raw| !raw.is_empty()).collect(),
         token: AckToken { delivery, members: Members::ALL },
+        origin: origin.clone(),
     });
     Opened {
         rest: if discard { Rest::Nothing } else { Rest::Failure(error.clone(), Some(origin)) },

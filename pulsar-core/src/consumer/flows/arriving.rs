@@ -49,6 +49,11 @@ impl Consumer {
         if is_open && partition.ready && !is_stale && !partition.end.is_passed() {
             partition.cursor.last_arrival = Some(deliver.position);
             partition.redelivery.handle_arrival(deliver.position, cx.now());
+            if !partition.assembler.is_empty() {
+                partition
+                    .assembler
+                    .handle_replay(deliver.position, self.window.credit(slot).broker_time(cx.now()));
+            }
             if partition.end.is_bounded() {
                 partition
                     .end
@@ -189,9 +194,11 @@ impl Consumer {
                 Assembled::Superfluous(position) => partition.acks.whole(&[position]),
                 Assembled::SetAside(cause) => cx.events.warn(self.id, cause.context(partition.topic())),
                 Assembled::Refetch(positions) => {
+                    // A dead producer's message may keep the room until it expires.
+                    let at = cx.now() + REFETCH_PAUSE * (self.chunk_memory.turned_away / 8).clamp(1, 20);
                     partition.deliveries.forget_partial_damage(&positions);
                     if self.plan.kind.is_ordered() {
-                        partition.redelivery.want_rewind(cx.now() + REFETCH_PAUSE);
+                        partition.redelivery.want_rewind(at);
                     } else {
                         partition
                             .assembler
@@ -199,7 +206,7 @@ impl Consumer {
                         partition.deliveries.set_aside(&positions);
                         partition.refetch.extend(positions);
                     }
-                    cx.wake_by(self.id, Timer::Redelivery(slot), cx.now() + REFETCH_PAUSE);
+                    cx.wake_by(self.id, Timer::Redelivery(slot), at);
                 }
                 Assembled::Incomplete { chunks, cause } => self.handle_incomplete(cx, slot, chunks, cause),
             }
@@ -230,6 +237,13 @@ impl Consumer {
         else {
             return;
         };
+        if partition.deliveries.is_chunk_due(position).is_some() {
+            // It was whole once and is coming back. A report would take its place, and its count of failures.
+            return cx.events.warn(
+                self.id,
+                cause.context(format_args!("a message of {} is slow to come again", partition.topic())),
+            );
+        }
         let was_acked = chunks.positions.iter().all(|at| partition.acks.covered_chunk_once(*at));
         if was_acked || (self.plan.ack_evicted_chunks && cause.code() == ErrorCode::IncompleteChunks) {
             partition.acks.whole(&chunks.positions);
@@ -241,13 +255,6 @@ impl Consumer {
                 cx.events.notice(self.id, Notice::Discarded { cause });
             }
             return;
-        }
-        if partition.deliveries.is_sound(position) {
-            // It was whole once and is coming back. A report would take its place, and its count of failures.
-            return cx.events.warn(
-                self.id,
-                cause.context(format_args!("a message of {} is slow to come again", partition.topic())),
-            );
         }
         let entry = Queued {
             position,

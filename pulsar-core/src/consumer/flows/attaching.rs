@@ -18,6 +18,9 @@ use crate::ids::Slot;
 use crate::net::{Signal, Step};
 use crate::{ConnectionId, Error, ErrorCode, Notice, Start};
 
+/// Twice the time in which a broker's default keep-alive gives up on a silent connection.
+const GHOST_LIFE: std::time::Duration = std::time::Duration::from_secs(120);
+
 impl Consumer {
     pub(in crate::consumer) fn handle_discovery_signal(&mut self, cx: &mut Context, signal: Signal) {
         let found = self.discovery.handle(&mut cx.net, &self.plan, signal);
@@ -223,6 +226,9 @@ impl Consumer {
             self.schemas.forget(&partition.base);
         } else if was_ready && !self.plan.durable {
             partition.cursor.seek_time_again();
+            if !self.plan.kind.is_ordered() && partition.cursor.seek.is_none() {
+                partition.cursor.haunted_until = self.window.credit(slot).broker_time(cx.now()) + GHOST_LIFE;
+            }
         }
     }
 
@@ -262,7 +268,9 @@ impl Consumer {
     /// Drops what has arrived and was not handed out, having noted where to get it again.
     pub(super) fn drop_received(&mut self, cx: &mut Context, slot: Slot, keep_first_entry: bool) {
         let Some(partition) = self.partitions.get_mut(slot) else { return };
-        let reached = partition.cursor.last_arrival.take().unwrap_or(partition.cursor.resume);
+        let has_no_gaps = self.window.credit(slot).broker_time(cx.now()) >= partition.cursor.haunted_until;
+        let reached =
+            partition.cursor.last_arrival.take().filter(|_| has_no_gaps).unwrap_or(partition.cursor.resume);
         if !self.plan.durable {
             let queued = self.queue.lane(slot).flat_map(|entry| entry.positions()).copied();
             let wanted = queued.chain(partition.deliveries.lowest()).chain(partition.assembler.lowest());

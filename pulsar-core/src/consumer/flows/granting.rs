@@ -10,7 +10,9 @@ use crate::{Error, ErrorCode};
 impl Consumer {
     #[inline]
     pub(super) fn grant(&mut self, cx: &mut Context, slot: Slot) {
-        let (has_room, is_open) = (self.has_room(), self.is_open());
+        let is_stuck =
+            self.queue.is_held_back(slot) && (self.shed || self.queue.bytes() >= self.plan.memory_budget);
+        let (has_room, is_open) = (self.has_room() && !is_stuck, self.is_open());
         let Some(partition) = self.partitions.get_mut(slot).filter(|partition| partition.ready) else {
             return;
         };
@@ -82,18 +84,14 @@ impl Consumer {
         self.queue.bytes()
     }
 
-    /// One entry always stays, so that the application makes progress whatever its size.
     pub fn can_shed(&self) -> bool {
-        self.queue.len() > 1
+        self.queue.lane_to_shed().is_some()
     }
 
     /// Drops the fullest lane. Permits cannot be taken back, so its partition has to attach again.
     pub fn shed(&mut self, cx: &mut Context, limit: usize) {
-        let Some((slot, partition)) =
-            self.queue.fullest_lane().and_then(|slot| Some((slot, self.partitions.get_mut(slot)?)))
-        else {
-            return;
-        };
+        let Some((slot, keep_first)) = self.queue.lane_to_shed() else { return };
+        let Some(partition) = self.partitions.get_mut(slot) else { return };
         // A new attachment begins with copies of what the application holds. If those could end it, none
         // would get any further.
         let copies = self.queue.retain(slot, |entry| {
@@ -115,7 +113,7 @@ impl Consumer {
             partition.topic()
         );
         cx.events.warn(self.id, Error::new(ErrorCode::LimitExceeded, message).with_retryable(true));
-        let keep_first = self.queue.lane(slot).len() == self.queue.len();
+
         self.shed = true;
         self.drop_received(cx, slot, keep_first);
         self.reattach(cx, slot, keep_first);

@@ -167,7 +167,13 @@ impl Consumer {
             return None;
         }
         let publish_time = layout.map(|layout| layout.metadata.publish_time);
-        let first_wanted = partition.cursor.first_wanted(position, publish_time, self.plan.kind.is_ordered());
+        // The rest of a half-received message may lie beyond the target.
+        let is_open_ended =
+            layout.is_none() && queued.stored.chunks.as_ref().is_some_and(|chunks| chunks.has_first);
+        // A non-durable cursor that is lost just after a seek begins again at the earliest message.
+        let in_order = self.plan.kind.is_ordered() || !self.plan.durable;
+        let first_wanted =
+            if is_open_ended { 0 } else { partition.cursor.first_wanted(position, publish_time, in_order) };
         if self.plan.is_reader {
             let before = Some(position.previous());
             let has_overtaken = || {
