@@ -52,10 +52,12 @@ pub fn names(bytes: &[u8]) {
         assert_eq!(MessageId::from_bytes(&id.to_bytes()).as_ref(), Ok(&id));
         assert_eq!(parse(&id.to_string()), Some(id));
     }
-    let pattern =
-        pulsar_core::Subscription::shared("fuzz").pattern(text.chars().take(40).collect::<String>());
-    let config = pulsar_core::Config::new("pulsar://unused").expect("the URL is valid");
-    _ = pulsar_core::Engine::new(config, 0).subscribe(pattern, Default::default());
+    // Compiling every input as a pattern would take most of the time.
+    if text.contains('*') && text.len() <= 40 {
+        let pattern = pulsar_core::Subscription::shared("fuzz").pattern(text);
+        let config = pulsar_core::Config::new("pulsar://unused").expect("the URL is valid");
+        _ = pulsar_core::Engine::new(config, 0).subscribe(pattern, Default::default());
+    }
 }
 
 fn parse<T: FromStr + Display + Debug + PartialEq>(text: &str) -> Option<T> {

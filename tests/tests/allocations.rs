@@ -52,3 +52,19 @@ fn a_chunked_message_reuses_its_buffers() {
         assert!(count < 12.0 && bytes < f64::from(64 << 10), "{codec:?}: {count}, {bytes} bytes");
     }
 }
+
+#[test]
+fn the_heap_stays_level_with_one_busy_topic_among_idle_ones() {
+    let mut feed = Feed::new(Subscription::shared("billing").topic("idle-a,idle-b,idle-c"), "orders");
+    let entries = vec![batched(Codec::Lz4, 5); 100];
+    let mut growth = |rounds: usize| {
+        let round = |_| {
+            let bytes = feed.frames(&entries);
+            allocation_counter::measure(|| assert_eq!(feed.consume(&bytes), 500)).bytes_current
+        };
+        (0..rounds).map(round).sum::<i64>()
+    };
+    growth(50);
+    let bytes = growth(200);
+    assert!(bytes < 4096, "20,000 entries left {bytes} bytes behind");
+}
