@@ -110,13 +110,22 @@ fn a_message_that_expired_still_comes_once_its_last_chunk_does() {
 fn the_expiry_clock_stands_while_we_are_the_reason_for_the_wait() {
     let publications = singles(0..3).chain([Publication::chunked("abcdef", 1)]);
     let (mut pair, consumer) =
-        consuming(shared().queue_size(5).chunk_expiry(seconds(1)).paused(true), publications);
+        consuming(exclusive().queue_size(5).chunk_expiry(seconds(1)).paused(true), publications);
     pair.engine.resume(consumer, pair.now());
     pair.engine.pause(consumer);
     assert_eq!(pair.consume(consumer, seconds(100)), numbers(0..3));
     assert!(pair.engine.status(consumer).memory > 0);
     pair.engine.resume(consumer, pair.now());
     assert_eq!(pair.consume(consumer, seconds(1)), ["abcdef"]);
+}
+
+#[test]
+fn a_shared_consumer_finishes_the_message_under_way_even_while_paused() {
+    let publications = ["abcdef", "ghijkl"].map(|text| Publication::chunked(text, 1));
+    let (mut pair, consumer) = consuming(shared().queue_size(2).paused(true), publications);
+    pair.engine.resume(consumer, pair.now());
+    pair.engine.pause(consumer);
+    assert_eq!(pair.consume(consumer, seconds(100)), ["abcdef"]);
 }
 
 #[test]
