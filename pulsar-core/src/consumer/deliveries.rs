@@ -278,11 +278,16 @@ impl Deliveries {
         &mut self,
         position: Position,
         run: Members,
+        serial: u32,
         behind_chunks: bool,
         acks: &mut Acks,
     ) -> (u64, Option<Position>) {
-        let must_stay =
-            |at: Position, entry: &Tracked| (entry.damaged && at != position) || entry.has(State::Forwarding);
+        // A chunked message that was set aside comes out of turn, and may still wait in a batch in the making.
+        let came_later =
+            |entry: &Tracked| !entry.chunks.is_empty() && entry.serial.wrapping_sub(serial).cast_signed() > 0;
+        let is_spared =
+            |at: Position, entry: &Tracked| at != position && (entry.damaged || came_later(entry));
+        let must_stay = |at: Position, entry: &Tracked| is_spared(at, entry) || entry.has(State::Forwarding);
         let earlier: Vec<(Position, bool)> =
             self.entries.range(..position).map(|(at, e)| (*at, must_stay(*at, e))).collect();
         let forwarding_here = self.entries.get(&position).is_some_and(|entry| must_stay(position, entry));
@@ -296,8 +301,7 @@ impl Deliveries {
         let on_wire = left.is_none() && !behind_chunks && !splits_message;
         let mut count = 0;
         for (at, end) in earlier.iter().map(|(at, _)| (*at, u32::MAX)).chain([(position, run.end)]) {
-            let Some(entry) = self.entries.get_mut(&at).filter(|entry| !entry.damaged || at == position)
-            else {
+            let Some(entry) = self.entries.get_mut(&at).filter(|entry| !is_spared(at, entry)) else {
                 continue;
             };
             let before = entry.unacked;

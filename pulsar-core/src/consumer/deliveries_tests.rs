@@ -72,7 +72,7 @@ fn a_cumulative_ack_frees_everything_below_it_but_damage() {
     let serials = [0, 1, 2]
         .map(|entry| deliveries.hand_out(&Offer { position: at(entry), ..offer(2) }, &mut acks).unwrap().0);
     deliveries.mark_damaged(at(1), serials[1]);
-    assert_eq!(deliveries.ack_through(at(2), Members::one(1), false, &mut acks), (4, Some(at(1))));
+    assert_eq!(deliveries.ack_through(at(2), Members::one(1), 1, false, &mut acks), (4, Some(at(1))));
     assert_eq!([0, 1, 2].map(|entry| acks.covers(at(entry))), [true, false, true]);
     assert_eq!(deliveries.unacknowledged(), 2);
 }

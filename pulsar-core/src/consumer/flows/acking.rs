@@ -55,6 +55,7 @@ impl Consumer {
         let (count, left) = partition.deliveries.ack_through(
             delivery.position,
             *members,
+            delivery.serial,
             delivery.behind_chunks,
             &mut partition.acks,
         );
