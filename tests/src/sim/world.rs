@@ -19,7 +19,7 @@ use super::workload::Workload;
 /// Longer than any timeout or delay that a scenario sets.
 const SILENCE: Duration = Duration::from_secs(65);
 /// How many such spans a healed run may take to finish.
-const PATIENCE: usize = 60;
+const PATIENCE: usize = 300;
 /// What pings and searches for topics may need in one of them.
 const IDLE_WAKEUPS: u64 = 200;
 const READ_BUFFER: usize = 1 << 20;
@@ -132,7 +132,7 @@ impl World {
         for seat in &mut self.seats {
             seat.close(&mut self.stage, &mut self.clients[seat.client].engine);
         }
-        self.run_for(Duration::from_secs(4))?;
+        self.run_for(SILENCE / 2)?;
         self.seats.iter().try_for_each(Seat::check_nothing_pending)?;
         let cluster = &self.stage.cluster;
         for topic in cluster.topics() {

@@ -135,9 +135,7 @@ impl Oracle {
         let Some(damage) = error.damage() else {
             return Err(Breach { check: "fatal error", detail: format!("c{life} got {error:?}") });
         };
-        let first = damage.id().first_chunk().unwrap_or_else(|| damage.id().clone());
-        let number =
-            self.find(damage.topic().as_str(), &first)?.or(self.find(damage.topic().as_str(), damage.id())?);
+        let number = self.find(damage.topic().as_str(), damage.id())?;
         let lacks_chunks = error.code() == ErrorCode::IncompleteChunks;
         let is_founded = match number.map(|number| (number, self.ledger.messages[number].condition)) {
             Some((_, Condition::Damaged)) => !lacks_chunks,
@@ -161,12 +159,14 @@ impl Oracle {
             || self.may_be_skipped(number)
     }
 
-    /// The first message of an entry.
+    /// The first message of an entry. One end of a chunked message may be a superfluous chunk.
     fn find(&mut self, topic: &str, id: &pulsar_core::MessageId) -> Checked<Option<Number>> {
         let index = self.ledger.topic(topic);
-        let found = self.ledger.entries[index].get(&EntryId { ledger: id.ledger_id(), entry: id.entry_id() });
-        ensure!(found.is_some(), "content", "{topic} has no entry {id}");
-        Ok(found.and_then(|numbers| numbers.clone().next()))
+        let held_at = |id: &pulsar_core::MessageId| {
+            self.ledger.entries[index].get(&EntryId { ledger: id.ledger_id(), entry: id.entry_id() })
+        };
+        ensure!(held_at(id).is_some(), "content", "{topic} has no entry {id}");
+        Ok(id.first_chunk().iter().chain([id]).find_map(|end| held_at(end)?.clone().next()))
     }
 
     fn handed(&mut self, life: Life, number: Number, journal: &mut Journal) -> Checked<Receipt> {
@@ -237,10 +237,13 @@ impl Oracle {
             standing.failures.0 = 0;
             return Ok(());
         }
-        if may_lose_acks && record.settled {
+        let may_be_dead = settings.max_deliveries.is_some() && record.settled && !standing.is_at_rest();
+        if may_lose_acks && may_be_dead {
             // A dead letter's ack can be lost like any other, and its count with it.
             standing.failures.0 = 0;
+            return Ok(());
         }
+        standing.failures.0 *= u32::from(!(may_lose_acks && record.settled));
         let earliest = standing.earliest_return(settings);
         ensure!(earliest.is_some(), "held came back", "c{life} got #{number} while it holds it");
         ensure!(earliest <= Some(now), "early redelivery", "c{life} got #{number} before {earliest:?}");
@@ -305,9 +308,12 @@ impl Oracle {
             *number == receipt.number || (is_earlier && record.condition != Condition::Damaged)
         };
         for number in self.lives[life].standings.keys().copied().filter(is_covered).collect::<Vec<_>>() {
-            match self.lives[life].standings[&number].state {
-                State::Forwarding => self.ledger.messages[number].settled = true,
-                _ => self.settle(life, number, now),
+            // It may spare a message that is being forwarded, or a chunked one that came out of turn.
+            let is_forwarding = matches!(self.lives[life].standings[&number].state, State::Forwarding);
+            let record = &mut self.ledger.messages[number];
+            record.settled = true;
+            if !is_forwarding && (number == receipt.number || record.condition != Condition::Chunked) {
+                self.settle(life, number, now);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Judges quiet moments and the end: permits, confirmed acks, and what is still owed.
 
-use pulsar_core::{PartitionState, Status};
+use pulsar_core::{PartitionState, Status, SubscriptionType};
 use pulsar_testkit::{Cluster, ConnectionId};
 
 use super::{Claim, Condition, Life, Number, Oracle};
@@ -40,7 +40,14 @@ impl Oracle {
             );
             let is_starved = is_hungry && state == PartitionState::QueueFull;
             ensure!(!is_starved, "no credit", "c{life} waits for messages with {permits} permits on {topic}");
-            let most = self.scenario.settings.queue_size.map_or(i64::MAX, i64::from);
+            // On Shared, permits are rounded up to whole chunked messages.
+            let rounds_up =
+                self.scenario.settings.kind == SubscriptionType::Shared && self.scenario.load.has_chunks();
+            let most = self
+                .scenario
+                .settings
+                .queue_size
+                .map_or(i64::MAX, |size| i64::from(size) + 12 * i64::from(rounds_up));
             ensure!(
                 permits <= most,
                 "memory",

@@ -1,0 +1,19 @@
+//! A quick, fixed set of the simulation's seeds. The `simulate` example runs many.
+
+use pulsar_tests::sim::{self, Summary};
+
+fn passing(seeds: std::ops::Range<u64>) -> Summary {
+    sim::run(seeds, false, |failure| panic!("{failure}"))
+}
+
+#[test]
+fn the_promises_hold_while_features_and_faults_take_effect() {
+    let effects = passing(0..500).effects;
+    // There are 72, and a change to the engine may move the rarest out of these seeds.
+    assert!(effects.len() >= 72 - 3, "only these took effect: {effects:#?}");
+}
+
+#[test]
+fn a_seed_replays() {
+    assert_eq!(passing(500..520), passing(500..520));
+}
