@@ -1,36 +1,188 @@
-//! The options that say how to reach a cluster.
+//! The options that say how to reach a cluster. They take precedence over `-X`, which does over the
+//! environment, which does over `--config`.
 
+use std::convert::Infallible;
+use std::fmt;
+use std::io::Write;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use pulsar_io_mio::{Client, Config, Error, Subscription};
+use clap::builder::NonEmptyStringValueParser;
+use pulsar_io_mio::{Client, ClientOptions, Config, Error, OAuth2, Settings, Subscription, Token};
 
+use crate::ending::usage;
 use crate::parse;
+use crate::report::say;
+use crate::source::WithOption;
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Connection")]
 pub struct ConnectionArgs {
-    /// pulsar:// or pulsar+ssl://, with one or more hosts separated by commas [default: pulsar://localhost:6650]
-    #[arg(short, long, env = "PULSAR_URL", hide_env_values = true)]
+    /// pulsar:// or pulsar+ssl://, with one or more hosts separated by commas
+    /// [env: PULSAR_URL] [default: pulsar://localhost:6650]
+    #[arg(short, long)]
     url: Option<String>,
     /// Give up when the first subscribe has not succeeded by then. Once attached, it reconnects for ever
     #[arg(long, value_name = "DUR", value_parser = parse::duration, default_value = "10s")]
     timeout: Duration,
+    /// A token. Other users of this machine can see arguments, so prefer the variable or a file
+    /// [env: PULSAR_TOKEN]
+    #[arg(long, value_name = "TEXT", group = "credential")]
+    token: Option<Secret>,
+    /// A file with a token, read again at each connect and refresh
+    #[arg(long, value_name = "FILE", group = "credential")]
+    token_file: Option<PathBuf>,
+    /// Pulsar's JSON key file, with client_id and client_secret
+    #[arg(long, value_name = "FILE", group = "credential")]
+    oauth2_credentials: Option<PathBuf>,
+    /// The issuer [default: the key file's issuer_url]
+    #[arg(long, value_name = "URL", requires = "oauth2_credentials", conflicts_with_all = TOKENS)]
+    oauth2_issuer: Option<String>,
+    /// Whom the token is for
+    #[arg(long, value_name = "TEXT", requires = "oauth2_credentials", conflicts_with_all = TOKENS)]
+    oauth2_audience: Option<String>,
+    /// The scopes to ask for, separated by spaces
+    #[arg(long, value_name = "TEXT", requires = "oauth2_credentials", conflicts_with_all = TOKENS)]
+    oauth2_scope: Option<String>,
+    /// The authorities to trust for the issuer [default: the system's]
+    #[arg(long, value_name = "FILE", requires = "oauth2_credentials", conflicts_with_all = TOKENS)]
+    oauth2_ca: Option<PathBuf>,
+    /// The authorities to trust for the brokers [default: the system's]
+    #[arg(long, value_name = "FILE", value_parser = NonEmptyStringValueParser::new())]
+    tls_ca: Option<String>,
+    /// A client certificate. It is also the credential, unless there is another
+    #[arg(long, value_name = "FILE", value_parser = NonEmptyStringValueParser::new())]
+    tls_cert: Option<String>,
+    /// Its private key [default: in the certificate's file]
+    #[arg(long, value_name = "FILE", value_parser = NonEmptyStringValueParser::new(), requires = "tls_cert")]
+    tls_key: Option<String>,
+    /// The name to expect in the brokers' certificates [default: the host that is dialled]
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    tls_server_name: Option<String>,
+    /// Check nothing of the brokers' certificates
+    #[arg(long)]
+    tls_insecure: bool,
     /// Use the brokers' addresses under this advertised listener
     #[arg(long, value_name = "NAME")]
     listener: Option<String>,
+    /// A Pulsar client.conf. Keys that only concern other tools are ignored
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Any client or consumer setting by its Java name; `-X list` prints them. May be repeated
+    #[arg(short = 'X', value_name = "NAME=VALUE", value_parser = setting)]
+    settings: Vec<Secret>,
 }
 
-impl ConnectionArgs {
-    /// `defaults` has the command's own defaults. Other options are applied to the result, and so take precedence.
-    pub fn connect(&self, defaults: Subscription) -> Result<(Client, Subscription), Error> {
-        let mut config = Config::new(self.url.as_deref().unwrap_or("pulsar://localhost:6650"))?;
-        // A host that never answers must leave time for the next.
-        config =
-            config.connect_timeout((self.timeout / 2).min(Duration::from_secs(10))).description("pulsarcat");
-        if let Some(listener) = &self.listener {
-            config = config.listener(listener);
-        }
-        Ok((Client::connect(config)?, defaults.subscribe_timeout(self.timeout)))
+const TOKENS: [&str; 2] = ["token", "token_file"];
+
+/// An argument that may hold a secret. It is checked after parsing, since clap's errors would repeat it.
+#[derive(Clone)]
+pub struct Secret(pub String);
+
+impl From<String> for Secret {
+    fn from(text: String) -> Self {
+        Self(text)
     }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secret(..)")
+    }
+}
+
+impl WithOption for OAuth2 {}
+
+impl ConnectionArgs {
+    /// `defaults` has the command's own defaults. Other options are applied to the result, and so take
+    /// precedence.
+    pub fn connect(&self, defaults: Subscription) -> Result<(Client, Subscription), Error> {
+        let settings = self.settings()?;
+        let (options, subscription) = (settings.client_options()?, settings.apply_to(defaults)?);
+        // With -v, the library has logged them.
+        if !tracing::enabled!(tracing::Level::WARN) {
+            settings.warnings().iter().for_each(|warning| say(format_args!("warning: {warning}")));
+        }
+        Ok((Client::connect(self.with_credential(options))?, subscription.subscribe_timeout(self.timeout)))
+    }
+
+    fn settings(&self) -> Result<Settings, Error> {
+        let mut settings = Settings::new();
+        // A host that never answers must leave time for the next.
+        let connect_timeout = (self.timeout / 2).as_millis().clamp(1, 10_000).to_string();
+        settings.set("serviceUrl", "pulsar://localhost:6650")?.set("description", "pulsarcat")?;
+        settings.set("connectionTimeoutMs", &connect_timeout)?;
+        if let Some(path) = &self.config {
+            settings.load(path)?;
+        }
+        if let Some(url) = variable("PULSAR_URL") {
+            settings.set("serviceUrl", &url)?;
+        }
+        if let Some(token) = variable("PULSAR_TOKEN") {
+            settings.set("authPlugin", "AuthenticationToken")?.set("authParams", &token)?;
+        }
+        for Secret(setting) in &self.settings {
+            let (name, value) =
+                setting.split_once('=').ok_or_else(|| usage("-X takes NAME=VALUE, or `list`"))?;
+            settings.set(name, value).map_err(|cause| usage(format!("{cause} (see -X list)")))?;
+        }
+        self.apply_options(&mut settings)?;
+        Ok(settings)
+    }
+
+    fn apply_options(&self, settings: &mut Settings) -> Result<(), Error> {
+        let url = self.url.as_deref().map(Config::new).transpose()?.map(|config| config.url().to_string());
+        let has_credential =
+            self.token.is_some() || self.token_file.is_some() || self.oauth2_credentials.is_some();
+        for (name, value) in [
+            ("serviceUrl", url.as_deref()),
+            ("listenerName", self.listener.as_deref()),
+            ("tlsTrustCertsFilePath", self.tls_ca.as_deref()),
+            ("tlsCertificateFilePath", self.tls_cert.as_deref()),
+            ("tlsKeyFilePath", self.tls_key.as_deref().or(self.tls_cert.as_deref())),
+            ("tlsServerName", self.tls_server_name.as_deref()),
+            ("tlsHostnameVerificationEnable", self.tls_server_name.as_ref().map(|_| "true")),
+            ("tlsAllowInsecureConnection", self.tls_insecure.then_some("true")),
+            ("authPlugin", has_credential.then_some("AuthenticationDisabled")),
+        ] {
+            if let Some(value) = value {
+                settings.set(name, value)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn with_credential(&self, options: ClientOptions) -> ClientOptions {
+        match (&self.token, &self.token_file, &self.oauth2_credentials) {
+            (Some(Secret(token)), ..) => options.authenticator(Token::new(token)),
+            (_, Some(path), _) => options.authenticator(Token::file(path)),
+            (.., Some(path)) => options.authenticator(
+                OAuth2::key_file(path)
+                    .with(self.oauth2_issuer.as_ref(), OAuth2::issuer)
+                    .with(self.oauth2_audience.as_ref(), OAuth2::audience)
+                    .with(self.oauth2_scope.as_ref(), OAuth2::scope)
+                    .with(self.oauth2_ca.as_ref(), OAuth2::ca_file),
+            ),
+            _ => options,
+        }
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    let value = std::env::var_os(name)?.to_string_lossy().into_owned();
+    (!value.trim().is_empty()).then_some(value)
+}
+
+/// Like `--help`, `-X list` ends the command before the required arguments are missed.
+fn setting(text: &str) -> Result<Secret, Infallible> {
+    if !["list", "help"].contains(&text) {
+        return Ok(Secret(text.into()));
+    }
+    let lines = Settings::list().map(|setting| {
+        let note = if setting.has_effect { "" } else { "no meaning here: " };
+        format!("{:<43} {note}{}\n", setting.names.join(", "), setting.meaning)
+    });
+    _ = std::io::stdout().write_all(lines.collect::<String>().as_bytes());
+    std::process::exit(0)
 }

@@ -1,13 +1,32 @@
 //! The options that decrypt messages.
 
 use clap::Args;
-use pulsar_io_mio::{Error, Subscription};
+use pulsar_io_mio::{Error, Keyring, PrivateKey, Subscription};
+
+use crate::connection::Secret;
+use crate::ending::usage;
 
 #[derive(Debug, Args)]
-pub struct DecryptionArgs {}
+pub struct DecryptionArgs {
+    /// A private key in PEM, under the name that producers know it by. May be repeated
+    #[arg(long, value_name = "NAME=FILE")]
+    decrypt_key: Vec<Secret>,
+}
 
 impl DecryptionArgs {
     pub fn apply(&self, subscription: Subscription) -> Result<Subscription, Error> {
-        Ok(subscription)
+        if self.decrypt_key.is_empty() {
+            return Ok(subscription);
+        }
+        let mut keyring = Keyring::new();
+        for Secret(argument) in &self.decrypt_key {
+            let is_pair =
+                |(name, path): &(&str, &str)| !name.is_empty() && !name.contains("-----") && !path.is_empty();
+            let (name, path) = argument.split_once('=').filter(is_pair).ok_or_else(|| {
+                usage("--decrypt-key takes NAME=FILE, where NAME is what the producer calls the key")
+            })?;
+            keyring = keyring.key(name, PrivateKey::from_file(path)?);
+        }
+        Ok(subscription.decryptor(keyring))
     }
 }

@@ -11,20 +11,51 @@ use crate::transport::Layer;
 #[derive(Debug)]
 pub(crate) struct Dialler {
     timeout: Duration,
+    #[cfg(feature = "tls")]
+    tls: Option<crate::tls::Connector>,
+    /// One for each host of the service URL.
+    #[cfg(feature = "tls")]
+    ports: std::collections::BTreeMap<BrokerAddress, std::sync::Arc<crate::tls::PlainPort>>,
 }
 
 impl Dialler {
     pub fn new(options: &ClientOptions) -> Result<Self, Error> {
-        if options.config.url().is_tls() {
+        if options.config.url().is_tls() && !cfg!(feature = "tls") {
             return Err(Error::new(ErrorCode::Unsupported, "this build lacks the Cargo feature `tls`"));
         }
-        Ok(Self { timeout: options.config.dial_timeout().max(Duration::from_millis(1)) })
+        Ok(Self {
+            timeout: options.config.dial_timeout().max(Duration::from_millis(1)),
+            #[cfg(feature = "tls")]
+            tls: crate::tls::Connector::new(options)?,
+            #[cfg(feature = "tls")]
+            ports: options
+                .config
+                .url()
+                .addresses()
+                .iter()
+                .map(|host| (host.clone(), Default::default()))
+                .collect(),
+        })
     }
 
     /// The socket does not block.
     pub fn dial(&self, address: &BrokerAddress) -> Result<(TcpStream, Layer), Error> {
+        let (socket, layer) = self.open(address)?;
+        socket.set_nonblocking(true).map_err(failed)?;
+        Ok((socket, layer))
+    }
+
+    fn open(&self, address: &BrokerAddress) -> Result<(TcpStream, Layer), Error> {
         let socket = self.connect(address)?;
-        socket.set_nodelay(true).and_then(|()| socket.set_nonblocking(true)).map_err(failed)?;
+        socket.set_nodelay(true).map_err(failed)?;
+        #[cfg(feature = "tls")]
+        if let Some(connector) = &self.tls {
+            let channel = connector.shake_hands(&socket, address, self.timeout)?;
+            return Ok((socket, Layer::Tls(Box::new(channel))));
+        } else if let Some(port) = self.ports.get(address) {
+            port.check(address, socket.peer_addr().map_err(failed)?)?;
+            return Ok((socket, Layer::Unanswered(port.clone())));
+        }
         Ok((socket, Layer::Plain))
     }
 
@@ -48,6 +79,6 @@ impl Dialler {
     }
 }
 
-fn failed(cause: impl ToString) -> Error {
+pub(crate) fn failed(cause: impl ToString) -> Error {
     Error::new(ErrorCode::ConnectFailed, cause.to_string())
 }

@@ -14,15 +14,24 @@ mod acker;
 mod auth;
 mod clock;
 mod dial;
+#[cfg(feature = "encryption")]
+mod encryption;
 pub mod fields;
 mod inbox;
 pub mod jobs;
 mod methods;
 mod options;
+#[cfg(any(feature = "tls", feature = "encryption"))]
+mod pem;
 mod pump;
 mod receiver;
 mod session;
+#[cfg(feature = "settings")]
+mod settings;
+mod source;
 mod template;
+#[cfg(feature = "tls")]
+mod tls;
 mod transport;
 
 /// What each driver re-exports.
@@ -33,10 +42,18 @@ pub mod prelude {
     pub use pulsar_schema as schema;
 
     pub use crate::acker::Acker;
-    pub use crate::auth::Authenticator;
+    #[cfg(feature = "oauth2")]
+    pub use crate::auth::OAuth2;
+    pub use crate::auth::{Authenticator, BasicAuth, Token};
+    #[cfg(feature = "encryption")]
+    pub use crate::encryption::{Keyring, PrivateKey};
     pub use crate::jobs::{JobResult, Stopper, consumer_name};
     pub use crate::options::{ClientOptions, IntoClientOptions};
+    #[cfg(feature = "settings")]
+    pub use crate::settings::{SettingInfo, Settings};
     pub use crate::template::Template;
+    #[cfg(feature = "tls")]
+    pub use crate::tls::Tls;
 }
 
 pub use methods::inspected;

@@ -5,18 +5,27 @@ use std::sync::Arc;
 use pulsar_core::{Config, Error};
 
 use crate::auth::Authenticator;
+#[cfg(feature = "tls")]
+use crate::tls::Tls;
 
 /// How a client reaches its cluster, and proves who it is.
 #[derive(Clone, Debug)]
 pub struct ClientOptions {
     pub(crate) config: Config,
     pub(crate) authenticator: Option<Arc<dyn Authenticator>>,
+    #[cfg(feature = "tls")]
+    pub(crate) tls: Option<Tls>,
 }
 
 impl ClientOptions {
     /// With no authentication.
     pub fn new(config: Config) -> Self {
-        Self { config, authenticator: None }
+        Self {
+            config,
+            authenticator: None,
+            #[cfg(feature = "tls")]
+            tls: None,
+        }
     }
 
     /// Where credentials come from.
@@ -24,6 +33,24 @@ impl ClientOptions {
     pub fn authenticator(mut self, authenticator: impl Authenticator + 'static) -> Self {
         self.authenticator = Some(Arc::new(authenticator));
         self
+    }
+
+    /// Whom to trust, and which certificate to show. The URL must be `pulsar+ssl://`, which without this
+    /// trusts the system's roots.
+    #[cfg(feature = "tls")]
+    #[must_use]
+    pub fn tls(mut self, tls: Tls) -> Self {
+        self.tls = Some(tls);
+        self
+    }
+
+    /// A client certificate is the credential, unless there is another.
+    pub(crate) fn chosen_authenticator(&self) -> Option<Arc<dyn Authenticator>> {
+        #[cfg(feature = "tls")]
+        if self.authenticator.is_none() && self.tls.as_ref().is_some_and(Tls::has_certificate) {
+            return Some(Arc::new(pulsar_core::Credentials::new("tls", "")));
+        }
+        self.authenticator.clone()
     }
 }
 

@@ -70,7 +70,7 @@ impl<S: Read + Write> Pump<S> {
     /// `waker` must end the driver's sleep.
     pub fn new(options: ClientOptions, waker: Waker) -> Result<(Self, Arc<Owner>), Error> {
         let dialler = Arc::new(Dialler::new(&options).map_err(|cause| cause.fatal(ErrorClass::Create))?);
-        let ClientOptions { config, authenticator, .. } = options;
+        let (authenticator, config) = (options.chosen_authenticator(), options.config);
         let session = Arc::new(Session::new(config.authenticate(authenticator.is_some()), waker.clone()));
         let (sender, answers) = mpsc::channel();
         let errands = Errands { dialler, authenticator, dialling: BTreeSet::new(), sender, answers, waker };

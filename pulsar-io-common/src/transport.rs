@@ -7,6 +7,11 @@ use pulsar_core::{Error, ErrorCode};
 #[derive(Debug)]
 pub(crate) enum Layer {
     Plain,
+    /// Plain, and nothing has come yet.
+    #[cfg(feature = "tls")]
+    Unanswered(std::sync::Arc<crate::tls::PlainPort>),
+    #[cfg(feature = "tls")]
+    Tls(Box<crate::tls::Channel>),
 }
 
 impl Layer {
@@ -14,19 +19,33 @@ impl Layer {
     pub fn read(&mut self, socket: &mut (impl Read + Write), buffer: &mut [u8]) -> io::Result<usize> {
         match self {
             Self::Plain => socket.read(buffer),
+            #[cfg(feature = "tls")]
+            Self::Unanswered(port) => {
+                let result = socket.read(buffer);
+                if port.observe(&result) {
+                    *self = Self::Plain;
+                }
+                result
+            }
+            #[cfg(feature = "tls")]
+            Self::Tls(channel) => channel.read(socket, buffer),
         }
     }
 
     pub fn write(&mut self, socket: &mut (impl Read + Write), bytes: &[u8]) -> io::Result<usize> {
         match self {
-            Self::Plain => socket.write(bytes),
+            #[cfg(feature = "tls")]
+            Self::Tls(channel) => channel.write(socket, bytes),
+            _ => socket.write(bytes),
         }
     }
 
     /// Writes out what the layer itself holds back.
-    pub fn flush(&mut self, _socket: &mut (impl Read + Write)) -> io::Result<()> {
+    pub fn flush(&mut self, socket: &mut (impl Read + Write)) -> io::Result<()> {
         match self {
-            Self::Plain => Ok(()),
+            #[cfg(feature = "tls")]
+            Self::Tls(channel) => channel.flush(socket),
+            _ => socket.flush(),
         }
     }
 
@@ -36,6 +55,12 @@ impl Layer {
     }
 
     pub fn explain(&self, cause: &io::Error) -> Error {
+        #[cfg(feature = "tls")]
+        if let Self::Tls(channel) = self
+            && let Some(explained) = channel.explain(cause)
+        {
+            return explained;
+        }
         Error::new(ErrorCode::ConnectionLost, cause.to_string())
     }
 }

@@ -19,6 +19,9 @@ pub struct Secrets {
 }
 
 impl Secrets {
+    /// The one user of basic authentication, and the password.
+    pub const BASIC_USER: (&str, &str) = ("clerk", "open-sesame");
+
     /// Makes a set that nobody trusts yet.
     pub fn generate() -> Self {
         let mut params = subject(&super::unique("Test CA"), &[]);
@@ -56,6 +59,8 @@ impl Secrets {
 
     pub(super) fn broker_settings(&self) -> Vec<(&'static str, String)> {
         const PROVIDER: &str = "org.apache.pulsar.broker.authentication.AuthenticationProvider";
+        // By `openssl passwd -apr1`.
+        let users = format!("{}:$apr1$pulsar12$XVlagFFysF7bka7e5OAfF.", Self::BASIC_USER.0);
         // Java verifies 127.0.0.1 as localhost.
         let (certificate, key) = self.certificate("broker", &["localhost", "127.0.0.1"]);
         vec![
@@ -65,7 +70,8 @@ impl Secrets {
             ("authenticationEnabled", "true".into()),
             ("authorizationEnabled", "true".into()),
             ("superUserRoles", "admin".into()),
-            ("authenticationProviders", format!("{PROVIDER}Token,{PROVIDER}Tls")),
+            ("authenticationProviders", format!("{PROVIDER}Token,{PROVIDER}Tls,{PROVIDER}Basic")),
+            ("basicAuthConf", format!("data:;base64,{}", BASE64_STANDARD.encode(users))),
             ("tokenSecretKey", format!("data:;base64,{}", BASE64_STANDARD.encode(self.token_key))),
             ("authenticationRefreshCheckSeconds", "1".into()),
             (

@@ -2,14 +2,17 @@
 
 mod acks;
 mod embedding;
+mod encryption;
 mod errors;
 mod fields;
 mod jobs;
 mod memory;
 mod moving;
+mod oauth2;
 mod read;
 mod recovery;
 mod redelivery;
 mod rig;
+mod security;
 mod support;
 mod values;

@@ -1,0 +1,65 @@
+//! Finds certificates and private keys in PEM, or takes them as DER. Faults are for [`Source::parse`].
+//!
+//! [`Source::parse`]: crate::source::Source::parse
+
+use rustls_pki_types::PrivateKeyDer;
+use rustls_pki_types::pem::{Error, PemObject};
+
+use crate::source::text;
+
+#[cfg(feature = "tls")]
+pub(crate) fn certificates(bytes: &[u8]) -> Result<Vec<rustls_pki_types::CertificateDer<'static>>, String> {
+    if is_der(bytes) {
+        return Ok(vec![bytes.to_vec().into()]);
+    }
+    let text = tidy(bytes);
+    let all = PemObject::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>();
+    let all = all.and_then(|all| if all.is_empty() { Err(Error::NoItemsFound) } else { Ok(all) });
+    all.map_err(|cause| fault(&cause, &text, "certificate"))
+}
+
+pub(crate) fn private_key(bytes: &[u8]) -> Result<PrivateKeyDer<'static>, String> {
+    if is_der(bytes) {
+        return PrivateKeyDer::try_from(bytes.to_vec()).map_err(|_| {
+            "holds no private key in PKCS#1, PKCS#8 or SEC1; convert a key store to PEM".into()
+        });
+    }
+    let text = tidy(bytes);
+    if text.contains("BEGIN ENCRYPTED PRIVATE KEY") || text.contains("Proc-Type: 4,ENCRYPTED") {
+        return Err("is protected by a password; write it out without one, with `openssl pkey`".into());
+    }
+    PrivateKeyDer::from_pem_slice(text.as_bytes()).map_err(|cause| fault(&cause, &text, "private key"))
+}
+
+/// Whether it is one SEQUENCE from end to end.
+fn is_der(bytes: &[u8]) -> bool {
+    match bytes {
+        [0x30, 0x82, high, low, rest @ ..] => rest.len() == usize::from(u16::from_be_bytes([*high, *low])),
+        [0x30, 0x81, size, rest @ ..] | [0x30, size @ ..=0x7F, rest @ ..] => rest.len() == usize::from(*size),
+        _ => false,
+    }
+}
+
+/// PEM that has been through YAML or a variable is indented, or on one line with spaces or `\n` in it.
+fn tidy(bytes: &[u8]) -> String {
+    let text = text(bytes).replace("\\n", "\n");
+    let uncommented: Vec<&str> = text.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
+    let text = uncommented.join("\n");
+    let part = |part: &str| match part.starts_with("BEGIN ") || part.starts_with("END ") {
+        true => format!("-----{part}-----\n"),
+        false => part.lines().map(|line| format!("{}\n", line.trim())).collect(),
+    };
+    text.split("-----").map(part).collect()
+}
+
+fn fault(cause: &Error, text: &str, wanted: &str) -> String {
+    let label = text.lines().find_map(|line| line.strip_prefix("-----BEGIN ")?.strip_suffix("-----"));
+    let is_label = |label: &&str| label.len() < 40 && !label.contains(char::is_lowercase);
+    match (cause, label.filter(is_label)) {
+        (Error::NoItemsFound, Some(label)) => format!("holds no {wanted}, but PEM of the kind {label}"),
+        (Error::NoItemsFound, None) if text.trim().is_empty() => "is empty".into(),
+        (Error::NoItemsFound, None) => format!("holds no {wanted} in PEM (no line -----BEGIN …-----)"),
+        (Error::MissingSectionEnd { .. }, _) => "is cut short: its -----END line is missing".into(),
+        _ => "is damaged: its PEM is not valid base64".into(),
+    }
+}

@@ -1,0 +1,190 @@
+//! Settings as names and values, under the names that the Java client has for them.
+
+mod auth;
+mod properties;
+mod table;
+mod value;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use pulsar_core::{Config, Error, ErrorCode, Subscription};
+
+use self::table::{Effect, SERVICE_URL, Setting, TABLE};
+use self::value::Value;
+use crate::options::ClientOptions;
+use crate::source::{Source, text, unquoted};
+
+/// Client and consumer settings by their Java names. A later value replaces an earlier one, and an empty
+/// one restores the default. Names are checked when they are set, and values when they are used.
+///
+/// ```
+/// # use pulsar_io_common::prelude::*;
+/// let mut settings = Settings::new();
+/// settings.set("serviceUrl", "pulsar://localhost:6650")?.set("subscriptionType", "Key_Shared")?;
+/// let options = settings.client_options()?;
+/// let subscription = settings.apply_to(Subscription::exclusive("billing").topic("orders"))?;
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct Settings {
+    /// By each setting's first name.
+    given: BTreeMap<&'static str, Given>,
+    count: usize,
+    file_warnings: Vec<String>,
+}
+
+#[derive(Clone)]
+struct Given {
+    text: String,
+    /// The name as it was written and, for a file, where.
+    label: String,
+    /// A later value has a higher one.
+    rank: usize,
+}
+
+/// One line of [`Settings::list`].
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct SettingInfo {
+    /// Its name, and then any others that it goes by.
+    pub names: &'static [&'static str],
+    /// What it takes and does, or why it does nothing here.
+    pub meaning: &'static str,
+    /// Whether it does anything here.
+    pub has_effect: bool,
+}
+
+impl Settings {
+    /// With nothing set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Every setting.
+    pub fn list() -> impl Iterator<Item = SettingInfo> {
+        TABLE.iter().map(|Setting { names, meaning, effect }| SettingInfo {
+            names,
+            meaning,
+            has_effect: !matches!(effect, Effect::Ignored(_) | Effect::Refused(_)),
+        })
+    }
+
+    /// A name ignores case, `-`, `_` and `.`. An unknown one is an error that suggests the nearest.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<&mut Self, Error> {
+        let setting = Setting::named(name).ok_or_else(|| invalid(unknown(name)))?;
+        self.put(setting, name.trim().into(), value);
+        Ok(self)
+    }
+
+    /// Sets what a Pulsar `client.conf`, or any Java property file, holds. Empty values and the keys of
+    /// other tools are passed over, but a key within two letters of a setting is an error.
+    pub fn load(&mut self, path: impl Into<PathBuf>) -> Result<&mut Self, Error> {
+        let file = Source::file("settings", path);
+        let mut lines = file.parse(|bytes| properties::parse(&text(bytes))).map_err(invalid)?;
+        // Pulsar's own tool takes the first of these that is set.
+        let url_names = ["brokerServiceUrl", SERVICE_URL, "webServiceUrl"].map(table::plain);
+        let url_rank =
+            |line: &properties::Line| url_names.iter().position(|url| *url == table::plain(&line.key));
+        lines.retain(|line| !line.value.is_empty());
+        lines.sort_by_key(|line| std::cmp::Reverse(url_rank(line)));
+        let mut known = Vec::new();
+        for line in &lines {
+            let place = format!("line {} of {file}", line.number);
+            match Setting::named(url_rank(line).map_or(&line.key, |_| SERVICE_URL)) {
+                Some(setting) => known.push((setting, format!("{} ({place})", line.key), &line.value)),
+                None if Setting::nearest(&line.key).is_some_and(|(_, distance)| distance <= 2) => {
+                    return Err(invalid(format!("{place}: {}", unknown(&line.key))));
+                }
+                None => {}
+            }
+        }
+        if known.is_empty() {
+            self.file_warnings.push(format!("{file} sets nothing; its lines should be NAME=VALUE"));
+        }
+        known.into_iter().for_each(|(setting, label, value)| self.put(setting, label, value));
+        Ok(self)
+    }
+
+    /// What was set in vain: each setting that has no meaning here, with the reason.
+    /// [`client_options`](Self::client_options) also logs these through `tracing`.
+    pub fn warnings(&self) -> Vec<String> {
+        let ignored = self.values().filter_map(|(setting, value)| match setting.effect {
+            Effect::Ignored(usual) if !value.is(usual) => {
+                Some(format!("{} has no meaning here: {}", value.given.label, setting.meaning))
+            }
+            _ => None,
+        });
+        self.file_warnings.iter().cloned().chain(ignored).collect()
+    }
+
+    /// The client's settings. It needs `serviceUrl`, and fails for a setting that cannot be honoured and
+    /// would be unsafe to pass over.
+    pub fn client_options(&self) -> Result<ClientOptions, Error> {
+        self.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+        let url = self.get(SERVICE_URL).ok_or_else(|| invalid("serviceUrl is not set"))?;
+        let config = Config::new(url.text()).map_err(|cause| match url.given.label.as_str() {
+            SERVICE_URL => cause,
+            label => cause.context(label),
+        })?;
+        self.values().try_fold(ClientOptions::new(config), |mut options, (setting, value)| {
+            match setting.effect {
+                Effect::Config(apply) => options.config = apply(options.config, value)?,
+                Effect::Client(apply) => options = apply(options, value)?,
+                Effect::Refused(usual) if !value.is(usual) => {
+                    return Err(value.fault(format_args!("has no meaning here: {}", setting.meaning)));
+                }
+                _ => {}
+            }
+            Ok(options)
+        })
+    }
+
+    /// Changes a subscription by the consumer settings.
+    pub fn apply_to(&self, subscription: Subscription) -> Result<Subscription, Error> {
+        self.values().try_fold(subscription, |subscription, (setting, value)| match setting.effect {
+            Effect::Consumer(apply) => apply(subscription, value),
+            _ => Ok(subscription),
+        })
+    }
+
+    fn put(&mut self, setting: &Setting, label: String, value: &str) {
+        self.count += 1;
+        self.given.insert(setting.names[0], Given { text: unquoted(value).into(), label, rank: self.count });
+    }
+
+    fn get(&self, name: &str) -> Option<Value<'_>> {
+        debug_assert!(TABLE.iter().any(|setting| setting.names[0] == name), "{name} is in the table");
+        self.given.get(name).filter(|given| !given.text.is_empty()).map(|given| Value { given, all: self })
+    }
+
+    fn values(&self) -> impl Iterator<Item = (&'static Setting, Value<'_>)> {
+        TABLE.iter().filter_map(|setting| Some((setting, self.get(setting.names[0])?)))
+    }
+}
+
+/// Values may be secrets.
+impl fmt::Debug for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Settings").field("names", &self.given.keys()).finish_non_exhaustive()
+    }
+}
+
+fn unknown(name: &str) -> String {
+    let name = name.trim();
+    if name.len() > 60 || !name.chars().all(|c| c.is_alphanumeric() || "-_. ".contains(c)) {
+        return "a setting's name is a word such as receiverQueueSize, and `=` follows it".into();
+    }
+    let part_of = |known: &&str| name.len() > 3 && table::plain(known).contains(&table::plain(name));
+    let near = Setting::nearest(name).filter(|(_, distance)| *distance <= (name.len() / 3).max(2));
+    let near = near.map(|(known, _)| known);
+    match near.or_else(|| TABLE.iter().flat_map(|setting| setting.names).copied().find(part_of)) {
+        Some(known) => format!("there is no setting {name}; did you mean {known}?"),
+        None => format!("there is no setting {name}"),
+    }
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorCode::InvalidConfig, message)
+}
