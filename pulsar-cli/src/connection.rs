@@ -13,7 +13,7 @@ use pulsar_io_mio::{Client, ClientOptions, Config, Error, OAuth2, Settings, Subs
 
 use crate::ending::usage;
 use crate::parse;
-use crate::report::say;
+use crate::report::Reporter;
 use crate::source::WithOption;
 
 #[derive(Debug, Args)]
@@ -97,12 +97,16 @@ impl WithOption for OAuth2 {}
 impl ConnectionArgs {
     /// `defaults` has the command's own defaults. Other options are applied to the result, and so take
     /// precedence.
-    pub fn connect(&self, defaults: Subscription) -> Result<(Client, Subscription), Error> {
+    pub fn connect(
+        &self,
+        defaults: Subscription,
+        reporter: &Reporter,
+    ) -> Result<(Client, Subscription), Error> {
         let settings = self.settings()?;
         let (options, subscription) = (settings.client_options()?, settings.apply_to(defaults)?);
         // With -v, the library has logged them.
         if !tracing::enabled!(tracing::Level::WARN) {
-            settings.warnings().iter().for_each(|warning| say(format_args!("warning: {warning}")));
+            settings.warnings().iter().for_each(|warning| reporter.warn(warning));
         }
         Ok((Client::connect(self.with_credential(options))?, subscription.subscribe_timeout(self.timeout)))
     }

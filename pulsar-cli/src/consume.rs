@@ -37,7 +37,7 @@ pub struct ConsumeArgs {
 pub fn run(args: &ConsumeArgs) -> Result<Ending, Error> {
     let reporter = Reporter::new(&args.report);
     catch_signals();
-    let (client, subscription) = args.connection.connect(args.subscription.defaults())?;
+    let (client, subscription) = args.connection.connect(args.subscription.defaults(), &reporter)?;
     let (printer, subscription) = args.output.prepare(args.source.apply(subscription)?, true)?;
     let consumer = args.subscription.join(&client, subscription)?;
     args.source.warn_if_nothing_matches(&consumer, &reporter);

@@ -78,7 +78,7 @@ impl Filter {
 pub fn run(args: &ReadArgs) -> Result<Ending, Error> {
     let reporter = Reporter::new(&args.report);
     catch_signals();
-    let (client, reader) = args.connection.connect(Subscription::reader())?;
+    let (client, reader) = args.connection.connect(Subscription::reader(), &reporter)?;
     let prefix = args.subscription_prefix.as_ref().map(|prefix| format!("{prefix}-reader"));
     let (printer, reader) = args.output.prepare(reader.with(prefix, Subscription::name), false)?;
     let start = args.from.clone().or(args.tail.map(|_| Start::Latest));

@@ -65,7 +65,7 @@ pub fn run(args: &RunArgs) -> Result<Ending, Error> {
     check_program(program)?;
     // An ack costs little beside a process, and one that waits is a job run twice after a crash.
     let defaults = args.subscription.defaults().ack_group_time(Duration::ZERO);
-    let (client, subscription) = args.connection.connect(defaults)?;
+    let (client, subscription) = args.connection.connect(defaults, &reporter)?;
     let stdin = match args.jobs.batch {
         true => Medium { default: Output::Json, value: r"{value}\n", on_terminal: false },
         false => Medium { default: Output::Value, value: "{value}", on_terminal: false },

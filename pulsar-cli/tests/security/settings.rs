@@ -158,6 +158,7 @@ fn a_wrong_setting_is_named_and_its_value_is_not() {
 #[test]
 fn a_setting_without_meaning_says_so_and_the_command_goes_on() {
     let server = serve(Config::default());
+    read(server.url(), &["-X", "numIoThreads=4", "-q"]).assert_hello();
     let outcome = read(server.url(), &["-X", "numIoThreads=4"]);
     assert_eq!(outcome.stdout, "hello\n");
     assert!(
