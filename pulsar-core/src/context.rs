@@ -29,6 +29,7 @@ pub(crate) enum Timer {
     Redelivery(Slot),
     Chunks(Slot),
     Close(Slot),
+    Recount(Slot),
     End(Slot),
     HeldBack(Slot),
     Producer(ProducerId),

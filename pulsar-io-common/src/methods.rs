@@ -47,7 +47,7 @@ macro_rules! consumer_methods {
             self.receiver.with_engine(|engine, id, now| engine.redeliver_all(id, now));
         }
 
-        /// Stops asking for messages. Those already asked for still come.
+        /// Stops asking for messages. Those already asked for still come, as does the rest of a chunked one.
         pub fn pause(&self) {
             self.receiver.with_engine(|engine, id, _| engine.pause(id));
         }

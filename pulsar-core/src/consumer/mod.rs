@@ -139,6 +139,7 @@ impl Consumer {
             Timer::Redelivery(slot) => self.run_redelivery(cx, slot),
             Timer::Chunks(slot) => self.expire_chunks(cx, slot),
             Timer::Close(slot) => self.advance_close(cx, slot),
+            Timer::Recount(slot) => self.ask_for_recount(cx, slot),
             Timer::End(slot) => self.probe_end(cx, slot),
             Timer::HeldBack(slot) => {
                 self.queue.release(slot);

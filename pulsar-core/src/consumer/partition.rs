@@ -12,6 +12,7 @@ use super::cursor::Cursor;
 use super::deliveries::Deliveries;
 use super::discovery::Found;
 use super::end::End;
+use super::flows::Recount;
 use super::redelivery::Redelivery;
 use crate::config::Plan;
 use crate::entry::{Origin, Rules};
@@ -53,6 +54,8 @@ pub(super) struct Partition {
     pub redelivery: Redelivery,
     /// Chunks that were set aside, to ask a Shared subscription for again.
     pub refetch: Vec<Position>,
+    /// Set while its balance of permits is in doubt.
+    pub recount: Option<Recount>,
     pub counters: Counters,
     /// As its broker last stated it.
     pub max_message_size: usize,
@@ -216,6 +219,7 @@ impl Partitions {
             acks: Acks::in_round(round),
             redelivery: Redelivery::default(),
             refetch: Vec::new(),
+            recount: None,
             counters: Counters::default(),
             max_message_size: 0,
             awaits_flush: false,

@@ -102,9 +102,10 @@ impl Schemas {
     /// A topic that is made again numbers its versions afresh.
     pub fn forget(&mut self, topic: &TopicName) {
         if let Some(versions) = self.topics.get_mut(topic) {
+            self.count -= versions.len();
             versions.retain(|_, fetch| !matches!(fetch, Fetch::Known(_)));
+            self.count += versions.len();
         }
-        self.keep(|_| true);
     }
 
     fn keep(&mut self, keep: impl Fn(&Fetch) -> bool) {

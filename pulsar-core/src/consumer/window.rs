@@ -165,9 +165,9 @@ impl Window {
         permits as u64
     }
 
-    /// Counts permits that are sent although the share does not call for them.
-    pub fn grant_extra(&mut self, slot: Slot, permits: u64, now: Time) {
-        self.credits[slot.index()].add_to_balance(permits as i64, now);
+    /// Counts permits that the share did not call for, or that the broker turns out not to have.
+    pub fn adjust(&mut self, slot: Slot, permits: i64, now: Time) {
+        self.credits[slot.index()].add_to_balance(permits, now);
     }
 
     /// The application has come back for more, or for the first time.

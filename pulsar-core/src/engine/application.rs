@@ -179,7 +179,7 @@ impl Engine {
         })
     }
 
-    /// Stops asking for messages. Those already asked for still come.
+    /// Stops asking for messages. Those already asked for still come, as does the rest of a chunked one.
     pub fn pause(&mut self, id: ConsumerId) {
         self.with_consumer(id, |consumer, cx| consumer.set_paused(cx, true));
     }

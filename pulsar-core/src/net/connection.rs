@@ -207,7 +207,7 @@ impl Connection {
         }
     }
 
-    fn encode_state(&mut self) {
+    pub fn encode_state(&mut self) {
         if std::mem::take(&mut self.pong_owed) {
             frame::write_command(&mut self.output, wire::Pong {});
         }

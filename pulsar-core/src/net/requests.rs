@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use pulsar_proto::wire::{self, Command};
 
-use super::{Net, Owner, Signal};
+use super::{Connection, Net, Owner, Signal};
 use crate::ids::RequestId;
 use crate::{ConnectionId, Error, ErrorCode, Time};
 
@@ -39,6 +39,17 @@ impl Net {
         build: impl FnOnce(u64) -> C,
     ) -> RequestId {
         self.send_request(Asker::Attached(owner), connection, build)
+    }
+
+    /// Like [`request`](Self::request), for an answer that must reflect every grant made so far.
+    pub fn request_after_permits<C: Into<Command>>(
+        &mut self,
+        owner: Owner,
+        connection: ConnectionId,
+        build: impl FnOnce(u64) -> C,
+    ) -> RequestId {
+        self.with(connection, Connection::encode_state);
+        self.request(owner, connection, build)
     }
 
     /// Like [`request`](Self::request), for what any broker or proxy can answer.

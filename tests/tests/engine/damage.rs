@@ -134,3 +134,16 @@ fn acknowledging_ciphertext_settles_the_whole_batch_inside_it() {
     assert_eq!(pair.consume(consumer, seconds(1)).len(), 1);
     assert_drained(&mut pair, consumer);
 }
+
+#[test]
+fn damage_that_hides_what_the_broker_charged_does_not_stall() {
+    for damage in each([Damage::Metadata, Damage::BatchCount(0)]) {
+        let mut pair = Pair::default();
+        let consumer = pair.subscribe(shared().queue_size(10));
+        pair.cluster.append(TOPIC, batch(0..50).damage(damage).entry().charged(50));
+        pair.publish(TOPIC, ["after"]);
+        pair.recv_error(consumer);
+        assert_eq!(pair.consume(consumer, seconds(5)), ["after"]);
+        assert_permits_agree(&mut pair, consumer);
+    }
+}

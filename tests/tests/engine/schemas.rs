@@ -80,3 +80,14 @@ fn a_declared_schema_is_checked_by_the_broker() {
     let error = pair.try_subscribe(shared().schema(SchemaInfo::new(SchemaKind::String, ""))).unwrap_err();
     assert_error(&error, ErrorCode::IncompatibleSchema, TOPIC);
 }
+
+#[test]
+fn a_topic_that_is_made_again_has_its_own_schemas() {
+    let mut pair = Pair::default();
+    let consumer = pair.subscribe(shared().fetch_schemas(true));
+    for definition in ["old", "new"] {
+        publish(&mut pair, TOPIC, definition);
+        assert_eq!(pair.recv(consumer).schema().unwrap().definition(), definition.as_bytes());
+        pair.cluster.delete_topic(TOPIC);
+    }
+}

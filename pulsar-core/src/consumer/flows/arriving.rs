@@ -35,6 +35,9 @@ impl Consumer {
         partition.counters.bytes += raw.len() as u64;
         let follows_chunks = partition.boundary.has_seen_chunks();
         let layout = layout.and_then(|layout| self.check_counts(layout));
+        if layout.is_err() {
+            self.doubt_balance(cx, slot);
+        }
         let chunk =
             layout.as_ref().ok().map(|layout| &layout.metadata).filter(|metadata| metadata.is_chunk());
         if (chunk.is_some() || follows_chunks) && self.plan.kind == SubscriptionType::Shared {

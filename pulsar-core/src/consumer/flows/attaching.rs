@@ -59,9 +59,15 @@ impl Consumer {
         partition.acks.handle_detached().into_iter().for_each(|request| cx.net.cancel(request));
         self.in_hand.take_if(|(of, _)| *of == slot);
         self.window.remove(slot);
-        for timer in
-            [Timer::Attach, Timer::Redelivery, Timer::Chunks, Timer::Close, Timer::End, Timer::HeldBack]
-        {
+        for timer in [
+            Timer::Attach,
+            Timer::Redelivery,
+            Timer::Chunks,
+            Timer::Close,
+            Timer::Recount,
+            Timer::End,
+            Timer::HeldBack,
+        ] {
             cx.timers.cancel((self.id, timer(slot)));
         }
     }
@@ -117,6 +123,11 @@ impl Consumer {
             Step::Reply(request, reply) if partition.cursor.awaits(request) => {
                 self.handle_seek_reply(cx, slot, reply)
             }
+            Step::Reply(request, reply)
+                if partition.recount.is_some_and(|it| it.request == Some(request)) =>
+            {
+                self.handle_recount(cx, slot, reply)
+            }
             Step::Reply(request, reply) => self.handle_ack_receipt(cx, slot, request, reply),
             Step::Pushed(_) | Step::Nothing => {}
         }
@@ -150,6 +161,10 @@ impl Consumer {
             }
         } else if !self.plan.kind.is_ordered() {
             partition.acks.repeat_chunks_from(partition.cursor.resume);
+        }
+        // The topic may have been made again meanwhile, with other schemas under the same versions.
+        if partition.was_ready {
+            self.schemas.forget(&partition.base);
         }
         partition.redelivery.handle_attached(cx.now());
         partition.cursor.seek.take_if(|seek| seek.stage == SeekStage::Moved);
@@ -223,7 +238,6 @@ impl Consumer {
             partition.end = End::new(&self.plan, partition.is_persistent);
             partition.end.counted = counted;
             partition.may_create = true;
-            self.schemas.forget(&partition.base);
         } else if was_ready && !self.plan.durable {
             partition.cursor.seek_time_again();
             if !self.plan.kind.is_ordered() && partition.cursor.seek.is_none() {
@@ -256,6 +270,11 @@ impl Consumer {
         let Some(partition) = self.partitions.get_mut(slot) else { return };
         partition.ready = false;
         partition.boundary.handle_detached();
+        partition
+            .recount
+            .take()
+            .and_then(|recount| recount.request)
+            .inspect(|request| cx.net.cancel(*request));
         let unanswered = partition.acks.handle_detached().into_iter().chain(partition.end.probe.take());
         unanswered.for_each(|request| cx.net.cancel(request));
         // Nobody will send non-persistent messages again.

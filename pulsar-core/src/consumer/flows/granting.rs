@@ -32,7 +32,7 @@ impl Consumer {
         let permits = self.window.grant(slot, cx.now());
         if permits > 0 {
             let extra = partition.boundary.round_up(self.window.credit(slot).balance);
-            self.window.grant_extra(slot, extra, cx.now());
+            self.window.adjust(slot, extra as i64, cx.now());
             cx.net.add_permits(channel, permits + extra);
             // There is a write anyway, and a broker stops at too many unacknowledged messages.
             self.flush_acks(cx, slot);
@@ -45,7 +45,7 @@ impl Consumer {
         let Some(partition) = self.partitions.get_mut(slot) else { return };
         let extra = partition.boundary.handle_arrival(chunk, self.window.credit(slot).balance, cx.now());
         if let Some(channel) = partition.link.channel().filter(|_| extra > 0) {
-            self.window.grant_extra(slot, extra, cx.now());
+            self.window.adjust(slot, extra as i64, cx.now());
             cx.net.add_permits(channel, extra);
         }
         self.advance_close(cx, slot);

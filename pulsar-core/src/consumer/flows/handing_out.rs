@@ -212,6 +212,9 @@ impl Consumer {
                 if error.code() == ErrorCode::IncompleteChunks {
                     partition.deliveries.mark_incomplete(delivery.position, delivery.serial);
                 }
+                if error.code() == ErrorCode::ChecksumMismatch {
+                    self.doubt_balance(cx, delivery.slot);
+                }
                 if discard {
                     self.ack(cx, &AckToken { delivery, members: Members::ALL });
                     cx.events.notice(self.id, Notice::Discarded { cause: error });

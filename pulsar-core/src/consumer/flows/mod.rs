@@ -10,9 +10,11 @@ mod granting;
 mod handing_out;
 mod inspecting;
 mod living;
+mod recounting;
 mod seeking;
 
 pub(super) use acking::Acking;
 pub(super) use forwarding::Forwarding;
 pub(super) use inspecting::Inspection;
 pub(super) use living::Phase;
+pub(super) use recounting::Recount;
