@@ -5,12 +5,13 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use pulsar_core::{Error, Message, Start, Subscription};
 use pulsar_tests::live::{Broker, Client, topic, unique};
 use serde_json::{Value, json};
+use tokio::sync::oneshot;
 
 const MESSAGES: u64 = 200_000;
 const KEYS: usize = 1000;
@@ -53,13 +54,28 @@ fn on_mio(url: &str, subscription: Subscription, referee: Arc<Referee>) -> Resul
     consumer.serve(handler.concurrency(JOBS).ordered_by_key().stop_after(MESSAGES))
 }
 
+/// Answers each call after [`WORK`], as a remote service would. tokio's own timer rounds up to its next
+/// millisecond, which would make every job a tenth longer.
+fn start_service() -> mpsc::Sender<(Instant, oneshot::Sender<()>)> {
+    let (service, calls) = mpsc::channel::<(Instant, oneshot::Sender<()>)>();
+    std::thread::spawn(move || {
+        for (called, answer) in calls {
+            std::thread::sleep(WORK.saturating_sub(called.elapsed()));
+            _ = answer.send(());
+        }
+    });
+    service
+}
+
 #[tokio::main]
 async fn on_tokio(url: &str, subscription: Subscription, referee: Arc<Referee>) -> Result<(), Error> {
+    let service = start_service();
     let handler = pulsar_io_tokio::Handler::new(move |job| {
-        let referee = referee.clone();
+        let (referee, turn, (answer, answered)) =
+            (referee.clone(), referee.begin(job.message()), oneshot::channel());
+        service.send((Instant::now(), answer)).expect("the service runs");
         async move {
-            let turn = referee.begin(job.message());
-            tokio::time::sleep(WORK).await;
+            answered.await.expect("the service answers");
             referee.end(turn);
         }
     });
