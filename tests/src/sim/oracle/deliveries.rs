@@ -237,9 +237,10 @@ impl Oracle {
             standing.failures.0 = 0;
             return Ok(());
         }
-        let may_be_dead = settings.max_deliveries.is_some() && record.settled && !standing.is_at_rest();
-        if may_lose_acks && may_be_dead {
-            // A dead letter's ack can be lost like any other, and its count with it.
+        let is_unsure = settings.max_deliveries.is_some() || record.condition == Condition::Chunked;
+        let may_be_acked = is_unsure && record.settled && !standing.is_at_rest();
+        if may_lose_acks && may_be_acked {
+            // The ack of a dead letter, or a cumulative one, can be lost like any other.
             standing.failures.0 = 0;
             return Ok(());
         }

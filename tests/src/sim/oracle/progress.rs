@@ -40,14 +40,10 @@ impl Oracle {
             );
             let is_starved = is_hungry && state == PartitionState::QueueFull;
             ensure!(!is_starved, "no credit", "c{life} waits for messages with {permits} permits on {topic}");
-            // On Shared, permits are rounded up to whole chunked messages.
+            // On Shared, permits are topped up to finish the chunked messages under way.
             let rounds_up =
                 self.scenario.settings.kind == SubscriptionType::Shared && self.scenario.load.has_chunks();
-            let most = self
-                .scenario
-                .settings
-                .queue_size
-                .map_or(i64::MAX, |size| i64::from(size) + 12 * i64::from(rounds_up));
+            let most = self.scenario.settings.queue_size.filter(|_| !rounds_up).map_or(i64::MAX, i64::from);
             ensure!(
                 permits <= most,
                 "memory",
