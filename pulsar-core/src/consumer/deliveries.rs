@@ -249,7 +249,8 @@ impl Deliveries {
         if has_any {
             (entry.serial, entry.damaged, entry.incomplete) = (serial, false, false);
         }
-        if !offer.chunks.iter().all(|chunk| entry.chunks.contains(chunk)) {
+        // An ack of damage must not reach chunks that its report did not name.
+        if !entry.damaged && !offer.chunks.iter().all(|chunk| entry.chunks.contains(chunk)) {
             let others = entry.chunks.iter().filter(|chunk| !offer.chunks.contains(chunk));
             entry.chunks = others.chain(offer.chunks).copied().collect();
         }

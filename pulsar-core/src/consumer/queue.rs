@@ -33,6 +33,11 @@ pub(crate) struct Pin {
 }
 
 impl Queued {
+    /// What to acknowledge again if its position already is. A report of damage may name chunks that the acknowledged one did not.
+    pub fn positions_to_repeat(&self) -> &[Position] {
+        if self.stored.layout.is_ok() { self.positions() } else { std::slice::from_ref(&self.position) }
+    }
+
     /// Every entry that an ack of it must name.
     pub fn positions(&self) -> &[Position] {
         self.stored.chunks.as_ref().map_or(std::slice::from_ref(&self.position), |chunks| &chunks.positions)

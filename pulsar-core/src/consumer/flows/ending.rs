@@ -47,6 +47,7 @@ impl Consumer {
         let counted = std::mem::replace(&mut partition.end.counted, reached);
         if counted && !reached {
             cx.wake_by(self.id, Timer::End(slot), partition.end.next_probe(cx.now()));
+            cx.wake_by(self.id, Timer::Redelivery(slot), cx.now());
         }
         self.partitions.at_end = self.partitions.at_end + usize::from(reached) - usize::from(counted);
         if counted && !reached {

@@ -127,7 +127,9 @@ impl Consumer {
         entries.sort_unstable();
         entries.dedup();
         let Some(partition) = self.partitions.get_mut(slot) else { return };
-        let mut commands = vec![std::mem::take(&mut partition.refetch)];
+        // At its end a partition assembles nothing, and would only set them aside again.
+        let mut commands =
+            vec![if partition.end.counted { Vec::new() } else { std::mem::take(&mut partition.refetch) }];
         for position in entries {
             // A command is ended only between messages: a broker stalls on chunks without their first.
             if commands.last().is_some_and(|ids| ids.len() >= IDS_PER_COMMAND) {

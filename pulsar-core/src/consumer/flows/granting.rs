@@ -97,7 +97,7 @@ impl Consumer {
         let copies = self.queue.retain(slot, |entry| {
             let is_acked = partition.acks.covers(entry.position);
             if is_acked {
-                partition.acks.whole(entry.positions());
+                partition.acks.whole(entry.positions_to_repeat());
             }
             !is_acked && !partition.deliveries.hides(entry.position)
         });

@@ -160,7 +160,7 @@ impl Consumer {
         }
         if partition.acks.covers(position) {
             // The broker may have missed the ack, and would then keep the entry for ever.
-            partition.acks.whole(queued.positions());
+            partition.acks.whole(queued.positions_to_repeat());
             return None;
         }
         if layout.is_none() && queued.stored.chunks.is_some() && !partition.assembler.is_given_up(position) {
