@@ -114,6 +114,10 @@ impl Assembler {
         self.groups.contains_key(uuid)
     }
 
+    pub fn has_completed(&self, uuid: &[u8]) -> bool {
+        self.completed.iter().any(|(done, _)| done == uuid)
+    }
+
     /// Whether a report of damage that names this entry is still true.
     pub fn is_given_up(&self, position: Position) -> bool {
         let given_up = |group: &&Group| group.parts.is_none() && !group.awaits_refetch();

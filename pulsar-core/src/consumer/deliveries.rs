@@ -206,11 +206,10 @@ impl Deliveries {
                 chunks: offer.chunks.into(),
             }
         });
-        // The broker counts for a whole entry, and also when we set chunks aside. Only for a plain
-        // message does its count prove that this very message has failed.
-        let count_is_proof = !is_new || (offer.size == 1 && offer.chunks.is_empty());
-        let exhausted = |failures| count_is_proof && failures >= max;
-        if is_new && offer.ack_set.is_empty() && offer.first_wanted == 0 && !exhausted(broker_count) {
+        // The broker also counts redeliveries that no failure caused, and counts for whole batches. So its
+        // count alone never condemns a message that this consumer has not delivered.
+        let exhausted = |failures| !is_new && failures >= max;
+        if is_new && offer.ack_set.is_empty() && offer.first_wanted == 0 {
             return Some((serial, Fates::All(broker_count)));
         }
         entry.expand();
@@ -353,8 +352,10 @@ impl Deliveries {
     }
 
     /// Whether a copy of the entry would have nothing for the application now.
-    pub fn hides(&self, position: Position) -> bool {
-        self.entries.get(&position).is_some_and(|entry| entry.chunks.is_empty() && !entry.has(State::Due))
+    pub fn hides(&self, position: Position, positions: &[Position]) -> bool {
+        let is_same =
+            |entry: &Tracked| entry.chunks.is_empty() || (!entry.damaged && *entry.chunks == *positions);
+        self.entries.get(&position).is_some_and(|entry| is_same(entry) && !entry.has(State::Due))
     }
 
     pub fn holds(&self, position: Position) -> bool {

@@ -38,6 +38,7 @@ pub(super) struct End {
     /// stands while it has no credit.
     silence: Duration,
     silent_since: Duration,
+    fruitless_probes: u32,
 }
 
 /// What the rest of the partition knows.
@@ -99,14 +100,21 @@ impl End {
         match self.snapshot_at {
             _ if self.settled || self.passed => None,
             Some(time) => Some(now.when_wall_clock_shows(time).max(now + FIRST_PROBE_PAUSE)),
-            None => self.last.map(|_| now + (self.silence / 2).clamp(FIRST_PROBE_PAUSE, LONGEST_PROBE_PAUSE)),
+            None => self.last.map(|_| {
+                now + (FIRST_PROBE_PAUSE * self.fruitless_probes.clamp(1, 100)).min(LONGEST_PROBE_PAUSE)
+            }),
         }
     }
 
     #[inline]
     pub fn handle_arrival(&mut self, position: Position, broker_time: Duration) {
         self.arrived = self.arrived.max(Some(position));
-        (self.silence, self.silent_since) = (Duration::ZERO, broker_time);
+        self.restart_silence(broker_time);
+    }
+
+    /// A standby's silence says nothing of what it gets once active.
+    pub fn restart_silence(&mut self, broker_time: Duration) {
+        (self.silence, self.silent_since, self.fruitless_probes) = (Duration::ZERO, broker_time, 0);
     }
 
     /// What had arrived was dropped, and will come again.
@@ -128,6 +136,7 @@ impl End {
             self.last = Some(self.last.map_or(last_stored, |wanted| wanted.min(last_stored)));
             self.settled |= last_stored.entry < 0;
         }
+        self.fruitless_probes = self.fruitless_probes.saturating_add(1);
         let exists = self.last.is_some_and(|last| last <= last_stored);
         self.silence = if exists { broker_time.saturating_sub(self.silent_since) } else { Duration::ZERO };
         let cursor = reply.consumer_mark_delete_position.as_ref().map(Position::from_wire);

@@ -16,6 +16,7 @@ use crate::ids::Slot;
 
 const FIRST_WINDOW: u64 = 8;
 const HORIZON: Duration = Duration::from_millis(100);
+const PROMPT: Duration = Duration::from_millis(500);
 const LARGEST_WINDOW: u64 = 1 << 24;
 /// A broker drops non-persistent messages that find no credit, so these cannot start small.
 const NON_PERSISTENT_WINDOW: u64 = 10_000;
@@ -264,7 +265,9 @@ impl Credit {
     fn add_to_balance(&mut self, permits: i64, now: Time) {
         self.balance = self.balance.saturating_add(permits);
         if (self.balance > 0) != self.credit_since.is_some() {
-            self.time_with_credit = self.broker_time(now);
+            // Credit that is spent at once shows a backlog, and the time it took was our round trip.
+            let was_backlog = permits < 0 && self.credit_since.is_some_and(|since| now.since(since) < PROMPT);
+            self.time_with_credit = if was_backlog { self.time_with_credit } else { self.broker_time(now) };
             self.credit_since = (self.balance > 0).then_some(now);
         }
     }

@@ -304,7 +304,10 @@ impl Jobs {
             dispatcher.ack(job.number);
         }
         stage.journal.trace(format_args!("c{} {job:?} ends, with an ack of its own: {acks}", self.life));
-        for ticket in self.tickets.iter_mut().filter(|ticket| ticket.job == Some(job.number)) {
+        // A ticket that an earlier dispatcher released still has that one's job number.
+        let is_its =
+            |ticket: &&mut Ticket| ticket.job == Some(job.number) && ticket.verdict != Some(Verdict::Release);
+        for ticket in self.tickets.iter_mut().filter(is_its) {
             ticket.has_succeeded |= !job.is_cancelled && (acks || !job.fails);
         }
         let is_error = job.fails && (self.ack != AckMode::Explicit || stage.dice.percent(50));

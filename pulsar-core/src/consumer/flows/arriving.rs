@@ -144,7 +144,12 @@ impl Consumer {
         let (chunk, raw, position) = (&layout.metadata.chunk, &entry.stored.raw, entry.position);
         let uuid = chunk.uuid.of(raw);
         let is_orphan = chunk.index > 0 && !partition.assembler.has(uuid);
-        if partition.acks.covers(position) || (is_orphan && partition.acks.covered_chunk_once(position)) {
+        // An old ack says nothing of a message that has come again since.
+        let is_leftover = is_orphan
+            && partition.acks.covered_chunk_once(position)
+            && !partition.assembler.has_completed(uuid)
+            && partition.deliveries.is_chunk_due(position).is_none();
+        if partition.acks.covers(position) || is_leftover {
             partition.acks.whole(&[position]);
             return self.schedule_acks(cx, slot);
         }

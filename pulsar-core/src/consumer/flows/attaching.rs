@@ -104,6 +104,7 @@ impl Consumer {
             Step::Migrated => partition.migrated = true,
             Step::Pushed(Command::ActiveConsumerChange(change)) => {
                 partition.standby = !change.is_active();
+                partition.end.restart_silence(self.window.credit(slot).broker_time(cx.now()));
                 cx.events.notice(
                     self.id,
                     if partition.standby { Notice::Standby { topic } } else { Notice::Active { topic } },

@@ -99,7 +99,7 @@ impl Consumer {
             if is_acked {
                 partition.acks.whole(entry.positions_to_repeat());
             }
-            !is_acked && !partition.deliveries.hides(entry.position)
+            !is_acked && !partition.deliveries.hides(entry.position, entry.positions())
         });
         if copies > 0 {
             self.window.dequeue(slot, copies);

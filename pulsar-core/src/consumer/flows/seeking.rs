@@ -42,6 +42,8 @@ impl Consumer {
                 self.reattach(cx, slot, false);
             } else {
                 partition.cursor.seek = Some(Seek { to: to.clone(), stage: SeekStage::Unsent });
+                // An earlier seek that timed out may have kept the partition from attaching.
+                self.attach(cx, slot);
                 self.get_ready(cx, slot);
             }
             self.review_end(cx, slot);

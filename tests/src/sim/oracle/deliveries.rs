@@ -328,8 +328,10 @@ impl Oracle {
             .zip(record.id)
             .is_some_and(|(last, own)| last.entry == own.entry && last < own);
         let is_open = is_walking || self.scenario.habits.intake == Intake::Batches;
-        let in_reach =
-            is_open && standing.earliest_return(&self.scenario.settings).is_some_and(|at| at <= now);
+        // Another consumer's seek brings back anything, at any time.
+        let may_be_back = self.seekers.iter().any(|other| *other != life)
+            || standing.earliest_return(&self.scenario.settings).is_some_and(|at| at <= now);
+        let in_reach = is_open && may_be_back;
         if !matches!(standing.state, State::Acked { .. }) {
             standing.state =
                 State::Acked { attachment: consumer.partitions[&record.topic].attachments, in_reach };
