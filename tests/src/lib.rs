@@ -5,3 +5,12 @@ pub mod fixtures;
 pub mod live;
 pub mod pair;
 pub mod sim;
+
+/// The manual's Rust snippets are compiled as doctests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../docs/consuming.md")]
+    struct Consuming;
+}

@@ -76,6 +76,8 @@ struct Group {
     resting: bool,
     /// Its last entry, once it is known to be stored whole and has to come again.
     refetched_through: Option<Position>,
+    /// How far replays have got since its chunk 0.
+    replayed_through: Position,
 }
 
 #[derive(Debug)]
@@ -114,6 +116,10 @@ impl Assembler {
         self.groups.contains_key(uuid)
     }
 
+    pub fn forget_completed(&mut self, uuid: &[u8]) {
+        self.completed.retain(|(done, _)| done != uuid);
+    }
+
     pub fn has_completed(&self, uuid: &[u8]) -> bool {
         self.completed.iter().any(|(done, _)| done == uuid)
     }
@@ -150,11 +156,13 @@ impl Assembler {
             last_progress: arrival.time,
             resting: false,
             refetched_through: None,
+            replayed_through: position,
         });
         let is_new_entry = group.positions.len() < 4 * MAX_CHUNKS && group.positions.insert(position);
         if index == 0 && (is_new_entry || group.parts.is_none()) {
             group.release(memory);
             (group.first, group.count, group.resting) = (position, count, false);
+            group.replayed_through = position;
             group.seen.clear();
             let size = arrival.chunk.total_size.max(0) as usize;
             group.refused = (size > plan.max_message_size).then(|| {
@@ -209,7 +217,9 @@ impl Assembler {
     /// A replay that has yet to reach the end of a message is not the producer's delay.
     pub fn handle_replay(&mut self, position: Position, time: Duration) {
         let ahead = self.groups.values_mut().filter(|group| Some(position) <= group.refetched_through);
-        ahead.for_each(|group| group.last_progress = time);
+        for group in ahead.filter(|group| position > group.replayed_through) {
+            (group.last_progress, group.replayed_through) = (time, position);
+        }
     }
 
     /// When the next group expires, on the clock of [`Arrival::time`].

@@ -41,6 +41,9 @@ struct Member {
     /// Of the delivery that last handed it out.
     serial: u32,
     failures: u32,
+    /// Whether its last delivery has failed here. The broker's count alone condemns no message: it also
+    /// rises with redeliveries that no failure caused, and for a whole batch at once.
+    is_exhausted: bool,
 }
 
 #[derive(Debug)]
@@ -117,8 +120,12 @@ impl Tracked {
     fn expand(&mut self) -> &mut [Member] {
         if self.members.is_empty() {
             let state = |index| if index < self.size - self.unacked { State::Acked } else { State::Held };
-            let member =
-                |index| Member { state: state(index), serial: self.serial, failures: self.broker_count };
+            let member = |index| Member {
+                state: state(index),
+                serial: self.serial,
+                failures: self.broker_count,
+                is_exhausted: false,
+            };
             self.members = (0..self.size).map(member).collect();
         }
         &mut self.members
@@ -184,7 +191,7 @@ impl Deliveries {
     /// The delivery's serial number and its members' fates, or `None` if it has nothing for the application.
     pub fn hand_out(&mut self, offer: &Offer<'_>, acks: &mut Acks) -> Option<(u32, Fates)> {
         self.last_serial = self.last_serial.wrapping_add(1);
-        let (serial, max) = (self.last_serial, self.max_deliveries.unwrap_or(u32::MAX));
+        let serial = self.last_serial;
         let set_aside = offer.chunks.first().and_then(|_| self.set_aside.get(&offer.position));
         let broker_count = offer.broker_count.saturating_sub(set_aside.copied().unwrap_or(0));
         self.spans.extend(
@@ -206,9 +213,6 @@ impl Deliveries {
                 chunks: offer.chunks.into(),
             }
         });
-        // The broker also counts redeliveries that no failure caused, and counts for whole batches. So its
-        // count alone never condemns a message that this consumer has not delivered.
-        let exhausted = |failures| !is_new && failures >= max;
         if is_new && offer.ack_set.is_empty() && offer.first_wanted == 0 {
             return Some((serial, Fates::All(broker_count)));
         }
@@ -236,11 +240,7 @@ impl Deliveries {
                 self.tally.shift(member, State::Held);
                 (member.serial, member.failures) =
                     (serial, member.failures.saturating_add(failures_elsewhere));
-                *fate = if exhausted(member.failures) {
-                    Fate::DeadLetter
-                } else {
-                    Fate::Deliver(member.failures)
-                };
+                *fate = if member.is_exhausted { Fate::DeadLetter } else { Fate::Deliver(member.failures) };
             }
             broker_lacks_ack |= member.state == State::Acked && !broker_has_ack;
         }
@@ -335,11 +335,8 @@ impl Deliveries {
         let fail = |(index, member): (u32, &mut Member)| {
             self.tally.shift(member, State::Waiting);
             member.failures = member.failures.saturating_add(1);
-            Failure {
-                index,
-                failures: member.failures,
-                exhausted: max.is_some_and(|max| member.failures >= max),
-            }
+            member.is_exhausted = max.is_some_and(|max| member.failures >= max);
+            Failure { index, failures: member.failures, exhausted: member.is_exhausted }
         };
         entry.select(run, serial, State::Held).map(fail).collect()
     }
@@ -401,6 +398,17 @@ impl Deliveries {
     /// Notes that a Shared subscription is being asked for chunks that were never handed out.
     pub fn set_aside(&mut self, chunks: &[Position]) {
         note_set_aside(&mut self.set_aside, chunks);
+    }
+
+    pub fn was_set_aside(&self, chunk: Position) -> bool {
+        self.set_aside.contains_key(&chunk)
+    }
+
+    /// Gives up on the Due message that this chunk belongs to, if there is one.
+    pub fn forget_due_chunked(&mut self, chunk: Position) -> bool {
+        let mut later = self.entries.range(chunk..);
+        let found = later.find(|(_, entry)| entry.chunks.contains(&chunk) && entry.has(State::Due));
+        found.map(|(position, _)| *position).inspect(|position| self.forget(*position)).is_some()
     }
 
     pub fn mark_damaged(&mut self, position: Position, serial: u32) {

@@ -85,6 +85,10 @@ impl End {
         self.passed
     }
 
+    pub fn awaits_snapshot(&self) -> bool {
+        self.snapshot_at.is_some()
+    }
+
     /// Whether messages must wait until the end is known.
     pub fn needs_snapshot(&self, now: Time) -> bool {
         self.snapshot_at.is_some_and(|time| time <= now.epoch_millis())

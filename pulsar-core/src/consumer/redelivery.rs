@@ -106,6 +106,10 @@ impl Redelivery {
         (self.rewind, self.replaying, self.last_activity) = (None, true, now);
     }
 
+    pub fn is_rewinding_in_vain(&self) -> bool {
+        self.rewind.is_some_and(|rewind| rewind.sent == REWIND_CHECKS.len())
+    }
+
     pub fn want_rewind(&mut self, at: Time) {
         let unsent = self.rewind.filter(|rewind| rewind.sent == 0);
         self.rewind = Some(Rewind { at: unsent.map_or(at, |rewind| rewind.at.min(at)), sent: 0 });

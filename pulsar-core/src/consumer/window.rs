@@ -265,9 +265,10 @@ impl Credit {
     fn add_to_balance(&mut self, permits: i64, now: Time) {
         self.balance = self.balance.saturating_add(permits);
         if (self.balance > 0) != self.credit_since.is_some() {
-            // Credit that is spent at once shows a backlog, and the time it took was our round trip.
-            let was_backlog = permits < 0 && self.credit_since.is_some_and(|since| now.since(since) < PROMPT);
-            self.time_with_credit = if was_backlog { self.time_with_credit } else { self.broker_time(now) };
+            // Credit that is spent at once shows a backlog, and the time it took was mostly our round trip.
+            // Some of it counts, so that a clock in a loop of redeliveries does not stand for ever.
+            let period = self.credit_since.map_or(Duration::ZERO, |since| now.since(since));
+            self.time_with_credit += if permits < 0 && period < PROMPT { period / 4 } else { period };
             self.credit_since = (self.balance > 0).then_some(now);
         }
     }

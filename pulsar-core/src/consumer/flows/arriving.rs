@@ -153,6 +153,13 @@ impl Consumer {
             partition.acks.whole(&[position]);
             return self.schedule_acks(cx, slot);
         }
+        // Rewinds keep bringing the rest without the first chunk, so another consumer has discarded that.
+        if is_orphan
+            && partition.redelivery.is_rewinding_in_vain()
+            && partition.deliveries.forget_due_chunked(position)
+        {
+            partition.assembler.forget_completed(uuid);
+        }
         // Every rewind repeats what the application still has. Assembling that would take the room that
         // a message which was set aside waits for. One that falls due meanwhile gets a rewind of its own.
         let is_unwanted = |is_due: bool| is_orphan || !is_due;
@@ -202,25 +209,28 @@ impl Consumer {
                 Assembled::Superfluous(position) => partition.acks.whole(&[position]),
                 Assembled::SetAside(cause) => cx.events.warn(self.id, cause.context(partition.topic())),
                 Assembled::Refetch(positions) => {
-                    // A dead producer's message may keep the room until it expires.
-                    let at = cx.now() + REFETCH_PAUSE * (self.chunk_memory.turned_away / 8).clamp(1, 20);
                     partition.deliveries.forget_partial_damage(&positions);
-                    if self.plan.kind.is_ordered() {
-                        partition.redelivery.want_rewind(at);
-                    } else {
-                        partition
-                            .assembler
-                            .forget(&mut self.chunk_memory, |at| positions.binary_search(&at).is_ok());
-                        partition.deliveries.set_aside(&positions);
-                        partition.refetch.extend(positions);
-                    }
-                    cx.wake_by(self.id, Timer::Redelivery(slot), at);
+                    self.refetch(cx, slot, positions);
                 }
                 Assembled::Incomplete { chunks, cause } => self.handle_incomplete(cx, slot, chunks, cause),
             }
         }
         self.schedule_acks(cx, slot);
         self.watch_chunks(cx, slot);
+    }
+
+    fn refetch(&mut self, cx: &mut Context, slot: Slot, positions: Vec<Position>) {
+        let Some(partition) = self.partitions.get_mut(slot) else { return };
+        // A dead producer's message may keep the room until it expires.
+        let at = cx.now() + REFETCH_PAUSE * (self.chunk_memory.turned_away / 8).clamp(1, 20);
+        if self.plan.kind.is_ordered() {
+            partition.redelivery.want_rewind(at);
+        } else {
+            partition.assembler.forget(&mut self.chunk_memory, |at| positions.binary_search(&at).is_ok());
+            partition.deliveries.set_aside(&positions);
+            partition.refetch.extend(positions);
+        }
+        cx.wake_by(self.id, Timer::Redelivery(slot), at);
     }
 
     /// Sets the timer of the next expiry. Its clock stands without credit, so a grant calls this too.
@@ -245,12 +255,20 @@ impl Consumer {
         else {
             return;
         };
-        if partition.deliveries.is_chunk_due(position).is_some() {
-            // It was whole once and is coming back. A report would take its place, and its count of failures.
-            return cx.events.warn(
-                self.id,
-                cause.context(format_args!("a message of {} is slow to come again", partition.topic())),
-            );
+        // If it was whole once, a report would take its place, and its count of failures.
+        let is_returning = partition.deliveries.is_chunk_due(position).is_some();
+        // A key that has moved to another consumer goes on there only once we let go of its chunks.
+        let may_have_moved = self.plan.kind == SubscriptionType::KeyShared
+            && cause.code() == ErrorCode::IncompleteChunks
+            && !self.plan.ack_evicted_chunks
+            && !partition.deliveries.was_set_aside(position);
+        if is_returning || may_have_moved {
+            let context = format!("a chunked message of {} is asked for again", partition.topic());
+            cx.events.warn(self.id, cause.context(context));
+            if !self.plan.kind.is_ordered() && (may_have_moved || chunks.has_first) {
+                self.refetch(cx, slot, chunks.positions);
+            }
+            return;
         }
         let was_acked = chunks.positions.iter().all(|at| partition.acks.covered_chunk_once(*at));
         if was_acked || (self.plan.ack_evicted_chunks && cause.code() == ErrorCode::IncompleteChunks) {

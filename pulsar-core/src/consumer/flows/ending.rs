@@ -67,7 +67,9 @@ impl Consumer {
         let Some(channel) = partition.link.channel().filter(|_| partition.cursor.seek.is_none()) else {
             return;
         };
-        if partition.ready && partition.end.counted {
+        // Without credit the silence is ours. The next grant sets the timer again.
+        let is_starved = self.window.credit(slot).balance <= 0 && !partition.end.awaits_snapshot();
+        if partition.ready && (partition.end.counted || is_starved) {
             return;
         }
         if partition.ready

@@ -3,7 +3,7 @@
 use pulsar_proto::view::Chunk;
 
 use crate::consumer::Consumer;
-use crate::context::Context;
+use crate::context::{Context, Timer};
 use crate::ids::Slot;
 use crate::{Error, ErrorCode};
 
@@ -34,6 +34,7 @@ impl Consumer {
             let extra = partition.boundary.round_up(self.window.credit(slot).balance);
             self.window.adjust(slot, extra as i64, cx.now());
             cx.net.add_permits(channel, permits + extra);
+            cx.wake_by(self.id, Timer::End(slot), partition.end.next_probe(cx.now()));
             // There is a write anyway, and a broker stops at too many unacknowledged messages.
             self.flush_acks(cx, slot);
             self.watch_chunks(cx, slot);

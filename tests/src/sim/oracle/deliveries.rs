@@ -329,9 +329,12 @@ impl Oracle {
             .is_some_and(|(last, own)| last.entry == own.entry && last < own);
         let is_open = is_walking || self.scenario.habits.intake == Intake::Batches;
         // Another consumer's seek brings back anything, at any time.
-        let may_be_back = self.seekers.iter().any(|other| *other != life)
-            || standing.earliest_return(&self.scenario.settings).is_some_and(|at| at <= now);
-        let in_reach = is_open && may_be_back;
+        let was_sought = self.seekers.iter().any(|other| *other != life);
+        let may_be_back =
+            was_sought || standing.earliest_return(&self.scenario.settings).is_some_and(|at| at <= now);
+        // A message that was forwarded is acknowledged by then, so this ack has nothing to add.
+        let is_spent = matches!(standing.state, State::Forwarding);
+        let in_reach = (is_open && may_be_back) || (was_sought && is_spent);
         if !matches!(standing.state, State::Acked { .. }) {
             standing.state =
                 State::Acked { attachment: consumer.partitions[&record.topic].attachments, in_reach };
