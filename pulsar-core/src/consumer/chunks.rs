@@ -116,8 +116,12 @@ impl Assembler {
         self.groups.contains_key(uuid)
     }
 
-    pub fn forget_completed(&mut self, uuid: &[u8]) {
-        self.completed.retain(|(done, _)| done != uuid);
+    /// Lets what remains of a message be reported: one that was set aside, or that `was_complete`.
+    pub fn stop_awaiting(&mut self, uuid: &[u8], was_complete: bool) {
+        if was_complete || self.groups.get(uuid).is_some_and(Group::awaits_refetch) {
+            self.groups.remove(uuid);
+            self.completed.retain(|(done, _)| done != uuid);
+        }
     }
 
     pub fn has_completed(&self, uuid: &[u8]) -> bool {

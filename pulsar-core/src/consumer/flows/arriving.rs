@@ -143,6 +143,11 @@ impl Consumer {
         };
         let (chunk, raw, position) = (&layout.metadata.chunk, &entry.stored.raw, entry.position);
         let uuid = chunk.uuid.of(raw);
+        // Rewinds keep bringing the rest without the first chunk, so another consumer has discarded that.
+        if chunk.index > 0 && partition.redelivery.is_rewinding_in_vain() {
+            let was_due = !partition.assembler.has(uuid) && partition.deliveries.forget_due_chunked(position);
+            partition.assembler.stop_awaiting(uuid, was_due);
+        }
         let is_orphan = chunk.index > 0 && !partition.assembler.has(uuid);
         // An old ack says nothing of a message that has come again since.
         let is_leftover = is_orphan
@@ -152,13 +157,6 @@ impl Consumer {
         if partition.acks.covers(position) || is_leftover {
             partition.acks.whole(&[position]);
             return self.schedule_acks(cx, slot);
-        }
-        // Rewinds keep bringing the rest without the first chunk, so another consumer has discarded that.
-        if is_orphan
-            && partition.redelivery.is_rewinding_in_vain()
-            && partition.deliveries.forget_due_chunked(position)
-        {
-            partition.assembler.forget_completed(uuid);
         }
         // Every rewind repeats what the application still has. Assembling that would take the room that
         // a message which was set aside waits for. One that falls due meanwhile gets a rewind of its own.

@@ -237,8 +237,8 @@ impl Oracle {
             standing.failures.0 = 0;
             return Ok(());
         }
-        let is_unsure = settings.max_deliveries.is_some() || record.condition == Condition::Chunked;
-        let may_be_acked = is_unsure && record.settled && !standing.is_at_rest();
+        let may_be_forwarded = settings.max_deliveries.is_some() && !standing.is_at_rest();
+        let may_be_acked = record.settled && (may_be_forwarded || record.condition == Condition::Chunked);
         if may_lose_acks && may_be_acked {
             // The ack of a dead letter, or a cumulative one, can be lost like any other.
             standing.failures.0 = 0;
@@ -321,7 +321,7 @@ impl Oracle {
 
     fn settle(&mut self, life: Life, number: Number, now: Duration) {
         let (consumer, record) = (&mut self.lives[life], &mut self.ledger.messages[number]);
-        record.settled = true;
+        let was_settled = std::mem::replace(&mut record.settled, true);
         let standing = consumer.standings.get_mut(&number).expect("it was delivered");
         let is_walking = consumer
             .last_delivered
@@ -332,8 +332,8 @@ impl Oracle {
         let was_sought = self.seekers.iter().any(|other| *other != life);
         let may_be_back =
             was_sought || standing.earliest_return(&self.scenario.settings).is_some_and(|at| at <= now);
-        // A message that was forwarded is acknowledged by then, so this ack has nothing to add.
-        let is_spent = matches!(standing.state, State::Forwarding);
+        // A message that was forwarded or settled elsewhere is acknowledged by then, so this ack has nothing to add.
+        let is_spent = was_settled || matches!(standing.state, State::Forwarding);
         let in_reach = (is_open && may_be_back) || (was_sought && is_spent);
         if !matches!(standing.state, State::Acked { .. }) {
             standing.state =
