@@ -52,8 +52,8 @@ pub(super) struct Partition {
     pub deliveries: Deliveries,
     pub acks: Acks,
     pub redelivery: Redelivery,
-    /// Chunks that were set aside, to ask a Shared subscription for again.
-    pub refetch: Vec<Position>,
+    /// The chunks of each message that was set aside, to ask a Shared subscription for again.
+    pub refetch: Vec<Vec<Position>>,
     /// Set while its balance of permits is in doubt.
     pub recount: Option<Recount>,
     pub counters: Counters,

@@ -149,6 +149,13 @@ impl Consumer {
             partition.assembler.stop_awaiting(uuid, was_due);
         }
         let is_orphan = chunk.index > 0 && !partition.assembler.has(uuid);
+        // Only a rewind leaves the remains of copies. Here it is all that came back of what we gave back.
+        if is_orphan
+            && !self.plan.kind.is_ordered()
+            && partition.deliveries.is_chunk_due(position) == Some(true)
+        {
+            partition.assembler.stop_awaiting(uuid, true);
+        }
         // An old ack says nothing of a message that has come again since.
         let is_leftover = is_orphan
             && partition.acks.covered_chunk_once(position)
@@ -226,7 +233,7 @@ impl Consumer {
         } else {
             partition.assembler.forget(&mut self.chunk_memory, |at| positions.binary_search(&at).is_ok());
             partition.deliveries.set_aside(&positions);
-            partition.refetch.extend(positions);
+            partition.refetch.push(positions);
         }
         cx.wake_by(self.id, Timer::Redelivery(slot), at);
     }
@@ -253,6 +260,10 @@ impl Consumer {
         else {
             return;
         };
+        // Asking again brought the rest without the first chunk, so another consumer has discarded that.
+        if !chunks.has_first && partition.deliveries.was_set_aside(position) {
+            partition.deliveries.forget_due_chunked(position);
+        }
         // If it was whole once, a report would take its place, and its count of failures.
         let is_returning = partition.deliveries.is_chunk_due(position).is_some();
         // A key that has moved to another consumer goes on there only once we let go of its chunks.
@@ -265,6 +276,9 @@ impl Consumer {
             cx.events.warn(self.id, cause.context(context));
             if !self.plan.kind.is_ordered() && (may_have_moved || chunks.has_first) {
                 self.refetch(cx, slot, chunks.positions);
+            } else if !self.plan.kind.is_ordered() {
+                // When it is given back, what comes of it must count as new.
+                partition.assembler.forget(&mut self.chunk_memory, |at| chunks.positions.contains(&at));
             }
             return;
         }

@@ -35,7 +35,8 @@ impl Consumer {
         let progress = Progress {
             first_queued: self.queue.first_within(slot, partition.end.last()),
             outstanding: partition.deliveries.has_outstanding()
-                || partition.assembler.awaits_refetch(partition.end.last()),
+                || partition.assembler.awaits_refetch(partition.end.last())
+                || partition.refetch.iter().any(|chunks| chunks.last().copied() <= partition.end.last()),
             holds_messages: partition.deliveries.count(State::Held) > 0,
             standby: partition.standby,
         };

@@ -128,8 +128,12 @@ impl Consumer {
         entries.dedup();
         let Some(partition) = self.partitions.get_mut(slot) else { return };
         // At its end a partition assembles nothing, and would only set them aside again.
-        let mut commands =
-            vec![if partition.end.counted { Vec::new() } else { std::mem::take(&mut partition.refetch) }];
+        let set_aside =
+            if partition.end.counted { Vec::new() } else { std::mem::take(&mut partition.refetch) };
+        if !set_aside.is_empty() {
+            partition.end.restart_silence(self.window.credit(slot).broker_time(cx.now()));
+        }
+        let mut commands = vec![set_aside.concat()];
         for position in entries {
             // A command is ended only between messages: a broker stalls on chunks without their first.
             if commands.last().is_some_and(|ids| ids.len() >= IDS_PER_COMMAND) {

@@ -256,6 +256,7 @@ impl Oracle {
             State::Forwarding => journal.saw("redelivered: after a retry copy failed"),
             _ => journal.saw("redelivered: after a nack or redeliver_all"),
         }
+        standing.failures.0 *= u32::from(!(may_lose_acks && record.settled));
         let is_counted =
             is_alone && record.condition != Condition::Damaged && !(may_lose_acks && record.settled);
         let is_over = settings.max_deliveries.is_some_and(|max| is_counted && standing.failures.0 >= max);
