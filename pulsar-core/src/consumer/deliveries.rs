@@ -283,8 +283,14 @@ impl Deliveries {
         acks: &mut Acks,
     ) -> (u64, Option<Position>) {
         // A chunked message that was set aside comes out of turn, and may still wait in a batch in the making.
-        let came_later =
-            |entry: &Tracked| !entry.chunks.is_empty() && entry.serial.wrapping_sub(serial).cast_signed() > 0;
+        // One that was recalled from there has not been seen either.
+        let is_recalled = |entry: &Tracked| {
+            entry.members.first().is_some_and(|it| it.state == State::Due && it.failures == 0)
+        };
+        let came_later = |entry: &Tracked| {
+            !entry.chunks.is_empty()
+                && (entry.serial.wrapping_sub(serial).cast_signed() > 0 || is_recalled(entry))
+        };
         let is_spared =
             |at: Position, entry: &Tracked| at != position && (entry.damaged || came_later(entry));
         let must_stay = |at: Position, entry: &Tracked| is_spared(at, entry) || entry.has(State::Forwarding);

@@ -173,7 +173,7 @@ impl End {
             return true;
         }
         let all_came = match plan.kind.is_ordered() {
-            _ if progress.holds_messages && self.silence >= SHORT_SILENCE => true,
+            _ if progress.holds_messages && !progress.standby && self.silence >= SHORT_SILENCE => true,
             true => self.arrived >= self.last || (self.silence >= patience && !progress.standby),
             false => false,
         };

@@ -74,6 +74,9 @@ impl Net {
     /// `cause` is `None` when the other end closed the connection.
     pub fn handle_closed(&mut self, id: ConnectionId, cause: Option<Error>) {
         let Some(connection) = self.connections.get(&id) else { return };
+        // Whether a hang-up shows as an end or as a reset depends on what was unread.
+        let cause = cause
+            .filter(|cause| connection.phase == Phase::Ready || cause.code() != ErrorCode::ConnectionLost);
         let cause = cause.unwrap_or_else(|| match connection.phase {
             Phase::Ready => Error::new(ErrorCode::ConnectionLost, "the broker closed it"),
             _ => {
