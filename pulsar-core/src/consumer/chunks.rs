@@ -90,8 +90,8 @@ struct Parts {
 #[derive(Debug, Default)]
 pub(super) struct Assembler {
     groups: BTreeMap<Vec<u8>, Group>,
-    /// The uuids and last positions of the latest complete messages.
-    completed: VecDeque<(Vec<u8>, Position)>,
+    /// The uuids and entries of the latest complete messages.
+    completed: VecDeque<(Vec<u8>, Vec<Position>)>,
     /// Set when a group had to be forgotten: from there on, no cumulative ack is known to be safe.
     forgotten: Option<Position>,
 }
@@ -143,12 +143,11 @@ impl Assembler {
     ) {
         let Arrival { position, uuid, .. } = *arrival;
         let (index, count) = (arrival.chunk.index as u32, arrival.chunk.count as u32);
-        if index > 0
-            && !self.groups.contains_key(uuid)
-            && let Some((_, last)) = self.completed.iter().rfind(|(done, _)| done == uuid)
-        {
-            // At or before its last chunk, this is what remains of a copy.
-            return out.extend((position > *last).then_some(Assembled::Superfluous(position)));
+        if index > 0 && !self.has(uuid) && self.has_completed(uuid) {
+            // One of its own entries is what remains of a copy.
+            let is_own =
+                self.completed.iter().any(|(done, own)| done == uuid && own.binary_search(&position).is_ok());
+            return out.extend((!is_own).then_some(Assembled::Superfluous(position)));
         }
         let mut group = self.groups.remove(uuid).unwrap_or_else(|| Group {
             first: position,
@@ -202,7 +201,7 @@ impl Assembler {
         if group.parts.is_some() && group.is_all_seen() {
             let mut chunks = group.take_chunks(memory);
             chunks.earlier.pop();
-            self.remember(uuid, position);
+            self.remember(uuid, chunks.positions.clone());
             return out.push(Assembled::Message(chunks));
         }
         if !group.resting && group.awaits_refetch() {
@@ -313,11 +312,11 @@ impl Assembler {
         Some(Parts { chunks: Vec::new(), reserved, bytes: 0 })
     }
 
-    fn remember(&mut self, uuid: &[u8], last: Position) {
+    fn remember(&mut self, uuid: &[u8], positions: Vec<Position>) {
         if self.completed.len() == REMEMBERED_MESSAGES {
             self.completed.pop_front();
         }
-        self.completed.push_back((uuid.to_vec(), last));
+        self.completed.push_back((uuid.to_vec(), positions));
     }
 
     fn forget_oldest_husk(&mut self) {

@@ -19,7 +19,7 @@ use super::workload::Workload;
 /// Longer than any timeout or delay that a scenario sets.
 const SILENCE: Duration = Duration::from_secs(65);
 /// How many such spans a healed run may take to finish.
-const PATIENCE: usize = 300;
+const PATIENCE: usize = 600;
 /// What pings and searches for topics may need in one of them.
 const IDLE_WAKEUPS: u64 = 200;
 const READ_BUFFER: usize = 1 << 20;

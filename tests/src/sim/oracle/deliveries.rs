@@ -335,7 +335,8 @@ impl Oracle {
             was_sought || standing.earliest_return(&self.scenario.settings).is_some_and(|at| at <= now);
         // A message that was forwarded or settled elsewhere is acknowledged by then, so this ack has nothing to add.
         let is_spent = was_settled || matches!(standing.state, State::Forwarding);
-        let in_reach = (is_open && may_be_back) || (was_sought && is_spent);
+        let in_reach = (is_open && may_be_back)
+            || (is_spent && (was_sought || self.scenario.cluster.protocol_version < 17));
         if !matches!(standing.state, State::Acked { .. }) {
             standing.state =
                 State::Acked { attachment: consumer.partitions[&record.topic].attachments, in_reach };
