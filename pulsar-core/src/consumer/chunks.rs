@@ -90,7 +90,7 @@ struct Parts {
 #[derive(Debug, Default)]
 pub(super) struct Assembler {
     groups: BTreeMap<Vec<u8>, Group>,
-    /// The uuids and entries of the latest complete messages.
+    /// The uuids of the latest complete messages, with their entries up to the one that completed them.
     completed: VecDeque<(Vec<u8>, Vec<Position>)>,
     /// Set when a group had to be forgotten: from there on, no cumulative ack is known to be safe.
     forgotten: Option<Position>,
@@ -201,7 +201,7 @@ impl Assembler {
         if group.parts.is_some() && group.is_all_seen() {
             let mut chunks = group.take_chunks(memory);
             chunks.earlier.pop();
-            self.remember(uuid, chunks.positions.clone());
+            self.remember(uuid, chunks.positions.iter().copied().filter(|own| *own <= position).collect());
             return out.push(Assembled::Message(chunks));
         }
         if !group.resting && group.awaits_refetch() {
