@@ -159,7 +159,16 @@ impl Admin {
     }
 
     fn get(&self, topic: &str, what: &str) -> Value {
-        self.call("GET", &format!("{topic}/{what}"), Value::Null)
+        let path = format!("{topic}/{what}");
+        // The broker fails with a 500 when it is asked in the midst of adding a subscription.
+        for _ in 0..20 {
+            match self.try_call("GET", &path, Value::Null) {
+                Ok(answer) => return answer,
+                Err((500, _)) => std::thread::sleep(std::time::Duration::from_millis(100)),
+                Err(_) => break,
+            }
+        }
+        self.call("GET", &path, Value::Null)
     }
 }
 
