@@ -366,8 +366,12 @@ impl Oracle {
     /// Its last retry in place has failed.
     pub fn condemned(&mut self, life: Life, receipt: Receipt) {
         let max = self.scenario.settings.max_deliveries.unwrap_or(0);
+        // A copy that was in reach at its ack has used up its deliveries too, though it is not held.
+        if let Some(standing) = self.lives[life].standings.get_mut(&receipt.number) {
+            standing.failures.1 = max;
+        }
         if let Some(standing) = self.current(life, receipt) {
-            (standing.state, standing.failures.1) = (State::Forwarding, max);
+            standing.state = State::Forwarding;
         }
     }
 
