@@ -152,6 +152,17 @@ impl Session {
         for operation in closing {
             result = result.and(operation.await.map(drop));
         }
+        // A consumer that was dropped may still be sending its last acks.
+        let abandoned: Vec<Operation> = self.with(|state| {
+            let is_abandoned = |id: &OperationId| matches!(state.operations[id], Progress::Abandoned);
+            let ids: Vec<OperationId> = state.operations.keys().copied().filter(is_abandoned).collect();
+            ids.into_iter().map(|id| self.track(state, id)).collect()
+        });
+        for operation in abandoned {
+            let unconfirmed =
+                operation.await.err().filter(|error| error.code() == ErrorCode::AcksUnconfirmed);
+            result = result.and(unconfirmed.map_or(Ok(()), Err));
+        }
         result
     }
 

@@ -92,3 +92,16 @@ fn the_broker_sees_a_name_built_from_its_parts() {
     let name = rig.server.cluster().consumers("t", "s").remove(0).name;
     assert!(name.strip_prefix("shop-bill-").is_some_and(|host| !host.is_empty()), "{name}");
 }
+
+#[test]
+fn the_client_closes_again_and_again_after_a_consumer_of_several_topics_was_dropped() {
+    let rig = Rig::with(0..1);
+    rig.server.cluster().set_partitions("p", 3);
+    let client = rig.client();
+    let mut consumer = client.subscribe(subscription().topic("t,p").ack_group_time(PATIENCE)).done().unwrap();
+    let message = next(&mut consumer);
+    consumer.ack(&message);
+    drop(consumer);
+    (0..2).for_each(|_| client.close().done().unwrap());
+    assert_eq!((rig.unacked(), rig.server.cluster().consumers("p", "s").len()), (0, 0));
+}
