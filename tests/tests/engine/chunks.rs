@@ -183,3 +183,20 @@ fn a_reader_resumes_at_the_first_chunk_of_a_half_received_message() {
     store(&mut pair, &[("cd", 1)]);
     assert_eq!(pair.consume(consumer, seconds(300)), ["cd"]);
 }
+
+#[test]
+fn chunks_that_come_again_after_a_reconnect_are_not_taken_for_a_resend() {
+    for kind in each(TYPES) {
+        let (mut pair, consumer) = consuming(subscription(kind), []);
+        store(&mut pair, &[("abc", 0), ("abc", 1)]);
+        pair.flush();
+        pair.cluster.cut_all();
+        pair.wait(seconds(1));
+        store(&mut pair, &[("abc", 2)]);
+        let message = pair.recv(consumer);
+        pair.wait(seconds(1));
+        assert_eq!((message.payload(), pair.cluster.acks()), (&b"abc"[..], &[][..]));
+        pair.engine.ack(&message);
+        assert_drained(&mut pair, consumer);
+    }
+}

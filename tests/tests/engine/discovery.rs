@@ -144,3 +144,13 @@ fn a_topic_with_no_partitions_is_asked_about_once() {
     pair.wait(seconds(3600));
     assert_eq!(pair.cluster.count(Request::PartitionMetadata), 1);
 }
+
+#[test]
+fn a_topic_made_while_the_watcher_registers_is_found() {
+    let mut pair = Pair::default();
+    pair.cluster.inject(Request::WatchTopicList, Fault::DelayReply(seconds(5)));
+    pair.cluster.inject(Request::WatchUpdate, Fault::Ignore);
+    let consumer = pair.subscribe(following());
+    pair.publish("orders-a", ["a"]);
+    assert_eq!(pair.consume(consumer, seconds(70)), ["a"]);
+}

@@ -157,3 +157,23 @@ fn a_nacked_message_may_go_to_another_consumer() {
     let again = pair.recv(second);
     assert_eq!((again.id(), again.redelivery_count()), (message.id(), 1));
 }
+
+#[test]
+fn jobs_that_outlast_the_ack_timeout_and_then_nack_stop_no_partition() {
+    for kind in each(TYPES) {
+        let mut pair = Pair::default();
+        let partitions = pair.cluster.set_partitions(TOPIC, 2);
+        let subscription = subscription(kind).ack_timeout(seconds(3)).nack_delay(millis(100)).queue_size(2);
+        let consumer = pair.subscribe(subscription);
+        partitions.iter().for_each(|partition| _ = pair.publish(partition, ["slow"]));
+        for round in 0..5 {
+            let held = pair.take(consumer);
+            assert_eq!(Vec::from_iter(held.iter().map(Message::redelivery_count)), [round; 2]);
+            pair.wait(seconds(4));
+            held.iter().for_each(|message| pair.nack(message));
+            pair.wait(seconds(1));
+        }
+        assert_eq!(pair.consume(consumer, seconds(1)), ["slow"; 2]);
+        assert_drained(&mut pair, consumer);
+    }
+}

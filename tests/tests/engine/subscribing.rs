@@ -258,3 +258,22 @@ fn the_longest_durations_mean_never() {
     pair.call(Engine::close, consumer).unwrap();
     assert_eq!(pair.cluster.backlog(TOPIC, NAME), 1);
 }
+
+#[test]
+fn a_message_in_the_same_read_as_the_subscribe_reply_is_kept() {
+    let mut pair = Pair::default();
+    pair.cluster.inject(Request::Subscribe, Fault::DropReply);
+    let (consumer, subscribe) = pair.engine.subscribe(exclusive(), pair.now()).unwrap();
+    pair.flush();
+    let sent = received!(pair, Subscribe).remove(0);
+    let (request_id, consumer_id) = (sent.request_id, sent.consumer_id);
+    let message_id = pulsar_testkit::EntryId { ledger: 1, entry: 0 }.into();
+    let deliver = wire::Deliver { consumer_id, message_id, ..Default::default() };
+    let frames = [
+        pulsar_testkit::command_frame(wire::Success { request_id, schema: None }),
+        pulsar_testkit::message_frame(deliver, None, &Publication::single("early").entry()),
+    ];
+    pair.send_raw(&frames.concat());
+    pair.finish(subscribe).unwrap();
+    assert_eq!(texts(&pair.take(consumer)), ["early"]);
+}
