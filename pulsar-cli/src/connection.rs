@@ -7,8 +7,8 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
+use clap::{Args, ValueHint};
 use pulsar_io_mio::{Client, ClientOptions, Config, Error, OAuth2, Settings, Subscription, Token};
 
 use crate::ending::usage;
@@ -21,7 +21,7 @@ use crate::source::WithOption;
 pub struct ConnectionArgs {
     /// pulsar:// or pulsar+ssl://, with one or more hosts separated by commas
     /// [env: PULSAR_URL] [default: pulsar://localhost:6650]
-    #[arg(short, long)]
+    #[arg(short, long, value_hint = ValueHint::Url)]
     url: Option<String>,
     /// Give up when the first subscribe has not succeeded by then. Once attached, it reconnects for ever
     #[arg(long, value_name = "DUR", value_parser = parse::duration, default_value = "10s")]
@@ -49,13 +49,14 @@ pub struct ConnectionArgs {
     #[arg(long, value_name = "FILE", requires = "oauth2_credentials", conflicts_with_all = TOKENS)]
     oauth2_ca: Option<PathBuf>,
     /// The authorities to trust for the brokers [default: the system's]
-    #[arg(long, value_name = "FILE", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, value_parser = NonEmptyStringValueParser::new())]
     tls_ca: Option<String>,
     /// A client certificate. It is also the credential, unless there is another
-    #[arg(long, value_name = "FILE", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, value_parser = NonEmptyStringValueParser::new())]
     tls_cert: Option<String>,
     /// Its private key [default: in the certificate's file]
-    #[arg(long, value_name = "FILE", value_parser = NonEmptyStringValueParser::new(), requires = "tls_cert")]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, value_parser = NonEmptyStringValueParser::new())]
+    #[arg(requires = "tls_cert")]
     tls_key: Option<String>,
     /// The name to expect in the brokers' certificates [default: the host that is dialled]
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
@@ -179,7 +180,7 @@ fn variable(name: &str) -> Option<String> {
 }
 
 /// Like `--help`, `-X list` ends the command before the required arguments are missed.
-fn setting(text: &str) -> Result<Secret, Infallible> {
+pub fn setting(text: &str) -> Result<Secret, Infallible> {
     if !["list", "help"].contains(&text) {
         return Ok(Secret(text.into()));
     }

@@ -59,17 +59,31 @@ static ON_SIGNAL: Mutex<Option<Stop>> = Mutex::new(None);
 /// has set, and the second ends it with status 130.
 pub fn catch_signals() {
     // Where no handler can be set, a signal ends the process as usual and nothing is acknowledged wrongly.
-    _ = ctrlc::set_handler(|| {
-        if SIGNALLED.swap(true, Ordering::SeqCst) {
-            #[cfg(unix)]
-            crate::run::kill_jobs();
-            exit(130);
+    #[cfg(not(unix))]
+    let _ = ctrlc::set_handler(handle_signal);
+    #[cfg(unix)]
+    {
+        use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+        // `nohup` takes stderr off the terminal, and a handler would undo its ignoring of SIGHUP.
+        let hangup = std::io::IsTerminal::is_terminal(&std::io::stderr()).then_some(SIGHUP);
+        if let Ok(mut signals) =
+            signal_hook::iterator::Signals::new([SIGINT, SIGTERM].into_iter().chain(hangup))
+        {
+            std::thread::spawn(move || signals.forever().for_each(|_| handle_signal()));
         }
-        match ON_SIGNAL.lock().unwrap_or_else(PoisonError::into_inner).take() {
-            Some(stop) => drop(std::thread::spawn(stop)),
-            None => exit(0),
-        }
-    });
+    }
+}
+
+fn handle_signal() {
+    if SIGNALLED.swap(true, Ordering::SeqCst) {
+        #[cfg(unix)]
+        crate::run::kill_jobs();
+        exit(130);
+    }
+    match ON_SIGNAL.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        Some(stop) => drop(std::thread::spawn(stop)),
+        None => exit(0),
+    }
 }
 
 /// `stop` runs on a thread of its own.

@@ -1,11 +1,13 @@
 //! `pulsarcat`: Apache Pulsar topics in a terminal.
 
+mod common;
 mod connection;
 mod consume;
 mod decryption;
 mod demo;
 mod drain;
 mod ending;
+mod kcat;
 mod output;
 mod parse;
 mod read;
@@ -25,18 +27,34 @@ use crate::ending::Ending;
 
 const EXAMPLES: &str = "\
 Examples:
-  pulsarcat demo                                       try it with no broker
-  pulsarcat read orders --tail 10 -o json              the last ten messages of each partition
-  pulsarcat read orders --from 15m -f                  from a quarter of an hour ago, and on
-  pulsarcat consume orders -s billing -t shared        print, then acknowledge
-  pulsarcat run orders -s billing -j 8 -- ./bill       one job per message, eight at once
+  pulsarcat demo                                    try it with no broker
+  pulsarcat read orders --tail 10 -o json           each partition's last ten
+  pulsarcat read orders --from 15m -f               from 15 minutes ago, and on
+  pulsarcat consume orders -s billing -t shared     print, then acknowledge
+  pulsarcat run orders -s billing -j 8 -- ./bill    a job each, eight at once
+  pulsarcat completions bash                        complete options with Tab
 
 Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but with bad messages, 130 a second signal.";
+
+const DEMO_HELP: &str = "\
+The model listens on a free loopback port, and nothing is left behind.
+
+Examples:
+  pulsarcat demo";
+
+const COMPLETIONS_HELP: &str = "\
+Examples:
+  pulsarcat completions bash > ~/.local/share/bash-completion/completions/pulsarcat
+  pulsarcat completions zsh > \"${fpath[1]}/_pulsarcat\"
+  pulsarcat completions fish > ~/.config/fish/completions/pulsarcat.fish";
 
 /// Read and consume Apache Pulsar topics. Messages go to stdout, and all else to stderr.
 #[derive(Debug, Parser)]
 #[command(name = "pulsarcat", version, after_help = EXAMPLES, max_term_width = 110)]
 struct Cli {
+    /// Print the settings that `-X NAME=VALUE` takes after a subcommand
+    #[arg(short = 'X', value_name = "list", value_parser = connection::setting)]
+    list: Option<connection::Secret>,
     #[command(subcommand)]
     command: Command,
 }
@@ -44,6 +62,7 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     /// Try it with no broker: the real client against a built-in model of one
+    #[command(after_help = DEMO_HELP)]
     Demo,
     /// Look at a topic, and leave no trace
     Read(Box<read::ReadArgs>),
@@ -53,11 +72,18 @@ enum Command {
     #[cfg(unix)]
     Run(Box<run::RunArgs>),
     /// Print the completion script for a shell
-    Completions { shell: clap_complete::Shell },
+    #[command(after_help = COMPLETIONS_HELP)]
+    Completions {
+        /// The shell
+        #[arg(value_parser = parse::choice::<clap_complete::Shell>())]
+        shell: clap_complete::Shell,
+    },
 }
 
 fn main() -> ExitCode {
-    ending::exit_code(match Cli::parse().command {
+    let cli = Cli::try_parse().unwrap_or_else(|error| kcat::advise(error).exit());
+    ending::exit_code(match cli.command {
+        _ if cli.list.is_some() => Err(ending::usage("-X NAME=VALUE goes after the subcommand")),
         Command::Demo => demo::run(),
         Command::Read(args) => read::run(&args),
         Command::Consume(args) => consume::run(&args),

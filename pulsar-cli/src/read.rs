@@ -3,25 +3,21 @@
 use clap::Args;
 use pulsar_io_mio::{Consumer, Error, Message, Start, Subscription, Until};
 
-use crate::connection::ConnectionArgs;
+use crate::common::CommonArgs;
 use crate::drain::{Drain, Role};
-use crate::ending::{Ending, catch_signals};
-use crate::output::OutputArgs;
-use crate::report::{ReportArgs, Reporter};
-use crate::source::{SourceArgs, WithOption};
-use crate::{parse, subscription, tail};
+use crate::ending::Ending;
+use crate::source::WithOption;
+use crate::{parse, tail};
 
 const AFTER_HELP: &str = "\
 Examples:
   pulsarcat read orders -o json
   pulsarcat read orders --tail 10 -f
-  pulsarcat read orders --from 2026-01-31T09:00 --until 2026-01-31T10:00 --key alice";
+  pulsarcat read orders --from 2026-01-31 --until 2026-01-31T10:00 --key alice";
 
 #[derive(Debug, Args)]
-#[command(after_help = AFTER_HELP)]
+#[command(after_help = AFTER_HELP, next_help_heading = "What to read")]
 pub struct ReadArgs {
-    #[command(flatten)]
-    source: SourceArgs,
     /// Begin here, inclusive: earliest, latest, a message id, a time, or an age such as 15m [default: earliest]
     #[arg(long, value_name = "WHERE", value_parser = parse::start)]
     from: Option<Start>,
@@ -39,14 +35,8 @@ pub struct ReadArgs {
     /// For clusters that demand a role's prefix on subscription names
     #[arg(long, value_name = "TEXT")]
     subscription_prefix: Option<String>,
-    #[arg(short = 't', hide = true, value_parser = refuse_topic_option)]
-    kcat_topic: Option<String>,
     #[command(flatten)]
-    output: OutputArgs,
-    #[command(flatten)]
-    report: ReportArgs,
-    #[command(flatten)]
-    connection: ConnectionArgs,
+    common: CommonArgs,
 }
 
 #[derive(Clone, Debug, Args)]
@@ -57,10 +47,6 @@ pub struct Filter {
     /// Show only messages with this property. May be repeated, and all must match
     #[arg(long, value_name = "NAME=VALUE", value_parser = parse::pair)]
     property: Vec<(String, String)>,
-}
-
-fn refuse_topic_option(value: &str) -> Result<String, String> {
-    Err(subscription::topic_hint(value).unwrap_or_default())
 }
 
 impl Filter {
@@ -76,24 +62,21 @@ impl Filter {
 }
 
 pub fn run(args: &ReadArgs) -> Result<Ending, Error> {
-    let reporter = Reporter::new(&args.report);
-    catch_signals();
-    let (client, reader) = args.connection.connect(Subscription::reader(), &reporter)?;
+    let CommonArgs { source, output, .. } = &args.common;
+    let (reporter, client, reader) = args.common.start(Subscription::reader())?;
     let prefix = args.subscription_prefix.as_ref().map(|prefix| format!("{prefix}-reader"));
-    let (printer, reader) = args.output.prepare(reader.with(prefix, Subscription::name), false)?;
+    let (printer, reader) = output.prepare(reader.with(prefix, Subscription::name), false)?;
     let start = args.from.clone().or(args.tail.map(|_| Start::Latest));
-    let whole = args
-        .source
+    let whole = source
         .apply(reader.clone())?
         .with(start, Subscription::start)
         .with(args.until.clone(), Subscription::until);
     let consumer = client.subscribe(whole.stop_at_end(!args.follow))?;
-    args.source.warn_if_nothing_matches(&consumer, &reporter);
+    source.warn_if_nothing_matches(&consumer, &reporter);
     let tails = match args.tail {
-        Some(count) => tail::gather(&client, &consumer, &args.source.tune(reader), &args.filter, count)?,
+        Some(count) => tail::gather(&client, &consumer, &source.tune(reader), &args.filter, count)?,
         None => tail::Tails::default(),
     };
     let role = Role::Reader { filter: args.filter.clone(), tails };
-    Drain::new(consumer, role, printer, &args.source, args.output.on_bad_message, reporter)
-        .run(Consumer::close)
+    Drain::new(consumer, role, printer, source, output.on_bad_message, reporter).run(Consumer::close)
 }

@@ -9,11 +9,12 @@ use std::time::{Duration, Instant};
 use clap::{ArgAction, Args};
 use indicatif::{HumanBytes, HumanCount, ProgressBar};
 use pulsar_io_mio::{Consumer, Counters, Notice};
-use tracing::Level;
+use tracing::{Level, Metadata};
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::prelude::*;
 
-use crate::silence;
+use crate::silence::{self, Silence};
 
-const SILENCE_WORTH_EXPLAINING: Duration = Duration::from_secs(10);
 const PROGRESS_AFTER: Duration = Duration::from_secs(1);
 const PROGRESS_EVERY: Duration = Duration::from_millis(250);
 
@@ -62,10 +63,16 @@ impl Reporter {
             .get(usize::from(args.verbose))
             .unwrap_or(&Some(Level::TRACE))
         {
+            // A failed job is reported with or without a log, and with more than the library says.
+            let is_failed_job = |event: &Metadata<'_>| {
+                event.target().starts_with("pulsar_core::jobs") && *event.level() == Level::WARN
+            };
             tracing_subscriber::fmt()
                 .with_max_level(*level)
                 .with_target(false)
                 .with_writer(std::io::stderr)
+                .finish()
+                .with(filter_fn(move |event| !is_failed_job(event)))
                 .init();
         }
         let shows_progress = !args.quiet
@@ -123,25 +130,25 @@ impl Reporter {
 
     /// Ends as soon as it has nothing more to say, so that an idle consumer does not wake for it.
     fn follow_pace(&self, consumer: &Consumer, stop: &mpsc::Receiver<()>) {
-        let (started, mut may_explain) = (Instant::now(), true);
-        let pause = if self.progress.is_some() { PROGRESS_EVERY } else { SILENCE_WORTH_EXPLAINING };
-        while (may_explain || self.progress.is_some())
+        let (started, mut silence) = (Instant::now(), Some(Silence::new()));
+        let pause = if self.progress.is_some() { PROGRESS_EVERY } else { silence::WORTH_EXPLAINING / 4 };
+        while (silence.is_some() || self.progress.is_some())
             && stop.recv_timeout(pause) == Err(mpsc::RecvTimeoutError::Timeout)
         {
             let status = consumer.status();
-            may_explain &= status.counters.messages == 0;
-            if may_explain && started.elapsed() >= SILENCE_WORTH_EXPLAINING {
-                may_explain = false;
-                self.tell(format_args!(
-                    "no message in {SILENCE_WORTH_EXPLAINING:?}: {}",
-                    silence::explain(&status, consumer.inspect())
-                ));
+            if silence.take_if(|silence| silence.is_worth_explaining(&status)).is_some() {
+                let why = silence::explain(&status, consumer.inspect());
+                // Closing fails the inspection, which is no news.
+                if stop.try_recv() == Err(mpsc::TryRecvError::Empty) {
+                    self.tell(format_args!("no message in {:?}: {why}", silence::WORTH_EXPLAINING));
+                }
             }
             if let Some(bar) = self.progress.as_ref().filter(|_| started.elapsed() >= PROGRESS_AFTER) {
                 bar.set_message(format!(
-                    "{} messages, {}",
+                    "{} messages, {}, {} a second",
                     HumanCount(status.counters.messages),
-                    HumanBytes(status.counters.bytes)
+                    HumanBytes(status.counters.bytes),
+                    HumanCount((status.counters.messages as f64 / started.elapsed().as_secs_f64()) as u64),
                 ));
                 bar.tick();
             }

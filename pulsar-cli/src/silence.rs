@@ -1,6 +1,32 @@
 //! Says why no message is coming, from what the client and the brokers know.
 
-use pulsar_io_mio::{BrokerView, Error, PartitionState, Status};
+use std::time::{Duration, Instant};
+
+use pulsar_io_mio::{BrokerView, Error, PartitionState, PartitionStatus, Status};
+
+pub const WORTH_EXPLAINING: Duration = Duration::from_secs(10);
+
+/// The time since a message last came.
+#[derive(Debug)]
+pub struct Silence {
+    since: Instant,
+    messages: u64,
+}
+
+impl Silence {
+    pub fn new() -> Self {
+        Self { since: Instant::now(), messages: 0 }
+    }
+
+    /// Messages that wait for a slow job or a full pipe have come, so that is no silence.
+    pub fn is_worth_explaining(&mut self, status: &Status) -> bool {
+        let has_waiting = |it: &PartitionStatus| it.queued > 0 && it.state != PartitionState::HeldBack;
+        if status.counters.messages != self.messages || status.partitions.iter().any(has_waiting) {
+            *self = Self { since: Instant::now(), messages: status.counters.messages };
+        }
+        self.since.elapsed() >= WORTH_EXPLAINING
+    }
+}
 
 pub fn explain(status: &Status, views: Result<Vec<BrokerView>, Error>) -> String {
     let total = status.partitions.len();
@@ -29,7 +55,12 @@ pub fn explain(status: &Status, views: Result<Vec<BrokerView>, Error>) -> String
             blocked.unacknowledged, blocked.topic
         );
     }
+    let held: u64 = status.partitions.iter().map(|partition| partition.unacknowledged).sum();
     match views.iter().map(|view| view.backlog).sum::<u64>() {
+        backlog if held > 0 && backlog <= held => format!(
+            "there is no backlog but what is unacknowledged here ({held}): with a job, failed or skipped"
+        ),
+        0 if status.counters.messages > 0 => "there is no backlog".into(),
         0 if views.iter().all(|view| view.last_message_id.is_none()) => {
             "there is no backlog, and the topic is empty".into()
         }

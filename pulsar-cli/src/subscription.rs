@@ -4,9 +4,9 @@ use clap::{Args, ValueEnum};
 use pulsar_io_mio::{Client, Consumer, Error, Start, Subscription, SubscriptionType};
 
 use crate::ending::usage;
-use crate::parse;
 use crate::report::Reporter;
 use crate::source::WithOption;
+use crate::{kcat, parse};
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Subscription")]
@@ -15,7 +15,7 @@ pub struct SubscriptionArgs {
     #[arg(short, long, value_name = "NAME")]
     subscription: String,
     /// How it shares messages among its consumers [default: exclusive]
-    #[arg(short = 't', long = "type", value_name = "TYPE", value_parser = parse::choice_with::<Type>(topic_hint))]
+    #[arg(short = 't', long = "type", value_name = "TYPE", value_parser = parse::choice_with::<Type>(kcat::topic_hint))]
     kind: Option<Type>,
     /// Where a new subscription begins: earliest or latest [default: latest]
     #[arg(long, value_name = "WHERE", value_parser = parse::start)]
@@ -60,10 +60,6 @@ enum Switch {
     Off,
 }
 
-pub fn topic_hint(value: &str) -> Option<String> {
-    Some(format!("unlike in kcat, a topic is a plain argument here: write `{value}` without -t"))
-}
-
 impl SubscriptionArgs {
     /// What settings from elsewhere may override.
     pub fn defaults(&self) -> Subscription {
@@ -102,14 +98,19 @@ impl SubscriptionArgs {
         Ok(consumer)
     }
 
-    /// The protocol does not say whether a subscription is new, so this goes by how it looks.
+    /// The protocol does not say whether a subscription is new, and a drained one looks the same. So the
+    /// warning fits both, and any `--from` turns it off.
     pub fn warn_if_all_was_skipped(&self, consumer: &Consumer, reporter: &Reporter) {
         let may_be_new = self.exit_at_end && self.from.is_none() && self.seek.is_none();
         let views = may_be_new.then(|| consumer.inspect().ok()).flatten().unwrap_or_default();
         if views.iter().any(|view| view.last_message_id.is_some())
             && views.iter().all(|view| view.backlog == 0)
         {
-            reporter.warn("nothing is waiting. A new subscription begins at the latest message, so you may mean --from earliest");
+            reporter.warn(format_args!(
+                "nothing is waiting. If {:?} is new, it began at the latest message and you may have meant \
+                 --from earliest; now that it exists, --seek earliest moves it (--from latest silences this)",
+                self.subscription
+            ));
         }
     }
 

@@ -211,3 +211,47 @@ fn options_that_cannot_work_are_usage_errors() {
     refused.into_iter().for_each(|options| _ = rig.sh(options, "echo ran").is(2, "", 1).says("error"));
     rig.sh("--idle 100ms -n 0", "echo ran").is(0, "", 1);
 }
+
+#[test]
+fn a_failed_job_is_reported_once_with_or_without_a_log() {
+    for options in ["-n 1", "-n 1 -v"] {
+        let ran = Rig::of(["a"]).sh(options, "exit 7").is(0, "", 1).says("[job_failed]");
+        assert_eq!(ran.stderr.matches("exit status: 7").count(), 1, "{}", ran.stderr);
+    }
+}
+
+#[test]
+fn jobs_of_one_key_take_turns_while_another_key_passes_them() {
+    let rig =
+        Rig::of([("a1", "a"), ("a2", "a"), ("b1", "b")].map(|(value, key)| Message::new(value).key(key)));
+    let passed = format!("{}/passed-{}", env!("CARGO_TARGET_TMPDIR"), std::process::id());
+    let script = r#"v=$(cat); while [ $v = a1 ] && ! rm "$0" 2>/dev/null; do sleep 0.05; done
+        printf "$v "; if [ $v = b1 ]; then : > "$0"; fi"#;
+    rig.wait(rig.start("-e -j 3 --sequence-key {key}", &["sh", "-c", script, &passed])).is(0, "b1 a1 a2 ", 0);
+}
+
+#[test]
+fn on_every_type_a_failed_message_comes_back_behind_the_others_and_then_dies() {
+    for kind in ["exclusive", "shared", "failover", "key-shared"] {
+        let rig = Rig::of(["a", "b"]);
+        let options = format!("-e -t {kind} --nack-delay 10ms --max-deliveries 2");
+        rig.sh(&options, r#"v=$(cat); printf "$v$PULSAR_REDELIVERY_COUNT "; test $v = b"#).is(
+            0,
+            "a0 b0 a1 ",
+            0,
+        );
+        assert_eq!(rig.0.cluster().unacked("t-s-DLQ", "s").len(), 1);
+    }
+}
+
+#[test]
+fn a_batch_also_ends_at_its_bytes_or_its_timeout() {
+    let rig = Rig::of(["aa", "bb", "cc"]);
+    rig.sh("--batch --batch-bytes 4 --batch-timeout 1h -n 3 --format {value}", "cat; echo").is(
+        0,
+        "aabb\ncc\n",
+        0,
+    );
+    rig.publish(Publication::single("dd"));
+    rig.sh("--batch --batch-timeout 10ms --format {value}", "cat; kill $PPID").is(0, "dd", 0);
+}

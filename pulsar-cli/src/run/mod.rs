@@ -17,25 +17,24 @@ use pulsar_io_mio::{Error, Handler};
 use self::options::{Ack, JobArgs};
 pub use self::process::kill_jobs;
 use self::runner::Runner;
-use crate::connection::ConnectionArgs;
-use crate::ending::{Ending, catch_signals, on_signal, usage};
-use crate::output::{Medium, Output, OutputArgs};
-use crate::report::{ReportArgs, Reporter};
-use crate::source::{SourceArgs, WithOption};
+use crate::common::CommonArgs;
+use crate::ending::{Ending, on_signal, usage};
+use crate::output::{Medium, Output};
+use crate::source::WithOption;
 use crate::subscription::SubscriptionArgs;
 
 const AFTER_HELP: &str = "\
-COMMAND runs directly, with no shell, and no text from a message goes into its arguments. Its stdin is the
-message as -o or --format gives it, with no newline after a value. Exit status 0 acknowledges; after any other
+COMMAND runs directly, with no shell, and no text from a message goes into its arguments. Its stdin is the \
+message as -o or --format gives it, with no newline after a value. Exit status 0 acknowledges; after any other \
 end the message comes back. Writing a line to the descriptor in PULSAR_ACK_FD acknowledges early.
 
-Its environment has PULSAR_TOPIC, PULSAR_MESSAGE_ID, PULSAR_KEY, PULSAR_PROPERTIES (JSON),
-PULSAR_REDELIVERY_COUNT, PULSAR_JOB_ID and PULSAR_MESSAGE_COUNT. One with a NUL byte or over 120 KiB is left
+Its environment has PULSAR_TOPIC, PULSAR_MESSAGE_ID, PULSAR_KEY, PULSAR_PROPERTIES (JSON), \
+PULSAR_REDELIVERY_COUNT, PULSAR_JOB_ID and PULSAR_MESSAGE_COUNT. One with a NUL byte or over 120 KiB is left \
 out, with a warning, and named in PULSAR_OMITTED.
 
 Examples:
-  pulsarcat run orders -s billing -t shared -j 8 --max-deliveries 3 -- ./bill
-  pulsarcat run orders -s billing -j 8 --sequence-key '{value.customer.id}' --keep-order -- ./bill
+  pulsarcat run orders -s billing -t shared --max-deliveries 3 -- ./bill
+  pulsarcat run orders -s billing -j 8 --sequence-key '{key}' -- ./bill
   pulsarcat run events -s archive --batch -- sh -c 'gzip >> events.jsonl.gz'";
 
 #[derive(Debug, Args)]
@@ -46,35 +45,28 @@ pub struct RunArgs {
     #[command(flatten)]
     jobs: JobArgs,
     #[command(flatten)]
-    source: SourceArgs,
-    #[command(flatten)]
-    output: OutputArgs,
-    #[command(flatten)]
-    report: ReportArgs,
-    #[command(flatten)]
-    connection: ConnectionArgs,
+    common: CommonArgs,
     /// The job, and its arguments
     #[arg(last = true, required = true, value_name = "COMMAND", help_heading = None)]
     command: Vec<OsString>,
 }
 
 pub fn run(args: &RunArgs) -> Result<Ending, Error> {
-    let reporter = Reporter::new(&args.report);
-    catch_signals();
+    let CommonArgs { source, output, .. } = &args.common;
     let (program, arguments) = args.command.split_first().ok_or_else(|| usage("give a command after --"))?;
     check_program(program)?;
     // An ack costs little beside a process, and one that waits is a job run twice after a crash.
     let defaults = args.subscription.defaults().ack_group_time(Duration::ZERO);
-    let (client, subscription) = args.connection.connect(defaults, &reporter)?;
+    let (reporter, client, subscription) = args.common.start(defaults)?;
     let stdin = match args.jobs.batch {
         true => Medium { default: Output::Json, value: r"{value}\n", on_terminal: false },
         false => Medium { default: Output::Value, value: "{value}", on_terminal: false },
     };
-    let subscription = args.jobs.apply(args.source.apply(subscription)?)?;
-    let (printer, subscription) = args.output.prepare_for(stdin, subscription, true)?;
-    let (decoder, _) = args.output.decoder()?;
+    let subscription = args.jobs.apply(source.apply(subscription)?)?;
+    let (printer, subscription) = output.prepare_for(stdin, subscription, true)?;
+    let (decoder, _) = output.decoder()?;
     let mut consumer = args.subscription.join(&client, subscription)?;
-    args.source.warn_if_nothing_matches(&consumer, &reporter);
+    source.warn_if_nothing_matches(&consumer, &reporter);
     args.subscription.warn_if_all_was_skipped(&consumer, &reporter);
 
     let watch = reporter.watch(&consumer);
@@ -84,7 +76,7 @@ pub fn run(args: &RunArgs) -> Result<Ending, Error> {
         printer: printer.into(),
         consumer: consumer.clone(),
         acks_on_receipt: args.jobs.ack == Ack::Receipt,
-        on_bad_message: args.output.on_bad_message,
+        on_bad_message: output.on_bad_message,
         reporter,
         bad_messages: Default::default(),
         fatal: Default::default(),
@@ -105,8 +97,8 @@ fn handler(args: &RunArgs, runner: &Arc<Runner>, decoder: &Decoder) -> Handler {
     on_signal(move || at_signal.stop(Duration::MAX));
     let mut key = args.jobs.sequence_key(decoder);
     handler
-        .with(args.source.count, Handler::stop_after)
-        .with(args.source.idle, Handler::stop_when_idle)
+        .with(args.common.source.count, Handler::stop_after)
+        .with(args.common.source.idle, Handler::stop_when_idle)
         .filter(move |message| for_filter.screen(message, key.as_mut(), &in_filter))
         .on_failure(move |failure| for_failures.handle_failure(failure, &at_failure))
 }

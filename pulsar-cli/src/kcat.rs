@@ -1,0 +1,35 @@
+//! What to type here in place of kcat's options.
+
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+
+/// Adds a tip to the error for an option that only kcat has.
+pub fn advise(mut error: clap::Error) -> clap::Error {
+    let instead = match (error.kind(), error.get(ContextKind::InvalidArg)) {
+        (ErrorKind::UnknownArgument, Some(ContextValue::String(option))) => replacement(option),
+        _ => None,
+    };
+    if let Some(instead) = instead {
+        let tip = format!("unlike in kcat, {instead}");
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error
+}
+
+fn replacement(option: &str) -> Option<&'static str> {
+    Some(match option {
+        "-t" => "a topic is a plain argument here: write `pulsarcat read TOPIC`",
+        "-f" => r"a format is `--format '{key}\t{value}\n'` here; only `read` has -f, and it means --follow",
+        "-b" => "the broker is `--url pulsar://HOST:6650` here, after the subcommand",
+        "-C" => "the mode is a subcommand here: write `pulsarcat read TOPIC`",
+        "-G" => "a group is a subscription here: write `pulsarcat consume TOPIC -s NAME`",
+        "-J" => "JSON is `-o json` here",
+        "-c" => "a count is `-n` here",
+        "-p" => "a partition has a name of its own here: write `TOPIC-partition-0`",
+        _ => return None,
+    })
+}
+
+/// For a `-t` whose value is no subscription type.
+pub fn topic_hint(value: &str) -> Option<String> {
+    Some(format!("unlike in kcat, a topic is a plain argument here: write `{value}` without -t"))
+}
