@@ -120,7 +120,7 @@ impl Run {
             5 => pair.wait(millis(u64::from(input.byte()).pow(2) / 8)),
             6 => pair.engine.redeliver_all(consumer, now),
             7 => pair.cluster.unload(TOPIC),
-            8 => _ = pair.engine.inspect(consumer, now),
+            8 => _ = pair.engine.inspect_brokers(consumer, now),
             _ => self.settle(input),
         }
     }

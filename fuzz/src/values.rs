@@ -28,7 +28,7 @@ pub fn schema_file(bytes: &[u8]) {
 }
 
 /// Whatever is accepted prints as JSON, and can also be skipped.
-fn decode(mut decoder: Decoder, mut input: Input<'_>) {
+fn decode(decoder: Decoder, mut input: Input<'_>) {
     let kind = (input.byte() % 24).into();
     let mut schema =
         pulsar_proto::wire::Schema { kind, schema_data: input.field().into(), ..Default::default() };

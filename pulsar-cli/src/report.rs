@@ -137,7 +137,7 @@ impl Reporter {
         {
             let status = consumer.status();
             if silence.take_if(|silence| silence.is_worth_explaining(&status)).is_some() {
-                let why = silence::explain(&status, consumer.inspect());
+                let why = silence::explain(&status, consumer.inspect_brokers());
                 // Closing fails the inspection, which is no news.
                 if stop.try_recv() == Err(mpsc::TryRecvError::Empty) {
                     self.tell(format_args!("no message in {:?}: {why}", silence::WORTH_EXPLAINING));

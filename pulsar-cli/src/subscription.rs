@@ -102,7 +102,7 @@ impl SubscriptionArgs {
     /// warning fits both, and any `--from` turns it off.
     pub fn warn_if_all_was_skipped(&self, consumer: &Consumer, reporter: &Reporter) {
         let may_be_new = self.exit_at_end && self.from.is_none() && self.seek.is_none();
-        let views = may_be_new.then(|| consumer.inspect().ok()).flatten().unwrap_or_default();
+        let views = may_be_new.then(|| consumer.inspect_brokers().ok()).flatten().unwrap_or_default();
         if views.iter().any(|view| view.last_message_id.is_some())
             && views.iter().all(|view| view.backlog == 0)
         {

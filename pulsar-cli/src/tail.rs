@@ -40,7 +40,7 @@ pub fn gather(
     count: usize,
 ) -> Result<Tails, Error> {
     let mut tails = Tails::default();
-    for view in follower.inspect()?.into_iter().filter(|_| count > 0) {
+    for view in follower.inspect_brokers()?.into_iter().filter(|_| count > 0) {
         let Some(last) = view.last_message_id else { continue };
         let in_partition = |id: MessageId| last.partition().into_iter().fold(id, MessageId::with_partition);
         let whole_entry = in_partition(MessageId::new(last.ledger_id(), last.entry_id()));

@@ -11,8 +11,8 @@ use std::sync::mpsc::{self, SyncSender};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use pulsar_core::{
-    Action, BrokerAddress, Config, ConnectionId, Engine, Error, ErrorCode, Event, Message, Start,
-    Subscription, Time,
+    Action, BrokerAddress, Config, ConnectionId, ConsumerState, Engine, Error, ErrorCode, Event, Message,
+    Start, Subscription, Time,
 };
 
 enum News {
@@ -31,7 +31,7 @@ fn main() -> Result<(), Error> {
     })
 }
 
-/// Acknowledges each message that `handle` accepts, and closes at the first that it does not.
+/// Acknowledges each message that `handle` accepts, and closes at the first that it does not, or at the end.
 pub fn consume(
     url: &str,
     subscription: Subscription,
@@ -43,29 +43,38 @@ pub fn consume(
     let (consumer, _) = engine.subscribe(subscription, now())?;
     let (tell, news) = mpsc::sync_channel(16);
     let (mut dialling, mut sockets) = (HashSet::new(), HashMap::<ConnectionId, TcpStream>::new());
-    let mut closing = None;
     loop {
         // The application's turn.
         while let Some(item) = engine.poll_message(consumer, now()) {
             match item {
                 Ok(message) if handle(&message) => engine.ack(&message),
-                Ok(_) => closing = Some(engine.close(consumer, now())),
+                Ok(_) => _ = engine.close(consumer, now()),
                 Err(error) if error.is_fatal() => return Err(error),
                 Err(damage) => eprintln!("{damage}"),
             }
         }
+        if engine.state(consumer) == ConsumerState::AtEnd {
+            engine.close(consumer, now());
+        }
+        let mut is_closed = false;
         while let Some(event) = engine.poll_event() {
             match event {
                 Event::Completed { result: Err(error), .. } => return Err(error),
-                Event::Completed { operation, .. } if Some(operation) == closing => return Ok(()),
+                Event::Closed { .. } => is_closed = true,
                 Event::Notice { notice, .. } => eprintln!("{notice}"),
                 _ => {}
             }
+        }
+        if is_closed {
+            return Ok(());
         }
 
         // What the engine wants done.
         while let Some(action) = engine.poll_action() {
             match action {
+                Action::Connect { address, .. } if address.is_tls() => {
+                    return Err(Error::new(ErrorCode::Unsupported, "this example has no TLS"));
+                }
                 Action::Connect { connection, address, .. } => {
                     dialling.insert(connection);
                     open(connection, address, tell.clone());

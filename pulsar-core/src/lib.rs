@@ -4,6 +4,70 @@
 //! redelivery and dead letters. It has no IO, clock, thread, lock or ambient randomness, so any runtime
 //! can drive it. Applications normally use a ready driver, `pulsar-io-mio` or `pulsar-io-tokio`, which
 //! re-export what they need from here.
+//!
+//! This is the whole of a driver, but for how it reaches its sockets. `examples/embed.rs` adds those.
+//!
+//! ```no_run
+//! use std::time::{Duration, Instant, UNIX_EPOCH};
+//!
+//! use pulsar_core::{Action, BrokerAddress, Config, ConnectionId, Engine, Error, Event, Subscription, Time};
+//!
+//! enum News {
+//!     Connected(ConnectionId),
+//!     Bytes(ConnectionId, Vec<u8>),
+//!     Closed(ConnectionId, Option<Error>),
+//! }
+//!
+//! trait Sockets {
+//!     fn open(&mut self, connection: ConnectionId, address: BrokerAddress);
+//!     fn close(&mut self, connection: ConnectionId);
+//!     fn connections(&self) -> Vec<ConnectionId>;
+//!     fn write(&mut self, connection: ConnectionId, bytes: &[u8]) -> usize;
+//!     fn wait(&mut self, timeout: Option<Duration>) -> Option<News>;
+//! }
+//!
+//! fn consume(sockets: &mut impl Sockets, seed: u64) -> Result<(), Error> {
+//!     let start = Instant::now();
+//!     let now = || Time::new(start.elapsed(), UNIX_EPOCH.elapsed().unwrap_or_default());
+//!     let mut engine = Engine::new(Config::new("pulsar://localhost:6650")?, seed);
+//!     let (consumer, _) = engine.subscribe(Subscription::shared("billing").topic("orders"), now())?;
+//!     loop {
+//!         while let Some(message) = engine.poll_message(consumer, now()).transpose()? {
+//!             println!("{} bytes", message.size());
+//!             engine.ack(&message);
+//!         }
+//!         while let Some(event) = engine.poll_event() {
+//!             if let Event::Completed { result: Err(error), .. } = event {
+//!                 return Err(error);
+//!             }
+//!         }
+//!         while let Some(action) = engine.poll_action() {
+//!             match action {
+//!                 Action::Connect { connection, address, .. } => sockets.open(connection, address),
+//!                 Action::Close { connection, .. } => sockets.close(connection),
+//!                 _ => {}
+//!             }
+//!         }
+//!         for connection in sockets.connections() {
+//!             let count = sockets.write(connection, engine.output(connection));
+//!             engine.handle_written(connection, count);
+//!         }
+//!         match sockets.wait(engine.poll_timeout().map(|due| due.since(now()))) {
+//!             Some(News::Connected(connection)) => engine.handle_connected(connection, now()),
+//!             Some(News::Bytes(connection, bytes)) => engine.handle_bytes(connection, &bytes, now()),
+//!             Some(News::Closed(connection, cause)) => engine.handle_closed(connection, cause, now()),
+//!             None => {}
+//!         }
+//!         engine.handle_timeout(now());
+//!     }
+//! }
+//! ```
+//!
+//! A driver may ignore any [`Action`] or [`Event`] that it does not know: one that needs an answer
+//! comes only when a setting asks for it.
+//!
+//! The Cargo features `lz4`, `zlib`, `zstd`, `snappy` and `patterns` are on by default. Without one, what
+//! needs it is an error that names it.
 
 mod batch;
 mod config;
@@ -21,6 +85,7 @@ mod pattern;
 mod producer;
 mod rng;
 mod status;
+mod targets;
 mod time;
 
 /// What applications use, whichever driver they run on.

@@ -12,7 +12,7 @@ pub(crate) struct Pattern {
     pub wildcard: TopicName,
     pub mode: PatternMode,
     #[cfg(feature = "patterns")]
-    regex: regex::Regex,
+    regex: regex_lite::Regex,
 }
 
 impl Pattern {
@@ -36,9 +36,9 @@ impl Pattern {
             false => PatternMode::NonPersistent,
         };
         // Compiled alone first, so that `a)|(b` cannot escape the anchors.
-        let regex = regex::Regex::new(local).and_then(|_| regex::Regex::new(&format!("^(?:{local})$")));
         let regex =
-            regex.map_err(|cause| refuse(cause.to_string().rsplit("error: ").next().unwrap_or_default()))?;
+            regex_lite::Regex::new(local).and_then(|_| regex_lite::Regex::new(&format!("^(?:{local})$")));
+        let regex = regex.map_err(|cause| refuse(&cause.to_string()))?;
         Ok(Self { wildcard: in_namespace("persistent")?, mode: mode.unwrap_or(implied), regex })
     }
 
@@ -85,7 +85,7 @@ mod tests {
     #[test]
     fn a_bad_pattern_says_why_in_one_line() {
         for (pattern, why) in
-            [("t/.*/x", "must be literal"), ("a(", "unclosed group"), ("a)|(b", "unopened group")]
+            [("t/.*/x", "must be literal"), ("a(", "without closing"), ("a)|(b", "without matching")]
         {
             let message = Pattern::new(pattern, None).unwrap_err().to_string();
             assert!(message.contains(why) && !message.contains('\n'), "{message}");

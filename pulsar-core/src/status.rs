@@ -29,11 +29,21 @@ impl ConsumerState {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Status {
+    /// The subscription's name. For a reader it is the prefix of a random one.
+    pub subscription: String,
+    /// The name by which brokers show the consumer.
+    pub consumer_name: String,
     /// In the order of their names.
     pub partitions: Vec<PartitionStatus>,
     /// Totals, which include partitions that are gone.
     pub counters: Counters,
-    /// Memory kept alive by queued entries, half-received chunked messages, and messages on their way
+    /// The sum of the partitions' [windows](PartitionStatus::window).
+    pub window: u64,
+    /// Messages received and not yet handed out.
+    pub queued: u64,
+    /// Messages handed out and not yet acknowledged.
+    pub unacknowledged: u64,
+    /// Bytes kept alive by queued entries, half-received chunked messages, and messages on their way
     /// to a dead-letter or retry topic.
     pub memory: usize,
 }
@@ -56,6 +66,8 @@ pub struct PartitionStatus {
     pub window: u64,
     /// Messages received and not yet handed out.
     pub queued: u64,
+    /// The memory that those need. [`Status::memory`] also counts the rest of the buffers that they lie in.
+    pub queued_bytes: usize,
     /// Messages handed out and not yet acknowledged.
     pub unacknowledged: u64,
     /// Since it was first attached.
@@ -82,13 +94,15 @@ pub enum PartitionState {
     HeldBack,
     /// It has reached where it was to stop, or the end of a terminated topic.
     AtEnd,
+    /// The consumer is closed or has failed.
+    Closed,
 }
 
 /// Running totals.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counters {
-    /// Messages handed out, redeliveries included.
+    /// Messages handed out, redeliveries included. All those of a batch count when its first is.
     pub messages: u64,
     /// Bytes of entries received, as stored.
     pub bytes: u64,

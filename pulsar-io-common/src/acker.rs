@@ -1,5 +1,6 @@
 //! Settles messages from any thread.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use crate::Session;
 /// Acknowledges and nacks a consumer's messages, from any thread or task. No call waits for the broker.
 ///
 /// It does not keep the consumer open. After a close or a seek, earlier messages are ignored.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Acker {
     pub(crate) session: Arc<Session>,
     /// False when acks are to go out at once.
@@ -42,5 +43,18 @@ impl Acker {
     /// delivery, to the dead-letter topic. If that fails, there is a notice and the message itself comes back.
     pub fn retry_later(&self, message: &Message, delay: Duration) -> Result<(), Error> {
         self.session.with_engine(|engine, now| engine.retry_later(message, delay, now))
+    }
+
+    /// Moves the message to the dead-letter topic now, whatever deliveries it has left. It needs a
+    /// [policy](pulsar_core::Subscription::dead_letter). If the move fails, there is a notice and the
+    /// message itself comes back.
+    pub fn dead_letter(&self, message: &Message) -> Result<(), Error> {
+        self.session.with_engine(|engine, now| engine.dead_letter(message, now))
+    }
+}
+
+impl fmt::Debug for Acker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Acker").finish_non_exhaustive()
     }
 }

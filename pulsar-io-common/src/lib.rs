@@ -5,26 +5,28 @@
 //! [`Receiver`]s take its entries. Everything that waits does so through a [`Waker`](std::task::Waker),
 //! so a driver only adds how to sleep.
 
-#![allow(
-    missing_docs,
-    reason = "only what the drivers re-export is public in effect, and that is documented"
-)]
-
 mod acker;
 mod auth;
 mod clock;
 mod dial;
 #[cfg(feature = "encryption")]
 mod encryption;
+#[doc(hidden)]
 pub mod fields;
 mod inbox;
 pub mod jobs;
+#[doc(hidden)]
 mod methods;
+#[cfg(feature = "metrics")]
+mod metrics;
 mod options;
 #[cfg(any(feature = "tls", feature = "encryption"))]
 mod pem;
+#[doc(hidden)]
 mod pump;
+#[doc(hidden)]
 mod receiver;
+#[doc(hidden)]
 mod session;
 #[cfg(feature = "settings")]
 mod settings;

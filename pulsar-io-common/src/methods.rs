@@ -31,6 +31,11 @@ macro_rules! consumer_methods {
             self.receiver.acker().retry_later(message, delay)
         }
 
+        /// See [`Acker::dead_letter`].
+        pub fn dead_letter(&self, message: &Message) -> Result<(), Error> {
+            self.receiver.acker().dead_letter(message)
+        }
+
         /// The next message if one is here, without waiting. The end of the stream is a fatal error, with
         /// the code [`Closed`](ErrorCode::Closed) or [`EndOfStream`](ErrorCode::EndOfStream).
         #[inline]
@@ -57,9 +62,9 @@ macro_rules! consumer_methods {
             self.receiver.with_engine(|engine, id, now| engine.resume(id, now));
         }
 
-        /// Each partition's state and counters, without asking the broker. It is empty once closed.
+        /// Each partition's state and counters, without asking the broker. After a close it has the final counters.
         pub fn status(&self) -> Status {
-            self.receiver.with_engine(|engine, id, _| engine.status(id))
+            self.receiver.status()
         }
 
         /// The oldest unread notice, without waiting. The latest 1,024 are kept.
@@ -92,8 +97,8 @@ macro_rules! consumer_methods {
         }
 
         /// Asks the brokers for each partition's backlog, last message id and more.
-        pub $($async)? fn inspect(&self) -> Result<Vec<BrokerView>, Error> {
-            $wait!(self.receiver.operate(|engine, id, now| engine.inspect(id, now))).map($crate::inspected)
+        pub $($async)? fn inspect_brokers(&self) -> Result<Vec<BrokerView>, Error> {
+            $wait!(self.receiver.operate(|engine, id, now| engine.inspect_brokers(id, now))).map($crate::inspected)
         }
 
         /// Closes the consumer, for all its clones, and waits until the broker has confirmed every ack.

@@ -15,6 +15,8 @@ pub struct ClientOptions {
     pub(crate) authenticator: Option<Arc<dyn Authenticator>>,
     #[cfg(feature = "tls")]
     pub(crate) tls: Option<Tls>,
+    #[cfg(feature = "metrics")]
+    pub(crate) metrics_interval: Option<std::time::Duration>,
 }
 
 impl ClientOptions {
@@ -25,6 +27,8 @@ impl ClientOptions {
             authenticator: None,
             #[cfg(feature = "tls")]
             tls: None,
+            #[cfg(feature = "metrics")]
+            metrics_interval: None,
         }
     }
 
@@ -41,6 +45,15 @@ impl ClientOptions {
     #[must_use]
     pub fn tls(mut self, tls: Tls) -> Self {
         self.tls = Some(tls);
+        self
+    }
+
+    /// Reports each consumer's [`Status`](pulsar_core::Status) this often, and at its close, to the global
+    /// recorder of the `metrics` crate, version 0.25. That takes a thread, and costs nothing per message.
+    #[cfg(feature = "metrics")]
+    #[must_use]
+    pub fn metrics_interval(mut self, interval: std::time::Duration) -> Self {
+        self.metrics_interval = Some(interval.max(std::time::Duration::from_millis(1)));
         self
     }
 

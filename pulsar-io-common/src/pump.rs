@@ -72,6 +72,8 @@ impl<S: Read + Write> Pump<S> {
         let dialler = Arc::new(Dialler::new(&options).map_err(|cause| cause.fatal(ErrorClass::Create))?);
         let (authenticator, config) = (options.chosen_authenticator(), options.config);
         let session = Arc::new(Session::new(config.authenticate(authenticator.is_some()), waker.clone()));
+        #[cfg(feature = "metrics")]
+        options.metrics_interval.map(|interval| crate::metrics::start(&session, interval)).transpose()?;
         let (sender, answers) = mpsc::channel();
         let errands = Errands { dialler, authenticator, dialling: BTreeSet::new(), sender, answers, waker };
         Ok((

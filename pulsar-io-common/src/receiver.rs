@@ -6,14 +6,13 @@ use std::time::Instant;
 
 use pulsar_core::{
     BatchPolicy, Batcher, ConsumerId, ConsumerState, Engine, Entry, Error, ErrorClass, ErrorCode, Message,
-    Notice, Opened, Opener, OperationId, Subscription, Time,
+    Notice, Opened, Opener, OperationId, Status, Subscription, Time,
 };
 
 use crate::acker::Acker;
 use crate::session::{Mailbox, Operation, Owner, enlist};
 
 /// Walks one entry at a time without the engine's lock. A clone is another receiver of the same consumer.
-#[derive(Debug)]
 pub struct Receiver {
     walker: Walker,
     batcher: Batcher,
@@ -84,6 +83,14 @@ impl Receiver {
         successor
     }
 
+    pub fn status(&self) -> Status {
+        let id = self.walker.consumer.id;
+        self.acker().session.with(|state| {
+            let last = state.mailboxes.get(&id).and_then(|mailbox| mailbox.last_status.clone());
+            last.map_or_else(|| state.engine.status(id), |status| *status)
+        })
+    }
+
     /// Whether dropping it closes the consumer.
     pub fn is_last(&self) -> bool {
         Arc::strong_count(&self.walker.consumer) == 1
@@ -147,6 +154,12 @@ impl Receiver {
             cx.inspect(|cx| enlist(&mut mailbox.notice_readers, cx.waker()));
             Poll::Pending
         })
+    }
+}
+
+impl std::fmt::Debug for Receiver {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.subscription().fmt(f)
     }
 }
 

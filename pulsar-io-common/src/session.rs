@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use pulsar_core::{
     AckToken, Config, ConsumerId, Engine, Error, ErrorCode, Event, MAX_UNREAD_NOTICES, Notice, OperationId,
-    Outcome, Time,
+    Outcome, Status, Time,
 };
 
 use crate::clock::Clock;
@@ -39,6 +39,8 @@ pub(crate) struct State {
     pub released: bool,
     /// Why the pump is no longer running.
     pub stopped: Option<Error>,
+    /// Is told the last status of each consumer.
+    pub on_closed: Option<mpsc::Sender<(ConsumerId, Box<Status>)>>,
     operations: BTreeMap<OperationId, Progress>,
     drained: Vec<AckToken>,
 }
@@ -48,6 +50,8 @@ pub(crate) struct Mailbox {
     pub notices: VecDeque<Notice>,
     pub receivers: Vec<Waker>,
     pub notice_readers: Vec<Waker>,
+    /// Set once the engine has forgotten the consumer.
+    pub last_status: Option<Box<Status>>,
 }
 
 #[derive(Debug)]
@@ -78,6 +82,7 @@ impl Session {
             ack_delay: Duration::MAX,
             released: false,
             stopped: None,
+            on_closed: None,
             operations: BTreeMap::new(),
             drained: Vec::new(),
         };
@@ -238,6 +243,10 @@ impl State {
                     mailbox.notices.push_back(notice);
                     woken.append(&mut mailbox.notice_readers);
                 }
+            }
+            Event::Closed { consumer, status, .. } => {
+                self.on_closed.iter().for_each(|listener| _ = listener.send((consumer, status.clone())));
+                self.mailboxes.entry(consumer).and_modify(|mailbox| mailbox.last_status = Some(status));
             }
             Event::Completed { operation, result, .. } => {
                 if let Some(Progress::Running(waker)) = self.operations.remove(&operation) {

@@ -11,13 +11,13 @@ use crate::fields::{FIELDS, Field, write_base64};
 /// Text in which `{field}` stands for a field of a message.
 ///
 /// The fields are those of `pulsarcat`'s JSON lines, `{property.NAME}`, and `{value.PATH}` for a part of
-/// the decoded value, which needs the Cargo feature `schema`. A field that a message lacks is empty.
+/// the decoded value. That and `{value}` need the Cargo feature `schema`. A field that a message lacks is empty.
 /// `{key}` is base64 if the producer gave bytes. Write `{{` and `}}` for braces; `\n`, `\r`, `\t`, `\0`
 /// and `\\` mean what they do in Rust.
 ///
 /// ```
 /// # use pulsar_io_common::{Template, prelude::Message};
-/// let mut template: Template = r"{key}\t{property.region}".parse()?;
+/// let template: Template = r"{key}\t{property.region}".parse()?;
 /// let message = Message::builder().key("alice").property("region", "eu").build();
 /// assert_eq!(template.render(&message)?, b"alice\teu");
 /// # Ok::<(), pulsar_io_common::prelude::Error>(())
@@ -56,7 +56,7 @@ impl Template {
     }
 
     /// Fails only for a value that cannot be decoded.
-    pub fn render(&mut self, message: &Message) -> Result<Vec<u8>, Error> {
+    pub fn render(&self, message: &Message) -> Result<Vec<u8>, Error> {
         let mut out = Vec::new();
         self.render_into(message, &mut out, |_, _| {}).map(|()| out)
     }
@@ -64,7 +64,7 @@ impl Template {
     /// Appends to `out`. `clean` may rewrite what each field added from the given offset on.
     #[doc(hidden)]
     pub fn render_into(
-        &mut self,
+        &self,
         message: &Message,
         out: &mut Vec<u8>,
         clean: impl Fn(&mut Vec<u8>, usize),
@@ -83,9 +83,9 @@ impl Template {
                 }
                 Part::ValueBase64 => write_base64(out, message.payload()),
                 #[cfg(feature = "schema")]
-                Part::Value(path) => write_value(&mut self.decoder, message, path.as_deref(), out)?,
+                Part::Value(path) => write_value(&self.decoder, message, path.as_deref(), out)?,
                 #[cfg(not(feature = "schema"))]
-                Part::Value(_path) => out.extend_from_slice(message.payload()),
+                Part::Value(_path) => unreachable!("parsing refuses it without the feature"),
             }
             clean(out, start);
         }
@@ -95,7 +95,7 @@ impl Template {
 
 #[cfg(feature = "schema")]
 fn write_value(
-    decoder: &mut Decoder,
+    decoder: &Decoder,
     message: &Message,
     path: Option<&str>,
     out: &mut Vec<u8>,
@@ -167,12 +167,12 @@ fn part(name: &str) -> Result<Part, String> {
         .or_else(|| name.strip_prefix("value").filter(|path| path.starts_with('[')));
     Ok(match (name, name.split_once('.'), path) {
         ("key", ..) => Part::Key,
-        ("value", ..) => Part::Value(None),
+        ("value", ..) if cfg!(feature = "schema") => Part::Value(None),
         ("value_base64", ..) => Part::ValueBase64,
         (_, Some(("property" | "properties", property)), _) => Part::Property(property.into()),
         (.., Some(path)) if cfg!(feature = "schema") => Part::Value(Some(path.into())),
-        (.., Some(_)) => {
-            return Err("reads a part of the value, and this build lacks the Cargo feature `schema`".into());
+        ("value", ..) | (.., Some(_)) => {
+            return Err("decodes the value, and this build lacks the Cargo feature `schema`".into());
         }
         _ => match FIELDS.iter().find(|(known, _)| *known == name) {
             Some((_, field)) => Part::Field(*field),
@@ -203,9 +203,11 @@ mod tests {
 
     #[test]
     fn fields_and_escapes_are_filled_in() {
-        let rendered =
-            render(r"{{{key}}} { property.a.b }|{event_time}|{publish_time} {properties} {value}\\\n", "hi");
-        assert_eq!(rendered.unwrap(), "{/w==} c||7 {\"a.b\":\"c\"} hi\\\n");
+        let rendered = render(
+            r"{{{key}}} { property.a.b }|{event_time}|{publish_time} {properties} {value_base64}\\\n",
+            "hi",
+        );
+        assert_eq!(rendered.unwrap(), "{/w==} c||7 {\"a.b\":\"c\"} aGk=\\\n");
     }
 
     #[cfg(feature = "schema")]
@@ -215,6 +217,7 @@ mod tests {
             render("{value.a[1].b}/{value.c}/{value.a}", r#"{"a": [0, {"b": "x"}]}"#).unwrap(),
             r#"x//[0,{"b":"x"}]"#
         );
+        assert_eq!(render("{value}", "hi").unwrap(), "hi");
         assert_eq!(render("{value.a}", "not json").unwrap_err().code(), ErrorCode::Decode);
     }
 

@@ -1,5 +1,6 @@
 //! The entry point.
 
+use std::fmt;
 use std::sync::Arc;
 
 use pulsar_io_common::{Owner, Receiver};
@@ -10,7 +11,7 @@ use crate::{Consumer, Error, IntoClientOptions, Subscription, event_loop};
 /// The connections to one cluster, which its consumers share. A clone shares them too.
 ///
 /// Consumers keep working after their client is dropped.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Client {
     owner: Arc<Owner>,
 }
@@ -27,8 +28,14 @@ impl Client {
         block_on(Receiver::subscribe(self.owner.clone(), subscription)).map(|receiver| Consumer { receiver })
     }
 
-    /// [Closes](Consumer::close) every consumer, and gives the first error.
+    /// [Closes](Consumer::close) every consumer, and gives the first error. The client can subscribe again.
     pub fn close(&self) -> Result<(), Error> {
         block_on(self.owner.0.close())
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").finish_non_exhaustive()
     }
 }

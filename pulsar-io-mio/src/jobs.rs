@@ -5,31 +5,23 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use pulsar_io_common::jobs::{HandlerOptions, Run, Supervision, Supervisor, Worker, conclude, panicked};
+use pulsar_io_common::jobs::{HandlerOptions, Supervision, Supervisor, Worker, conclude, panicked};
 
 use crate::wait::{block_on, sleep, wait_until, with_waker};
 use crate::{Consumer, Error, ErrorCode, Failure, JobResult, Message, Stopper, Template};
 
 type Work = dyn Fn(&Job) -> Result<(), Error> + Send + Sync;
 
-/// What to do with each message, and how many at once. By default jobs run one at a time, in arrival order.
-///
-/// ```no_run
-/// # use pulsar_io_mio::{Client, Handler, Message, Subscription};
-/// # fn bill(_: &Message) -> std::io::Result<()> { Ok(()) }
-/// let client = Client::connect("pulsar://localhost:6650")?;
-/// let mut consumer = client.subscribe(Subscription::shared("billing").topic("orders"))?;
-/// consumer.serve(Handler::new(|job| bill(job.message())).concurrency(16).ordered_by_key())?;
-/// # Ok::<(), pulsar_io_mio::Error>(())
-/// ```
-pub struct Handler {
-    work: Arc<Work>,
-    options: HandlerOptions,
+pulsar_io_common::define_handler! {
+    /// ```no_run
+    /// # use pulsar_io_mio::{Client, Handler, Message, Subscription};
+    /// # fn bill(_: &Message) -> std::io::Result<()> { Ok(()) }
+    /// let client = Client::connect("pulsar://localhost:6650")?;
+    /// let mut consumer = client.subscribe(Subscription::shared("billing").topic("orders"))?;
+    /// consumer.serve(Handler::new(|job| bill(job.message())).concurrency(16).ordered_by_key())?;
+    /// # Ok::<(), pulsar_io_mio::Error>(())
+    /// ```
 }
-
-/// One run of a [`Handler`].
-#[derive(Debug)]
-pub struct Job(Run);
 
 impl Handler {
     /// A job that returns an error or panics has failed, and its messages are nacked.
@@ -38,11 +30,9 @@ impl Handler {
     }
 }
 
-pulsar_io_common::handler_methods!();
+pulsar_io_common::define_job!();
 
 impl Job {
-    pulsar_io_common::job_methods!();
-
     /// Waits for the next message with this job's sequence key, which then starts no job and is settled
     /// with this one. It gives `None` at the timeout, and at once without a key, once cancelled, and during a stop.
     pub fn recv_follow_up(&self, timeout: Duration) -> Option<Message> {

@@ -17,6 +17,22 @@
 //!
 //! Each client has one background thread for its sockets and timers, so a slow application never misses a
 //! ping. Checksums, decryption and decompression run on the threads that receive.
+//!
+//! # Cargo features
+//!
+//! A feature only adds: without it, what needs it is an error that names it.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `lz4`, `zlib`, `zstd`, `snappy` (default) | that codec |
+//! | `patterns` (default) | [`Subscription::pattern`] |
+//! | `schema` | the module `schema`, which decodes JSON, KeyValue and primitives; `{value}` in a [`Template`] |
+//! | `avro`, `protobuf` | `schema`, with that format |
+//! | `tls` | `pulsar+ssl://` URLs, and `Tls` |
+//! | `oauth2` | `tls`, and `OAuth2` |
+//! | `encryption` | `Keyring` and `PrivateKey`, for end-to-end encryption |
+//! | `settings` | `tls`, and `Settings` by their Java names |
+//! | `metrics` | `ClientOptions::metrics_interval`, a bridge to the `metrics` crate |
 
 mod client;
 mod consumer;

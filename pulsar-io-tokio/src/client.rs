@@ -1,5 +1,6 @@
 //! The entry point.
 
+use std::fmt;
 use std::sync::Arc;
 
 use pulsar_io_common::{Owner, Receiver};
@@ -9,7 +10,7 @@ use crate::{Consumer, Error, IntoClientOptions, Subscription, event_loop};
 /// The connections to one cluster, which its consumers and its clones share.
 ///
 /// Consumers keep working after their client is dropped, for as long as its runtime does.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Client {
     owner: Arc<Owner>,
 }
@@ -28,8 +29,14 @@ impl Client {
         Ok(Consumer { receiver: Receiver::subscribe(self.owner.clone(), subscription).await? })
     }
 
-    /// [Closes](Consumer::close) every consumer, and gives the first error.
+    /// [Closes](Consumer::close) every consumer, and gives the first error. The client can subscribe again.
     pub async fn close(&self) -> Result<(), Error> {
         self.owner.0.close().await
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").finish_non_exhaustive()
     }
 }

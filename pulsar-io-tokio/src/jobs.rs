@@ -14,24 +14,16 @@ use crate::{Consumer, Error, Failure, JobResult, Message, Stopper, Template};
 
 type Work = dyn Fn(Job) -> Pin<Box<dyn Future<Output = Result<(), Error>> + Send>> + Send + Sync;
 
-/// What to do with each message, and how many at once. By default jobs run one at a time, in arrival order.
-///
-/// ```no_run
-/// # use pulsar_io_tokio::{Consumer, Error, Handler, Message};
-/// # async fn bill(_: &Message) -> std::io::Result<()> { Ok(()) }
-/// # async fn example(mut consumer: Consumer) -> Result<(), Error> {
-/// let handler = Handler::new(|job| async move { bill(job.message()).await });
-/// consumer.serve(handler.concurrency(200).ordered_by_key()).await
-/// # }
-/// ```
-pub struct Handler {
-    work: Arc<Work>,
-    options: HandlerOptions,
+pulsar_io_common::define_handler! {
+    /// ```no_run
+    /// # use pulsar_io_tokio::{Consumer, Error, Handler, Message};
+    /// # async fn bill(_: &Message) -> std::io::Result<()> { Ok(()) }
+    /// # async fn example(mut consumer: Consumer) -> Result<(), Error> {
+    /// let handler = Handler::new(|job| async move { bill(job.message()).await });
+    /// consumer.serve(handler.concurrency(200).ordered_by_key()).await
+    /// # }
+    /// ```
 }
-
-/// One run of a [`Handler`].
-#[derive(Debug)]
-pub struct Job(Run);
 
 impl Handler {
     /// A job that returns an error or panics has failed, and its messages are nacked. The future of a
@@ -48,11 +40,9 @@ impl Handler {
     }
 }
 
-pulsar_io_common::handler_methods!();
+pulsar_io_common::define_job!();
 
 impl Job {
-    pulsar_io_common::job_methods!();
-
     /// The next message with this job's sequence key, which then starts no job and is settled with this
     /// one. It gives `None` at the timeout, and at once without a key or during a stop. It is cancel-safe.
     pub async fn recv_follow_up(&self, timeout: Duration) -> Option<Message> {

@@ -19,6 +19,22 @@
 //!
 //! Each client has one task for its sockets and timers. It answers the broker's pings, so do not block
 //! all of the runtime's threads for long. Checksums, decryption and decompression run in the tasks that receive.
+//!
+//! # Cargo features
+//!
+//! A feature only adds: without it, what needs it is an error that names it.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `lz4`, `zlib`, `zstd`, `snappy` (default) | that codec |
+//! | `patterns` (default) | [`Subscription::pattern`] |
+//! | `schema` | the module `schema`, which decodes JSON, KeyValue and primitives; `{value}` in a [`Template`] |
+//! | `avro`, `protobuf` | `schema`, with that format |
+//! | `tls` | `pulsar+ssl://` URLs, and `Tls` |
+//! | `oauth2` | `tls`, and `OAuth2` |
+//! | `encryption` | `Keyring` and `PrivateKey`, for end-to-end encryption |
+//! | `settings` | `tls`, and `Settings` by their Java names |
+//! | `metrics` | `ClientOptions::metrics_interval`, a bridge to the `metrics` crate |
 
 mod alarm;
 mod client;

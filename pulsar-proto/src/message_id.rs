@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use prost::Message as _;
 
-use crate::{ParseError, wire};
+use crate::{ParseError, Parsed, wire};
 
 /// Where an entry is stored in its partition. The wire's unsigned numbers are signed in meaning.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -119,7 +119,7 @@ impl MessageId {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, ParseError> {
         let refuse = |reason: String| {
             let hex: String = bytes.iter().take(64).map(|byte| format!("{byte:02x}")).collect();
-            ParseError::new(&hex, "message id in bytes", reason)
+            ParseError::new(&hex, Parsed::MessageIdBytes, reason)
         };
         let data = wire::MessageIdData::decode(bytes).map_err(|error| refuse(error.to_string()))?;
         // prost does not insist on required fields, and a cut-off id must not pass for entry 0.
@@ -218,7 +218,7 @@ impl FromStr for MessageId {
                 .map(|(first, last)| Self { first_chunk: Some(first.position), ..last }),
             None => Self::parse_one(text),
         };
-        id.ok_or_else(|| ParseError::new(text, "message id", "write LEDGER:ENTRY:PARTITION[:INDEX]"))
+        id.ok_or_else(|| ParseError::new(text, Parsed::MessageId, "write LEDGER:ENTRY:PARTITION[:INDEX]"))
     }
 }
 

@@ -10,9 +10,16 @@ const POOLED_BYTES: usize = 32 << 20;
 const POOLED_BUFFERS: usize = 32;
 
 /// Keeps a handle on each buffer that it gave out, and takes it back once no other handle is left.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct BufferPool {
     buffers: Vec<Bytes>,
+}
+
+/// Leaves out the payloads.
+impl std::fmt::Debug for BufferPool {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("BufferPool").field("buffers", &self.buffers.len()).finish()
+    }
 }
 
 impl BufferPool {

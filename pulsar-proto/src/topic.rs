@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use crate::ParseError;
+use crate::{ParseError, Parsed};
 
 const PERSISTENT: &str = "persistent://";
 const NON_PERSISTENT: &str = "non-persistent://";
@@ -30,7 +30,7 @@ impl TopicName {
         let names = list.split(',').filter(|name| !name.trim().is_empty());
         let topics: Vec<Self> = names.map(str::parse).collect::<Result<_, _>>()?;
         if topics.is_empty() {
-            return Err(ParseError::new(list, "topic name", "it is empty"));
+            return Err(ParseError::new(list, Parsed::TopicName, "it is empty"));
         }
         Ok(topics)
     }
@@ -97,7 +97,7 @@ impl FromStr for TopicName {
 
     /// Takes `name`, `tenant/namespace/name` or a full name.
     fn from_str(input: &str) -> Result<Self, ParseError> {
-        let refuse = |reason: String| Err(ParseError::new(input, "topic name", reason));
+        let refuse = |reason: String| Err(ParseError::new(input, Parsed::TopicName, reason));
         let text = input.trim();
         if text.is_empty() {
             return refuse("it is empty".into());

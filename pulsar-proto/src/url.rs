@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::Ipv6Addr;
 use std::str::FromStr;
 
-use crate::ParseError;
+use crate::{ParseError, Parsed};
 
 /// Where a broker or proxy listens.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -89,12 +89,11 @@ impl FromStr for ServiceUrl {
     type Err = ParseError;
 
     fn from_str(input: &str) -> Result<Self, ParseError> {
-        const EXPECTED: &str = "Pulsar service URL";
         if let Some((_, hosts)) = input.rsplit_once('@') {
             let shown = format!("…@{hosts}");
-            return Err(ParseError::new(&shown, EXPECTED, "credentials do not go in the URL"));
+            return Err(ParseError::new(&shown, Parsed::ServiceUrl, "credentials do not go in the URL"));
         }
-        let refuse = |reason: String| ParseError::new(input, EXPECTED, reason);
+        let refuse = |reason: String| ParseError::new(input, Parsed::ServiceUrl, reason);
         let Some((scheme, hosts)) = input.trim().split_once("://") else {
             return Err(refuse("write pulsar://HOST:6650, or pulsar+ssl://HOST:6651 for TLS".into()));
         };

@@ -28,7 +28,7 @@ impl Cache {
         settings: &Settings,
         writer: Option<&Arc<SchemaInfo>>,
         schema_id: Option<&[u8]>,
-    ) -> Result<&Compiled> {
+    ) -> Result<Arc<Compiled>> {
         match self.find(writer, schema_id) {
             Some(0) => {}
             Some(index) => self.entries[..=index].rotate_right(1),
@@ -42,7 +42,7 @@ impl Cache {
                 self.entries.insert(0, entry);
             }
         }
-        self.entries[0].compiled.as_deref().map_err(Clone::clone)
+        self.entries[0].compiled.clone()
     }
 
     /// Looks by address, then by content: any number of topics with one schema share an entry.

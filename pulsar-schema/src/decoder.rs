@@ -2,28 +2,39 @@
 
 use std::marker::PhantomData;
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use pulsar_proto::{SchemaInfo, SchemaKind};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use crate::cache::Cache;
 use crate::codec::{Bound, Codec};
 use crate::error::Result;
 use crate::external::Resolver;
-use crate::select::Settings;
+use crate::select::{Compiled, Settings, wrong_kind};
 use crate::{Encoded, Error, ErrorKind, Limits, ReaderSchema, Value};
 
 /// Decodes messages, compiling each writer's schema once.
 ///
-/// Give each thread a clone: it starts with the compiled schemas of the original, and shares nothing that
-/// changes. A failure leaves the decoder and the message as they were.
-#[derive(Clone, Debug, Default)]
+/// Threads and jobs can share one: it is locked only to find the compiled schema. A clone starts with the
+/// compiled schemas of the original, and shares no lock with it. A failure leaves the decoder and the
+/// message as they were.
+#[derive(Debug, Default)]
 pub struct Decoder {
     settings: Settings,
-    cache: Cache,
-    /// A separate KeyValue key, held here so that the result can borrow from it.
-    key: Vec<u8>,
+    cache: Mutex<Cache>,
+    /// What the result of [`decode_borrowed`](Self::decode_borrowed) may borrow from, beside its message.
+    lent: Option<Selection>,
+}
+
+/// What it takes to decode one message, beside its payload.
+#[derive(Debug)]
+struct Selection {
+    /// `None` for a null value whose schema cannot be had.
+    compiled: Option<Arc<Compiled>>,
+    /// A KeyValue key that is kept apart from the payload.
+    key: Option<Vec<u8>>,
 }
 
 /// How payloads are read.
@@ -73,7 +84,8 @@ impl Decoder {
 
     /// Sets the hook that finds a schema in an external registry by its id.
     ///
-    /// It runs inside the decode call that first meets an id. Its answer is cached and its failure is not.
+    /// It runs inside the decode call that first meets an id, and other calls on this decoder wait for it.
+    /// Its answer is cached and its failure is not.
     #[must_use]
     pub fn with_external_schemas<E: std::fmt::Display>(
         self,
@@ -82,30 +94,47 @@ impl Decoder {
         self.configure(|settings| settings.resolver = Resolver::new(resolve))
     }
 
-    /// Decodes into a serde type, which may borrow strings and bytes from the message.
+    /// Decodes into a serde type.
     ///
     /// Ask for an `Option` where null values occur, and for a pair or a struct of `key` and `value` on a
     /// KeyValue topic.
-    pub fn decode<'a, T: Deserialize<'a>>(&'a mut self, message: &'a impl Encoded) -> Result<Decoded<T>> {
-        let (bound, schema) = self.bind(message)?;
-        Ok(Decoded { value: bound.deserialize(PhantomData)?, schema })
+    pub fn decode<T: DeserializeOwned>(&self, message: &impl Encoded) -> Result<Decoded<T>> {
+        let selection = self.select(message)?;
+        selection.decode(message, &self.settings.limits, |bound| bound.deserialize(PhantomData))
+    }
+
+    /// Like [`decode`](Self::decode), for a type that borrows strings and bytes from the message.
+    pub fn decode_borrowed<'a, T: Deserialize<'a>>(
+        &'a mut self,
+        message: &'a impl Encoded,
+    ) -> Result<Decoded<T>> {
+        let selection = self.select(message)?;
+        self.lent
+            .insert(selection)
+            .decode(message, &self.settings.limits, |bound| bound.deserialize(PhantomData))
     }
 
     /// Decodes into a generic value.
-    pub fn decode_value(&mut self, message: &impl Encoded) -> Result<Decoded<Value>> {
-        let (bound, schema) = self.bind(message)?;
-        Ok(Decoded { value: bound.value()?, schema })
+    pub fn decode_value(&self, message: &impl Encoded) -> Result<Decoded<Value>> {
+        self.select(message)?.decode(message, &self.settings.limits, |bound| bound.value())
     }
 
-    /// Decodes into a prost type, or `None` for a null value. The type is its own reader schema, so the
-    /// format and the limits play no part, but a writer's schema of another kind is refused.
-    #[cfg(feature = "protobuf")]
-    pub fn decode_prost<T: prost::Message + Default>(
+    /// Decodes with a generated Protobuf type's own function, such as `Order::decode` with any version of
+    /// prost. A null value gives `None`. The format and the limits play no part, but a writer's schema of
+    /// another kind is refused.
+    pub fn decode_protobuf<'a, T, E: std::fmt::Display>(
         &self,
-        message: &impl Encoded,
+        message: &'a impl Encoded,
+        parse: impl FnOnce(&'a [u8]) -> Result<T, E>,
     ) -> Result<Decoded<Option<T>>> {
+        use SchemaKind::{Bytes, External, Protobuf, ProtobufNative};
         let schema = message.writer_schema();
-        let value = crate::protobuf::decode_typed(message.payload(), schema.map(|schema| schema.kind()))?;
+        let kind = schema.map_or(Protobuf, |schema| schema.kind());
+        if !matches!(kind, Bytes | External | Protobuf | ProtobufNative) {
+            return Err(wrong_kind(kind, Protobuf));
+        }
+        let value = message.payload().map(parse).transpose();
+        let value = value.map_err(|cause| Error::new(ErrorKind::Malformed, cause.to_string()))?;
         Ok(Decoded { value, schema: schema.cloned() })
     }
 
@@ -127,7 +156,12 @@ impl Decoder {
         Self { settings: self.settings, ..Self::default() }
     }
 
-    fn bind<'a>(&'a mut self, message: &'a impl Encoded) -> Result<(Bound<'a>, Option<Arc<SchemaInfo>>)> {
+    /// A panic in the hook for external schemas leaves the cache as it was.
+    fn cache(&self) -> MutexGuard<'_, Cache> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn select(&self, message: &impl Encoded) -> Result<Selection> {
         let writer = message.writer_schema();
         let needs_writer =
             matches!(self.settings.format, Format::Auto | Format::Avro) && message.payload().is_some();
@@ -136,23 +170,34 @@ impl Decoder {
                          and the broker must still have that version";
             return Err(Error::new(ErrorKind::MissingSchema, cause));
         }
-        let limits = &self.settings.limits;
         let is_pair = || writer.is_some_and(|schema| schema.kind() == SchemaKind::KeyValue);
-        let compiled = match self.cache.get(&self.settings, writer, message.schema_id()) {
+        let compiled = match self.cache().get(&self.settings, writer, message.schema_id()) {
             // A null value needs no schema, unless it may have a key to go with it.
-            Err(_) if message.payload().is_none() && !is_pair() => {
-                return Ok((Bound { codec: &Codec::Bytes, limits, bytes: None, key: None }, None));
-            }
-            compiled => compiled?,
+            Err(_) if message.payload().is_none() && !is_pair() => None,
+            compiled => Some(compiled?),
         };
-        let key = match compiled.codec.needs_key().then(|| message.key_bytes()).flatten() {
-            Some(key) => {
-                key.as_ref().clone_into(&mut self.key);
-                Some(self.key.as_slice())
-            }
-            None => None,
-        };
-        Ok((Bound { codec: &compiled.codec, limits, bytes: message.payload(), key }, compiled.schema(writer)))
+        let key = compiled.as_ref().filter(|it| it.codec.needs_key()).and_then(|_| message.key_bytes());
+        Ok(Selection { compiled, key: key.map(Into::into) })
+    }
+}
+
+impl Clone for Decoder {
+    fn clone(&self) -> Self {
+        Self { settings: self.settings.clone(), cache: self.cache().clone().into(), lent: None }
+    }
+}
+
+impl Selection {
+    fn decode<'a, T>(
+        &'a self,
+        message: &'a impl Encoded,
+        limits: &'a Limits,
+        read: impl FnOnce(Bound<'a>) -> Result<T>,
+    ) -> Result<Decoded<T>> {
+        let compiled = self.compiled.as_deref();
+        let codec = compiled.map_or(&Codec::Bytes, |compiled| &compiled.codec);
+        let value = read(Bound { codec, limits, bytes: message.payload(), key: self.key.as_deref() })?;
+        Ok(Decoded { value, schema: compiled.and_then(|compiled| compiled.schema(message.writer_schema())) })
     }
 }
 
@@ -179,5 +224,11 @@ impl<T> Deref for Decoded<T> {
 
     fn deref(&self) -> &T {
         &self.value
+    }
+}
+
+impl<T: std::fmt::Display> std::fmt::Display for Decoded<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.value.fmt(f)
     }
 }

@@ -58,7 +58,7 @@ impl<'a> Parts<'a> {
         Self { writer_schema: Some(schema), ..self }
     }
 
-    /// Sets the id in an external registry.
+    /// Sets the id in an external registry, with its [marker byte](Encoded::schema_id).
     #[must_use]
     pub fn with_schema_id(self, id: &'a [u8]) -> Self {
         Self { schema_id: Some(id), ..self }

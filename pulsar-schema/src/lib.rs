@@ -1,4 +1,4 @@
-//! Turns a Pulsar message's payload and schema into a value: your own serde or prost type, or a [`Value`]
+//! Turns a Pulsar message's payload and schema into a value: your own serde or Protobuf type, or a [`Value`]
 //! that prints as JSON. It does no IO and reads no clock.
 //!
 //! ```
@@ -9,7 +9,7 @@
 //!     id: u64,
 //! }
 //!
-//! let mut decoder = Decoder::new(Format::Json);
+//! let decoder = Decoder::new(Format::Json);
 //! let message = Parts::new(br#"{"id": 7, "customer": {"name": "Ada"}}"#);
 //!
 //! assert_eq!(decoder.decode::<Order>(&message)?.id, 7);

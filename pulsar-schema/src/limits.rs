@@ -33,6 +33,11 @@ impl Default for Limits {
 }
 
 impl Limits {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
     /// How deep records, arrays and maps may nest, in a value or in a schema's JSON. The default is 100,
     /// and more than 256 counts as 256. Protobuf never goes past prost's own limit of 100.
     #[must_use]

@@ -26,13 +26,13 @@ enum Source {
 impl ReaderSchema {
     /// Reads a file that holds an Avro schema, a Pulsar schema (`{"type": "AVRO", "schema": …}`), or else
     /// a sample JSON document. It may be in UTF-8, UTF-16 or UTF-32, with comments and trailing commas.
-    pub fn parse(file: &[u8]) -> Result<Self> {
+    pub fn parse(file: impl AsRef<[u8]>) -> Result<Self> {
         Self::parse_with_limits(file, &Limits::default())
     }
 
     /// Like [`parse`](Self::parse), for a file that is over the default limits.
-    pub fn parse_with_limits(file: &[u8], limits: &Limits) -> Result<Self> {
-        let document = json::document(file, limits)?;
+    pub fn parse_with_limits(file: impl AsRef<[u8]>, limits: &Limits) -> Result<Self> {
+        let document = json::document(file.as_ref(), limits)?;
         let pulsar = document.get("schemaInfo").unwrap_or(&document);
         if is_pulsar_schema(pulsar) {
             Self::checked(pulsar_schema(pulsar, limits)?, limits)
@@ -47,8 +47,8 @@ impl ReaderSchema {
     ///
     /// A value fits when it has each field of the sample, with the same JSON type. It may have more. A null
     /// in the sample allows anything, or nothing. Each item of an array must fit one of the sample's items.
-    pub fn sample(file: &[u8]) -> Result<Self> {
-        json::document(file, &Limits::default()).map(|document| Self::of_sample(&document))
+    pub fn sample(file: impl AsRef<[u8]>) -> Result<Self> {
+        json::document(file.as_ref(), &Limits::default()).map(|document| Self::of_sample(&document))
     }
 
     /// Takes a schema as Pulsar holds it.

@@ -118,7 +118,7 @@ impl JobArgs {
             .with(job_id, Handler::job_id_template)
             .with(self.job_timeout, Handler::timeout)
             .with(self.batch.then_some(batch), Handler::batch)
-            .ack(match self.ack {
+            .ack_mode(match self.ack {
                 Ack::Success => AckMode::Success,
                 Ack::Receipt => AckMode::Receipt,
                 Ack::Explicit => AckMode::Explicit,

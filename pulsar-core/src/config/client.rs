@@ -6,7 +6,7 @@ use std::time::Duration;
 use pulsar_proto::ServiceUrl;
 
 use super::{Backoff, setters};
-use crate::{Error, ErrorClass, ErrorCode};
+use crate::{Error, ErrorClass};
 
 /// How an engine reaches its cluster.
 #[derive(Clone, Debug)]
@@ -26,11 +26,8 @@ pub struct Config {
 impl Config {
     /// Takes a `pulsar://` or `pulsar+ssl://` URL with one or more hosts, separated by commas.
     pub fn new(url: &str) -> Result<Self, Error> {
-        let url = url.parse::<ServiceUrl>();
         Ok(Self {
-            url: url.map_err(|cause| {
-                Error::new(ErrorCode::InvalidUrl, cause.to_string()).fatal(ErrorClass::Create)
-            })?,
+            url: url.parse::<ServiceUrl>().map_err(|cause| Error::from(cause).fatal(ErrorClass::Create))?,
             connect_timeout: Duration::from_secs(10),
             operation_timeout: Duration::from_secs(30),
             keep_alive: Duration::from_secs(30),

@@ -34,9 +34,9 @@ impl Plan {
         settings.durable &= !settings.is_reader;
         let mut listed = Vec::new();
         for list in &settings.topics {
-            listed.extend(TopicName::parse_list(list).map_err(invalid_topic)?);
+            listed.extend(TopicName::parse_list(list)?);
         }
-        let parse = |name: &String| name.parse::<TopicName>().map_err(invalid_topic);
+        let parse = |name: &String| name.parse::<TopicName>();
         let beside_first = |suffix| listed.first().map(|first| sibling(first, &settings.name, suffix));
         let retry_target = settings.retry_topic.as_ref().map(parse).transpose()?;
         let dead_letter_target = settings.dead_letter.as_ref().and_then(|policy| policy.topic.as_ref());
@@ -137,8 +137,4 @@ impl Plan {
 
 fn sibling(topic: &TopicName, subscription: &str, suffix: &str) -> TopicName {
     topic.base().with_suffix(&format!("-{subscription}-{suffix}"))
-}
-
-fn invalid_topic(cause: pulsar_proto::ParseError) -> Error {
-    Error::new(ErrorCode::InvalidTopic, cause.to_string())
 }

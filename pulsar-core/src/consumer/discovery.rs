@@ -168,7 +168,9 @@ impl Discovery {
                 (source.stale, self.last_error) = (true, Some(cause));
                 self.retry_later(net);
             }
-            Err(cause) if source.resolved => tracing::debug!(%cause, "cannot look for new partitions"),
+            Err(cause) if source.resolved => {
+                tracing::debug!(target: crate::targets::CONSUMER, %cause, "cannot look for new partitions")
+            }
             Err(cause) => {
                 return Err(match &source.topic {
                     Some(topic) => cause.context(format_args!("cannot subscribe to {topic}")),

@@ -36,7 +36,7 @@ use crate::context::{Context, Timer};
 use crate::entry::Rules;
 use crate::ids::Slot;
 use crate::net::{Owner, Part, Signal};
-use crate::{ConsumerId, Opened, OperationId};
+use crate::{ConsumerId, Opened, OperationId, PartitionStatus};
 
 #[derive(Debug)]
 pub(crate) struct Consumer {
@@ -48,6 +48,8 @@ pub(crate) struct Consumer {
     rules: Arc<Rules>,
     phase: Phase,
     partitions: Partitions,
+    /// Those that a close or a fatal error took down, as they were last.
+    departed: Vec<PartitionStatus>,
     queue: Queue,
     window: Window,
     chunk_memory: ChunkMemory,
@@ -86,6 +88,7 @@ impl Consumer {
             }),
             phase: Phase::Subscribing(operation),
             partitions: Partitions::default(),
+            departed: Vec::new(),
             queue: Queue::default(),
             window: Window::new(plan.queue_size, plan.memory_budget),
             chunk_memory: ChunkMemory::default(),

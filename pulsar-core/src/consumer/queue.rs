@@ -100,6 +100,10 @@ impl Queue {
         end.and_then(|end| positions.find(|position| *position <= end)).or(Some(first))
     }
 
+    pub fn lane_bytes(&self, slot: Slot) -> usize {
+        self.lanes[slot.index()].bytes
+    }
+
     pub fn is_held_back(&self, slot: Slot) -> bool {
         self.lanes[slot.index()].held_back
     }

@@ -9,8 +9,8 @@ use crate::config::Plan;
 use crate::consumer::Consumer;
 use crate::context::Context;
 use crate::{
-    BatchPolicy, Batcher, ConsumerId, ConsumerState, Engine, Entry, Error, ErrorClass, ErrorCode, Event,
-    Message, Opened, OperationId, Outcome, Report, Settle, Start, Status, Subscription, Time,
+    BatchPolicy, Batcher, ConsumerId, ConsumerState, Engine, Entry, Error, ErrorClass, Event, Message,
+    Opened, OperationId, Outcome, Report, Settle, Start, Status, Subscription, Time,
 };
 
 impl Engine {
@@ -26,6 +26,7 @@ impl Engine {
         let plan = Plan::new(subscription).map_err(|cause| cause.fatal(ErrorClass::Create))?;
         let (id, operation) =
             (ConsumerId(self.tag ^ self.cx.net.next_id()), OperationId(self.cx.net.next_id()));
+        self.cx.events.open(id, &plan.name);
         self.consumers.insert(id, Box::new(Consumer::new(&mut self.cx, id, plan, operation)));
         self.settle();
         Ok((id, operation))
@@ -172,10 +173,7 @@ impl Engine {
     /// Like [`seek`](Self::seek), for one topic or partition of the consumer.
     pub fn seek_topic(&mut self, id: ConsumerId, topic: &str, to: &Start, now: Time) -> OperationId {
         self.operate(id, now, |consumer, cx, operation| {
-            let topic = topic
-                .parse::<TopicName>()
-                .map_err(|cause| Error::new(ErrorCode::InvalidTopic, cause.to_string()))?;
-            consumer.seek(cx, operation, Some(&topic), to)
+            consumer.seek(cx, operation, Some(&topic.parse::<TopicName>()?), to)
         })
     }
 
@@ -200,18 +198,18 @@ impl Engine {
         self.consumers.get(&id).map_or(ConsumerState::Closed, |consumer| consumer.state())
     }
 
-    /// Each partition's state and counters. It is empty for a closed consumer.
+    /// Each partition's state and counters. After [`Event::Closed`], which has the last of them, it is empty.
     pub fn status(&self, id: ConsumerId) -> Status {
         self.consumers.get(&id).map(|consumer| consumer.status(&self.cx)).unwrap_or_default()
     }
 
     /// Asks the brokers for their view of each partition, which comes as [`Outcome::Inspected`].
-    pub fn inspect(&mut self, id: ConsumerId, now: Time) -> OperationId {
+    pub fn inspect_brokers(&mut self, id: ConsumerId, now: Time) -> OperationId {
         self.operate(id, now, Consumer::inspect)
     }
 
     /// Closes the consumer. The operation succeeds when the broker has confirmed every ack, and fails
-    /// with [`ErrorCode::AcksUnconfirmed`] at the operation timeout. Closing again does no harm.
+    /// with [`AcksUnconfirmed`](crate::ErrorCode::AcksUnconfirmed) at the operation timeout. Closing again does no harm.
     pub fn close(&mut self, id: ConsumerId, now: Time) -> OperationId {
         self.advance(now);
         let operation = OperationId(self.cx.net.next_id());

@@ -1,5 +1,6 @@
 //! The calls that a driver makes.
 
+use std::fmt;
 use std::ops::{Deref, DerefMut};
 
 use bytes::{Buf, Bytes};
@@ -9,15 +10,21 @@ use pulsar_proto::framer::{Block, Room};
 use crate::consumer::Pin;
 use crate::ids::LinkId;
 use crate::net::{Owner, Part};
+use crate::targets::CONNECTION;
 use crate::{Action, ConnectionId, Credentials, Engine, Error, Time};
 
 /// Part of the engine's own memory, lent for one read so that nothing has to be copied. The engine is
 /// free for other calls meanwhile. Give it back with [`Engine::handle_read`], even if nothing was
 /// read: dropping it loses no data, but costs an allocation.
-#[derive(Debug)]
 pub struct ReadBuffer {
     connection: ConnectionId,
     room: Room,
+}
+
+impl fmt::Debug for ReadBuffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ReadBuffer").field("connection", &self.connection).field("len", &self.len()).finish()
+    }
 }
 
 impl Deref for ReadBuffer {
@@ -158,7 +165,9 @@ impl Engine {
                 }
             }
             Frame::Command(command) => self.cx.net.handle_command(connection, command),
-            Frame::Unknown(type_number) => tracing::debug!(type_number, "ignoring an unknown command"),
+            Frame::Unknown(type_number) => {
+                tracing::debug!(target: CONNECTION, type_number, "ignoring an unknown command")
+            }
         }
         Ok(())
     }

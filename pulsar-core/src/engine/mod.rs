@@ -4,6 +4,7 @@ mod application;
 mod driver;
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 pub use self::driver::ReadBuffer;
 use crate::consumer::Consumer;
@@ -25,7 +26,6 @@ use crate::{Config, ConsumerId, Opener, Time};
 /// Sockets must be read even while the application is busy, since pings share them. Memory stays
 /// bounded regardless. The application takes [`poll_event`](Self::poll_event) and
 /// [`poll_message`](Self::poll_message) whenever it likes.
-#[derive(Debug)]
 pub struct Engine {
     cx: Context,
     consumers: BTreeMap<ConsumerId, Box<Consumer>>,
@@ -85,5 +85,15 @@ impl Engine {
                 consumer.handle_signal(&mut self.cx, owner.part, signal);
             }
         }
+    }
+}
+
+/// Leaves out the buffers, which hold credentials and payloads.
+impl fmt::Debug for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Engine")
+            .field("url", &self.cx.net.config.url.to_string())
+            .field("consumers", &self.consumers.keys())
+            .finish_non_exhaustive()
     }
 }

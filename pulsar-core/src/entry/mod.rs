@@ -22,9 +22,14 @@ use crate::{Decryptor, Error, OnDamage, OnUndecryptable};
 
 /// A message, a batch or all chunks of a message, not yet checked or decompressed. Give it to an
 /// [`Opener`], on any thread.
-#[derive(Debug)]
 #[must_use = "its messages count as delivered, and are not sent again until a reconnect"]
 pub struct Entry(pub(crate) Content);
+
+impl std::fmt::Debug for Entry {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Entry").finish_non_exhaustive()
+    }
+}
 
 #[derive(Debug)]
 #[allow(clippy::large_enum_variant, reason = "the large one is the usual one")]

@@ -25,6 +25,7 @@ use self::backlog::{Backlog, Task, Turn};
 pub use self::policy::{AckMode, JobPolicy};
 use self::running::Running;
 pub use self::step::{Assignment, Failure, JobNumber, Step, Verdict};
+use crate::targets::JOB;
 use crate::time::{Timers, earliest};
 use crate::{Backoff, Batcher, ConsumerId, Engine, Error, ErrorCode, Message, Subscription, Time};
 
@@ -34,7 +35,8 @@ use crate::{Backoff, Batcher, ConsumerId, Engine, Error, ErrorCode, Message, Sub
 ///
 /// 1. call [`poll`](Self::poll) or [`poll_engine`](Self::poll_engine) until it gives `None`, and carry
 ///    out each [`Step`] before the next call;
-/// 2. pass on what jobs do: [`ack`](Self::ack), [`poll_follow_up`](Self::poll_follow_up) and
+/// 2. pass on what jobs do: [`ack`](Self::ack), [`dead_letter`](Self::dead_letter),
+///    [`retry_later`](Self::retry_later), [`poll_follow_up`](Self::poll_follow_up) and
 ///    [`handle_ended`](Self::handle_ended);
 /// 3. go back to 1 after any of those or a [`stop`](Self::stop), when the consumer is
 ///    [readable](crate::Event::Readable), and at [`poll_timeout`](Self::poll_timeout);
@@ -46,6 +48,7 @@ pub struct Dispatcher {
     policy: JobPolicy,
     retry_delay: Backoff,
     max_deliveries: Option<u32>,
+    has_retry_topic: bool,
     memory_budget: usize,
     phase: Phase,
     backlog: Backlog,
@@ -88,6 +91,7 @@ impl Dispatcher {
         Ok(Self {
             retry_delay: subscription.nack_delay,
             max_deliveries: subscription.dead_letter.as_ref().map(|dead| dead.max_deliveries),
+            has_retry_topic: subscription.retry || subscription.retry_topic.is_some(),
             memory_budget: subscription.memory_budget,
             phase: Phase::Serving,
             backlog: Backlog::default(),
@@ -298,7 +302,7 @@ impl Dispatcher {
     }
 
     fn report(&mut self, failure: Failure) {
-        tracing::warn!("{failure}");
+        tracing::warn!(target: JOB, code = failure.error.code().as_str(), "{failure}");
         self.steps.push_back(Step::Report { failure });
     }
 }

@@ -66,7 +66,7 @@ macro_rules! job_settings {
             /// How many jobs may run at once. The default is 1.
             concurrency(jobs: usize) => concurrency = jobs;
             /// When a job's messages are acknowledged. The default is on success.
-            ack(mode: $crate::AckMode) => ack = mode;
+            ack_mode(mode: $crate::AckMode) => ack = mode;
             /// Fails and cancels a job that runs this long. It keeps its slot and its key until it has
             /// ended. The default is the subscription's ack timeout, if it has one.
             timeout(limit: std::time::Duration) => timeout = Some(limit);

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::Duration;
 
 use super::backlog::{Key, Task};
 use super::{AckMode, Assignment, Dispatcher, JobNumber, SWEEP_INTERVAL, Step, Timer, Verdict};
+use crate::targets::JOB;
 use crate::{Error, ErrorCode, Message, Time};
 
 #[derive(Debug)]
@@ -29,6 +31,30 @@ impl Dispatcher {
         };
         std::mem::take(&mut running.held).iter().for_each(|task| self.settle(&task.messages, Verdict::Ack));
         true
+    }
+
+    /// Moves the messages that the job has so far to the dead-letter topic, however it goes on to end.
+    /// Fails without a dead-letter policy, and if the job is cancelled or has settled them.
+    pub fn dead_letter(&mut self, job: JobNumber) -> Result<(), Error> {
+        self.max_deliveries.ok_or_else(Error::no_dead_letter_policy)?;
+        self.forward(job, Verdict::DeadLetter)
+    }
+
+    /// Like [`dead_letter`](Self::dead_letter), to the retry topic, from which they come back after `delay`.
+    pub fn retry_later(&mut self, job: JobNumber, delay: Duration) -> Result<(), Error> {
+        if !self.has_retry_topic {
+            return Err(Error::no_retry_topic());
+        }
+        self.forward(job, Verdict::RetryLater { delay })
+    }
+
+    fn forward(&mut self, job: JobNumber, verdict: Verdict) -> Result<(), Error> {
+        let running = self.running.get_mut(&job).filter(|it| !it.is_cancelled && !it.held.is_empty());
+        let too_late =
+            || Error::new(ErrorCode::Unsupported, "the job is cancelled, or has settled its messages");
+        let held = std::mem::take(&mut running.ok_or_else(too_late)?.held);
+        held.iter().for_each(|task| self.settle(&task.messages, verdict));
+        Ok(())
     }
 
     /// Gives the job the next message with its sequence key, to be settled with it. If this is pending,
@@ -87,7 +113,7 @@ impl Dispatcher {
     pub(super) fn start(&mut self, task: Task, now: Time) {
         let job = self.assign(task.messages.clone());
         let (number, key) = (job.number, task.key.clone());
-        tracing::debug!(job = ?job.id(), messages = job.messages.len(), "starting a job");
+        tracing::trace!(target: JOB, job = ?job.id(), messages = job.messages.len(), "starting a job");
         self.backlog.set_runner(key.as_ref(), number);
         let running = Running {
             job: job.clone(),

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::{Engine, Error, Message, Time};
 
@@ -44,8 +45,14 @@ pub enum Verdict {
     Ack,
     /// Its job failed.
     Nack,
-    /// Its last retry in place failed.
+    /// Its job gave it up, or its last retry in place failed.
     DeadLetter,
+    /// Its job put it off.
+    #[non_exhaustive]
+    RetryLater {
+        /// For how long.
+        delay: Duration,
+    },
     /// A stop left it undone, and it goes back to the head of the consumer's queue. The newest goes first.
     Release,
 }
@@ -56,8 +63,9 @@ impl Verdict {
         match self {
             Self::Ack => engine.ack(&message),
             Self::Nack => engine.nack(&message, now),
-            // This fails only once the consumer is closed, and the broker then brings the message back.
+            // These fail only once the consumer is closed, and the broker then brings the message back.
             Self::DeadLetter => _ = engine.dead_letter(&message, now),
+            Self::RetryLater { delay } => _ = engine.retry_later(&message, delay, now),
             Self::Release => engine.put_back(message.ack_token().consumer(), Ok(message).into()),
         }
     }

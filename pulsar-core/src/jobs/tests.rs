@@ -125,11 +125,11 @@ fn what_waits_is_bounded_by_count_and_by_bytes() {
 
 #[test]
 fn each_ack_mode_settles_once() {
-    let mut receipt = Rig::new(JobPolicy::new().ack(AckMode::Receipt), "a1");
+    let mut receipt = Rig::new(JobPolicy::new().ack_mode(AckMode::Receipt), "a1");
     assert_eq!(receipt.steps(), "Ack a1, Start a1");
     assert_eq!(receipt.fail("a1"), "job_failed a1");
 
-    let mut explicit = Rig::new(JobPolicy::new().ack(AckMode::Explicit), "a1 a2");
+    let mut explicit = Rig::new(JobPolicy::new().ack_mode(AckMode::Explicit), "a1 a2");
     explicit.steps();
     assert_eq!(explicit.succeed("a1"), "job_failed a1, Nack a1, Start a2");
     assert!(explicit.dispatcher.ack(explicit.jobs["a2"]));
@@ -272,7 +272,7 @@ fn a_message_whose_key_cannot_be_had_fails_without_a_job() {
 
 #[test]
 fn settings_that_cannot_work_are_refused() {
-    let receipt = keyed(1).ack(AckMode::Receipt).retry_in_place(true);
+    let receipt = keyed(1).ack_mode(AckMode::Receipt).retry_in_place(true);
     for policy in [keyed(0), keyed(1).timeout(Duration::ZERO), keyed(1).batch(BatchPolicy::new()), receipt] {
         assert_eq!(policy.check().unwrap_err().code(), ErrorCode::InvalidConfig);
     }

@@ -15,6 +15,18 @@ pub trait Decryptor: fmt::Debug + Send + Sync {
     fn data_key(&self, keys: &[WrappedKey]) -> Result<Arc<dyn DataKey>, Error>;
 }
 
+impl<T: Decryptor + ?Sized> Decryptor for Box<T> {
+    fn data_key(&self, keys: &[WrappedKey]) -> Result<Arc<dyn DataKey>, Error> {
+        T::data_key(self, keys)
+    }
+}
+
+impl<T: Decryptor + ?Sized> Decryptor for Arc<T> {
+    fn data_key(&self, keys: &[WrappedKey]) -> Result<Arc<dyn DataKey>, Error> {
+        T::data_key(self, keys)
+    }
+}
+
 /// An AES-256-GCM key. The 16-byte tag follows the ciphertext, and there is no associated data.
 pub trait DataKey: Send + Sync {
     /// Decrypts in place, and returns the length of the plaintext.

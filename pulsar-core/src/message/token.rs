@@ -47,6 +47,7 @@ impl Members {
 
 impl AckToken {
     /// The consumer that the message came from.
+    #[doc(hidden)]
     #[inline]
     pub fn consumer(&self) -> ConsumerId {
         self.delivery.consumer

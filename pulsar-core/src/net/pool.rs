@@ -8,6 +8,7 @@ use pulsar_proto::{BrokerAddress, ServiceUrl};
 use super::connection::{Connection, Phase, Route};
 use super::{Abilities, Channel, Net, Signal};
 use crate::ids::LinkId;
+use crate::targets::CONNECTION;
 use crate::{Action, ConnectionId, Credentials, Error, ErrorCode};
 
 /// The challenge by which a broker asks for fresh credentials.
@@ -19,7 +20,7 @@ impl Net {
             return *id;
         }
         let id = ConnectionId(self.next_id());
-        tracing::debug!(broker = %route, "connecting");
+        tracing::debug!(target: CONNECTION, broker = %route, "connecting");
         self.actions.push_back(Action::Connect { connection: id, address: route.dial.clone() });
         self.timers.set(id, self.now + self.config.connect_timeout);
         self.routes.insert(route.clone(), id);
@@ -111,7 +112,8 @@ impl Net {
                 self.handle_challenge(id, challenge)
             }
             (Phase::Handshaking, Command::Connected(connected)) => {
-                tracing::debug!(broker = %connection.route, version = connected.server_version, "connected");
+                let (broker, version) = (&connection.route, &connected.server_version);
+                tracing::info!(target: CONNECTION, %broker, version, "connected");
                 connection.finish_handshake(&connected);
                 self.timers.set(id, self.now + self.config.keep_alive);
                 self.finish_lookups(id, &Ok(()));
@@ -188,7 +190,7 @@ impl Net {
         let Some(Connection { route, phase, .. }) = self.connections.remove(&id) else { return };
         self.timers.cancel(id);
         self.routes.retain(|_, open| *open != id);
-        tracing::debug!(broker = %route, %cause, "connection closed");
+        tracing::info!(target: CONNECTION, broker = %route, code = cause.code().as_str(), %cause, "connection closed");
         if cause.code() != ErrorCode::Closed {
             self.distrust(&route);
         }

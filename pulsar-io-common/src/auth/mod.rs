@@ -5,6 +5,7 @@ mod oauth2;
 mod token;
 
 use std::fmt;
+use std::sync::Arc;
 
 #[cfg(feature = "oauth2")]
 pub use oauth2::OAuth2;
@@ -17,6 +18,18 @@ pub trait Authenticator: fmt::Debug + Send + Sync {
     /// `challenge` is what the broker sent, for a method with several steps. An error that is not
     /// [retryable](Error::is_retryable) fails a first subscribe at once.
     fn credentials(&self, broker: &BrokerAddress, challenge: Option<&[u8]>) -> Result<Credentials, Error>;
+}
+
+impl<T: Authenticator + ?Sized> Authenticator for Box<T> {
+    fn credentials(&self, broker: &BrokerAddress, challenge: Option<&[u8]>) -> Result<Credentials, Error> {
+        T::credentials(self, broker, challenge)
+    }
+}
+
+impl<T: Authenticator + ?Sized> Authenticator for Arc<T> {
+    fn credentials(&self, broker: &BrokerAddress, challenge: Option<&[u8]>) -> Result<Credentials, Error> {
+        T::credentials(self, broker, challenge)
+    }
 }
 
 impl Authenticator for Credentials {

@@ -5,13 +5,19 @@
 //! consumer needs no hop between threads. The supervisor wakes only for timers and for messages that
 //! arrive while a slot is free.
 
-mod handler;
+mod interface;
+#[doc(hidden)]
+mod options;
+mod result;
+#[doc(hidden)]
 mod run;
+#[doc(hidden)]
 mod serving;
 mod stopper;
 
-pub use handler::{HandlerOptions, JobResult, panicked};
+pub use options::HandlerOptions;
 pub use pulsar_core::job_settings;
+pub use result::{JobResult, panicked};
 pub use run::Run;
 pub use serving::{Supervision, Supervisor, Worker, conclude};
 pub use stopper::Stopper;

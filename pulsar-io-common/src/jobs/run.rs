@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use pulsar_core::{Assignment, Message};
+use pulsar_core::{Assignment, Error, Message};
 
 use super::serving::Serving;
 use crate::session::{enlist, lock};
@@ -54,6 +54,14 @@ impl Run {
 
     pub fn ack(&self) -> bool {
         self.serving.with_dispatcher(|dispatcher| dispatcher.ack(self.assignment().number()))
+    }
+
+    pub fn dead_letter(&self) -> Result<(), Error> {
+        self.serving.with_dispatcher(|dispatcher| dispatcher.dead_letter(self.assignment().number()))
+    }
+
+    pub fn retry_later(&self, delay: Duration) -> Result<(), Error> {
+        self.serving.with_dispatcher(|dispatcher| dispatcher.retry_later(self.assignment().number(), delay))
     }
 
     pub fn stop_serving(&self, grace: Duration) {

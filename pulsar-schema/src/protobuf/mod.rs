@@ -1,19 +1,17 @@
-//! Protobuf, by the descriptor in a PROTOBUF_NATIVE schema or by the user's prost type.
+//! Protobuf, by the descriptor in a PROTOBUF_NATIVE schema.
 
 mod descriptor;
 
 use compact_str::ToCompactString;
-use prost::Message;
 use prost_reflect::{
     DynamicMessage, FieldDescriptor, Kind, MapKey, MessageDescriptor, ReflectMessage, Value as Proto,
 };
-use pulsar_proto::SchemaKind;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::{Budget, cost};
 use crate::time::{Family, Moment};
 use crate::value::{Field, Repr};
-use crate::{Limits, Value, select};
+use crate::{Limits, Value};
 
 #[derive(Debug)]
 pub(crate) struct Descriptor(MessageDescriptor);
@@ -26,19 +24,6 @@ impl Descriptor {
     pub(crate) fn value(&self, bytes: &[u8], limits: &Limits) -> Result<Value> {
         let message = DynamicMessage::decode(self.0.clone(), bytes).map_err(bad_message)?;
         convert_message(&message, &mut limits.budget(bytes.len()))
-    }
-}
-
-pub(crate) fn decode_typed<T: Message + Default>(
-    payload: Option<&[u8]>,
-    written: Option<SchemaKind>,
-) -> Result<Option<T>> {
-    use SchemaKind::{Bytes, External, Protobuf, ProtobufNative};
-    match written {
-        None | Some(Bytes | External | Protobuf | ProtobufNative) => {
-            payload.map(T::decode).transpose().map_err(bad_message)
-        }
-        Some(other) => Err(select::wrong_kind(other, Protobuf)),
     }
 }
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::support::*;
 
 fn resolve(writer: &str, reader: &str, payload: &[u8]) -> Result<String, Error> {
-    json_of(&mut reading(Format::Avro, reader), &Parts::new(payload).with_schema(&avro(writer)))
+    json_of(&reading(Format::Avro, reader), &Parts::new(payload).with_schema(&avro(writer)))
 }
 
 #[test]
@@ -109,7 +109,7 @@ fn a_union_fills_a_rust_enum_by_the_names_of_its_branches() {
 
 #[test]
 fn collections_fill_tuples_and_maps_with_numeric_keys() {
-    let mut decoder = Decoder::default();
+    let decoder = Decoder::default();
     let array = avro(r#"{"type":"array","items":"int"}"#);
     let pair = Parts::new(b"\x04\x02\x04\x00").with_schema(&array);
     assert_eq!(*decoder.decode::<(u8, u8)>(&pair).unwrap(), (1, 2));

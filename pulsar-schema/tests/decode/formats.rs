@@ -15,7 +15,7 @@ fn with_no_schema_a_payload_is_text_or_bytes() {
     assert_eq!((text.as_str(), text.schema()), (Some("{}"), None));
     assert_eq!(decoder.decode_value(&Parts::new(b"\xFF")).unwrap().as_bytes(), Some(&b"\xFF"[..]));
     assert_eq!(*decoder.decode::<Vec<u8>>(&Parts::new(b"a")).unwrap(), b"a");
-    assert_eq!(*decoder.decode::<&[u8]>(&Parts::new(b"a")).unwrap(), b"a");
+    assert_eq!(*decoder.decode_borrowed::<&[u8]>(&Parts::new(b"a")).unwrap(), b"a");
     assert_eq!(decoder.decode::<(u8, u8)>(&Parts::new(b"ab")).unwrap().1, b'b');
     assert_eq!(decoder.decode::<u8>(&Parts::new(b"1")).unwrap_err().code(), "schema_missing");
 }
@@ -24,12 +24,14 @@ fn with_no_schema_a_payload_is_text_or_bytes() {
 fn null_and_empty_stay_apart() {
     for format in [Format::Auto, Format::Bytes, Format::String] {
         let mut decoder = Decoder::new(format);
-        assert_eq!(json_of(&mut decoder, &Parts::default()).unwrap(), "null");
-        assert_eq!(json_of(&mut decoder, &Parts::new(b"")).unwrap(), r#""""#);
-        assert_eq!(*decoder.decode::<Option<&str>>(&Parts::default()).unwrap(), None);
-        assert!(decoder.decode::<&str>(&Parts::default()).unwrap_err().to_string().contains("`Option`"));
+        assert_eq!(json_of(&decoder, &Parts::default()).unwrap(), "null");
+        assert_eq!(json_of(&decoder, &Parts::new(b"")).unwrap(), r#""""#);
+        assert_eq!(*decoder.decode_borrowed::<Option<&str>>(&Parts::default()).unwrap(), None);
+        assert!(
+            decoder.decode_borrowed::<&str>(&Parts::default()).unwrap_err().to_string().contains("`Option`")
+        );
     }
-    assert_eq!(json_of(&mut Decoder::new(Format::Avro), &Parts::default()).unwrap(), "null");
+    assert_eq!(json_of(&Decoder::new(Format::Avro), &Parts::default()).unwrap(), "null");
 }
 
 #[test]
@@ -63,7 +65,7 @@ fn a_primitive_of_the_wrong_width_and_an_unknown_charset_are_refused() {
 #[test]
 fn json_numbers_keep_their_digits() {
     let text = r#"[1,"2.5\"3",-0,0.1,1.10,1e2,0.000001,{"4":-5},123456789012345678901234567890,18446744073709551615]"#;
-    let printed = json_of(&mut Decoder::new(Format::Json), &Parts::new(text.as_bytes())).unwrap();
+    let printed = json_of(&Decoder::new(Format::Json), &Parts::new(text.as_bytes())).unwrap();
     assert_eq!(printed, text);
 }
 
@@ -122,7 +124,7 @@ fn an_external_schema_is_fetched_once_and_a_failure_is_tried_again() {
         _ => Ok(SchemaInfo::new(SchemaKind::Int8, "")),
     };
     let limits = Limits::default().max_cached_schemas(2);
-    let mut decoder = Decoder::default().with_limits(limits).with_external_schemas(hook);
+    let decoder = Decoder::default().with_limits(limits).with_external_schemas(hook);
     let message = |id| Parts::new(&[7]).with_schema_id(id);
 
     let error = decoder.decode::<i8>(&message(b"a")).unwrap_err();
@@ -133,7 +135,7 @@ fn an_external_schema_is_fetched_once_and_a_failure_is_tried_again() {
         assert_eq!((*decoded, decoded.schema().unwrap().kind()), (7, SchemaKind::Int8));
         assert_eq!(calls.load(Ordering::Relaxed), total);
     }
-    let mut clone = decoder.clone();
+    let clone = decoder.clone();
     std::thread::spawn(move || clone.decode::<i8>(&message(b"b")).unwrap()).join().unwrap();
     assert_eq!(calls.load(Ordering::Relaxed), 5);
     assert_eq!(Decoder::default().decode_value(fixture("external")).unwrap_err().code(), "schema_missing");
@@ -141,7 +143,7 @@ fn an_external_schema_is_fetched_once_and_a_failure_is_tried_again() {
 
 #[test]
 fn topics_that_share_a_definition_each_report_their_own_schema() {
-    let mut decoder = Decoder::default();
+    let decoder = Decoder::default();
     for name in ["a", "b"] {
         let schema = Arc::new(SchemaInfo::new(SchemaKind::Avro, r#""int""#).with_name(name));
         let decoded = decoder.decode::<i32>(&Parts::new(b"\x02").with_schema(&schema)).unwrap();

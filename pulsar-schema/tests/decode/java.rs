@@ -75,9 +75,9 @@ fn expected(name: &str) -> String {
 
 #[test]
 fn every_schema_type_gives_the_value_that_java_wrote() {
-    let mut decoder = with_registry(Decoder::default());
+    let decoder = with_registry(Decoder::default());
     for fixture in FIXTURES.iter() {
-        assert_eq!(json_of(&mut decoder, fixture).unwrap(), expected(&fixture.name), "{}", fixture.name);
+        assert_eq!(json_of(&decoder, fixture).unwrap(), expected(&fixture.name), "{}", fixture.name);
     }
 }
 
@@ -85,8 +85,8 @@ fn every_schema_type_gives_the_value_that_java_wrote() {
 fn every_schema_as_the_admin_tool_shows_it_reads_its_own_messages() {
     for fixture in FIXTURES.iter().filter(|fixture| !fixture.name.starts_with("external")) {
         let file = fixture.line["file"].as_str().unwrap();
-        let mut decoder = reading(Format::Auto, file);
-        assert_eq!(json_of(&mut decoder, fixture).unwrap(), expected(&fixture.name), "{}", fixture.name);
+        let decoder = reading(Format::Auto, file);
+        assert_eq!(json_of(&decoder, fixture).unwrap(), expected(&fixture.name), "{}", fixture.name);
 
         let declared = ReaderSchema::parse(file.as_bytes()).unwrap().declaration(Format::Auto).unwrap();
         assert_eq!(declared.kind(), fixture.schema.kind());
@@ -98,7 +98,7 @@ fn every_schema_as_the_admin_tool_shows_it_reads_its_own_messages() {
 
 #[test]
 fn three_versions_evolve_as_they_do_in_java() {
-    let mut decoder = reading(Format::Avro, fixture("avro-V3").schema.definition());
+    let decoder = reading(Format::Avro, fixture("avro-V3").schema.definition());
     for name in ["avro-V1", "avro-V2", "avro-V3", "avro-V1"] {
         let decoded = decoder.decode::<serde_json::Value>(fixture(name)).unwrap();
         assert_eq!(decoded.value(), &fixture(name).line["as_v3"]);
@@ -108,10 +108,10 @@ fn three_versions_evolve_as_they_do_in_java() {
 
 #[test]
 fn an_old_reader_names_the_field_that_it_cannot_take() {
-    let mut decoder = reading(Format::Avro, record(r#"{"name":"id","type":"int"}"#));
-    assert_eq!(json_of(&mut decoder, fixture("avro-V1")).unwrap(), r#"{"id":1}"#);
+    let decoder = reading(Format::Avro, record(r#"{"name":"id","type":"int"}"#));
+    assert_eq!(json_of(&decoder, fixture("avro-V1")).unwrap(), r#"{"id":1}"#);
     assert_eq!(
-        json_of(&mut decoder, fixture("avro-V2")).unwrap_err().to_string(),
+        json_of(&decoder, fixture("avro-V2")).unwrap_err().to_string(),
         "field `id`: it was written as long, which the reader's schema cannot read as int"
     );
 }
@@ -148,7 +148,7 @@ fn one_type_takes_a_record_from_avro_and_from_json() {
     }
     let mut decoder = Decoder::default();
     for name in ["avro", "json"] {
-        let order = decoder.decode::<Order>(fixture(name)).unwrap().into_value();
+        let order = decoder.decode_borrowed::<Order>(fixture(name)).unwrap().into_value();
         assert_eq!((order.customer.id, order.customer.referrer.unwrap().id), (42, -1));
         assert_eq!(order.lines, [LINE, LINE]);
         assert_eq!((order.rates["vat"], order.status, order.note), (0.19, Status::Paid, None));
@@ -169,7 +169,7 @@ fn logical_types_take_the_form_that_the_type_asks_for() {
         free: String,
         größe: [u8; 2],
     }
-    let mut decoder = Decoder::default();
+    let decoder = Decoder::default();
     let times = decoder.decode::<Times>(fixture("avro-times")).unwrap();
     assert_eq!(times.at, SystemTime::UNIX_EPOCH + Duration::from_millis(1_709_210_096_789));
     assert_eq!((times.day, times.local.as_str()), (-165, "2024-02-29T12:00:01"));
@@ -187,8 +187,8 @@ fn a_key_value_is_a_pair_or_a_struct() {
         value: Line<'a>,
     }
     let mut decoder = Decoder::default();
-    assert_eq!(*decoder.decode::<(Line, Line)>(fixture("separated")).unwrap(), (LINE, LINE));
-    let entry = decoder.decode::<Entry>(fixture("inline-null-key")).unwrap().into_value();
+    assert_eq!(*decoder.decode_borrowed::<(Line, Line)>(fixture("separated")).unwrap(), (LINE, LINE));
+    let entry = decoder.decode_borrowed::<Entry>(fixture("inline-null-key")).unwrap().into_value();
     assert_eq!((entry.key, entry.value), (None, LINE));
     let error = decoder.decode::<(String, BTreeMap<String, u8>)>(fixture("inline")).unwrap_err();
     assert_eq!((error.kind(), error.path()), (ErrorKind::Mismatch, Some("value.sku")));
@@ -197,14 +197,14 @@ fn a_key_value_is_a_pair_or_a_struct() {
 #[test]
 fn a_tombstone_keeps_its_separate_key() {
     let tombstone = |name| Parts::default().with_key(b"\x02\x00").with_schema(&fixture(name).schema);
-    let mut decoder = Decoder::default();
-    let separated = json_of(&mut decoder, &tombstone("separated")).unwrap();
+    let decoder = Decoder::default();
+    let separated = json_of(&decoder, &tombstone("separated")).unwrap();
     assert_eq!(separated, r#"{"key":{"count":1,"sku":null},"value":null}"#);
-    assert_eq!(json_of(&mut decoder, &tombstone("inline")).unwrap(), "null");
+    assert_eq!(json_of(&decoder, &tombstone("inline")).unwrap(), "null");
 }
 
 #[test]
 fn a_plain_reader_schema_applies_to_the_value_of_a_key_value() {
-    let mut decoder = reading(Format::Avro, record(r#"{"name":"count","type":"double"}"#));
-    assert_eq!(json_of(&mut decoder, fixture("inline")).unwrap(), r#"{"key":"k","value":{"count":3.0}}"#);
+    let decoder = reading(Format::Avro, record(r#"{"name":"count","type":"double"}"#));
+    assert_eq!(json_of(&decoder, fixture("inline")).unwrap(), r#"{"key":"k","value":{"count":3.0}}"#);
 }

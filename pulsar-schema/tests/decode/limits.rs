@@ -66,7 +66,7 @@ fn defaults_that_multiply_or_loop_are_refused() {
     for (fields, setting) in
         [(&*doubling, "max_spare_values"), (r#"{"name":"me","type":"R","default":{}}"#, "max_depth")]
     {
-        let mut decoder = reading(Format::Avro, record(fields));
+        let decoder = reading(Format::Avro, record(fields));
         assert_limit(decoder.decode_value(&Parts::new(b"").with_schema(&avro(&record("")))), setting);
     }
 }
@@ -86,21 +86,21 @@ fn deep_nesting_is_refused_in_values_and_in_schemas() {
 fn the_deepest_setting_fits_a_small_stack() {
     let run = || {
         let deepest = || Limits::default().max_depth(usize::MAX);
-        let mut decoder = Decoder::default().with_limits(deepest());
-        let mut list = |depth: usize| {
+        let decoder = Decoder::default().with_limits(deepest());
+        let list = |depth: usize| {
             let (payload, schema) = ([vec![2; depth - 1], vec![0]].concat(), avro(LIST));
             let message = Parts::new(&payload).with_schema(&schema);
-            decoder.decode::<serde_json::Value>(&message).and_then(|_| json_of(&mut decoder, &message))
+            decoder.decode::<serde_json::Value>(&message).and_then(|_| json_of(&decoder, &message))
         };
         assert_eq!(list(256).unwrap().matches('{').count(), 256);
         assert_limit(list(257), "256");
 
         let arrays = r#"{"type":"array","items":"#.repeat(256) + "\"int\"" + &"}".repeat(256);
-        assert_eq!(json_of(&mut decoder, &Parts::new(&[0]).with_schema(&avro(&arrays))).unwrap(), "[]");
+        assert_eq!(json_of(&decoder, &Parts::new(&[0]).with_schema(&avro(&arrays))).unwrap(), "[]");
 
         let text = r#"{"next":"#.repeat(256) + "null" + &"}".repeat(256);
-        let mut checking = reading(Format::Json, LIST).with_limits(deepest());
-        assert_eq!(json_of(&mut checking, &Parts::new(text.as_bytes())).unwrap(), text);
+        let checking = reading(Format::Json, LIST).with_limits(deepest());
+        assert_eq!(json_of(&checking, &Parts::new(text.as_bytes())).unwrap(), text);
     };
     std::thread::Builder::new().stack_size(2 << 20).spawn(run).unwrap().join().unwrap();
 }
@@ -124,7 +124,7 @@ fn limits_belong_to_one_decoder() {
         assert!(limited(Limits::default(), name).unwrap().is_object());
     }
     let nulls = avro(r#"{"type":"array","items":"null"}"#);
-    let mut generous = Decoder::default().with_limits(Limits::default().max_spare_values(200_000));
+    let generous = Decoder::default().with_limits(Limits::default().max_spare_values(200_000));
     let many = generous.decode::<Vec<()>>(&Parts::new(b"\x80\x80\x10\x00").with_schema(&nulls)).unwrap();
     assert_eq!(many.len(), 131_072);
 }

@@ -25,12 +25,15 @@ fn a_prost_type_reads_both_kinds_of_protobuf_and_no_other() {
     let decoder = Decoder::default();
     let when = Timestamp { seconds: 1_709_210_096, nanos: 789_000_000 };
     for name in ["protobuf", "native-timestamp"] {
-        assert_eq!(*decoder.decode_prost(fixture(name)).unwrap(), Some(when));
+        assert_eq!(*decoder.decode_protobuf(fixture(name), Timestamp::decode).unwrap(), Some(when));
     }
-    assert_eq!(*decoder.decode_prost::<Timestamp>(&Parts::default()).unwrap(), None);
-    assert_eq!(decoder.decode_prost::<Timestamp>(fixture("avro")).unwrap_err().kind(), ErrorKind::Mismatch);
+    assert_eq!(*decoder.decode_protobuf(&Parts::default(), Timestamp::decode).unwrap(), None);
     assert_eq!(
-        decoder.decode_prost::<Timestamp>(&Parts::new(b"\x08")).unwrap_err().kind(),
+        decoder.decode_protobuf(fixture("avro"), Timestamp::decode).unwrap_err().kind(),
+        ErrorKind::Mismatch
+    );
+    assert_eq!(
+        decoder.decode_protobuf(&Parts::new(b"\x08"), Timestamp::decode).unwrap_err().kind(),
         ErrorKind::Malformed
     );
 }
@@ -51,7 +54,7 @@ fn a_serde_type_reads_by_the_descriptor() {
     struct Type<N> {
         fields: Vec<Field<N>>,
     }
-    let mut decoder = Decoder::default();
+    let decoder = Decoder::default();
     let decoded = decoder.decode::<Type<i8>>(fixture("native")).unwrap();
     assert_eq!(decoded.fields, [Field { kind: Kind::TypeString, number: -4 }]);
     assert_eq!(decoder.decode::<Type<u8>>(fixture("native")).unwrap_err().path(), Some("fields[0].number"));

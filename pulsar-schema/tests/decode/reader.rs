@@ -72,8 +72,8 @@ fn a_sample_with_a_type_field_is_still_a_sample_and_declares_nothing() {
 
 #[test]
 fn values_must_fit_the_sample() {
-    let mut decoder = reading(Format::Auto, r#"{"id":1,"any":null,"lines":[{"sku":"a"},0],"tags":[]}"#);
-    let mut check = |text: &str| {
+    let decoder = reading(Format::Auto, r#"{"id":1,"any":null,"lines":[{"sku":"a"},0],"tags":[]}"#);
+    let check = |text: &str| {
         let message = Parts::new(text.as_bytes());
         let typed = decoder.decode::<serde_json::Value>(&message).err().map(|error| error.to_string());
         assert_eq!(typed, decoder.decode_value(&message).err().map(|error| error.to_string()));
@@ -95,7 +95,7 @@ fn an_avro_schema_describes_json() {
     assert_eq!(declared.kind(), SchemaKind::Json);
 
     let json = fixture("json");
-    let mut decoder = reading(Format::Auto, json.schema.definition());
+    let decoder = reading(Format::Auto, json.schema.definition());
     for (from, to, expected) in [
         ("PAID", "LOST", r#"field `status`: "LOST" is not one of NEW, PAID"#),
         (":42", ":4.5", "field `customer.id`: expected a 64-bit integer, found 4.5"),
@@ -103,6 +103,6 @@ fn an_avro_schema_describes_json() {
         ("rush", "hush", "field `rush`: it is missing"),
     ] {
         let changed = json.with_payload(str::from_utf8(&json.payload).unwrap().replace(from, to).into());
-        assert_eq!(json_of(&mut decoder, &changed).unwrap_err().to_string(), expected);
+        assert_eq!(json_of(&decoder, &changed).unwrap_err().to_string(), expected);
     }
 }

@@ -83,15 +83,15 @@ pub fn record(fields: &str) -> String {
 }
 
 pub fn reading(format: Format, file: impl AsRef<[u8]>) -> Decoder {
-    Decoder::new(format).with_reader_schema(ReaderSchema::parse(file.as_ref()).unwrap()).unwrap()
+    Decoder::new(format).with_reader_schema(ReaderSchema::parse(file).unwrap()).unwrap()
 }
 
-pub fn json_of(decoder: &mut Decoder, message: &impl Encoded) -> Result<String, Error> {
+pub fn json_of(decoder: &Decoder, message: &impl Encoded) -> Result<String, Error> {
     decoder.decode_value(message).map(|value| value.to_string())
 }
 
 pub fn auto(schema: &Arc<SchemaInfo>, payload: &[u8]) -> Result<String, Error> {
-    json_of(&mut Decoder::default(), &Parts::new(payload).with_schema(schema))
+    json_of(&Decoder::default(), &Parts::new(payload).with_schema(schema))
 }
 
 /// Knows the two ids that the fixtures use.

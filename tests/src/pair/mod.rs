@@ -51,6 +51,8 @@ pub struct Pair {
     pub dialled: Vec<BrokerAddress>,
     /// The challenge of each request for credentials.
     pub challenges: Vec<Option<Vec<u8>>>,
+    /// The last status of each consumer that has ended.
+    pub closed: BTreeMap<ConsumerId, pulsar_core::Status>,
     wires: BTreeMap<ConnectionId, model::ConnectionId>,
     notices: Vec<(ConsumerId, Notice)>,
     results: BTreeMap<OperationId, Result<Outcome, Error>>,
@@ -84,6 +86,7 @@ impl Pair {
             hold_writes: false,
             dialled: Vec::new(),
             challenges: Vec::new(),
+            closed: BTreeMap::new(),
             wires: BTreeMap::new(),
             notices: Vec::new(),
             results: BTreeMap::new(),
@@ -203,6 +206,9 @@ impl Pair {
                 Event::Notice { consumer, notice, .. } => self.notices.push((consumer, notice)),
                 Event::Completed { operation, result, .. } => {
                     assert!(self.results.insert(operation, result).is_none(), "{operation:?} ended twice");
+                }
+                Event::Closed { consumer, status, .. } => {
+                    assert!(self.closed.insert(consumer, *status).is_none(), "{consumer:?} closed twice");
                 }
                 other => panic!("no driver knows {other:?}"),
             }

@@ -122,7 +122,7 @@ impl Seat {
                 self.pending
                     .push((engine.confirm_acks(id, stage.time()), Call::Confirm(life, worker.acked.clone())));
             }
-            Whim::Inspect => self.pending.push((engine.inspect(id, stage.time()), Call::Inspect)),
+            Whim::Inspect => self.pending.push((engine.inspect_brokers(id, stage.time()), Call::Inspect)),
             Whim::Seek => self.seek(scenario, stage, engine),
             Whim::Reopen => self.close(stage, engine),
         }

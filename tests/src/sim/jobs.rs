@@ -69,7 +69,7 @@ impl Jobs {
         let ack = dice.pick(&[AckMode::Success, AckMode::Success, AckMode::Explicit, AckMode::Receipt]);
         let mut policy = JobPolicy::new()
             .concurrency(concurrency)
-            .ack(ack)
+            .ack_mode(ack)
             .retry_in_place(ack != AckMode::Receipt && dice.percent(40))
             .max_waiting(dice.pick(&[1, 5, 10_000]))
             .timeout(if dice.percent(30) { TIMEOUT } else { Duration::MAX });

@@ -3,7 +3,7 @@ mod suite;
 
 use pulsar_io_mio as api;
 
-use api::{Client, Config, Handler, Job};
+use api::{Client, Handler, IntoClientOptions, Job};
 
 trait Wait: Sized {
     fn done(self) -> Self {
@@ -13,8 +13,8 @@ trait Wait: Sized {
 
 impl<T> Wait for T {}
 
-fn connect(config: Config) -> Client {
-    Client::connect(config).unwrap()
+fn connect(options: impl IntoClientOptions) -> Client {
+    Client::connect(options).unwrap()
 }
 
 fn handler(work: impl Fn(&Job) -> Result<(), &'static str> + Send + Sync + 'static) -> Handler {

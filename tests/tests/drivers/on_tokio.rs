@@ -9,7 +9,7 @@ use pulsar_io_tokio as api;
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 
-use api::{BatchPolicy, Client, Config, ErrorCode, Handler, Job, Subscription};
+use api::{BatchPolicy, Client, ErrorCode, Handler, IntoClientOptions, Job, Subscription};
 use suite::{MOMENT, PATIENCE, Rig, number, subscription};
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
@@ -22,9 +22,9 @@ trait Wait: Future + Sized {
 
 impl<F: Future> Wait for F {}
 
-fn connect(config: Config) -> Client {
+fn connect(options: impl IntoClientOptions) -> Client {
     let _inside = RUNTIME.enter();
-    Client::connect(config).unwrap()
+    Client::connect(options).unwrap()
 }
 
 fn handler(work: impl Fn(&Job) -> Result<(), &'static str> + Send + Sync + 'static) -> Handler {
@@ -34,6 +34,25 @@ fn handler(work: impl Fn(&Job) -> Result<(), &'static str> + Send + Sync + 'stat
 /// On the test's own runtime, which has one thread.
 async fn subscribe(rig: &Rig, subscription: Subscription) -> api::Consumer {
     Client::connect(rig.server.url()).unwrap().subscribe(subscription.topic("t")).await.unwrap()
+}
+
+#[allow(dead_code, reason = "it is checked by compiling")]
+fn every_future_can_be_spawned(client: &Client, consumer: &mut api::Consumer, job: &Job, handler: Handler) {
+    fn sendable(_: impl Future + Send) {}
+    sendable(client.subscribe(subscription()));
+    sendable(client.close());
+    sendable(consumer.recv());
+    sendable(consumer.recv_timeout(MOMENT));
+    sendable(consumer.recv_batch(&BatchPolicy::new()));
+    sendable(consumer.recv_notice());
+    sendable(consumer.confirm_acks());
+    sendable(consumer.seek(api::Start::Latest));
+    sendable(consumer.seek_topic("t", api::Start::Latest));
+    sendable(consumer.inspect_brokers());
+    sendable(consumer.serve(handler));
+    sendable(consumer.close());
+    sendable(consumer.unsubscribe());
+    sendable(job.recv_follow_up(MOMENT));
 }
 
 #[tokio::test]

@@ -48,7 +48,8 @@ fn a_close_may_be_repeated_and_ends_whatever_is_under_way() {
     pair.cluster.inject_times(Request::ConsumerStats, Fault::Ignore, 4);
     pair.cluster.inject_times(Request::Seek, Fault::Ignore, 4);
     let now = pair.now();
-    let unfinished = [pair.engine.inspect(consumer, now), pair.engine.seek(consumer, &Start::Earliest, now)];
+    let unfinished =
+        [pair.engine.inspect_brokers(consumer, now), pair.engine.seek(consumer, &Start::Earliest, now)];
     let closes = [pair.engine.close(consumer, now), pair.engine.close(consumer, now)];
     closes.into_iter().for_each(|close| _ = pair.finish(close).unwrap());
     unfinished

@@ -83,7 +83,8 @@ fn inspecting_gives_each_brokers_view() {
     pair.publish(&partitions[1], numbers(0..3));
     let consumer = pair.subscribe(shared());
     let last = pair.take(consumer).pop().unwrap();
-    let Ok(Outcome::Inspected { partitions: views, .. }) = pair.call(Engine::inspect, consumer) else {
+    let Ok(Outcome::Inspected { partitions: views, .. }) = pair.call(Engine::inspect_brokers, consumer)
+    else {
         panic!()
     };
     let seen = views.into_iter().map(|view| (view.last_message_id, view.backlog, view.unacknowledged));

@@ -205,7 +205,7 @@ fn settings_that_cannot_work_are_refused_before_connecting() {
         (shared().name(" "), InvalidConfig, "name is empty"),
         (shared().topic("a/b"), InvalidTopic, "a/b"),
         (shared().topic("http://a/b/c"), InvalidTopic, "http://a/b/c"),
-        (pattern("orders-("), InvalidTopic, "unclosed group"),
+        (pattern("orders-("), InvalidTopic, "without closing"),
         (pattern(".*").retry(true), InvalidConfig, "retry topic must be named"),
         (shared().queue_size(0), InvalidConfig, "queue size"),
         (shared().max_pending_chunked(0), InvalidConfig, "pending chunked"),

@@ -51,7 +51,7 @@ fn every_runtime_consumes_through_a_broker_restart() {
             broker.restart();
         }
         let request = json!({"batch": 10, "codec": "lz4", "messages": numbered(numbers.clone())});
-        Client::Cpp.produce(&broker, &topic, request);
+        Client::Java.produce(&broker, &topic, request);
         for (way, (_, seen)) in WAYS.iter().zip(&consumers) {
             let next = || seen.recv_timeout(PATIENCE).expect(way).parse::<u32>().unwrap();
             // A broker may forget the latest acks when it restarts.

@@ -4,6 +4,7 @@ mod acks;
 mod embedding;
 mod encryption;
 mod errors;
+mod examples;
 mod fields;
 mod jobs;
 mod memory;

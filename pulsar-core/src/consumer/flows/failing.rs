@@ -8,6 +8,7 @@ use crate::consumer::redelivery::Ticket;
 use crate::context::{Context, Timer};
 use crate::ids::Slot;
 use crate::message::Members;
+use crate::targets::REDELIVERY;
 use crate::{AckToken, Backoff, Message};
 
 const IDS_PER_COMMAND: usize = 1000;
@@ -63,13 +64,23 @@ impl Consumer {
         self.review_end(cx, slot);
     }
 
-    pub(in crate::consumer) fn run_redelivery(&mut self, cx: &mut Context, slot: Slot) {
-        let now = cx.now();
+    fn fail_timed_out(&mut self, cx: &mut Context, slot: Slot) {
+        let (now, nacks_before) = (cx.now(), self.partitions.get(slot).map_or(0, |it| it.counters.nacks));
         while let Some(ticket) =
             self.partitions.get_mut(slot).and_then(|partition| partition.redelivery.take_timed_out(now))
         {
             self.fail_delivery(cx, slot, ticket, self.plan.ack_timeout_delay, None);
         }
+        if let Some(partition) = self.partitions.get(slot).filter(|it| it.counters.nacks > nacks_before) {
+            let (subscription, topic) = (&self.plan.name, partition.topic().as_str());
+            let messages = partition.counters.nacks - nacks_before;
+            tracing::warn!(target: REDELIVERY, subscription, topic, messages, "ack timeout");
+        }
+    }
+
+    pub(in crate::consumer) fn run_redelivery(&mut self, cx: &mut Context, slot: Slot) {
+        let now = cx.now();
+        self.fail_timed_out(cx, slot);
         let is_open = self.is_open();
         let Some(partition) = self.partitions.get_mut(slot).filter(|_| is_open) else { return };
         let mut due = Vec::new();
@@ -153,7 +164,15 @@ impl Consumer {
         else {
             return;
         };
-        tracing::debug!(topic = %partition.topic(), entries = ids.len(), "asking for redelivery");
+        let (subscription, topic) = (&self.plan.name, partition.topic().as_str());
+        match ids.len() {
+            0 => {
+                tracing::debug!(target: REDELIVERY, subscription, topic, "asking for all unacknowledged messages again")
+            }
+            entries => {
+                tracing::debug!(target: REDELIVERY, subscription, topic, entries, "asking for entries again")
+            }
+        }
         let command = wire::Redeliver {
             consumer_id: channel.link.0,
             message_ids: ids.iter().map(|position| position.to_wire()).collect(),

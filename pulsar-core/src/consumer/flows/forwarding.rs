@@ -39,10 +39,7 @@ struct Parcel {
 impl Consumer {
     pub fn retry_later(&mut self, cx: &mut Context, message: &Message, delay: Duration) -> Result<(), Error> {
         if self.plan.retry_target.is_none() {
-            return Err(Error::new(
-                ErrorCode::Unsupported,
-                "retry_later needs a subscription with retry turned on",
-            ));
+            return Err(Error::no_retry_topic());
         }
         self.forward(cx, message, State::Held, Some(Retry::of(message, delay, &self.plan)));
         Ok(())
@@ -50,7 +47,7 @@ impl Consumer {
 
     pub fn dead_letter(&mut self, cx: &mut Context, message: &Message) -> Result<(), Error> {
         if self.plan.dead_letter.is_none() {
-            return Err(Error::new(ErrorCode::Unsupported, "the subscription has no dead-letter policy"));
+            return Err(Error::no_dead_letter_policy());
         }
         self.forward(cx, message, State::Held, None);
         Ok(())

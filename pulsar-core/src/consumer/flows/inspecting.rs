@@ -22,32 +22,59 @@ pub(in crate::consumer) struct Inspection {
 
 impl Consumer {
     pub fn status(&self, cx: &Context) -> Status {
-        let mut counters = self.partitions.retired;
-        let describe = |(slot, partition): (Slot, &Partition)| {
-            counters.add(&partition.counters);
-            let credit = self.window.credit(slot);
-            PartitionStatus {
-                topic: partition.topic().clone(),
-                state: self.partition_state(slot, partition),
-                broker: partition
-                    .link
-                    .channel()
-                    .and_then(|channel| cx.net.broker(channel.connection))
-                    .cloned(),
-                last_error: partition.link.last_error.clone().filter(|_| !partition.ready),
-                permits: credit.balance,
-                window: credit.share,
-                queued: credit.queued
-                    - self.in_hand.filter(|(of, _)| *of == slot).map_or(0, |(_, messages)| messages),
-                unacknowledged: partition.deliveries.unacknowledged(),
-                counters: partition.counters,
-            }
-        };
-        let partitions = self.partitions.iter().map(describe).collect();
-        Status {
-            partitions,
-            counters,
+        let mut status = Status {
+            subscription: self.plan.name.clone(),
+            consumer_name: self.name.clone(),
+            counters: self.partitions.retired,
             memory: self.queue.bytes() + self.chunk_memory.bytes + self.forwarding.bytes,
+            ..Status::default()
+        };
+        for (slot, partition) in self.partitions.iter() {
+            let partition = self.partition_status(cx, slot, partition);
+            status.counters.add(&partition.counters);
+            status.window += partition.window;
+            status.queued += partition.queued;
+            status.unacknowledged += partition.unacknowledged;
+            status.partitions.push(partition);
+        }
+        if !self.departed.is_empty() {
+            status.partitions.extend_from_slice(&self.departed);
+            status.partitions.sort_by(|left, right| left.topic.cmp(&right.topic));
+        }
+        status
+    }
+
+    /// Removes a partition of a consumer that is ending, and keeps its counters for the last status.
+    pub(super) fn retire_partition(&mut self, cx: &mut Context, slot: Slot) {
+        self.departed.extend(self.partitions.get(slot).map(|partition| PartitionStatus {
+            topic: partition.topic().clone(),
+            state: PartitionState::Closed,
+            broker: None,
+            last_error: None,
+            permits: 0,
+            window: 0,
+            queued: 0,
+            queued_bytes: 0,
+            unacknowledged: 0,
+            counters: partition.counters,
+        }));
+        self.remove_partition(cx, slot);
+    }
+
+    fn partition_status(&self, cx: &Context, slot: Slot, partition: &Partition) -> PartitionStatus {
+        let credit = self.window.credit(slot);
+        let in_hand = self.in_hand.filter(|(of, _)| *of == slot).map_or(0, |(_, messages)| messages);
+        PartitionStatus {
+            topic: partition.topic().clone(),
+            state: self.partition_state(slot, partition),
+            broker: partition.link.channel().and_then(|channel| cx.net.broker(channel.connection)).cloned(),
+            last_error: partition.link.last_error.clone().filter(|_| !partition.ready),
+            permits: credit.balance,
+            window: credit.share,
+            queued: credit.queued - in_hand,
+            queued_bytes: self.queue.lane_bytes(slot),
+            unacknowledged: partition.deliveries.unacknowledged(),
+            counters: partition.counters,
         }
     }
 

@@ -11,6 +11,7 @@ use crate::consumer::Consumer;
 use crate::consumer::deliveries::State;
 use crate::context::{Context, Timer};
 use crate::ids::Slot;
+use crate::targets::CONSUMER;
 use crate::{ConsumerState, Error, ErrorClass, ErrorCode, OperationId, Outcome};
 
 #[derive(Debug)]
@@ -61,6 +62,10 @@ impl Consumer {
 
     pub(super) fn fail(&mut self, cx: &mut Context, cause: Error) {
         self.flush_all_acks(cx);
+        if self.is_open() {
+            let (subscription, code) = (&self.plan.name, cause.code().as_str());
+            tracing::error!(target: CONSUMER, subscription, code, %cause, "consumer failed");
+        }
         match self.phase {
             Phase::Subscribing(operation) => {
                 cx.events.complete(operation, Err(cause.clone().fatal(ErrorClass::Create)));
@@ -127,7 +132,7 @@ impl Consumer {
             (false, _) => partition.link.close(&mut cx.net),
         };
         if partition.last_request.is_none() {
-            self.remove_partition(cx, slot);
+            self.retire_partition(cx, slot);
             self.check_closed(cx);
         }
     }
@@ -152,7 +157,7 @@ impl Consumer {
             // Its acks are confirmed, and a broker drops a consumer with its connection.
             Err(_) => {}
         }
-        self.remove_partition(cx, slot);
+        self.retire_partition(cx, slot);
         self.check_closed(cx);
     }
 
@@ -217,6 +222,8 @@ impl Consumer {
         self.dismantle(cx, cause);
         self.phase = Phase::Closed;
         cx.events.readable(self.id);
+        let status = self.status(cx);
+        cx.events.close(self.id, status);
         cx.finished.push(self.id);
     }
 
@@ -227,7 +234,7 @@ impl Consumer {
         self.abandon_inspections(cx, cause);
         self.abandon_confirmations(cx, cause);
         self.close_producers(cx, cause);
-        self.partitions.slots().into_iter().for_each(|slot| self.remove_partition(cx, slot));
+        self.partitions.slots().into_iter().for_each(|slot| self.retire_partition(cx, slot));
         cx.timers.retain(|(consumer, _)| *consumer != self.id);
     }
 }

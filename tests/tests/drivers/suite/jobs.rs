@@ -135,7 +135,8 @@ fn each_way_to_settle_holds() {
             if number % 2 == 0 { Ok(()) } else { Err("odd") }
         });
         let write = failed.writer();
-        let work = work.ack(mode).stop_after(4).on_failure(move |failure| write(failure.error().class()));
+        let work =
+            work.ack_mode(mode).stop_after(4).on_failure(move |failure| write(failure.error().class()));
         rig.consumer().serve(work).done().unwrap();
         assert_eq!((rig.unacked(), failed.take()), (unacked, vec![ErrorClass::Other; failures]), "{mode:?}");
     }
@@ -264,4 +265,41 @@ fn damage_and_filtered_messages_get_no_job_and_stay() {
     let failures = serve(&rig, subscription(), work.filter(|message| number(message) != 1));
     assert!(failures.len() == 1 && failures[0].starts_with("error[checksum_mismatch]"), "{failures:?}");
     assert_eq!((log.take(), rig.unacked()), (vec![0, 2], 2));
+}
+
+#[test]
+fn a_job_can_give_its_message_up_or_put_it_off() {
+    let rig = Rig::with(0..2);
+    let policy = DeadLetter::max_deliveries(9);
+    let mut consumer = rig.subscribe(Subscription::shared("s").retry(true).dead_letter(policy));
+    let (work, log) = logged(|job, number| {
+        match (number, job.message().topic().local_name()) {
+            (0, _) => job.dead_letter().unwrap(),
+            (_, "t") => job.retry_later(MOMENT).unwrap(),
+            _ => return Ok(()),
+        }
+        assert_eq!(job.dead_letter().unwrap_err().code(), ErrorCode::Unsupported);
+        Err("its end no longer counts")
+    });
+    let failures = Log::new();
+    let write = failures.writer();
+    consumer.serve(work.stop_after(3).on_failure(move |failure| write(failure.to_string()))).done().unwrap();
+    consumer.close().done().unwrap();
+    assert_eq!((log.take(), consumer.status().counters.nacks, rig.unacked()), (vec![0, 1, 1], 0, 0));
+    assert_eq!(failures.take().iter().filter(|text| text.ends_with("no longer counts")).count(), 2);
+    let stored = |topic| rig.server.cluster().messages(topic).len();
+    assert_eq!((stored("t-s-DLQ"), stored("t-s-RETRY")), (1, 1));
+}
+
+#[test]
+fn a_job_keeps_a_message_that_has_nowhere_to_go() {
+    let (rig, refusals) = (Rig::with(0..1), Log::new());
+    let write = refusals.writer();
+    let work = handler(move |job| {
+        write([job.dead_letter(), job.retry_later(MOMENT)].map(|result| result.unwrap_err().code()));
+        Err("failed")
+    });
+    let mut consumer = rig.consumer();
+    consumer.serve(work.stop_after(1)).done().unwrap();
+    assert_eq!((refusals.take(), consumer.status().counters.nacks), (vec![[ErrorCode::Unsupported; 2]], 1));
 }

@@ -1,6 +1,7 @@
 mod jobs;
 mod lifetime;
 mod receiving;
+mod surface;
 
 use std::ops::Range;
 use std::time::Duration;

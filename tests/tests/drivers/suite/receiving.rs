@@ -75,7 +75,7 @@ fn cumulative_and_ungrouped_acks_are_confirmed() {
     let messages = Vec::from_iter((0..30).map(|_| next(&mut consumer)));
     consumer.ack_cumulative(&messages[19]).unwrap();
     consumer.confirm_acks().done().unwrap();
-    assert_eq!((rig.unacked(), consumer.inspect().done().unwrap()[0].backlog), (10, 1));
+    assert_eq!((rig.unacked(), consumer.inspect_brokers().done().unwrap()[0].backlog), (10, 1));
     consumer.ack(&messages[25]);
     rig.await_unacked(9);
 }

@@ -1,0 +1,156 @@
+//! The one error type.
+
+mod broker;
+mod code;
+mod damage;
+
+use std::fmt;
+use std::sync::Arc;
+
+use pulsar_proto::{ParseError, Parsed};
+
+pub use self::code::ErrorCode;
+pub use self::damage::Damage;
+
+/// What went wrong, with a stable [`code`](Self::code).
+///
+/// An error that takes the place of a message has [`damage`](Self::damage), and the stream goes on
+/// after it. Only one that [`is_fatal`](Self::is_fatal) ends the consumer.
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+#[derive(Clone)]
+struct Details {
+    code: ErrorCode,
+    message: String,
+    class: ErrorClass,
+    retryable: bool,
+    fatal: bool,
+    damage: Option<Damage>,
+}
+
+/// Which part of an integration failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorClass {
+    /// The consumer could not be created.
+    Create,
+    /// The source failed while running.
+    Source,
+    /// Anything else, such as a failed job or a call that the subscription does not allow.
+    Other,
+}
+
+impl Error {
+    /// For drivers, credential providers and the like. The message must hold no secret.
+    pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
+        Self(Arc::new(Details {
+            code,
+            message: message.into(),
+            class: ErrorClass::Other,
+            retryable: code.is_retryable(),
+            fatal: false,
+            damage: None,
+        }))
+    }
+
+    /// Overrides what the code says about retrying.
+    #[must_use]
+    pub fn with_retryable(self, retryable: bool) -> Self {
+        self.edit(|details| details.retryable = retryable)
+    }
+
+    /// The cause.
+    pub fn code(&self) -> ErrorCode {
+        self.0.code
+    }
+
+    /// Which part of an integration failed.
+    pub fn class(&self) -> ErrorClass {
+        self.0.class
+    }
+
+    /// Whether the same call may succeed later with nothing changed.
+    pub fn is_retryable(&self) -> bool {
+        self.0.retryable
+    }
+
+    /// Whether the consumer has ended, or never began.
+    pub fn is_fatal(&self) -> bool {
+        self.0.fatal
+    }
+
+    /// The entry whose place this error takes.
+    pub fn damage(&self) -> Option<&Damage> {
+        self.0.damage.as_ref()
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn fatal(self, class: ErrorClass) -> Self {
+        self.edit(|details| (details.fatal, details.class) = (true, class))
+    }
+
+    /// Puts what was being done in front of the message.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn context(self, context: impl fmt::Display) -> Self {
+        self.edit(|details| details.message = format!("{context}: {}", details.message))
+    }
+
+    /// Whether it stands for an entry that a seek or a close has taken back.
+    pub(crate) fn is_withdrawn(&self) -> bool {
+        self.damage().is_some_and(|damage| damage.origin.is_withdrawn())
+    }
+
+    pub(crate) fn in_source(self) -> Self {
+        self.edit(|details| details.class = ErrorClass::Source)
+    }
+
+    pub(crate) fn with_damage(self, damage: Damage) -> Self {
+        let context = format!("message {} of {}", damage.id, damage.topic);
+        self.context(context).in_source().edit(|details| details.damage = Some(damage))
+    }
+
+    pub(crate) fn closed() -> Self {
+        Self::new(ErrorCode::Closed, "the consumer is closed")
+    }
+
+    pub(crate) fn no_dead_letter_policy() -> Self {
+        Self::new(ErrorCode::Unsupported, "the subscription has no dead-letter policy")
+    }
+
+    pub(crate) fn no_retry_topic() -> Self {
+        Self::new(ErrorCode::Unsupported, "retry_later needs a subscription with retry turned on")
+    }
+
+    fn edit(mut self, edit: impl FnOnce(&mut Details)) -> Self {
+        edit(Arc::make_mut(&mut self.0));
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "error[{}]: {}", self.0.code, self.0.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<ParseError> for Error {
+    fn from(cause: ParseError) -> Self {
+        let code = match cause.expected() {
+            Parsed::ServiceUrl => ErrorCode::InvalidUrl,
+            Parsed::TopicName => ErrorCode::InvalidTopic,
+            Parsed::MessageId | Parsed::MessageIdBytes => ErrorCode::InvalidMessageId,
+        };
+        Self::new(code, cause.to_string())
+    }
+}
