@@ -1,0 +1,83 @@
+"""What is raced: the topics, and what the entrants do with them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from rig import Failure
+
+Work = Literal["plain", "shuffled", "avro", "latency", "idle", "first"]
+
+
+@dataclass(frozen=True)
+class Topic:
+    count: int
+    content: Literal["json", "avro", "noise", "clock"] = "json"
+    size: int = 0
+    """Of noise, in bytes. Events have the size that they have."""
+    codec: Literal["NONE", "LZ4", "ZSTD"] = "NONE"
+    batch: int = 1
+    chunked: bool = False
+    partitions: int = 0
+
+    @property
+    def name(self) -> str:
+        """Says all that is in the topic, so that a later race can find it on a broker that was kept."""
+        return f"{self.content}{self.size or ''}-{self.codec.lower()}-b{self.batch}-p{self.partitions}-n{self.count}"
+
+    def scaled(self, scale: float) -> Topic:
+        return replace(self, count=max(1, round(self.count * scale)))
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    title: str
+    topic: Topic
+    work: Work = "plain"
+    tls: bool = False
+    scale: float = 1.0
+
+    @property
+    def warm_up(self) -> Topic:
+        """A quarter of the topic's size, and so the first fifth of what an entrant receives."""
+        if self.work == "latency":
+            return replace(self.topic, count=self.topic.count * 8)
+        return self.topic.scaled(1 / 4)
+
+    @property
+    def topics(self) -> list[Topic]:
+        """What must be filled ahead."""
+        if self.work == "idle":
+            return []
+        return [self.warm_up] if self.work in ("latency", "first") else [self.warm_up, self.topic]
+
+
+EVENTS = Topic(1_500_000, codec="LZ4", batch=500)
+LATENCY_RATE = 1000
+
+WORKLOADS = [
+    Workload("batch-lz4", "Batches of 500, LZ4", EVENTS),
+    Workload("batch-zstd", "Batches of 500, Zstandard", replace(EVENTS, codec="ZSTD")),
+    Workload("batch-none", "Batches of 500, uncompressed", replace(EVENTS, codec="NONE")),
+    Workload("single", "Unbatched, 1 KiB", Topic(80_000, "noise", 1024)),
+    Workload("chunked", "Chunked, 8 MiB", Topic(64, "noise", 8 << 20, chunked=True)),
+    Workload("shuffled", "Shared, shuffled acks", EVENTS, "shuffled"),
+    Workload("partitions", "100 partitions", replace(EVENTS, partitions=100)),
+    Workload("batch-10", "Batches of 10, LZ4", replace(EVENTS, count=400_000, batch=10)),
+    Workload("tls", "Batches of 500, LZ4, over TLS", EVENTS, tls=True),
+    Workload("avro", "Avro into a typed value", replace(EVENTS, count=1_000_000, content="avro"), "avro"),
+    Workload("latency", "Publish to receive, at 1,000 a second", Topic(3000, "clock", 160), "latency"),
+    Workload("idle", "An idle consumer", Topic(1), "idle"),
+    Workload("first", "`pulsarcat read -n 1`", EVENTS, "first"),
+]
+NAMES = [workload.name for workload in WORKLOADS]
+
+
+def choose(names: list[str], scale: float) -> list[Workload]:
+    for name in names:
+        if name not in NAMES:
+            raise Failure(f"there is no workload called {name!r}: choose from {', '.join(NAMES)}")
+    return [replace(workload, topic=workload.topic.scaled(scale), scale=scale)
+            for workload in WORKLOADS if workload.name in names]
