@@ -35,7 +35,7 @@ struct Event<'a> {
     ok: bool,
 }
 
-pub fn add_event(tally: &mut Tally, decoder: &Decoder, message: &Message) -> Result<()> {
+pub fn add_event(tally: &mut Tally, decoder: &mut Decoder, message: &Message) -> Result<()> {
     let event = decoder.decode_borrowed::<Event>(message)?;
     let numbers = event.id + event.time + i64::from(event.quantity + event.cents) + i64::from(event.ok);
     let texts = [event.user, event.action, event.session, event.item];
