@@ -11,8 +11,6 @@ mod clock;
 mod dial;
 #[cfg(feature = "encryption")]
 mod encryption;
-#[doc(hidden)]
-pub mod fields;
 mod inbox;
 pub mod jobs;
 #[doc(hidden)]
@@ -20,8 +18,6 @@ mod methods;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod options;
-#[cfg(any(feature = "tls", feature = "encryption"))]
-mod pem;
 #[doc(hidden)]
 mod pump;
 #[doc(hidden)]
@@ -62,4 +58,4 @@ pub use methods::inspected;
 pub use pump::{Pump, Socket, Turn};
 pub use receiver::Receiver;
 pub use session::{Operation, Owner, Session};
-pub use template::Template;
+pub use template::{Template, fields};

@@ -64,7 +64,7 @@ impl fmt::Display for BrokerAddress {
 }
 
 /// A `pulsar://` or `pulsar+ssl://` URL with one or more hosts, separated by commas.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ServiceUrl {
     addresses: Vec<BrokerAddress>,
 }

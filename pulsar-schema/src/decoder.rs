@@ -8,10 +8,10 @@ use pulsar_proto::{SchemaInfo, SchemaKind};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::cache::Cache;
-use crate::codec::{Bound, Codec};
 use crate::error::Result;
-use crate::external::Resolver;
+use crate::format::codec::{Bound, Codec};
+use crate::select::cache::Cache;
+use crate::select::external::Resolver;
 use crate::select::{Compiled, Settings, wrong_kind};
 use crate::{Encoded, Error, ErrorKind, Limits, ReaderSchema, Value};
 

@@ -24,25 +24,12 @@
 // Parts of the Avro schema model, and of the scalars, serve only the optional decoders.
 #![cfg_attr(not(all(feature = "avro", feature = "protobuf")), allow(dead_code))]
 
-mod avro;
-mod cache;
-mod codec;
 mod decoder;
 mod error;
-mod external;
+mod format;
 mod input;
-mod json;
-mod key_value;
 mod limits;
-mod message;
-mod primitive;
-#[cfg(feature = "protobuf")]
-mod protobuf;
-mod reader;
-mod scalar;
 mod select;
-mod text;
-mod time;
 mod value;
 
 pub use decoder::{Decoded, Decoder, Format};
@@ -50,5 +37,5 @@ pub use error::{Error, ErrorKind};
 pub use input::{Encoded, Parts};
 pub use limits::Limits;
 pub use pulsar_proto::{SchemaInfo, SchemaKind};
-pub use reader::ReaderSchema;
+pub use select::reader::ReaderSchema;
 pub use value::Value;

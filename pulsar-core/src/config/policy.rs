@@ -30,7 +30,7 @@ impl SubscriptionType {
 }
 
 /// Where reading begins, or where a seek goes.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Start {
     /// The oldest message that the topic keeps.
@@ -55,7 +55,7 @@ impl Start {
 }
 
 /// Where a reader stops.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Until {
     /// After this message. Only its partition is read.

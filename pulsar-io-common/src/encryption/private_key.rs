@@ -11,8 +11,8 @@ use pulsar_core::{Error, ErrorCode};
 use rsa::pkcs1::DecodeRsaPrivateKey;
 
 use super::ecies::EcKey;
-use crate::pem;
 use crate::source::Source;
+use crate::source::pem;
 
 /// An RSA key, or an EC key on P-256, P-384, P-521 or secp256k1.
 #[derive(Clone)]

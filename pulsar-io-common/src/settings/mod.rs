@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use pulsar_core::{Config, Error, ErrorCode, Subscription};
 
-use self::table::{Effect, SERVICE_URL, Setting, TABLE};
+use self::table::{Effect, SERVICE_URL, Setting};
 use self::value::Value;
 use crate::options::ClientOptions;
 use crate::source::{Source, text, unquoted};
@@ -64,7 +64,7 @@ impl Settings {
 
     /// Every setting.
     pub fn list() -> impl Iterator<Item = SettingInfo> {
-        TABLE.iter().map(|Setting { names, meaning, effect }| SettingInfo {
+        Setting::all().map(|Setting { names, meaning, effect }| SettingInfo {
             names,
             meaning,
             has_effect: !matches!(effect, Effect::Ignored(_) | Effect::Refused(_)),
@@ -155,12 +155,12 @@ impl Settings {
     }
 
     fn get(&self, name: &str) -> Option<Value<'_>> {
-        debug_assert!(TABLE.iter().any(|setting| setting.names[0] == name), "{name} is in the table");
+        debug_assert!(Setting::all().any(|setting| setting.names[0] == name), "{name} is in the table");
         self.given.get(name).filter(|given| !given.text.is_empty()).map(|given| Value { given, all: self })
     }
 
     fn values(&self) -> impl Iterator<Item = (&'static Setting, Value<'_>)> {
-        TABLE.iter().filter_map(|setting| Some((setting, self.get(setting.names[0])?)))
+        Setting::all().filter_map(|setting| Some((setting, self.get(setting.names[0])?)))
     }
 }
 
@@ -179,7 +179,7 @@ fn unknown(name: &str) -> String {
     let part_of = |known: &&str| name.len() > 3 && table::plain(known).contains(&table::plain(name));
     let near = Setting::nearest(name).filter(|(_, distance)| *distance <= (name.len() / 3).max(2));
     let near = near.map(|(known, _)| known);
-    match near.or_else(|| TABLE.iter().flat_map(|setting| setting.names).copied().find(part_of)) {
+    match near.or_else(|| Setting::all().flat_map(|setting| setting.names).copied().find(part_of)) {
         Some(known) => format!("there is no setting {name}; did you mean {known}?"),
         None => format!("there is no setting {name}"),
     }

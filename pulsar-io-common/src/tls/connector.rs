@@ -18,8 +18,8 @@ use super::trust::Verifier;
 use super::{Channel, Tls};
 use crate::dial::failed;
 use crate::options::ClientOptions;
-use crate::pem;
 use crate::source::Source;
+use crate::source::pem;
 
 #[derive(Debug)]
 pub(crate) struct Connector {

@@ -9,8 +9,8 @@ use rustls::{DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
 use super::Tls;
 use super::explain::path_fault;
-use crate::pem;
 use crate::source::Source;
+use crate::source::pem;
 
 /// Those of a CA file, or else the system's.
 pub(crate) fn authorities(ca: Option<&Source>) -> Result<Vec<CertificateDer<'static>>, String> {

@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
 use super::{Repr, Value};
-use crate::json::{Token, Tokens};
+use crate::format::json::{Token, Tokens};
 
 /// A claimed length is not proof that the items exist.
 const MAX_RESERVED: usize = 1024;

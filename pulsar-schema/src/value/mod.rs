@@ -3,6 +3,8 @@
 mod build;
 #[cfg(feature = "protobuf")]
 mod owned;
+pub(crate) mod scalar;
+pub(crate) mod time;
 
 use std::borrow::Cow;
 use std::fmt;

@@ -6,7 +6,7 @@ use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::{Field, Repr, Value};
 use crate::error::{Error, Result};
-use crate::scalar::Scalar;
+use crate::value::scalar::Scalar;
 
 pub(crate) struct Owned(pub(crate) Value);
 

@@ -13,7 +13,7 @@ use super::schema::{Field, Logical, Node, NodeId, Schema, Type};
 use crate::Limits;
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::{Budget, cost};
-use crate::time::{Clock, Unit};
+use crate::value::time::{Clock, Unit};
 
 #[derive(Debug)]
 pub(crate) struct Plan {

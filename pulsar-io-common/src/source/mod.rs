@@ -1,5 +1,8 @@
 //! Reads the small files that hold keys, tokens and settings. No error repeats what is in them.
 
+#[cfg(any(feature = "tls", feature = "encryption"))]
+pub(crate) mod pem;
+
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};

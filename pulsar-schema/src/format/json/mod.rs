@@ -10,8 +10,9 @@ pub(crate) use shape::Shape;
 pub(crate) use tokens::{Token, Tokens};
 
 use crate::error::{Error, Result};
+use crate::format::text;
 use crate::value::Builder;
-use crate::{Limits, Value, text};
+use crate::{Limits, Value};
 
 pub(crate) fn deserialize<'a, S: DeserializeSeed<'a>>(
     bytes: &'a [u8],

@@ -9,7 +9,7 @@ use prost_reflect::{
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::{Budget, cost};
-use crate::time::{Family, Moment};
+use crate::value::time::{Family, Moment};
 use crate::value::{Field, Repr};
 use crate::{Limits, Value};
 

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use pulsar_proto::SchemaInfo;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::key_value;
+use crate::format::key_value;
 
 const VALUE_MARKER: u8 = 0xFF;
 const KEY_VALUE_MARKER: u8 = 0xFE;

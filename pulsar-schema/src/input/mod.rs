@@ -1,5 +1,7 @@
 //! What the decoder needs to know of a message.
 
+mod message;
+
 use std::borrow::Cow;
 use std::sync::Arc;
 

@@ -3,8 +3,8 @@
 use pulsar_proto::SchemaKind;
 
 use crate::error::{Error, Result};
-use crate::scalar::Scalar;
-use crate::time::{Clock, Family, Moment, Unit};
+use crate::value::scalar::Scalar;
+use crate::value::time::{Clock, Family, Moment, Unit};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Primitive {

@@ -6,8 +6,8 @@ use serde::de::value::{CowStrDeserializer, SeqDeserializer};
 use serde::de::{Deserializer, Visitor};
 
 use crate::error::{Error, Result};
-use crate::text;
-use crate::time::{Family, Moment};
+use crate::format::text;
+use crate::value::time::{Family, Moment};
 
 #[derive(Debug)]
 pub(crate) enum Scalar<'a> {

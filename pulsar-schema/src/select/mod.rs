@@ -1,16 +1,20 @@
 //! Chooses a codec from the format, the writer's schema and the reader's.
 
+pub(crate) mod cache;
+pub(crate) mod external;
+pub(crate) mod reader;
+
 use std::sync::Arc;
 
 use pulsar_proto::{SchemaInfo, SchemaKind};
 
-use crate::codec::Codec;
 use crate::error::{Error, ErrorKind, Result};
-use crate::external::{Ids, Resolver};
-use crate::json::Shape;
-use crate::key_value::{self, Pair};
-use crate::primitive::Primitive;
-use crate::text::Charset;
+use crate::format::codec::Codec;
+use crate::format::json::Shape;
+use crate::format::key_value::{self, Pair};
+use crate::format::primitive::Primitive;
+use crate::format::text::Charset;
+use crate::select::external::{Ids, Resolver};
 use crate::{Format, Limits, ReaderSchema};
 
 /// Each level of KeyValue inside KeyValue copies the rest of the definition.
@@ -114,12 +118,12 @@ impl Settings {
             #[cfg(feature = "avro")]
             SchemaKind::Avro => {
                 let reader = request.writer.and(request.reader).map(SchemaInfo::definition);
-                crate::avro::Plan::new(schema.definition(), reader, &self.limits).map(Codec::Avro)
+                crate::format::avro::Plan::new(schema.definition(), reader, &self.limits).map(Codec::Avro)
             }
             #[cfg(feature = "protobuf")]
             SchemaKind::ProtobufNative => {
                 let definition = request.reader.unwrap_or(schema).definition();
-                crate::protobuf::Descriptor::parse(definition, &self.limits).map(Codec::Protobuf)
+                crate::format::protobuf::Descriptor::parse(definition, &self.limits).map(Codec::Protobuf)
             }
             // The definition of a PROTOBUF schema has no field numbers, so only the user's type can read it.
             SchemaKind::Protobuf | SchemaKind::Bytes => Ok(Codec::Bytes),

@@ -6,8 +6,9 @@ use std::ops::Index;
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::time::{Clock, Family, Unit};
-use crate::{Limits, Value, json};
+use crate::format::json;
+use crate::value::time::{Clock, Family, Unit};
+use crate::{Limits, Value};
 
 /// A namespace is copied into every name under it, so its length multiplies.
 const MAX_NAME_BYTES: usize = 1024;

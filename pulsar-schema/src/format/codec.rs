@@ -5,12 +5,12 @@ use std::sync::Arc;
 use serde::de::DeserializeSeed;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::json::{self, Shape};
-use crate::key_value::Pair;
-use crate::primitive::Primitive;
-use crate::scalar::Scalar;
-use crate::text::Charset;
+use crate::format::json::{self, Shape};
+use crate::format::key_value::Pair;
+use crate::format::primitive::Primitive;
+use crate::format::text::Charset;
 use crate::value::Builder;
+use crate::value::scalar::Scalar;
 use crate::{Limits, Value};
 
 #[derive(Debug)]
@@ -21,9 +21,9 @@ pub(crate) enum Codec {
     Primitive(Primitive),
     Json(Option<Arc<Shape>>),
     #[cfg(feature = "avro")]
-    Avro(crate::avro::Plan),
+    Avro(crate::format::avro::Plan),
     #[cfg(feature = "protobuf")]
-    Protobuf(crate::protobuf::Descriptor),
+    Protobuf(crate::format::protobuf::Descriptor),
     KeyValue(Box<Pair>),
 }
 

@@ -14,8 +14,9 @@ use prost_reflect::prost_types::{
 use prost_reflect::{DescriptorPool, MessageDescriptor};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::json;
 use crate::limits::{Budget, cost};
-use crate::{Limits, Value, json};
+use crate::{Limits, Value};
 
 pub(super) fn root_message(definition: &[u8], limits: &Limits) -> Result<MessageDescriptor> {
     let document = json::document(definition, limits)?;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use pulsar_proto::{SchemaInfo, SchemaKind};
 
 use crate::error::{Error, Result};
-use crate::json::{self, Shape};
-use crate::key_value::{self, NAMES};
+use crate::format::json::{self, Shape};
+use crate::format::key_value::{self, NAMES};
 use crate::select::Settings;
 use crate::{Format, Limits, Value};
 
@@ -147,7 +147,7 @@ fn is_avro_schema(document: &Value) -> bool {
 }
 
 fn is_avro_primitive(name: &str) -> bool {
-    crate::avro::schema::Type::primitive(name).is_some()
+    crate::format::avro::schema::Type::primitive(name).is_some()
 }
 
 fn pulsar_schema(file: &Value, limits: &Limits) -> Result<SchemaInfo> {

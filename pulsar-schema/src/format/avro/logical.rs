@@ -4,7 +4,7 @@ use num_bigint::BigInt;
 
 use crate::error::{Error, Result};
 use crate::limits::{Budget, cost, exceeded};
-use crate::scalar::Scalar;
+use crate::value::scalar::Scalar;
 
 /// `unscaled` is a big-endian two's complement integer.
 pub(super) fn decimal(unscaled: &[u8], scale: i64, budget: &mut Budget<'_>) -> Result<Scalar<'static>> {

@@ -7,7 +7,7 @@ use super::cursor::Cursor;
 use super::plan::{Action, Leaf, Member, Plan, Source, Step};
 use crate::Limits;
 use crate::error::{Error, Result};
-use crate::scalar::Scalar;
+use crate::value::scalar::Scalar;
 
 impl Plan {
     pub(crate) fn deserialize<'a, S: DeserializeSeed<'a>>(

@@ -4,9 +4,10 @@ use pulsar_proto::{SchemaInfo, SchemaKind};
 use serde::de::value::BorrowedStrDeserializer;
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use crate::codec::{Bound, Codec};
 use crate::error::{Error, Result};
-use crate::{Limits, Value, json};
+use crate::format::codec::{Bound, Codec};
+use crate::format::json;
+use crate::{Limits, Value};
 
 pub(crate) const NAMES: [&str; 2] = ["key", "value"];
 const ENCODING: &str = "kv.encoding.type";

@@ -4,10 +4,10 @@ use super::logical;
 use super::plan::{Action, Integer, Leaf, Plan, Source, Step};
 use super::schema::Logical;
 use crate::error::{Error, Result};
+use crate::format::text;
 use crate::limits::{Budget, cost};
-use crate::scalar::Scalar;
-use crate::text;
-use crate::time::Moment;
+use crate::value::scalar::Scalar;
+use crate::value::time::Moment;
 
 pub(super) struct Cursor<'a> {
     pub(super) plan: &'a Plan,

@@ -1,7 +1,7 @@
 //! The shape that JSON values must fit, from a sample document or from an Avro schema.
 
-use crate::avro::schema::{Field, Node, NodeId, Schema, Type};
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::avro::schema::{Field, Node, NodeId, Schema, Type};
 use crate::limits::Budget;
 use crate::value::Repr;
 use crate::{Limits, Value};

@@ -1,12 +1,15 @@
 //! Text with a message's fields in it.
 
+#[doc(hidden)]
+pub mod fields;
+
 use std::str::FromStr;
 
 use pulsar_core::{Error, ErrorCode, Message};
 #[cfg(feature = "schema")]
 use pulsar_schema::{Decoder, Format};
 
-use crate::fields::{FIELDS, Field, write_base64};
+use self::fields::{FIELDS, Field, write_base64};
 
 /// Text in which `{field}` stands for a field of a message.
 ///
