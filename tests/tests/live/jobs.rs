@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pulsar_tests::live::{Broker, Client, JavaConsumer, Pulsarcat, topic};
+use pulsar_io_mio::{Handler, SubscriptionType};
+use pulsar_tests::live::{Broker, Client, JavaConsumer, PATIENCE, Pulsarcat, eventually, topic};
 use serde_json::{Value, json};
 
-use crate::support::{SUBSCRIPTION_TYPES, numbers};
+use crate::support::{SUBSCRIPTION_TYPES, from_earliest, number, numbers, subscribe};
 
 const POISON: u32 = 13;
 const FAILS_FOR_POISON: &str = r#"n=$(cat); echo "{\"value\": \"$n\"}"; test "$n" != 13"#;
@@ -97,4 +98,21 @@ fn two_slow_consumers_split_a_backlog_about_evenly() {
     println!("the shares are {} and {}", shares[0].len(), shares[1].len());
     assert!(shares.iter().all(|share| (24..=36).contains(&share.len())), "{shares:?}");
     assert_eq!(BTreeSet::from_iter(shares.concat()), BTreeSet::from_iter(0..60));
+}
+
+#[test]
+fn a_conversation_takes_and_settles_the_later_messages_of_its_key() {
+    let (broker, topic) = (Broker::full(), topic("conversations"));
+    produce(Client::Java, broker, &topic, 30, Some(4));
+    let (sender, heard) = std::sync::mpsc::channel();
+    let converse = Handler::new(move |job| {
+        let later = [(); 2].map(|()| number(&job.recv_follow_up(PATIENCE).expect("the key has more")));
+        sender.send([number(job.message()), later[0], later[1]]).unwrap();
+    });
+    let mut consumer =
+        subscribe(broker, from_earliest(SubscriptionType::KeyShared, &topic).stop_at_end(true));
+    consumer.serve(converse.concurrency(3).ordered_by_key()).unwrap();
+    let expected = (0..10).map(|first| [first, first + 10, first + 20]);
+    assert_eq!(BTreeSet::from_iter(heard.try_iter()), BTreeSet::from_iter(expected));
+    eventually("the backlog", 0, || broker.admin().backlog(&topic, "s"));
 }
