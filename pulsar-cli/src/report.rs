@@ -64,9 +64,8 @@ impl Reporter {
             .unwrap_or(&Some(Level::TRACE))
         {
             // A failed job is reported with or without a log, and with more than the library says.
-            let is_failed_job = |event: &Metadata<'_>| {
-                event.target().starts_with("pulsar_core::jobs") && *event.level() == Level::WARN
-            };
+            let is_failed_job =
+                |event: &Metadata<'_>| event.target() == "pulsar_core::job" && *event.level() == Level::WARN;
             tracing_subscriber::fmt()
                 .with_max_level(*level)
                 .with_target(false)

@@ -6,11 +6,25 @@ pub mod live;
 pub mod pair;
 pub mod sim;
 
-/// The manual's Rust snippets are compiled as doctests.
+/// The manual's Rust snippets are compiled as doctests. `tests/manual.rs` sees that no page is missing.
 #[cfg(doctest)]
 mod manual {
-    #[doc = include_str!("../../README.md")]
-    struct Readme;
-    #[doc = include_str!("../../docs/consuming.md")]
-    struct Consuming;
+    macro_rules! pages {
+        ($($name:ident: $path:literal,)*) => {
+            $(#[doc = include_str!(concat!("../../", $path))] struct $name;)*
+        };
+    }
+
+    pages! {
+        Readme: "README.md",
+        MioReadme: "pulsar-io-mio/README.md",
+        TokioReadme: "pulsar-io-tokio/README.md",
+        Consuming: "docs/consuming.md",
+        Jobs: "docs/jobs.md",
+        Operating: "docs/operating.md",
+        Security: "docs/security.md",
+        Settings: "docs/settings.md",
+        Testing: "docs/testing.md",
+        Values: "docs/values.md",
+    }
 }
