@@ -106,7 +106,7 @@ pub struct Counters {
     pub messages: u64,
     /// Bytes of entries received, as stored.
     pub bytes: u64,
-    /// Messages acknowledged.
+    /// Messages acknowledged, including those moved to a dead-letter or retry topic.
     pub acks: u64,
     /// Deliveries that failed, by a nack or an ack timeout.
     pub nacks: u64,

@@ -4,7 +4,9 @@ use std::cell::RefCell;
 use std::io::{self, Write};
 use std::sync::Once;
 
-use pulsar_core::{ConsumerId, DeadLetter, Engine, Start, Subscription};
+use pulsar_core::{
+    ConsumerId, DeadLetter, Dispatcher, Engine, Error, ErrorCode, JobPolicy, Start, Step, Subscription,
+};
 use pulsar_testkit::Publication;
 use pulsar_tests::pair::{Pair, seconds};
 
@@ -98,6 +100,27 @@ fn redeliveries_are_logged() {
     pair.nack(&again);
     pair.wait(seconds(1));
     assert!(assert_logged(&["DEBUG pulsar_core::consumer: message "]).contains("moved to"));
+}
+
+#[test]
+fn only_a_job_that_fails_is_logged() {
+    let subscription = Subscription::shared("billing");
+    let mut dispatcher = Dispatcher::new(JobPolicy::new(), &subscription).unwrap();
+    let (mut pair, consumer) = consuming(subscription, 3);
+    pair.flush();
+    LOG.take();
+    let (now, mut results) =
+        (pair.now(), vec![Ok(()), Err(Error::new(ErrorCode::JobFailed, "refused")), Ok(())]);
+    while let Some(step) = dispatcher.poll_engine(&mut pair.engine, consumer, now) {
+        if let Step::Start { job, .. } = step {
+            dispatcher.handle_ended(job.number(), results.pop().unwrap(), now);
+        }
+    }
+    let log = assert_logged(&["WARN pulsar_core::job: job "]);
+    assert!(
+        results.is_empty() && log.lines().count() == 1 && log.contains(r#"refused code="job_failed""#),
+        "{log}"
+    );
 }
 
 #[test]
