@@ -209,7 +209,11 @@ impl Assembler {
             group.refetched_through.get_or_insert(position);
             out.push(Assembled::Refetch(group.positions.iter().copied().collect()));
         } else if !group.resting && index + 1 == group.count {
-            out.push(group.give_up(memory, "the others did not come before the last"));
+            let why = match group.seen.contains(&0) {
+                true => "the others did not come before the last",
+                false => "the first is not among them: it may lie before the point where reading began",
+            };
+            out.push(group.give_up(memory, why));
         }
         self.groups.insert(uuid.to_vec(), group);
         if self.groups.len() > MAX_GROUPS {

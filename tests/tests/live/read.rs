@@ -5,7 +5,9 @@ use pulsar_tests::live::{
 };
 use serde_json::{Value, json};
 
-use crate::support::{assert_same_lines, by_partition, interleaved_chunks, numbers, write_numbers};
+use crate::support::{
+    assert_same_lines, by_partition, chunk_span, interleaved_chunks, numbers, write_numbers,
+};
 
 /// Runs `read`, and checks that the topic's subscriptions and partitions are as before.
 #[track_caller]
@@ -157,10 +159,16 @@ fn the_id_of_a_message_with_interleaved_chunks_works_in_from() {
     Client::Java.produce(broker, &topic, interleaved_chunks());
     let lines = read(broker, &topic, &[]);
     assert_same_lines(&lines, &javas(broker, &topic, 2, json!({})), "everything");
-    for line in &lines {
-        let from_there = read(broker, &topic, &["--from", id(line)]);
-        assert!(from_there.contains(line), "--from {} left that message out", id(line));
-    }
+    assert_same_lines(&read(broker, &topic, &["--from", id(&lines[1])]), &lines[1..], "from the second");
+    // The producers race, so the message that ends second may have begun first.
+    let (ends_first, ends_second) = (chunk_span(&lines[0]), chunk_span(&lines[1]));
+    let is_cut = ends_second.0 < ends_first.0;
+    let options = [&topic, "-o", "json", "--from", id(&lines[0])];
+    let outcome = Pulsarcat::new("read", broker.url()).args(options).run();
+    assert_eq!(outcome.status, Some(if is_cut { 3 } else { 0 }), "{}", outcome.stderr);
+    assert_eq!(outcome.stderr.contains("before the point where reading began"), is_cut);
+    let printed = serde_json::Deserializer::from_slice(&outcome.stdout).into_iter().map(Result::unwrap);
+    assert_same_lines(&Vec::from_iter(printed), &lines[..if is_cut { 1 } else { 2 }], "from the first");
 }
 
 #[test]
