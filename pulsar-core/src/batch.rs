@@ -99,11 +99,17 @@ impl Batcher {
         }
     }
 
+    #[doc(hidden)]
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.messages.is_empty() && self.next.is_none()
+    }
+
     /// Gives up the oldest item that it has gathered, to a receiver that wants single messages again.
     #[doc(hidden)]
     #[inline]
     pub fn take_one(&mut self) -> Option<Result<Message, Error>> {
-        while !self.messages.is_empty() || self.next.is_some() {
+        while !self.is_empty() {
             let item = if self.messages.is_empty() { self.next.take()? } else { Ok(self.messages.remove(0)) };
             self.bytes = self.bytes.saturating_sub(item.as_ref().map_or(0, Message::size));
             self.deadline.take_if(|_| self.messages.is_empty());

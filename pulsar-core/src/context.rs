@@ -2,6 +2,7 @@
 
 use crate::event::Events;
 use crate::ids::{ProducerId, Slot};
+use crate::message::Ticket;
 use crate::net::Net;
 use crate::time::Timers;
 use crate::{ConsumerId, Time};
@@ -11,6 +12,7 @@ pub(crate) struct Context {
     pub net: Net,
     pub timers: Timers<(ConsumerId, Timer)>,
     pub events: Events,
+    pub next_ticket: Ticket,
     /// Consumers that the engine can drop.
     pub finished: Vec<ConsumerId>,
 }

@@ -117,6 +117,8 @@ pub use entry::{Entry, Opened, Opener, Report};
 pub use event::{Action, Event, MAX_UNREAD_NOTICES, Outcome};
 pub use ids::{ConnectionId, ConsumerId, OperationId};
 pub use jobs::{Assignment, Dispatcher, JobNumber, JobPolicy, Step, Verdict};
+#[doc(hidden)]
+pub use message::Ticket;
 #[doc(inline)]
 pub use prelude::*;
 pub use status::ConsumerState;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pulsar_core::{Error, Message, Settle};
+use pulsar_core::{AckToken, Error, Message, Settle};
 
 use crate::Session;
 
@@ -23,9 +23,14 @@ impl Acker {
     #[inline]
     pub fn ack(&self, message: &impl Settle) {
         match self.groups {
-            true => self.session.ack(message.to_token()),
-            false => self.session.with(|state| state.engine.ack(message)),
+            true => self.session.ack(message),
+            false => self.ack_at_once(&message.to_token()),
         }
+    }
+
+    #[inline(never)]
+    fn ack_at_once(&self, token: &AckToken) {
+        self.session.with(|state| state.engine.ack(token));
     }
 
     /// Acknowledges a message and all before it in its partition, on Exclusive and Failover. It leaves

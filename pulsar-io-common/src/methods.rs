@@ -40,6 +40,9 @@ macro_rules! consumer_methods {
         /// the code [`Closed`](ErrorCode::Closed) or [`EndOfStream`](ErrorCode::EndOfStream).
         #[inline]
         pub fn try_recv(&mut self) -> Result<Option<Message>, Error> {
+            if let Some(message) = self.receiver.next_in_batch() {
+                return Ok(Some(message));
+            }
             match self.receiver.poll_next(None) {
                 std::task::Poll::Ready(item) => self.receiver.end_as_error(item),
                 std::task::Poll::Pending => Ok(None),

@@ -104,8 +104,18 @@ impl Receiver {
         self.acker().session.operate(|engine, now| begin(engine, self.walker.consumer.id, now))
     }
 
+    /// The usual next message, in few enough instructions to become part of the application's loop.
+    /// After `None`, ask in another way.
+    #[inline(always)]
+    pub fn next_in_batch(&mut self) -> Option<Message> {
+        if self.walker.is_timed || !self.batcher.is_empty() {
+            None
+        } else {
+            self.walker.opened.next_in_batch()
+        }
+    }
+
     /// The next item of the entry at hand, which needs no waker.
-    #[inline]
     pub fn next_at_hand(&mut self) -> Option<Result<Message, Error>> {
         self.batcher.take_one().or_else(|| self.walker.next_at_hand())
     }

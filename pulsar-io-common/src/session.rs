@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use pulsar_core::{
     AckToken, Config, ConsumerId, Engine, Error, ErrorCode, Event, MAX_UNREAD_NOTICES, Notice, OperationId,
-    Outcome, Status, Time,
+    Outcome, Settle, Status, Time,
 };
 
 use crate::clock::Clock;
@@ -22,7 +22,7 @@ pub struct Session {
     pub(crate) wake_pump: Waker,
     state: Mutex<State>,
     /// Locked after `state`, if both are.
-    inbox: Mutex<Inbox>,
+    inbox: Inbox,
 }
 
 #[derive(Debug)]
@@ -86,7 +86,7 @@ impl Session {
             operations: BTreeMap::new(),
             drained: Vec::new(),
         };
-        Self { clock: Clock::new(), wake_pump, state: Mutex::new(state), inbox: Mutex::default() }
+        Self { clock: Clock::new(), wake_pump, state: Mutex::new(state), inbox: Inbox::new() }
     }
 
     /// Runs `act` with the engine, which has seen every ack made so far. Whoever then has something to
@@ -95,7 +95,7 @@ impl Session {
     pub(crate) fn with<R>(&self, act: impl FnOnce(&mut State) -> R) -> R {
         let mut guard = lock(&self.state);
         let state = &mut *guard;
-        lock(&self.inbox).swap(&mut state.drained);
+        self.inbox.swap(&mut state.drained);
         state.drained.drain(..).for_each(|run| state.engine.ack(&run));
         let result = act(state);
         let woken = state.deliver_events();
@@ -118,9 +118,15 @@ impl Session {
     }
 
     #[inline]
-    pub(crate) fn ack(&self, token: AckToken) {
-        let duty = lock(&self.inbox).push(token);
-        match duty {
+    pub(crate) fn ack(&self, message: &impl Settle) {
+        if !self.inbox.extend(message) {
+            self.begin_run(message.to_token());
+        }
+    }
+
+    #[inline(never)]
+    fn begin_run(&self, token: AckToken) {
+        match self.inbox.push(token) {
             Duty::Nothing => {}
             Duty::WakePump => self.wake_pump.wake_by_ref(),
             Duty::Drain => self.with(|_| ()),
@@ -128,7 +134,7 @@ impl Session {
     }
 
     pub(crate) fn visit_inbox(&self) -> bool {
-        lock(&self.inbox).visit()
+        self.inbox.visit()
     }
 
     /// Begins an operation at once. Dropping the future does not stop it.

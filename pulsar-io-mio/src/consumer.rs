@@ -29,14 +29,17 @@ impl Consumer {
     /// [fatal](Error::is_fatal) error ends it.
     #[inline]
     pub fn recv(&mut self) -> Option<Result<Message, Error>> {
-        self.receiver.next_at_hand().or_else(|| self.wait_for_next(None).flatten())
+        match self.receiver.next_in_batch() {
+            Some(message) => Some(Ok(message)),
+            None => self.wait_for_next(None).flatten(),
+        }
     }
 
     /// Like [`try_recv`](Self::try_recv), but waits up to `timeout`.
     #[inline]
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<Message>, Error> {
-        match self.receiver.next_at_hand() {
-            Some(item) => item.map(Some),
+        match self.receiver.next_in_batch() {
+            Some(message) => Ok(Some(message)),
             None => self
                 .wait_for_next(Instant::now().checked_add(timeout))
                 .map_or(Ok(None), |item| self.receiver.end_as_error(item)),

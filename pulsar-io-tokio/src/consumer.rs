@@ -59,9 +59,16 @@ impl Consumer {
         .await
     }
 
-    /// Each entry counts against the task's budget, so that a long backlog does not starve other tasks.
-    #[inline]
+    #[inline(always)]
     fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Message, Error>>> {
+        match self.receiver.next_in_batch() {
+            Some(message) => Poll::Ready(Some(Ok(message))),
+            None => self.poll_any(cx),
+        }
+    }
+
+    /// Each entry counts against the task's budget, so that a long backlog does not starve other tasks.
+    fn poll_any(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Message, Error>>> {
         if let Some(item) = self.receiver.next_at_hand() {
             return Poll::Ready(Some(item));
         }

@@ -17,8 +17,6 @@ const LARGEST_SHARED_BLOCK: usize = 1 << 20;
 /// Less room than this is not worth a read. It is also the room left after a frame that has a block
 /// to itself, so that little of the next frame has to be copied.
 const SMALLEST_READ: usize = 4 << 10;
-/// Room is zeroed before it is lent. Doing so in steps leaves it in the cache for the read.
-const ZEROED_AT_ONCE: usize = 256 << 10;
 const RETIRED_BYTES: usize = 24 << 20;
 
 /// Identifies the allocation that a frame keeps alive, for those who count memory.
@@ -73,11 +71,8 @@ impl Framer {
     /// Lends room to read into; it is never empty. Losing it loses no received byte.
     pub fn lend(&mut self) -> Room {
         let missing = self.next_size().ok().flatten().unwrap_or(0).saturating_sub(self.filled.len());
-        if self.room.capacity() < if missing > 0 { missing } else { SMALLEST_READ } {
+        if self.room.len() < if missing > 0 { missing } else { SMALLEST_READ } {
             self.start_block(self.filled.len() + missing);
-        }
-        if self.room.len() < ZEROED_AT_ONCE / 2 {
-            self.room.resize(self.room.capacity().min(ZEROED_AT_ONCE), 0);
         }
         Room(std::mem::take(&mut self.room))
     }
@@ -133,9 +128,9 @@ impl Framer {
             let typical = needed.max(self.last_frame_size).min(LARGEST_SHARED_BLOCK);
             (typical * 128).next_power_of_two().clamp(SMALLEST_BLOCK, LARGEST_SHARED_BLOCK)
         };
-        let (mut next, size) = self.reclaim(size).unwrap_or_else(|| (BytesMut::with_capacity(size), size));
-        next.extend_from_slice(&self.filled);
-        let mut old = std::mem::replace(&mut self.room, next.split_off(next.len()));
+        let (mut next, size) = self.reclaim(size).unwrap_or_else(|| (BytesMut::zeroed(size), size));
+        next[..self.filled.len()].copy_from_slice(&self.filled);
+        let mut old = std::mem::replace(&mut self.room, next.split_off(self.filled.len()));
         self.filled = next;
         old.clear();
         self.retired.push_back((old, self.block.size as usize));
@@ -152,7 +147,16 @@ impl Framer {
         let fits = |size: usize| (wanted..=wanted * 2).contains(&size);
         let found =
             self.retired.iter_mut().rposition(|(block, size)| fits(*size) && block.try_reclaim(*size))?;
-        self.retired.remove(found)
+        let (mut block, size) = self.retired.remove(found)?;
+        // Zeroing it again would be a second pass over every byte received: see the `chunked` benchmarks.
+        // SAFETY: `try_reclaim` has made room for `size` bytes without allocating. A retired block is
+        // what was left of a room, and every room is part of a `BytesMut::zeroed` that never grew, so
+        // all of its allocation is initialised.
+        #[allow(unsafe_code)]
+        unsafe {
+            block.set_len(size);
+        }
+        Some((block, size))
     }
 }
 

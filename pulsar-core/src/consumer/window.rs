@@ -5,8 +5,8 @@
 //! between the partition's share of the window and what is queued or on its way, so an entry that is
 //! dropped for any reason makes room by not being queued.
 //!
-//! A share doubles when its credit ran out and the application then had to wait. The shares together
-//! are capped by what the application drains in a tenth of a second or four round trips, and by the
+//! A share doubles when its credit ran out, or its grants came in quick succession, and the application
+//! then had to wait. The shares together are capped by what the application drains in a tenth of a second or four round trips, and by the
 //! memory budget. A fixed window only replaces that cap. Shares shrink by withholding grants.
 
 use std::time::Duration;
@@ -17,6 +17,10 @@ use crate::ids::Slot;
 const FIRST_WINDOW: u64 = 8;
 const HORIZON: Duration = Duration::from_millis(100);
 const PROMPT: Duration = Duration::from_millis(500);
+/// A grant costs as much as a hundred messages do: a write, a receipt for its acks, and four wake-ups.
+const QUICK_SUCCESSION: Duration = Duration::from_millis(25);
+/// The most that the window grows to just to spare grants.
+const THRIFTY_BYTES: u64 = 4 << 20;
 const LARGEST_WINDOW: u64 = 1 << 24;
 /// A broker drops non-persistent messages that find no credit, so these cannot start small.
 const NON_PERSISTENT_WINDOW: u64 = 10_000;
@@ -30,6 +34,7 @@ pub(super) struct Credit {
     lossy: bool,
     ran_out: bool,
     had_traffic: bool,
+    last_grant: Option<Time>,
     /// How long the broker has had credit, up to `credit_since`.
     time_with_credit: Duration,
     credit_since: Option<Time>,
@@ -163,6 +168,13 @@ impl Window {
         let credit = &mut self.credits[slot.index()];
         let permits = (share - credit.queued) as i64 - credit.balance;
         credit.add_to_balance(permits, now);
+        let is_hurried =
+            credit.last_grant.replace(now).is_some_and(|last| now.since(last) < QUICK_SUCCESSION);
+        let can_spare = self.fixed.is_none()
+            && self.total_shares.saturating_mul(self.bytes_per_message) < THRIFTY_BYTES / 2;
+        if is_hurried && can_spare && credit.had_traffic && !std::mem::replace(&mut credit.ran_out, true) {
+            self.ran_out.push(slot);
+        }
         permits as u64
     }
 

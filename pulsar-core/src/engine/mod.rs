@@ -9,6 +9,7 @@ use std::fmt;
 pub use self::driver::ReadBuffer;
 use crate::consumer::Consumer;
 use crate::context::Context;
+use crate::message::Ticket;
 use crate::net::Net;
 use crate::rng::Rng;
 use crate::{Config, ConsumerId, Opener, Time};
@@ -43,6 +44,7 @@ impl Engine {
             net: Net::new(config, rng),
             timers: Default::default(),
             events: Default::default(),
+            next_ticket: Ticket(tag / 2 + 1),
             finished: Vec::new(),
         };
         Self { cx, consumers: BTreeMap::new(), opener: Opener::default(), tag }

@@ -67,8 +67,32 @@ impl Opened {
         }
     }
 
-    #[inline(never)]
-    fn take_only_item(&mut self) -> Option<Result<Message, Error>> {
+    /// What [`next`](Self::next) would give, if that is a member of a batch with nothing to hide.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn next_in_batch(&mut self) -> Option<Message> {
+        let Rest::Batch(batch) = &mut self.rest else { return None };
+        let Fates::All(redelivery_count) = batch.fates else { return None };
+        let index = batch.next;
+        if batch.records.get(index)?.compacted_out || batch.entry.origin.is_withdrawn() {
+            return None;
+        }
+        batch.next += 1;
+        Some(batch.message(index, redelivery_count))
+    }
+
+    fn next_of_any_kind(&mut self) -> Option<Result<Message, Error>> {
+        if let Rest::Batch(batch) = &mut self.rest
+            && !batch.entry.origin.is_withdrawn()
+        {
+            while let Some(record) = batch.records.get(batch.next) {
+                let index = batch.next;
+                batch.next += 1;
+                if let (Fate::Deliver(count), false) = (batch.fates.of_member(index), record.compacted_out) {
+                    return Some(Ok(batch.message(index, count)));
+                }
+            }
+        }
         match std::mem::take(&mut self.rest) {
             Rest::One(message) if !message.entry.origin.is_withdrawn() => Some(Ok(message)),
             Rest::Failure(error, origin) if origin.as_ref().is_none_or(|origin| !origin.is_withdrawn()) => {
@@ -91,18 +115,11 @@ impl Iterator for Opened {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        if let Rest::Batch(batch) = &mut self.rest
-            && !batch.entry.origin.is_withdrawn()
-        {
-            while let Some(record) = batch.records.get(batch.next) {
-                let index = batch.next;
-                batch.next += 1;
-                if let (Fate::Deliver(count), false) = (batch.fates.of_member(index), record.compacted_out) {
-                    return Some(Ok(batch.message(index, count)));
-                }
-            }
+        match self.next_in_batch() {
+            Some(message) => Some(Ok(message)),
+            None if matches!(self.rest, Rest::Nothing) => None,
+            None => self.next_of_any_kind(),
         }
-        self.take_only_item()
     }
 }
 

@@ -117,6 +117,7 @@ impl MessageBuilder {
                 position: self.position,
                 serial: 0,
                 behind_chunks: false,
+                ticket: Default::default(),
             },
             first_chunk: None,
             layout,

@@ -17,7 +17,7 @@ use pulsar_proto::{Compression, MessageId, Position, SchemaInfo, TopicName};
 pub use self::builder::MessageBuilder;
 pub(crate) use self::encryption::Encryption;
 pub use self::encryption::{DataKey, Decryptor, EncryptionContext, OnUndecryptable, WrappedKey};
-pub use self::token::{AckToken, Settle};
+pub use self::token::{AckToken, Settle, Ticket};
 pub(crate) use self::token::{Delivery, Members};
 use crate::entry::Origin;
 

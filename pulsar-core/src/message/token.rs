@@ -26,6 +26,30 @@ pub(crate) struct Delivery {
     /// Whether chunks of a message that comes later lie before this entry. A cumulative ack on the
     /// wire would lose that message.
     pub behind_chunks: bool,
+    /// Its first member's.
+    pub ticket: Ticket,
+}
+
+/// A number for each message that an engine hands out. Those of a batch are consecutive, and there is a
+/// gap after each entry, so one comparison shows whether an ack follows on the one before.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Ticket(pub u64);
+
+impl Ticket {
+    /// No message has it.
+    pub const NONE: Self = Self(u64::MAX);
+
+    /// Takes the tickets for an entry of this many messages, and returns the first.
+    #[inline]
+    pub(crate) fn issue(&mut self, messages: u32) -> Self {
+        std::mem::replace(self, Self(self.0 + u64::from(messages) + 1))
+    }
+
+    #[inline]
+    fn plus(self, members: u32) -> Self {
+        Self(self.0 + u64::from(members))
+    }
 }
 
 /// A run of an entry's messages.
@@ -53,15 +77,19 @@ impl AckToken {
         self.delivery.consumer
     }
 
-    /// Widens this token over the next message of the same batch, if `next` is that.
+    /// The ticket that follows it in its batch.
     #[doc(hidden)]
     #[inline]
-    pub fn absorb(&mut self, next: &Self) -> bool {
-        let follows = self.members.end == next.members.start && self.delivery == next.delivery;
-        if follows {
-            self.members.end = next.members.end;
-        }
-        follows
+    pub fn next_ticket(&self) -> Ticket {
+        if self.members == Members::ALL { Ticket::NONE } else { self.delivery.ticket.plus(self.members.end) }
+    }
+
+    /// Widens it over the messages up to `next`, and returns how many those are.
+    #[doc(hidden)]
+    #[inline]
+    pub fn extend_to(&mut self, next: Ticket) -> u32 {
+        let end = (next.0 - self.delivery.ticket.0) as u32;
+        end - std::mem::replace(&mut self.members.end, end)
     }
 }
 
@@ -69,6 +97,13 @@ impl AckToken {
 pub trait Settle: sealed::Sealed {
     #[doc(hidden)]
     fn to_token(&self) -> AckToken;
+
+    #[doc(hidden)]
+    #[inline]
+    fn ticket(&self) -> Ticket {
+        let AckToken { delivery, members } = self.to_token();
+        delivery.ticket.plus(members.start)
+    }
 
     /// With the message at hand, its last nack need not fetch it again to dead-letter it.
     #[doc(hidden)]

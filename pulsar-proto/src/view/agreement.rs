@@ -3,7 +3,8 @@
 
 use prost::Message as _;
 
-use super::{Chunk, Deliver, Malformed, Metadata, Properties, RecordMetadata, Span};
+use super::batch::any_record;
+use super::{Chunk, Deliver, Malformed, Metadata, Properties, RecordMetadata, Span, usual};
 use crate::wire;
 
 /// Runs every check on the same bytes.
@@ -11,6 +12,20 @@ pub fn check(bytes: &[u8]) {
     check_deliver(bytes);
     check_metadata(bytes);
     check_record(bytes);
+    check_usual_record(bytes);
+}
+
+/// With the bytes as a record's metadata, whole and cut short, since what follows it must not count.
+fn check_usual_record(bytes: &[u8]) {
+    for size in [bytes.len(), bytes.len().saturating_sub(1), bytes.len() / 2] {
+        let mut batch = [&(size as u32).to_be_bytes(), bytes].concat();
+        batch.resize(batch.len().max(usual::WINDOW), bytes.last().copied().unwrap_or(0));
+        let Some(record) = batch.first_chunk().and_then(|window| usual::scan(window, 0, false)) else {
+            continue;
+        };
+        batch.resize(record.payload.end as usize, 0);
+        assert_eq!(Ok(record), any_record(&batch, 0, 0, false));
+    }
 }
 
 fn check_deliver(bytes: &[u8]) {

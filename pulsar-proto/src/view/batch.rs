@@ -1,6 +1,7 @@
 //! The records of a batch: each is a 4-byte size, a `SingleMessageMetadata` and a payload.
 
 use super::fields::{Fields, Malformed, Span, delimited, known, varint};
+use super::usual;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BatchError {
@@ -48,15 +49,15 @@ pub struct RecordMetadata {
 }
 
 pub(super) const PROPERTY: u32 = delimited(1);
-const KEY: u32 = delimited(2);
-const PAYLOAD_SIZE: u32 = varint(3);
-const COMPACTED_OUT: u32 = varint(4);
-const EVENT_TIME: u32 = varint(5);
-const KEY_IS_BASE64: u32 = varint(6);
-const ORDERING_KEY: u32 = delimited(7);
-const SEQUENCE_ID: u32 = varint(8);
-const NULL_VALUE: u32 = varint(9);
-const NULL_KEY: u32 = varint(10);
+pub(super) const KEY: u32 = delimited(2);
+pub(super) const PAYLOAD_SIZE: u32 = varint(3);
+pub(super) const COMPACTED_OUT: u32 = varint(4);
+pub(super) const EVENT_TIME: u32 = varint(5);
+pub(super) const KEY_IS_BASE64: u32 = varint(6);
+pub(super) const ORDERING_KEY: u32 = delimited(7);
+pub(super) const SEQUENCE_ID: u32 = varint(8);
+pub(super) const NULL_VALUE: u32 = varint(9);
+pub(super) const NULL_KEY: u32 = varint(10);
 const KNOWN: u64 = known(&[1, 2, 3, 4, 5, 6, 7, 8, 9, 10]);
 
 impl RecordMetadata {
@@ -97,31 +98,46 @@ pub fn split_batch(
     let mut at = payload.start as usize;
     records.reserve(count.min(payload.range().len() / SMALLEST_RECORD));
     for index in 0..count {
-        let (size, rest) = bytes[at..].split_first_chunk().ok_or(BatchError::Truncated(index))?;
-        let size = u32::from_be_bytes(*size) as usize;
-        if size > rest.len() {
-            return Err(BatchError::Truncated(index));
-        }
-        let span = Span::new(at + 4, at + 4 + size);
-        let view = RecordMetadata::scan(bytes, span).map_err(|cause| BatchError::Metadata(index, cause))?;
-        let length = view.payload_size.and_then(|length| usize::try_from(length).ok());
-        let length = length.ok_or(BatchError::PayloadSize(index))?;
-        if length > rest.len() - size {
-            return Err(BatchError::Truncated(index));
-        }
-        at = span.end as usize + length;
-        records.push(Record {
-            metadata_start: span.start,
-            payload: Span::new(span.end as usize, at),
-            key: view.key.unwrap_or_default(),
-            has_key: view.key.is_some() && view.null_key != Some(true),
-            key_is_base64: view.key_is_base64,
-            null_value: view.null_value.unwrap_or(null_value),
-            compacted_out: view.compacted_out,
-        });
+        let usual = bytes[at..].first_chunk().and_then(|window| usual::scan(window, at as u32, null_value));
+        let record = match usual.filter(|record| record.payload.end as usize <= bytes.len()) {
+            Some(record) => record,
+            None => any_record(bytes, at, index, null_value)?,
+        };
+        at = record.payload.end as usize;
+        records.push(record);
     }
     match bytes.len() - at {
         0 => Ok(()),
         extra => Err(BatchError::Trailing(extra)),
     }
+}
+
+#[inline(never)]
+pub(super) fn any_record(
+    bytes: &[u8],
+    at: usize,
+    index: usize,
+    null_value: bool,
+) -> Result<Record, BatchError> {
+    let (size, rest) = bytes[at..].split_first_chunk().ok_or(BatchError::Truncated(index))?;
+    let size = u32::from_be_bytes(*size) as usize;
+    if size > rest.len() {
+        return Err(BatchError::Truncated(index));
+    }
+    let span = Span::new(at + 4, at + 4 + size);
+    let view = RecordMetadata::scan(bytes, span).map_err(|cause| BatchError::Metadata(index, cause))?;
+    let length = view.payload_size.and_then(|length| usize::try_from(length).ok());
+    let length = length.ok_or(BatchError::PayloadSize(index))?;
+    if length > rest.len() - size {
+        return Err(BatchError::Truncated(index));
+    }
+    Ok(Record {
+        metadata_start: span.start,
+        payload: Span::new(span.end as usize, span.end as usize + length),
+        key: view.key.unwrap_or_default(),
+        has_key: view.key.is_some() && view.null_key != Some(true),
+        key_is_base64: view.key_is_base64,
+        null_value: view.null_value.unwrap_or(null_value),
+        compacted_out: view.compacted_out,
+    })
 }

@@ -74,8 +74,13 @@ impl<'a> Fields<'a> {
 
     #[inline(always)]
     pub fn varint(&mut self) -> Result<u64, Malformed> {
-        let mut value = 0;
-        let mut shift = 0;
+        let first = *self.bytes.get(self.at).ok_or(Malformed::Truncated)?;
+        self.at += 1;
+        if first < 0x80 {
+            return Ok(first.into());
+        }
+        let mut value = u64::from(first & 0x7f);
+        let mut shift = 7;
         loop {
             let byte = *self.bytes.get(self.at).ok_or(Malformed::Truncated)?;
             self.at += 1;

@@ -10,6 +10,7 @@ mod deliver;
 mod entry;
 mod fields;
 mod metadata;
+mod usual;
 
 pub use batch::{BatchError, Record, RecordMetadata, split_batch};
 pub use deliver::Deliver;

@@ -108,10 +108,15 @@ impl Feed {
     /// From bytes in to acks out: reads each message's key and payload, acknowledges it, and counts it.
     pub fn consume(&mut self, bytes: &[u8]) -> usize {
         self.push(bytes);
+        self.drain()
+    }
+
+    /// Like [`consume`](Self::consume), for what has been pushed.
+    pub fn drain(&mut self) -> usize {
         let mut count = 0;
         while let Some(item) = self.poll() {
             let message = item.expect("the entries are sound");
-            black_box((message.key(), message.payload()));
+            black_box((message.key_bytes(), message.payload()));
             self.engine.ack(&message);
             count += 1;
         }

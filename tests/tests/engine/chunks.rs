@@ -213,11 +213,17 @@ fn a_start_among_interleaved_chunks_gives_or_reports_each_later_message() {
     };
     let (crossed, nested) =
         ([("ab", 0), ("cd", 0), ("ab", 1), ("cd", 1)], [("cd", 0), ("ab", 0), ("ab", 1), ("cd", 1)]);
-    for (order, index, expected) in each([(crossed, 0, &["ab", "cd"][..]), (crossed, 1, &["cd"]), (nested, 1, &["cd"])]) {
+    for (order, index, expected) in
+        each([(crossed, 0, &["ab", "cd"][..]), (crossed, 1, &["cd"]), (nested, 1, &["cd"])])
+    {
         let (mut pair, consumer) = start_at(&order, index);
         assert_eq!(pair.read_to_end(consumer), expected);
     }
     let (mut pair, consumer) = start_at(&nested, 0);
     assert_eq!(pair.recv(consumer).payload(), b"ab");
-    assert_error(&pair.recv_error(consumer), ErrorCode::IncompleteChunks, "before the point where reading began");
+    assert_error(
+        &pair.recv_error(consumer),
+        ErrorCode::IncompleteChunks,
+        "before the point where reading began",
+    );
 }

@@ -138,7 +138,7 @@ impl Consumer {
             Fates::All(_) => queued.size.into(),
             Fates::Each(fates) => fates.iter().filter(|fate| matches!(fate, Fate::Deliver(_))).count() as u64,
         };
-        let Queued { position, behind_chunks, stored, .. } = queued;
+        let Queued { position, behind_chunks, stored, size, .. } = queued;
         let delivery = Delivery {
             consumer: self.id,
             slot,
@@ -146,6 +146,7 @@ impl Consumer {
             position,
             serial,
             behind_chunks,
+            ticket: cx.next_ticket.issue(size),
         };
         Some(Sealed { origin: partition.origin.clone(), delivery, stored, fates, schema })
     }

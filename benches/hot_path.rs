@@ -1,0 +1,42 @@
+//! Does a fixed amount of work inside one function, whose instructions `benches/instructions` counts.
+
+use pulsar_core::Subscription;
+use pulsar_testkit::{Codec, Entry};
+use pulsar_tests::pair::Feed;
+use pulsar_tests::pair::workload::{batched, single};
+
+const WARM_UP_ROUNDS: usize = 10;
+const ROUNDS: usize = 20;
+
+fn entries(workload: &str) -> Option<Vec<Entry>> {
+    Some(match workload {
+        "batch-none" => vec![batched(Codec::None, 500); 4],
+        "batch-lz4" => vec![batched(Codec::Lz4, 500); 4],
+        "batch-zstd" => vec![batched(Codec::Zstd, 500); 4],
+        "batch-of-10" => vec![batched(Codec::Lz4, 10); 100],
+        "single" => vec![single(Codec::None); 100],
+        _ => return None,
+    })
+}
+
+/// Prints how many messages were counted.
+fn main() -> Result<(), String> {
+    let workload = std::env::args().nth(1).unwrap_or_default();
+    let entries = entries(&workload).ok_or(format!("there is no workload named {workload:?}"))?;
+    let mut feed = Feed::new(Subscription::shared("billing"), "orders");
+    for _ in 0..WARM_UP_ROUNDS {
+        let bytes = feed.frames(&entries);
+        feed.consume(&bytes);
+    }
+    let round = |_| {
+        let bytes = feed.frames(&entries);
+        counted(&mut feed, &bytes)
+    };
+    println!("{}", (0..ROUNDS).map(round).sum::<usize>());
+    Ok(())
+}
+
+#[inline(never)]
+fn counted(feed: &mut Feed, bytes: &[u8]) -> usize {
+    std::hint::black_box(feed.consume(bytes))
+}
