@@ -119,6 +119,8 @@ pub use ids::{ConnectionId, ConsumerId, OperationId};
 pub use jobs::{Assignment, Dispatcher, JobNumber, JobPolicy, Step, Verdict};
 #[doc(hidden)]
 pub use message::Ticket;
+#[doc(hidden)]
+pub use net::GATHERED_BYTES;
 #[doc(inline)]
 pub use prelude::*;
 pub use status::ConsumerState;

@@ -13,6 +13,8 @@ mod dial;
 mod encryption;
 mod inbox;
 pub mod jobs;
+pub mod json;
+mod low_water;
 #[doc(hidden)]
 mod methods;
 #[cfg(feature = "metrics")]

@@ -16,6 +16,7 @@ use pulsar_core::{Action, ConnectionId, Credentials, Engine, Error, ErrorClass, 
 
 use crate::auth::Authenticator;
 use crate::dial::Dialler;
+use crate::low_water::LowWater;
 use crate::options::ClientOptions;
 use crate::session::{Owner, Session};
 use crate::transport::Layer;
@@ -42,6 +43,7 @@ pub struct Socket<S> {
     pub hung_up: bool,
     connection: ConnectionId,
     layer: Layer,
+    low_water: LowWater,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -99,7 +101,8 @@ impl<S: Read + Write> Pump<S> {
     pub fn turn(&mut self, mut adopt: impl FnMut(usize, TcpStream) -> io::Result<S>) -> Turn {
         let session = &*self.session;
         for place in &mut self.sockets {
-            place.take_if(|socket| socket.readable && !socket.read(session));
+            place
+                .take_if(|socket| (socket.readable || socket.has_gathered(session)) && !socket.read(session));
         }
         let now = session.clock.now();
         // Ahead of the drain, so that an ack which comes after it finds the inbox watched or wakes us.
@@ -107,7 +110,7 @@ impl<S: Read + Write> Pump<S> {
         let visit_again = is_visit_due.then(|| session.visit_inbox());
         session.with(|state| {
             state.pump_sleeps_until = None;
-            let engine = &mut state.engine;
+            let (may_gather, engine) = (!state.has_operations(), &mut state.engine);
             if let Some(again) = visit_again {
                 self.next_inbox_visit = again.then(|| now + state.ack_delay);
             }
@@ -124,9 +127,17 @@ impl<S: Read + Write> Pump<S> {
             }
             for place in &mut self.sockets {
                 is_busy |= place.take_if(|socket| socket.writable && !socket.write(engine, now)).is_some();
-                is_busy |= place.as_ref().is_some_and(|socket| socket.readable);
             }
-            let wake_at = engine.poll_timeout().into_iter().chain(self.next_inbox_visit).min();
+            let mut gather_until = None;
+            for socket in self.sockets.iter_mut().flatten() {
+                let until = engine.gather_until(socket.connection, now).filter(|_| may_gather);
+                socket.readable |= socket.low_water.raise_until(until);
+                gather_until = gather_until.into_iter().chain(socket.low_water.raised_until).min();
+                is_busy |= socket.readable;
+            }
+            let wake_at =
+                [engine.poll_timeout(), self.next_inbox_visit, gather_until].into_iter().flatten().min();
+            state.is_gathering = gather_until.is_some();
             if state.is_finished() {
                 return Turn::Finished;
             } else if is_busy {
@@ -145,6 +156,10 @@ impl<S> Drop for Pump<S> {
 }
 
 impl<S: Read + Write> Socket<S> {
+    fn has_gathered(&self, session: &Session) -> bool {
+        self.low_water.raised_until.is_some_and(|until| session.clock.now().has_reached(until))
+    }
+
     /// Returns whether the socket is still open. The engine is not locked during the system call.
     fn read(&mut self, session: &Session) -> bool {
         for _ in 0..READS_PER_TURN {
@@ -269,8 +284,10 @@ impl Errands {
         let index = sockets.iter().position(Option::is_none).unwrap_or(sockets.len());
         let unregistered =
             |cause: io::Error| Error::new(ErrorCode::Io, cause.to_string()).with_retryable(true);
-        match dialled.and_then(|(stream, layer)| Ok((adopt(index, stream).map_err(unregistered)?, layer))) {
-            Ok((stream, layer)) => {
+        match dialled.and_then(|(stream, layer)| {
+            Ok((LowWater::of(&stream), adopt(index, stream).map_err(unregistered)?, layer))
+        }) {
+            Ok((low_water, stream, layer)) => {
                 sockets.resize_with(sockets.len().max(index + 1), || None);
                 sockets[index] = Some(Socket {
                     stream,
@@ -279,6 +296,7 @@ impl Errands {
                     hung_up: false,
                     connection,
                     layer,
+                    low_water,
                 });
                 engine.handle_connected(connection, now);
             }

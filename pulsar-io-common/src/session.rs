@@ -33,6 +33,8 @@ pub(crate) struct State {
     pub pump_sleeps_until: Option<Option<Time>>,
     /// Becomes `pump_sleeps_until` when the pump lets go of the lock, so that it does not wake itself.
     pub falls_asleep: Option<Option<Time>>,
+    /// Whether the pump is letting some socket's bytes gather, which would hold up an operation's answer.
+    pub is_gathering: bool,
     /// The longest that an ack may lie in the inbox.
     pub ack_delay: Duration,
     /// Whether the application has let go of the client.
@@ -79,6 +81,7 @@ impl Session {
             mailboxes: BTreeMap::new(),
             pump_sleeps_until: None,
             falls_asleep: None,
+            is_gathering: false,
             ack_delay: Duration::MAX,
             released: false,
             stopped: None,
@@ -99,8 +102,11 @@ impl Session {
         state.drained.drain(..).for_each(|run| state.engine.ack(&run));
         let result = act(state);
         let woken = state.deliver_events();
-        let pump_is_needed =
-            state.pump_sleeps_until.take_if(|until| is_pump_needed(&state.engine, *until)).is_some();
+        let is_held_up = state.is_gathering && state.has_operations();
+        let pump_is_needed = state
+            .pump_sleeps_until
+            .take_if(|until| is_held_up || is_pump_needed(&state.engine, *until))
+            .is_some();
         let pump_is_needed = pump_is_needed || (state.released && state.is_finished());
         state.pump_sleeps_until = state.falls_asleep.take().or(state.pump_sleeps_until);
         drop(guard);
@@ -215,6 +221,10 @@ pub(crate) fn enlist(wakers: &mut Vec<Waker>, waker: &Waker) {
 }
 
 impl State {
+    pub fn has_operations(&self) -> bool {
+        !self.operations.is_empty()
+    }
+
     pub fn is_finished(&self) -> bool {
         self.released && self.operations.values().all(|progress| matches!(progress, Progress::Done(_)))
     }

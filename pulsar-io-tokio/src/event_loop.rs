@@ -7,6 +7,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use pulsar_io_common::{Owner, Pump, Turn};
+use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::runtime::Handle;
@@ -90,8 +91,12 @@ impl Socket {
 
 impl Read for Socket {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut buffer = ReadBuf::new(buffer);
-        self.attempt(|stream, cx| stream.poll_read(cx, &mut buffer)).map(|()| buffer.filled().len())
+        let mut room = ReadBuf::new(buffer);
+        match self.attempt(|stream, cx| stream.poll_read(cx, &mut room)) {
+            // The runtime has not heard of bytes that gathered below the socket's low-water mark.
+            Err(cause) if cause.kind() == ErrorKind::WouldBlock => (&*SockRef::from(&self.0)).read(buffer),
+            result => result.map(|()| room.filled().len()),
+        }
     }
 }
 

@@ -222,14 +222,28 @@ impl FromStr for MessageId {
     }
 }
 
+impl MessageId {
+    /// Gives the pieces of its text form, without the cost of a formatter.
+    #[doc(hidden)]
+    #[inline]
+    pub fn write_text<E>(&self, mut write: impl FnMut(&str) -> Result<(), E>) -> Result<(), E> {
+        let (partition, mut digits) = (self.partition.map_or(-1, i64::from), itoa::Buffer::new());
+        let mut write_number = |separator: &str, number: i64| {
+            write(separator)?;
+            write(digits.format(number))
+        };
+        for (position, separator) in self.first_chunk.into_iter().chain([self.position]).zip(["", ";"]) {
+            write_number(separator, position.ledger)?;
+            write_number(":", position.entry)?;
+            write_number(":", partition)?;
+        }
+        self.batch_index.map_or(Ok(()), |index| write_number(":", index.into()))
+    }
+}
+
 impl fmt::Display for MessageId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let partition = self.partition.map_or(-1, i64::from);
-        if let Some(first) = self.first_chunk {
-            write!(f, "{}:{}:{partition};", first.ledger, first.entry)?;
-        }
-        write!(f, "{}:{}:{partition}", self.position.ledger, self.position.entry)?;
-        self.batch_index.map_or(Ok(()), |index| write!(f, ":{index}"))
+        self.write_text(|piece| f.write_str(piece))
     }
 }
 

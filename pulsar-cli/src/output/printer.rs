@@ -1,6 +1,6 @@
 //! Turns a message into the bytes that show it.
 
-use pulsar_io_common::fields::{FIELDS, write_base64, write_json};
+use pulsar_io_common::{fields, json};
 use pulsar_io_mio::schema::Decoder;
 use pulsar_io_mio::{Error, Message, Template};
 
@@ -51,16 +51,10 @@ fn json_line(
     out: &mut Vec<u8>,
 ) -> Result<(), Error> {
     out.push(b'{');
-    for (name, value) in FIELDS.iter().filter_map(|(name, field)| Some((name, field(message)?))) {
-        out.push(b'"');
-        out.extend_from_slice(name.as_bytes());
-        out.extend_from_slice(b"\":");
-        value.write_json(out);
-        out.push(b',');
-    }
+    fields::write_members(message, out);
     let as_base64 = |out: &mut Vec<u8>, bytes: &[u8]| {
         out.extend_from_slice(b"\"value_base64\":\"");
-        write_base64(out, bytes);
+        json::write_base64(out, bytes);
         out.push(b'"');
     };
     if let Some(payload) = message.value().filter(|_| decoder.passes_through(message)) {
@@ -68,7 +62,7 @@ fn json_line(
         match str::from_utf8(payload).ok().filter(|_| !always_base64 && !is_ciphertext) {
             Some(text) => {
                 out.extend_from_slice(b"\"value\":");
-                write_json(out, text);
+                json::write_string(out, text);
             }
             None => as_base64(out, payload),
         }
@@ -78,7 +72,7 @@ fn json_line(
             Some(bytes) => as_base64(out, bytes),
             None => {
                 out.extend_from_slice(b"\"value\":");
-                write_json(out, &*value);
+                json::write(out, &*value);
             }
         }
     }

@@ -19,6 +19,7 @@ pub struct Config {
     pub(crate) max_redirects: u32,
     pub(crate) listener: Option<String>,
     pub(crate) memory_limit: usize,
+    pub(crate) catch_up_delay: Duration,
     pub(crate) authenticate: bool,
     pub(crate) description: Option<String>,
 }
@@ -35,6 +36,7 @@ impl Config {
             max_redirects: 20,
             listener: None,
             memory_limit: 128 << 20,
+            catch_up_delay: Duration::from_millis(25),
             authenticate: false,
             description: None,
         })
@@ -69,6 +71,10 @@ impl Config {
         /// less than twice the largest [budget](crate::Subscription::memory_budget). Past it, the
         /// fullest partition drops its queue unacknowledged and attaches again.
         memory_limit(bytes: usize) => memory_limit = bytes;
+        /// How long the drivers, on Linux, may let a fast stream of small entries gather before they read
+        /// it, while all of those are over a second old. It saves most of the CPU that a backlog of
+        /// unbatched messages costs. The default is 25 ms, the most is a second, and zero turns it off.
+        catch_up_delay(delay: Duration) => catch_up_delay = delay.min(Duration::from_secs(1));
         /// Makes the engine ask for [`Credentials`] at each connect and refresh, by
         /// [`Action::NeedCredentials`](crate::Action::NeedCredentials). The drivers set this themselves.
         authenticate(on: bool) => authenticate = on;

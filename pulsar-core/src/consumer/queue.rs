@@ -120,7 +120,7 @@ impl Queue {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, slot: Slot, entry: Queued) {
         if let Some(pin) = entry.pin {
             let users = self.pins.entry((pin.connection, pin.block.serial)).or_default();
@@ -139,14 +139,13 @@ impl Queue {
     }
 
     /// Takes the first entry of the [next lane](Self::next_lane), which then goes to the back.
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self) -> Option<Queued> {
         let slot = self.ready.pop_front()?;
-        let entry = self.take_front(slot);
-        if self.front(slot).is_some() {
+        if self.lanes[slot.index()].entries.len() > 1 {
             self.ready.push_back(slot);
         }
-        entry
+        self.take_front(slot)
     }
 
     /// Holds back the [next lane](Self::next_lane) until it is released.
@@ -185,11 +184,11 @@ impl Queue {
         weight
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_front(&mut self, slot: Slot) -> Option<Queued> {
         let lane = &mut self.lanes[slot.index()];
-        let entry = lane.entries.pop_front()?;
-        lane.bytes -= used_bytes(&entry);
+        let entry = lane.entries.front()?;
+        lane.bytes -= used_bytes(entry);
         self.bytes -= entry.own_bytes;
         if let Some(pin) = entry.pin
             && let std::collections::btree_map::Entry::Occupied(mut users) =
@@ -201,7 +200,7 @@ impl Queue {
                 self.bytes -= pin.block.size as usize;
             }
         }
-        Some(entry)
+        lane.entries.pop_front()
     }
 }
 

@@ -18,9 +18,9 @@ const FIRST_WINDOW: u64 = 8;
 const HORIZON: Duration = Duration::from_millis(100);
 const PROMPT: Duration = Duration::from_millis(500);
 /// A grant costs as much as a hundred messages do: a write, a receipt for its acks, and four wake-ups.
-const QUICK_SUCCESSION: Duration = Duration::from_millis(25);
-/// The most that the window grows to just to spare grants.
-const THRIFTY_BYTES: u64 = 4 << 20;
+const QUICK_SUCCESSION: Duration = Duration::from_millis(50);
+/// A window that holds this much does not grow just to spare grants.
+const THRIFTY_BYTES: u64 = 3 << 20;
 const LARGEST_WINDOW: u64 = 1 << 24;
 /// A broker drops non-persistent messages that find no credit, so these cannot start small.
 const NON_PERSISTENT_WINDOW: u64 = 10_000;
@@ -88,6 +88,13 @@ impl Window {
         &self.credits[slot.index()]
     }
 
+    /// How many more entries of this many messages the broker has credit for.
+    #[inline]
+    pub fn entries_ahead(&self, slot: Slot, messages: u64) -> u64 {
+        let balance = self.credit(slot).balance.max(0) as u64;
+        if messages > 1 { balance / messages } else { balance }
+    }
+
     pub fn add(&mut self, slot: Slot, lossy: bool) {
         self.credits.resize(self.credits.len().max(slot.index() + 1), Credit::default());
         self.credits[slot.index()] = Credit { lossy, ..Credit::default() };
@@ -140,12 +147,14 @@ impl Window {
     /// The permits to send now, which are added to the balance.
     #[inline]
     pub fn grant(&mut self, slot: Slot, now: Time) -> u64 {
+        if self.is_filled(slot) { 0 } else { self.top_up(slot, now, self.credit(slot).expected()) }
+    }
+
+    /// Whether the gap is too small for a grant.
+    #[inline]
+    pub fn is_filled(&self, slot: Slot) -> bool {
         let credit = self.credit(slot);
-        let expected = credit.queued + credit.balance.max(0) as u64;
-        if credit.share > 0 && expected + (credit.share / 4).max(1) > credit.share.max(self.appetite) {
-            return 0;
-        }
-        self.top_up(slot, now, expected)
+        credit.share > 0 && credit.expected() + (credit.share / 4).max(1) > credit.share.max(self.appetite)
     }
 
     fn top_up(&mut self, slot: Slot, now: Time, expected: u64) -> u64 {
@@ -170,8 +179,8 @@ impl Window {
         credit.add_to_balance(permits, now);
         let is_hurried =
             credit.last_grant.replace(now).is_some_and(|last| now.since(last) < QUICK_SUCCESSION);
-        let can_spare = self.fixed.is_none()
-            && self.total_shares.saturating_mul(self.bytes_per_message) < THRIFTY_BYTES / 2;
+        let can_spare =
+            self.fixed.is_none() && self.total_shares.saturating_mul(self.bytes_per_message) < THRIFTY_BYTES;
         if is_hurried && can_spare && credit.had_traffic && !std::mem::replace(&mut credit.ran_out, true) {
             self.ran_out.push(slot);
         }
@@ -232,8 +241,7 @@ impl Window {
             let credit = &mut self.credits[slot.index()];
             let had_traffic = std::mem::take(&mut credit.had_traffic);
             // A fixed window is a promise, and credit that is out cannot be taken back.
-            let promised =
-                if self.fixed.is_some() { credit.queued + credit.balance.max(0) as u64 } else { 0 };
+            let promised = if self.fixed.is_some() { credit.expected() } else { 0 };
             let share = credit.share;
             let shrunk = match had_traffic {
                 _ if total > cap => (u128::from(share) * u128::from(cap) / u128::from(total)) as u64,
@@ -268,6 +276,12 @@ impl Window {
 }
 
 impl Credit {
+    /// Messages that are queued or may be on their way.
+    #[inline]
+    fn expected(&self) -> u64 {
+        self.queued + self.balance.max(0) as u64
+    }
+
     /// A clock that runs only while the broker may send. When it stands, any wait is our doing.
     pub fn broker_time(&self, now: Time) -> Duration {
         self.time_with_credit + self.credit_since.map_or(Duration::ZERO, |since| now.since(since))

@@ -9,7 +9,7 @@ use pulsar_proto::framer::{Block, Room};
 
 use crate::consumer::Pin;
 use crate::ids::LinkId;
-use crate::net::{Owner, Part};
+use crate::net::{Arrivals, Owner, Part};
 use crate::targets::CONNECTION;
 use crate::{Action, ConnectionId, Credentials, Engine, Error, Time};
 
@@ -122,16 +122,25 @@ impl Engine {
             return;
         }
         self.advance(now);
-        self.cx.net.heard_from(connection);
+        let mut arrivals = Arrivals::default();
         while let Some(next) =
             self.cx.net.framer(connection).and_then(|framer| framer.next_frame().transpose())
         {
-            if let Err(fault) = next.and_then(|(frame, block)| self.handle_frame(connection, frame, block)) {
+            if let Err(fault) =
+                next.and_then(|(frame, block)| self.handle_frame(connection, frame, block, &mut arrivals))
+            {
                 self.cx.net.handle_frame_error(connection, fault);
             }
             self.settle();
         }
+        self.cx.net.heard_from(connection, count, &arrivals);
         self.enforce_memory_limit();
+    }
+
+    /// Until when the driver may leave the connection unread, unless `GATHERED_BYTES` come first.
+    #[doc(hidden)]
+    pub fn gather_until(&self, connection: ConnectionId, now: Time) -> Option<Time> {
+        self.cx.net.gather_until(connection, now)
     }
 
     /// Like [`handle_read`](Self::handle_read), at the cost of a copy, for bytes that are in the driver's own memory.
@@ -153,6 +162,7 @@ impl Engine {
         connection: ConnectionId,
         mut frame: Bytes,
         block: Block,
+        arrivals: &mut Arrivals,
     ) -> Result<(), FrameError> {
         match Frame::parse(&frame)? {
             Frame::Deliver(deliver, entry_start) => {
@@ -161,7 +171,13 @@ impl Engine {
                     && let Some(consumer) = self.consumers.get_mut(&consumer)
                 {
                     frame.advance(entry_start);
-                    consumer.handle_entry(&mut self.cx, slot, deliver, frame, Pin { connection, block });
+                    arrivals.add(consumer.handle_entry(
+                        &mut self.cx,
+                        slot,
+                        deliver,
+                        frame,
+                        Pin { connection, block },
+                    ));
                 }
             }
             Frame::Command(command) => self.cx.net.handle_command(connection, command),

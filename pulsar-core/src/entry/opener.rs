@@ -212,6 +212,7 @@ pub(crate) fn whole_record(metadata: &Metadata, payload: Span) -> Record {
         key_is_base64: metadata.key_is_base64,
         null_value: metadata.null_value,
         compacted_out: false,
+        has_extras: false,
     }
 }
 

@@ -122,8 +122,8 @@ impl Message {
 
     /// The key that routes a Key_Shared message in place of [`key`](Self::key).
     pub fn ordering_key(&self) -> Option<&[u8]> {
-        match self.record_metadata() {
-            Some(record) => record.ordering_key.map(|span| span.of(&self.entry.data)),
+        match self.entry.batch_size {
+            Some(_) => self.record_extras()?.ordering_key.map(|span| span.of(&self.entry.data)),
             None => self.entry_field(self.metadata().ordering_key),
         }
     }
@@ -147,7 +147,7 @@ impl Message {
 
     /// The time that the producing application gave it, in epoch milliseconds.
     pub fn event_time(&self) -> Option<u64> {
-        let own = self.record_metadata().and_then(|record| record.event_time);
+        let own = self.record_extras().and_then(|record| record.event_time);
         Some(own.unwrap_or(self.metadata().event_time)).filter(|time| *time != 0)
     }
 
@@ -281,6 +281,11 @@ impl Message {
 
     fn entry_field(&self, span: Option<Span>) -> Option<&[u8]> {
         span.map(|span| span.of(self.entry.head()))
+    }
+
+    #[inline]
+    fn record_extras(&self) -> Option<RecordMetadata> {
+        self.record.has_extras.then(|| self.record_metadata()).flatten()
     }
 
     fn record_metadata(&self) -> Option<RecordMetadata> {

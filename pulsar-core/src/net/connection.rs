@@ -11,6 +11,7 @@ use pulsar_proto::framer::Framer;
 use pulsar_proto::wire::{self, Command};
 use pulsar_proto::{BrokerAddress, frame};
 
+use super::catch_up::CatchUp;
 use crate::ids::LinkId;
 use crate::{Config, Credentials};
 
@@ -71,6 +72,7 @@ pub(super) struct Connection {
     pub phase: Phase,
     pub abilities: Abilities,
     pub framer: Framer,
+    pub catch_up: CatchUp,
     /// Requests, links and lookups that need it.
     pub users: usize,
     /// Whether the last keep-alive tick found it without users.
@@ -102,6 +104,7 @@ impl Connection {
             phase: Phase::Dialling,
             abilities: Abilities::default(),
             framer: Framer::new(DEFAULT_MAX_MESSAGE_SIZE + FRAME_PADDING),
+            catch_up: CatchUp::default(),
             users: 0,
             idle: false,
             challenged: false,

@@ -3,6 +3,7 @@
 //! Whoever asks is an [`Owner`], and gets each answer as a [`Signal`]. Every request ends with exactly
 //! one signal, unless its owner cancels it: by its reply, by the loss of its connection, or at its deadline.
 
+mod catch_up;
 mod connection;
 mod link;
 mod lookup;
@@ -14,6 +15,8 @@ use std::time::Duration;
 
 use pulsar_proto::wire::Command;
 
+pub use self::catch_up::GATHERED_BYTES;
+pub(crate) use self::catch_up::{Arrivals, Traffic};
 pub(crate) use self::connection::Abilities;
 use self::connection::{Connection, Route};
 pub(crate) use self::link::{Channel, Link, LinkKind, Step};

@@ -227,8 +227,16 @@ impl Net {
     }
 
     /// Any bytes are a sign of life, even part of a frame that is slow to come.
-    pub fn heard_from(&mut self, id: ConnectionId) {
-        self.with(id, |connection| connection.ping_unanswered = false);
+    pub fn heard_from(&mut self, id: ConnectionId, bytes: usize, arrivals: &super::Arrivals) {
+        let (delay, now) = (self.config.catch_up_delay, self.now);
+        self.with(id, |connection| {
+            connection.ping_unanswered = false;
+            connection.catch_up.handle_read(bytes, arrivals, delay, now);
+        });
+    }
+
+    pub fn gather_until(&self, id: ConnectionId, now: crate::Time) -> Option<crate::Time> {
+        self.connections.get(&id)?.catch_up.gather_until(now)
     }
 
     pub fn send(&mut self, id: ConnectionId, command: impl Into<Command>) {

@@ -9,7 +9,8 @@ use pulsar_core::{Error, ErrorCode, Message};
 #[cfg(feature = "schema")]
 use pulsar_schema::{Decoder, Format};
 
-use self::fields::{FIELDS, Field, write_base64};
+use self::fields::{FIELDS, Field};
+use crate::json::write_base64;
 
 /// Text in which `{field}` stands for a field of a message.
 ///

@@ -27,6 +27,8 @@ pub struct Record {
     pub key_is_base64: bool,
     pub null_value: bool,
     pub compacted_out: bool,
+    /// Whether it states an event time or an ordering key, so that looking for them is worth a scan.
+    pub has_extras: bool,
 }
 
 impl Record {
@@ -139,5 +141,6 @@ pub(super) fn any_record(
         key_is_base64: view.key_is_base64,
         null_value: view.null_value.unwrap_or(null_value),
         compacted_out: view.compacted_out,
+        has_extras: view.event_time.is_some() || view.ordering_key.is_some(),
     })
 }

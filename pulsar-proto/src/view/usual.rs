@@ -69,6 +69,7 @@ pub(super) fn scan(window: &[u8; WINDOW], start: u32, null_value: bool) -> Optio
                 if last_bytes == 0 {
                     return None;
                 }
+                record.has_extras |= tag == EVENT_TIME;
                 at += last_bytes.trailing_zeros() as usize / 8;
             }
             KEY_IS_BASE64 if first < 2 => record.key_is_base64 = first == 1,
@@ -83,7 +84,10 @@ pub(super) fn scan(window: &[u8; WINDOW], start: u32, null_value: bool) -> Optio
 #[inline(always)]
 fn rare_field(tag: u32, first: u8, record: &mut Record) -> Option<usize> {
     match (tag, first) {
-        (ORDERING_KEY, ..0x80) => return Some(first.into()),
+        (ORDERING_KEY, ..0x80) => {
+            record.has_extras = true;
+            return Some(first.into());
+        }
         (NULL_VALUE, 0 | 1) => record.null_value = first == 1,
         (COMPACTED_OUT | NULL_KEY, 0) => {}
         _ => return None,

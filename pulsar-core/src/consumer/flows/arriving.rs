@@ -10,6 +10,7 @@ use crate::consumer::{Consumer, Pin};
 use crate::context::{Context, Timer};
 use crate::entry::{Chunks, Stored};
 use crate::ids::Slot;
+use crate::net::Traffic;
 use crate::{Error, ErrorCode, Notice, SubscriptionType};
 
 /// An entry up to this size is copied, so that it does not keep a read buffer alive.
@@ -18,10 +19,17 @@ const LARGEST_COPIED: usize = 512;
 const REFETCH_PAUSE: std::time::Duration = std::time::Duration::from_millis(100);
 
 impl Consumer {
-    pub fn handle_entry(&mut self, cx: &mut Context, slot: Slot, deliver: Deliver, raw: Bytes, pin: Pin) {
+    pub fn handle_entry(
+        &mut self,
+        cx: &mut Context,
+        slot: Slot,
+        deliver: Deliver,
+        raw: Bytes,
+        pin: Pin,
+    ) -> Traffic {
         let is_open = self.is_open();
-        let Some(partition) = self.partitions.get_mut(slot) else { return };
-        let layout =
+        let Some(partition) = self.partitions.get_mut(slot) else { return Traffic::Backlog };
+        let mut layout =
             EntryLayout::scan(&raw).map_err(|cause| Error::new(ErrorCode::MalformedEntry, cause.to_string()));
         let charge = match &deliver.ack_set[..] {
             [] => layout
@@ -34,10 +42,18 @@ impl Consumer {
         self.window.charge(slot, charge, raw.len(), cx.now());
         partition.counters.bytes += raw.len() as u64;
         let follows_chunks = partition.boundary.has_seen_chunks();
-        let layout = layout.and_then(|layout| self.check_counts(layout));
-        if layout.is_err() {
-            self.doubt_balance(cx, slot);
+        if let Some(cause) = layout.as_ref().ok().and_then(|layout| self.check_counts(layout).err()) {
+            layout = Err(cause);
         }
+        let traffic = match &layout {
+            Ok(layout) => {
+                Traffic::of(&deliver, layout, raw.len(), self.window.entries_ahead(slot, charge), cx.now())
+            }
+            Err(_) => {
+                self.doubt_balance(cx, slot);
+                Traffic::Backlog
+            }
+        };
         let chunk =
             layout.as_ref().ok().map(|layout| &layout.metadata).filter(|metadata| metadata.is_chunk());
         if (chunk.is_some() || follows_chunks) && self.plan.kind == SubscriptionType::Shared {
@@ -47,7 +63,7 @@ impl Consumer {
                 chunk.map(|metadata| (metadata.chunk.uuid.of(&raw), &metadata.chunk)),
             );
         }
-        let Some(partition) = self.partitions.get_mut(slot) else { return };
+        let Some(partition) = self.partitions.get_mut(slot) else { return traffic };
         let is_stale = deliver.consumer_epoch.is_some_and(|epoch| epoch < partition.epoch);
         if is_open && partition.ready && !is_stale && !partition.end.is_passed() {
             partition.cursor.last_arrival = Some(deliver.position);
@@ -66,9 +82,11 @@ impl Consumer {
         }
         self.review_end(cx, slot);
         self.grant(cx, slot);
+        traffic
     }
 
-    fn check_counts(&self, layout: EntryLayout) -> Result<EntryLayout, Error> {
+    #[inline]
+    fn check_counts(&self, layout: &EntryLayout) -> Result<(), Error> {
         let (metadata, limit) = (&layout.metadata, self.plan.max_batch_messages);
         let (code, message) = match metadata.batch_size {
             Some(size) if size < 1 => {
@@ -86,11 +104,12 @@ impl Consumer {
                 ErrorCode::MalformedEntry,
                 format!("it claims to be chunk {} of {}", metadata.chunk.index, metadata.chunk.count),
             ),
-            _ => return Ok(layout),
+            _ => return Ok(()),
         };
         Err(Error::new(code, message))
     }
 
+    #[inline(always)]
     fn sort(
         &mut self,
         cx: &mut Context,
@@ -130,7 +149,7 @@ impl Consumer {
         if is_chunk { self.accept_chunk(cx, slot, entry) } else { self.enqueue(cx, slot, entry) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn enqueue(&mut self, cx: &mut Context, slot: Slot, entry: Queued) {
         self.window.enqueue(slot, entry.weight);
         self.queue.push(slot, entry);

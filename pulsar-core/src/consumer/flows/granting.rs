@@ -10,6 +10,12 @@ use crate::{Error, ErrorCode};
 impl Consumer {
     #[inline]
     pub(super) fn grant(&mut self, cx: &mut Context, slot: Slot) {
+        if self.partitions.get(slot).is_some() && !self.window.is_filled(slot) {
+            self.fill_window(cx, slot);
+        }
+    }
+
+    fn fill_window(&mut self, cx: &mut Context, slot: Slot) {
         let is_stuck =
             self.queue.is_held_back(slot) && (self.shed || self.queue.bytes() >= self.plan.memory_budget);
         let (has_room, is_open) = (self.has_room() && !is_stuck, self.is_open());
