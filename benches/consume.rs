@@ -1,14 +1,16 @@
 //! Bytes in to acks out with no socket (`engine`), beside the work that no client can avoid (`bare`).
 
 use std::hint::black_box;
+use std::sync::Mutex;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use criterion::{Bencher, Criterion, SamplingMode, Throughput};
-use pulsar_core::{Compression, Subscription};
+use pulsar_core::{AckToken, Compression, Opener, Subscription};
 use pulsar_proto::codec::Decompressor;
 use pulsar_proto::pool::BufferPool;
 use pulsar_proto::view::{EntryLayout, Record, Span, split_batch};
-use pulsar_testkit::Entry;
+use pulsar_testkit::{Codec, Entry};
 use pulsar_tests::pair::Feed;
 use pulsar_tests::pair::workload::{CODECS, batched, chunked, single};
 
@@ -35,17 +37,66 @@ fn main() {
             group.finish();
         }
     }
+    let load = Load { entries: vec![batched(Codec::Zstd, 500); 200], messages: 100_000 };
+    let mut group = criterion.benchmark_group("threads/zstd");
+    group.sampling_mode(SamplingMode::Flat).throughput(Throughput::Elements(load.messages as u64));
+    for count in [1, 2] {
+        group.bench_function(count.to_string(), |bencher| threads(bencher, &load, count));
+    }
+    group.finish();
     criterion.final_summary();
 }
 
-/// The time includes one copy of the bytes into the engine's buffer, which a socket's read would make.
+/// Several threads share an engine as a driver's receivers do: one lock for each entry.
+fn threads(bencher: &mut Bencher<'_>, load: &Load, count: usize) {
+    let mut feed = Feed::new(Subscription::shared("billing"), "orders");
+    let mut openers: Vec<Opener> = (0..count).map(|_| Opener::default()).collect();
+    let mut round = || {
+        let bytes = feed.frames(&load.entries);
+        feed.push(&bytes);
+        let (shared, start) = (&Mutex::new(&mut feed), Instant::now());
+        let messages: usize = thread::scope(|scope| {
+            let running =
+                Vec::from_iter(openers.iter_mut().map(|opener| scope.spawn(move || receive(shared, opener))));
+            running.into_iter().map(|thread| thread.join().expect("it does not panic")).sum()
+        });
+        let time = start.elapsed();
+        assert_eq!(messages, load.messages);
+        feed.tick();
+        time
+    };
+    fill_pools(&mut round);
+    bencher.iter_custom(|rounds| (0..rounds).map(|_| round()).sum::<Duration>());
+}
+
+fn receive(feed: &Mutex<&mut Feed>, opener: &mut Opener) -> usize {
+    let (mut tokens, mut count) = (Vec::<AckToken>::new(), 0);
+    loop {
+        let mut guard = feed.lock().expect("no thread panics");
+        let Feed { engine, consumer, now, .. } = &mut **guard;
+        tokens.drain(..).for_each(|token| engine.ack(&token));
+        let Some(entry) = engine.poll_entry(*consumer, *now) else { return count };
+        drop(guard);
+        for message in opener.open(entry).map(|item| item.expect("the entries are sound")) {
+            black_box((message.key_bytes(), message.payload()));
+            tokens.push(message.ack_token());
+        }
+        count += tokens.len();
+    }
+}
+
 fn engine(bencher: &mut Bencher<'_>, load: &Load) {
     let mut feed = Feed::new(Subscription::shared("billing"), "orders");
     let mut round = || {
         let bytes = feed.frames(&load.entries);
-        let start = Instant::now();
-        assert_eq!(feed.consume(&bytes), load.messages);
-        start.elapsed()
+        let mut time = Duration::ZERO;
+        let messages = feed.consume_measured(&bytes, |work| {
+            let start = Instant::now();
+            work();
+            time += start.elapsed();
+        });
+        assert_eq!(messages, load.messages);
+        time
     };
     fill_pools(&mut round);
     bencher.iter_custom(|rounds| (0..rounds).map(|_| round()).sum::<Duration>());

@@ -30,13 +30,15 @@ fn main() -> Result<(), String> {
     }
     let round = |_| {
         let bytes = feed.frames(&entries);
-        counted(&mut feed, &bytes)
+        feed.consume_measured(&bytes, counted)
     };
     println!("{}", (0..ROUNDS).map(round).sum::<usize>());
     Ok(())
 }
 
 #[inline(never)]
-fn counted(feed: &mut Feed, bytes: &[u8]) -> usize {
-    std::hint::black_box(feed.consume(bytes))
+fn counted(work: &mut dyn FnMut()) {
+    work();
+    // A tail call would leave this function before its work is done.
+    std::hint::black_box(());
 }

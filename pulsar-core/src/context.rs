@@ -4,6 +4,7 @@ use crate::event::Events;
 use crate::ids::{ProducerId, Slot};
 use crate::message::Ticket;
 use crate::net::Net;
+use crate::streak::Streak;
 use crate::time::Timers;
 use crate::{ConsumerId, Time};
 
@@ -13,6 +14,7 @@ pub(crate) struct Context {
     pub timers: Timers<(ConsumerId, Timer)>,
     pub events: Events,
     pub next_ticket: Ticket,
+    pub streak: Option<Streak>,
     /// Consumers that the engine can drop.
     pub finished: Vec<ConsumerId>,
 }

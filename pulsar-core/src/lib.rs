@@ -85,6 +85,7 @@ mod pattern;
 mod producer;
 mod rng;
 mod status;
+mod streak;
 mod targets;
 mod time;
 

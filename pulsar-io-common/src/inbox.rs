@@ -10,21 +10,28 @@ use crate::session::lock;
 
 const MAX_RUNS: usize = 256;
 const MAX_ACKS: usize = 4096;
+/// So that threads which walk different entries neither end each other's runs nor share a cache line.
+const LANES: usize = 8;
 
 #[derive(Debug)]
 pub(crate) struct Inbox {
-    /// The ticket after the last run, which an ack in order just counts up. Only the holder of the lock
-    /// does anything else to it, and it publishes no other memory.
-    next: AtomicU64,
+    lanes: [Lane; LANES],
     waiting: Mutex<Waiting>,
 }
+
+/// The ticket after an open run, which an ack in order just counts up. Only the holder of the lock does
+/// anything else to it, and it publishes no other memory.
+#[derive(Debug)]
+#[repr(align(64))]
+struct Lane(AtomicU64);
 
 #[derive(Debug, Default)]
 struct Waiting {
     /// Consecutive messages of a batch make one run.
     runs: Vec<AckToken>,
-    /// Whether the last run reaches up to `next`.
-    is_open: bool,
+    /// A bit for each lane with an open run, and which run that is.
+    open_lanes: u8,
+    open_runs: [usize; LANES],
     acks: usize,
     /// Whether the pump has promised to come by.
     watched: bool,
@@ -40,19 +47,26 @@ pub(crate) enum Duty {
 
 impl Inbox {
     pub fn new() -> Self {
-        Self { next: AtomicU64::new(Ticket::NONE.0), waiting: Mutex::default() }
+        Self { lanes: [const { Lane(AtomicU64::new(Ticket::NONE.0)) }; LANES], waiting: Mutex::default() }
     }
 
-    /// Takes the ack if its message follows the last one in the same batch.
+    /// Takes the ack if its message follows on an open run of the same batch.
     #[inline]
     pub fn extend(&self, message: &impl Settle) -> bool {
         let Ticket(ticket) = message.ticket();
-        self.next.compare_exchange(ticket, ticket + 1, Relaxed, Relaxed).is_ok()
+        let Lane(next) = &self.lanes[message.to_token().entry_hash() % LANES];
+        next.compare_exchange(ticket, ticket + 1, Relaxed, Relaxed).is_ok()
     }
 
     pub fn push(&self, token: AckToken) -> Duty {
         let mut waiting = lock(&self.waiting);
-        self.end_run(&mut waiting, token.next_ticket());
+        let (lane, next) = (token.entry_hash() % LANES, token.next_ticket());
+        if next != Ticket::NONE {
+            self.end_run(&mut waiting, lane);
+            self.lanes[lane].0.store(next.0, Relaxed);
+            waiting.open_runs[lane] = waiting.runs.len();
+            waiting.open_lanes |= 1 << lane;
+        }
         waiting.runs.push(token);
         (waiting.acks, waiting.used) = (waiting.acks + 1, true);
         if !std::mem::replace(&mut waiting.watched, true) {
@@ -68,7 +82,10 @@ impl Inbox {
     #[inline]
     pub fn swap(&self, empty: &mut Vec<AckToken>) {
         let mut waiting = lock(&self.waiting);
-        self.end_run(&mut waiting, Ticket::NONE);
+        while waiting.open_lanes != 0 {
+            let lane = waiting.open_lanes.trailing_zeros() as usize;
+            self.end_run(&mut waiting, lane);
+        }
         std::mem::swap(&mut waiting.runs, empty);
         waiting.acks = 0;
     }
@@ -81,11 +98,11 @@ impl Inbox {
     }
 
     #[inline]
-    fn end_run(&self, waiting: &mut Waiting, next: Ticket) {
-        if !std::mem::replace(&mut waiting.is_open, next != Ticket::NONE) {
-            return self.next.store(next.0, Relaxed);
+    fn end_run(&self, waiting: &mut Waiting, lane: usize) {
+        if waiting.open_lanes & 1 << lane != 0 {
+            waiting.open_lanes ^= 1 << lane;
+            let reached = Ticket(self.lanes[lane].0.swap(Ticket::NONE.0, Relaxed));
+            waiting.acks += waiting.runs[waiting.open_runs[lane]].extend_to(reached) as usize;
         }
-        let reached = Ticket(self.next.swap(next.0, Relaxed));
-        waiting.acks += waiting.runs.last_mut().map_or(0, |run| run.extend_to(reached)) as usize;
     }
 }

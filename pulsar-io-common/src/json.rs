@@ -12,31 +12,66 @@ pub fn write(out: &mut Vec<u8>, value: &(impl serde::Serialize + ?Sized)) {
 }
 
 /// The same bytes as [`write`] gives. That stops at each quote, and a payload of JSON is full of them.
+#[inline]
 pub fn write_string(out: &mut Vec<u8>, text: &str) {
-    let is_escaped = |byte: u8| (byte == b'"') | (byte == b'\\');
     let bytes = text.as_bytes();
-    let (mut has_controls, mut has_escapes) = (false, false);
-    for byte in bytes {
-        (has_controls, has_escapes) = (has_controls | (*byte < 0x20), has_escapes | is_escaped(*byte));
-    }
-    if has_controls {
+    let (words, rest) = bytes.as_chunks();
+    let last = match bytes.last_chunk() {
+        Some(last) => u64::from_le_bytes(*last),
+        None => rest.iter().fold(each(b' '), |word, byte| word << 8 | u64::from(*byte)),
+    };
+    let words = || words.iter().map(|word| u64::from_le_bytes(*word));
+    if words().fold(controls(last), |found, word| found | controls(word)) != 0 {
         return write(out, text);
     }
     out.push(b'"');
-    if has_escapes {
-        for piece in bytes.chunks(128) {
-            let (mut escaped, mut length) = ([b'\\'; 256], 0);
-            for byte in piece {
-                length += usize::from(is_escaped(*byte));
-                escaped[length % 256] = *byte;
-                length += 1;
-            }
-            out.extend_from_slice(&escaped[..length]);
-        }
-    } else {
-        out.extend_from_slice(bytes);
+    match quotes(last) != 0 || words().any(|word| quotes(word) != 0) {
+        true => bytes.chunks(PIECE).for_each(|piece| escape_quotes(out, piece)),
+        false => out.extend_from_slice(bytes),
     }
     out.push(b'"');
+}
+
+const PIECE: usize = 64;
+
+const fn each(byte: u8) -> u64 {
+    u64::from_le_bytes([byte; 8])
+}
+
+/// The top bit of each byte that is below `limit`.
+#[inline]
+fn below(word: u64, limit: u8) -> u64 {
+    !(((word & each(0x7f)) + each(0x80 - limit)) | word) & each(0x80)
+}
+
+#[inline]
+fn controls(word: u64) -> u64 {
+    below(word, 0x20)
+}
+
+/// Marks backslashes too.
+#[inline]
+fn quotes(word: u64) -> u64 {
+    below(word ^ each(b'"'), 1) | below(word ^ each(b'\\'), 1)
+}
+
+/// At each quote it copies the whole piece again, one place further on: a copy of fixed length is a few instructions.
+fn escape_quotes(out: &mut Vec<u8>, piece: &[u8]) {
+    const TOP_BITS_TO_BYTE: u64 = 0x0002_0408_1020_4081;
+    let (mut source, mut escaped) = ([0; 2 * PIECE], [0; 3 * PIECE]);
+    source[..piece.len()].copy_from_slice(piece);
+    escaped[..PIECE].copy_from_slice(&source[..PIECE]);
+    let marks = |word: &[u8; 8]| quotes(u64::from_le_bytes(*word)).wrapping_mul(TOP_BITS_TO_BYTE) >> 56;
+    let mut places = source[..PIECE].as_chunks().0.iter().rfold(0, |places, word| places << 8 | marks(word));
+    let mut added = 0;
+    while places != 0 {
+        let at = places.trailing_zeros() as usize;
+        let target = &mut escaped[at + added % PIECE..][..=PIECE];
+        target[0] = b'\\';
+        target[1..].copy_from_slice(&source[at..at + PIECE]);
+        (places, added) = (places & (places - 1), added + 1);
+    }
+    out.extend_from_slice(&escaped[..piece.len() + added]);
 }
 
 /// An object in the order of its names, with the last value of each.
@@ -82,7 +117,7 @@ mod tests {
     fn strings_are_written_as_serde_writes_them() {
         let characters = (0..=0x100).filter_map(char::from_u32);
         for (character, count) in
-            characters.flat_map(|it| [0, 1, 127, 128, 129, 300].map(|count| (it, count)))
+            characters.flat_map(|it| [0, 1, 7, 8, 9, 63, 64, 65, 200].map(|count| (it, count)))
         {
             for text in [character.to_string().repeat(count), format!("{character}\"é").repeat(count)] {
                 assert_eq!(written(|out| write_string(out, &text)), written(|out| write(out, &text)));

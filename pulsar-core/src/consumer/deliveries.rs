@@ -19,6 +19,7 @@ use std::collections::{BTreeMap, VecDeque};
 use pulsar_proto::Position;
 
 use super::acks::Acks;
+use super::position_map::PositionMap;
 use crate::entry::{Fate, Fates};
 use crate::message::Members;
 
@@ -87,7 +88,7 @@ pub(super) struct Failure {
 
 #[derive(Debug, Default)]
 pub(super) struct Deliveries {
-    entries: BTreeMap<Position, Tracked>,
+    entries: PositionMap<Tracked>,
     /// How many members are in each state but Acked.
     tally: Tally,
     /// From the first chunk of each chunked entry to its last.
@@ -194,11 +195,11 @@ impl Deliveries {
         let serial = self.last_serial;
         let set_aside = offer.chunks.first().and_then(|_| self.set_aside.get(&offer.position));
         let broker_count = offer.broker_count.saturating_sub(set_aside.copied().unwrap_or(0));
-        self.spans.extend(
-            offer.chunks.first().map(|first| (*first, offer.position)).filter(|(first, last)| first < last),
-        );
+        if let Some(first) = offer.chunks.first().filter(|first| **first < offer.position) {
+            self.spans.insert(*first, offer.position);
+        }
         let mut is_new = false;
-        let entry = self.entries.entry(offer.position).or_insert_with(|| {
+        let entry = self.entries.get_or_insert_with(offer.position, || {
             is_new = true;
             self.tally.0[State::Held as usize] += u64::from(offer.size);
             Tracked {
@@ -268,6 +269,14 @@ impl Deliveries {
             self.tell_broker(position, acks);
         }
         count
+    }
+
+    /// The size of a batch whose first `acked` members are Acked, the rest Held, and whose ack set is due to be sent.
+    #[inline]
+    pub fn size_if_in_order(&self, position: Position, acked: u32) -> Option<u32> {
+        let entry = self.entries.get(&position)?;
+        (entry.members.is_empty() && entry.partial_ack_queued && entry.size - entry.unacked == acked)
+            .then_some(entry.size)
     }
 
     /// Acknowledges everything up to the end of `run`, except damage and messages being forwarded.
@@ -412,8 +421,10 @@ impl Deliveries {
 
     /// Gives up on the Due message that this chunk belongs to, if there is one.
     pub fn forget_due_chunked(&mut self, chunk: Position) -> bool {
-        let mut later = self.entries.range(chunk..);
-        let found = later.find(|(_, entry)| entry.chunks.contains(&chunk) && entry.has(State::Due));
+        let found = self
+            .entries
+            .range(chunk..)
+            .find(|(_, entry)| entry.chunks.contains(&chunk) && entry.has(State::Due));
         found.map(|(position, _)| *position).inspect(|position| self.forget(*position)).is_some()
     }
 
@@ -468,18 +479,17 @@ impl Deliveries {
     }
 
     fn tell_broker(&mut self, position: Position, acks: &mut Acks) {
-        let std::collections::btree_map::Entry::Occupied(mut place) = self.entries.entry(position) else {
-            return;
-        };
-        if place.get().unacked == 0 {
-            let entry = place.remove();
+        let Some(entry) = self.entries.get_mut(&position) else { return };
+        if entry.unacked > 0 {
+            if !std::mem::replace(&mut entry.partial_ack_queued, true) && self.partial_acks {
+                acks.partial(position);
+            }
+        } else if let Some(entry) = self.entries.remove(&position) {
             entry
                 .chunks
                 .iter()
                 .for_each(|chunk| _ = (self.spans.remove(chunk), self.set_aside.remove(chunk)));
             acks.whole(entry.positions(&position));
-        } else if !std::mem::replace(&mut place.get_mut().partial_ack_queued, true) && self.partial_acks {
-            acks.partial(position);
         }
     }
 }

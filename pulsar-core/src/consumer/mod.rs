@@ -14,6 +14,7 @@ mod end;
 mod flows;
 mod letter;
 mod partition;
+mod position_map;
 mod queue;
 mod ranges;
 mod redelivery;

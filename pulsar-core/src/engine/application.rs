@@ -9,8 +9,8 @@ use crate::config::Plan;
 use crate::consumer::Consumer;
 use crate::context::Context;
 use crate::{
-    BatchPolicy, Batcher, ConsumerId, ConsumerState, Engine, Entry, Error, ErrorClass, Event, Message,
-    Opened, OperationId, Outcome, Report, Settle, Start, Status, Subscription, Time,
+    AckToken, BatchPolicy, Batcher, ConsumerId, ConsumerState, Engine, Entry, Error, ErrorClass, Event,
+    Message, Opened, OperationId, Outcome, Report, Settle, Start, Status, Subscription, Time,
 };
 
 impl Engine {
@@ -41,6 +41,17 @@ impl Engine {
     /// whether more can come, and [`Event::Readable`] tells when.
     #[inline]
     pub fn poll_message(&mut self, id: ConsumerId, now: Time) -> Option<Result<Message, Error>> {
+        let consumer = self.consumers.get_mut(&id)?;
+        if consumer.plan.ack_timeout.is_none()
+            && let Some(message) = consumer.walk.next_in_batch()
+        {
+            return Some(Ok(message));
+        }
+        self.poll_any_message(id, now)
+    }
+
+    #[inline(never)]
+    fn poll_any_message(&mut self, id: ConsumerId, now: Time) -> Option<Result<Message, Error>> {
         let consumer = self.consumers.get_mut(&id)?;
         let is_timed = consumer.plan.ack_timeout.is_some();
         let item = consumer.walk.next().or_else(|| self.open_next(id, now));
@@ -114,8 +125,19 @@ impl Engine {
     /// Acknowledges one message. Acks are sent together, and again until the broker confirms them.
     #[inline]
     pub fn ack(&mut self, message: &impl Settle) {
-        let token = message.to_token();
-        self.with_consumer(token.consumer(), |consumer, cx| consumer.ack(cx, &token));
+        let (ticket, members) = (message.ticket(), message.to_token().members);
+        if !self.cx.streak.as_mut().is_some_and(|streak| streak.extend(ticket, members)) {
+            self.ack_and_begin_streak(&message.to_token());
+        }
+    }
+
+    #[inline(never)]
+    fn ack_and_begin_streak(&mut self, token: &AckToken) {
+        self.with_consumer(token.consumer(), |consumer, cx| {
+            consumer.ack(cx, token);
+            // A signal that is routed as this call ends could undo what a streak relies on.
+            cx.streak = consumer.streak_after(token).filter(|_| cx.net.signals.is_empty());
+        });
     }
 
     /// Acknowledges a message and all before it in its partition, on Exclusive and Failover. It leaves

@@ -12,6 +12,7 @@ use crate::context::Context;
 use crate::message::Ticket;
 use crate::net::Net;
 use crate::rng::Rng;
+use crate::streak::Streak;
 use crate::{Config, ConsumerId, Opener, Time};
 
 /// A whole Pulsar client without its IO.
@@ -45,6 +46,7 @@ impl Engine {
             timers: Default::default(),
             events: Default::default(),
             next_ticket: Ticket(tag / 2 + 1),
+            streak: None,
             finished: Vec::new(),
         };
         Self { cx, consumers: BTreeMap::new(), opener: Opener::default(), tag }
@@ -53,6 +55,7 @@ impl Engine {
     /// Threads may come with their readings out of order.
     #[inline]
     fn advance(&mut self, now: Time) {
+        self.end_streak();
         if now.has_reached(self.cx.net.now) {
             self.cx.net.now = now;
         }
@@ -64,9 +67,25 @@ impl Engine {
         id: ConsumerId,
         act: impl FnOnce(&mut Consumer, &mut Context) -> R,
     ) -> Option<R> {
+        self.end_streak();
         let result = act(self.consumers.get_mut(&id)?, &mut self.cx);
         self.settle();
         Some(result)
+    }
+
+    /// Every call that can reach a consumer begins with this.
+    #[inline]
+    fn end_streak(&mut self) {
+        if self.cx.streak.is_some() {
+            self.apply_streak();
+        }
+    }
+
+    #[inline(never)]
+    fn apply_streak(&mut self) {
+        if let Some(token) = self.cx.streak.take().and_then(Streak::into_token) {
+            self.with_consumer(token.consumer(), |consumer, cx| consumer.ack(cx, &token));
+        }
     }
 
     /// Every call ends with this, so that no signal waits and no finished consumer stays.

@@ -17,7 +17,7 @@ pub(crate) use self::opened::Finding;
 pub use self::opened::{Opened, Report};
 pub use self::opener::Opener;
 pub(crate) use self::opener::whole_record;
-use crate::message::Delivery;
+use crate::message::{Delivery, OpenEntry};
 use crate::{Decryptor, Error, OnDamage, OnUndecryptable};
 
 /// A message, a batch or all chunks of a message, not yet checked or decompressed. Give it to an
@@ -31,21 +31,46 @@ impl std::fmt::Debug for Entry {
     }
 }
 
-#[derive(Debug)]
-#[allow(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub(crate) enum Content {
     Sealed(Sealed),
     /// It was put back, or is the consumer's fatal error.
     Open(Opened),
 }
 
-#[derive(Debug)]
 pub(crate) struct Sealed {
-    pub origin: Arc<Origin>,
-    pub delivery: Delivery,
-    pub stored: Stored,
-    pub fates: Fates,
-    pub schema: Option<Arc<SchemaInfo>>,
+    /// Its `data` is still as stored. It is allocated this early so that only a pointer moves from here on.
+    entry: Arc<OpenEntry>,
+    chunks: Option<Box<Chunks>>,
+    /// Set if the engine already knows that the entry is damaged.
+    fault: Option<Error>,
+    fates: Fates,
+}
+
+impl Sealed {
+    #[inline(always)]
+    pub fn new(
+        origin: Arc<Origin>,
+        delivery: Delivery,
+        stored: Stored,
+        fates: Fates,
+        schema: Option<Arc<SchemaInfo>>,
+    ) -> Self {
+        let Stored { raw, layout, chunks } = stored;
+        let fault = layout.as_ref().err().cloned();
+        let entry = Arc::new(OpenEntry {
+            origin,
+            delivery,
+            first_chunk: chunks.as_ref().map(|chunks| chunks.first),
+            layout: layout.unwrap_or_default(),
+            head: None,
+            data: raw,
+            batch_size: None,
+            schema,
+            encryption: None,
+            repaired: Default::default(),
+        });
+        Self { entry, chunks, fault, fates }
+    }
 }
 
 /// An entry as it came from the broker.

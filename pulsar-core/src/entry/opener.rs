@@ -10,7 +10,7 @@ use pulsar_proto::view::{self, EntryLayout, Metadata, Record, Span};
 use pulsar_proto::{Compression, MessageId, wire};
 
 use super::opened::{Batch, Finding, Rest};
-use super::{Content, Entry, Fate, Fates, Opened, Report, Rules, Sealed, Stored};
+use super::{Content, Entry, Fate, Fates, Opened, Report, Rules, Sealed};
 use crate::message::{Encryption, Members, OpenEntry};
 use crate::{AckToken, Damage, EncryptionContext, Error, ErrorCode, Message, OnDamage, OnUndecryptable};
 
@@ -36,31 +36,34 @@ impl Opener {
     pub fn open(&mut self, entry: Entry) -> Opened {
         match entry.0 {
             Content::Open(opened) => opened,
-            Content::Sealed(sealed) => match self.unpack(&sealed.stored, &sealed.origin.rules) {
+            Content::Sealed(sealed) => match self.unpack(&sealed) {
                 Ok(plain) => deliverable(sealed, plain),
                 Err(cause) => damaged(sealed, cause),
             },
         }
     }
 
-    fn unpack(&mut self, stored: &Stored, rules: &Rules) -> Result<Plain, Error> {
-        let layout = stored.layout.as_ref().map_err(Error::clone)?;
-        verify(&stored.raw, layout)?;
+    #[inline]
+    fn unpack(&mut self, sealed: &Sealed) -> Result<Plain, Error> {
+        sealed.fault.clone().map_or(Ok(()), Err)?;
+        let OpenEntry { data: raw, layout, origin, .. } = &*sealed.entry;
+        let rules = &origin.rules;
+        verify(raw, layout)?;
         let metadata = &layout.metadata;
         let mut plain = Plain::default();
-        if stored.chunks.is_some() || metadata.is_encrypted {
-            plain = self.join(stored, layout, rules)?;
+        if sealed.chunks.is_some() || metadata.is_encrypted {
+            plain = self.join(sealed)?;
             if plain.encryption.as_ref().is_some_and(|encryption| !encryption.context.decrypted) {
                 return Ok(plain);
             }
         }
         if let Some(codec) = Compression::from_wire(metadata.compression).map_err(codec_error)? {
-            let input = plain.data.as_deref().unwrap_or_else(|| layout.payload(&stored.raw).of(&stored.raw));
+            let input = plain.data.as_deref().unwrap_or_else(|| layout.payload(raw).of(raw));
             let stated = metadata.uncompressed_size as usize;
             let output = self.decompressor.decompress(codec, input, stated, rules.max_size, &mut self.pool);
             plain.data = Some(output.map_err(codec_error)?);
         }
-        let size = plain.data.as_ref().map_or(layout.payload(&stored.raw).range().len(), Bytes::len);
+        let size = plain.data.as_ref().map_or(layout.payload(raw).range().len(), Bytes::len);
         if size > rules.max_size {
             let message =
                 format!("its {size} bytes are over the limit of {} (max_message_size)", rules.max_size);
@@ -69,12 +72,12 @@ impl Opener {
         if let Some(count) = metadata.batch_size {
             let (bytes, payload) = match &plain.data {
                 Some(data) => (data, Span::new(0, data.len())),
-                None => (&stored.raw, layout.payload(&stored.raw)),
+                None => (raw, layout.payload(raw)),
             };
             let split =
                 view::split_batch(bytes, payload, count as usize, metadata.null_value, &mut plain.records);
             if let Err(cause) = split {
-                plain.records = spread_compacted(&stored.raw, layout, bytes, payload).ok_or_else(|| {
+                plain.records = spread_compacted(raw, layout, bytes, payload).ok_or_else(|| {
                     Error::new(ErrorCode::MalformedEntry, format!("its batch is malformed: {cause}"))
                 })?;
             }
@@ -83,15 +86,17 @@ impl Opener {
     }
 
     /// Joins the chunks, if there are several, decrypting each on its own.
-    fn join(&mut self, stored: &Stored, last: &EntryLayout, rules: &Rules) -> Result<Plain, Error> {
+    #[inline(never)]
+    fn join(&mut self, sealed: &Sealed) -> Result<Plain, Error> {
+        let (last, rules) = (&sealed.entry.layout, &sealed.entry.origin.rules);
         let mut parts = Vec::new();
-        for raw in stored.chunks.iter().flat_map(|chunks| &chunks.earlier) {
+        for raw in sealed.chunks.iter().flat_map(|chunks| &chunks.earlier) {
             let layout = EntryLayout::scan(raw)
                 .map_err(|cause| Error::new(ErrorCode::MalformedEntry, cause.to_string()))?;
             verify(raw, &layout)?;
             parts.push((raw, layout));
         }
-        parts.push((&stored.raw, last.clone()));
+        parts.push((&sealed.entry.data, last.clone()));
         let payloads = || parts.iter().map(|(raw, layout)| layout.payload(raw).of(raw));
         let mut encryption = last.metadata.is_encrypted.then(|| describe_encryption(&parts)).transpose()?;
         let size = payloads().map(<[u8]>::len).sum();
@@ -105,7 +110,7 @@ impl Opener {
         };
         let stated = last.metadata.chunk.total_size;
         let is_plain = encryption.as_ref().is_none_or(|encryption| encryption.context.decrypted);
-        if stored.chunks.is_some() && is_plain && stated > 0 && data.len() != stated as usize {
+        if sealed.chunks.is_some() && is_plain && stated > 0 && data.len() != stated as usize {
             let message = format!("its chunks hold {} bytes, not the {stated} that they state", data.len());
             return Err(Error::new(ErrorCode::MalformedEntry, message));
         }
@@ -216,31 +221,24 @@ pub(crate) fn whole_record(metadata: &Metadata, payload: Span) -> Record {
     }
 }
 
+#[inline]
 fn deliverable(sealed: Sealed, plain: Plain) -> Opened {
-    let Sealed { origin, delivery, stored: Stored { raw, layout, chunks }, fates, schema } = sealed;
-    let Ok(layout) = layout else { return Opened::default() };
-    let (payload, head, data) = match plain.data {
-        // A last chunk may be megabytes, of which only the metadata is still needed.
-        Some(data) if chunks.is_some() => (
-            Span::new(0, data.len()),
-            Some(Bytes::copy_from_slice(&raw[..layout.metadata_span.end as usize])),
-            data,
-        ),
-        Some(data) => (Span::new(0, data.len()), Some(raw), data),
-        None => (layout.payload(&raw), None, raw),
-    };
-    let entry = Arc::new(OpenEntry {
-        origin,
-        delivery,
-        first_chunk: chunks.map(|chunks| chunks.first),
-        layout,
-        head,
-        data,
-        batch_size: (!plain.records.is_empty()).then_some(plain.records.len() as u32),
-        schema,
-        encryption: plain.encryption,
-        repaired: Default::default(),
-    });
+    let Sealed { mut entry, fates, .. } = sealed;
+    let (delivery, mut payload) = (entry.delivery, entry.layout.payload(&entry.data));
+    if plain.data.is_some() || !plain.records.is_empty() {
+        let entry = Arc::make_mut(&mut entry);
+        entry.batch_size = (!plain.records.is_empty()).then_some(plain.records.len() as u32);
+        entry.encryption = plain.encryption;
+        if let Some(data) = plain.data {
+            payload = Span::new(0, data.len());
+            let raw = std::mem::replace(&mut entry.data, data);
+            // A last chunk may be megabytes, of which only the metadata is still needed.
+            entry.head = Some(match entry.first_chunk {
+                Some(_) => Bytes::copy_from_slice(&raw[..entry.layout.metadata_span.end as usize]),
+                None => raw,
+            });
+        }
+    }
     let (mut compacted_out, mut exhausted) = (Vec::new(), Vec::new());
     let rest = if plain.records.is_empty() {
         let record = whole_record(&entry.layout.metadata, payload);
@@ -274,12 +272,12 @@ fn deliverable(sealed: Sealed, plain: Plain) -> Opened {
 
 #[cold]
 fn damaged(sealed: Sealed, cause: Error) -> Opened {
-    let Sealed { origin, delivery, stored: Stored { raw, chunks, .. }, .. } = sealed;
+    let Sealed { entry, chunks, .. } = sealed;
+    let OpenEntry { origin, delivery, data: raw, first_chunk, .. } = Arc::unwrap_or_clone(entry);
     let discard = match cause.code() {
         ErrorCode::Decryption => origin.rules.on_undecryptable == OnUndecryptable::Discard,
         _ => origin.rules.on_damage == OnDamage::Discard,
     };
-    let first_chunk = chunks.as_ref().map(|chunks| chunks.first);
     let earlier = chunks.into_iter().flat_map(|chunks| chunks.earlier);
     let error = cause.with_damage(Damage {
         topic: origin.topic.clone(),

@@ -77,6 +77,13 @@ impl AckToken {
         self.delivery.consumer
     }
 
+    /// The same for the messages of one entry, and different for entries handed out in a row.
+    #[doc(hidden)]
+    #[inline]
+    pub fn entry_hash(&self) -> usize {
+        self.delivery.serial.wrapping_add(self.delivery.slot.0) as usize
+    }
+
     /// The ticket that follows it in its batch.
     #[doc(hidden)]
     #[inline]

@@ -25,7 +25,7 @@ pub struct EntryLayout {
 
 impl EntryLayout {
     /// Finds the parts and reads the metadata. The checksum is not verified.
-    #[inline]
+    #[inline(always)]
     pub fn scan(entry: &[u8]) -> Result<Self, EntryError> {
         let mut layout = Self::default();
         let mut at = 0;
@@ -41,7 +41,9 @@ impl EntryLayout {
             at += 6;
         }
         layout.metadata_span = sized(entry, at).ok_or(EntryError::Truncated("metadata"))?;
-        layout.metadata = Metadata::scan(entry, layout.metadata_span)
+        layout
+            .metadata
+            .fill(entry, layout.metadata_span)
             .map_err(|cause| EntryError::Malformed("metadata", cause))?;
         Ok(layout)
     }

@@ -72,8 +72,13 @@ const KNOWN: u64 = ((1 << 33) - 1) & !known(&[0, 10, 21]);
 
 impl Metadata {
     pub fn scan(bytes: &[u8], span: Span) -> Result<Self, Malformed> {
-        let mut fields = Fields::new(bytes, span);
         let mut view = Self::default();
+        view.fill(bytes, span).map(|()| view)
+    }
+
+    /// Scans into a view that is still empty, which spares the copy of a large struct.
+    pub(super) fn fill(&mut self, bytes: &[u8], span: Span) -> Result<(), Malformed> {
+        let (mut fields, view) = (Fields::new(bytes, span), self);
         while let Some(tag) = fields.tag()? {
             match tag {
                 PRODUCER_NAME => view.producer_name = fields.span()?,
@@ -110,7 +115,7 @@ impl Metadata {
                 _ => fields.skip(tag, KNOWN)?,
             }
         }
-        Ok(view)
+        Ok(())
     }
 
     pub fn is_chunk(&self) -> bool {

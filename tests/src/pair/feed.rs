@@ -1,6 +1,7 @@
 //! An attached engine that gets its bytes from the caller, with no broker to take time or memory.
 
 use std::hint::black_box;
+use std::io::Read;
 
 use pulsar_core::{Config, ConnectionId, ConsumerId, Engine, Error, Message, Subscription, Time};
 use pulsar_testkit::wire::{AckResponse, Command, Deliver};
@@ -111,8 +112,22 @@ impl Feed {
         self.drain()
     }
 
-    /// Like [`consume`](Self::consume), for what has been pushed.
-    pub fn drain(&mut self) -> usize {
+    /// Like [`consume`](Self::consume), a read at a time. `measure` runs all but the copy, which is a socket's work.
+    pub fn consume_measured(&mut self, mut bytes: &[u8], mut measure: impl FnMut(&mut dyn FnMut())) -> usize {
+        let mut messages = 0;
+        while !bytes.is_empty() {
+            let mut buffer = self.engine.read_buffer(self.connection);
+            let count = bytes.read(&mut buffer).expect("a slice can be read");
+            let mut buffer = Some(buffer);
+            measure(&mut || {
+                self.engine.handle_read(buffer.take().expect("it runs once"), count, self.now);
+                messages += self.drain();
+            });
+        }
+        messages
+    }
+
+    fn drain(&mut self) -> usize {
         let mut count = 0;
         while let Some(item) = self.poll() {
             let message = item.expect("the entries are sound");

@@ -9,7 +9,9 @@ use crate::consumer::Consumer;
 use crate::consumer::acks::Round;
 use crate::context::{Context, Timer};
 use crate::ids::{RequestId, Slot};
+use crate::message::Members;
 use crate::net::Channel;
+use crate::streak::Streak;
 use crate::{AckToken, Error, ErrorCode, Notice, OperationId, Outcome, Time};
 
 /// Far below the 50,000 unacknowledged messages at which a broker stops sending.
@@ -41,6 +43,14 @@ impl Consumer {
         if may_move_end {
             self.review_end(cx, delivery.slot);
         }
+    }
+
+    #[inline]
+    pub fn streak_after(&mut self, token: &AckToken) -> Option<Streak> {
+        let AckToken { delivery, members } = token;
+        let partition = self.partitions.of(delivery).filter(|_| *members != Members::ALL)?;
+        let size = partition.deliveries.size_if_in_order(delivery.position, members.end)?;
+        Some(Streak::after(token, size))
     }
 
     pub fn ack_cumulative(&mut self, cx: &mut Context, token: &AckToken) -> Result<(), Error> {

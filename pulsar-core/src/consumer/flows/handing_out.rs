@@ -123,7 +123,7 @@ impl Consumer {
         self.wake_receiver(cx);
     }
 
-    #[inline]
+    #[inline(always)]
     fn hand_out(
         &mut self,
         cx: &mut Context,
@@ -148,7 +148,7 @@ impl Consumer {
             behind_chunks,
             ticket: cx.next_ticket.issue(size),
         };
-        Some(Sealed { origin: partition.origin.clone(), delivery, stored, fates, schema })
+        Some(Sealed::new(partition.origin.clone(), delivery, stored, fates, schema))
     }
 
     /// The delivery's serial number and its members' fates, or `None` if it has nothing for the application.

@@ -64,6 +64,9 @@ impl Consumer {
     fn partition_status(&self, cx: &Context, slot: Slot, partition: &Partition) -> PartitionStatus {
         let credit = self.window.credit(slot);
         let in_hand = self.in_hand.filter(|(of, _)| *of == slot).map_or(0, |(_, messages)| messages);
+        let in_streak = cx.streak.as_ref().map_or(0, |streak| streak.count_in(self.id, slot));
+        let mut counters = partition.counters;
+        counters.acks += in_streak;
         PartitionStatus {
             topic: partition.topic().clone(),
             state: self.partition_state(slot, partition),
@@ -73,8 +76,8 @@ impl Consumer {
             window: credit.share,
             queued: credit.queued - in_hand,
             queued_bytes: self.queue.lane_bytes(slot),
-            unacknowledged: partition.deliveries.unacknowledged(),
-            counters: partition.counters,
+            unacknowledged: partition.deliveries.unacknowledged() - in_streak,
+            counters,
         }
     }
 
