@@ -220,6 +220,8 @@ impl Window {
     }
 
     fn grow(&mut self, slot: Slot) {
+        // The grant that this causes says nothing of the pace.
+        self.credits[slot.index()].last_grant = None;
         let share = self.credit(slot).share;
         let room = self.cap.min(self.affordable()).saturating_sub(self.total_shares);
         self.contended |= room < share;
@@ -347,6 +349,22 @@ mod tests {
         assert_eq!(share(100, Duration::from_secs(1)), 1);
         assert!((90..=100).contains(&share(100, Duration::from_millis(1))));
         assert_eq!(share(1023, Duration::ZERO), 1024);
+    }
+
+    #[test]
+    fn a_fast_stream_grows_it_to_spare_grants_although_credit_never_runs_out() {
+        let share = |interval: Duration| {
+            let (mut window, mut now) = (Window::new(None, 1 << 30), Time::default());
+            window.add(FIRST, false);
+            for _ in 0..50_000 {
+                window.grant(FIRST, now);
+                now = now + interval;
+                window.charge(FIRST, 1, 1023, now);
+                while window.handle_wait().is_some() {}
+            }
+            window.credit(FIRST).share
+        };
+        assert_eq!([40, 1000, 100_000].map(|micros| share(Duration::from_micros(micros))), [4096, 256, 8]);
     }
 
     #[test]

@@ -175,3 +175,16 @@ fn a_confirmation_fails_at_its_deadline() {
     assert_error(&error, ErrorCode::AcksUnconfirmed, "connection refused");
     assert_eq!(pair.cluster.now(), seconds(30));
 }
+
+#[test]
+fn acks_in_order_count_at_once_and_stop_where_the_application_did() {
+    for count in each(0..=10) {
+        let (mut pair, consumer) = consuming(shared(), [batch(0..10)]);
+        let held = pair.take(consumer);
+        held[..count].iter().for_each(|message| pair.engine.ack(message));
+        let status = pair.engine.status(consumer);
+        assert_eq!((status.counters.acks, status.unacknowledged), (count as u64, 10 - count as u64));
+        pair.wait(seconds(1));
+        assert_eq!(unacked_indexes(&pair), Vec::from_iter(count as u32..10));
+    }
+}

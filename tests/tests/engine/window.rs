@@ -195,3 +195,15 @@ fn unread_notices_do_not_pile_up() {
     assert_eq!(pair.engine.status(consumer).counters.damaged, 3000);
     assert_eq!(pair.notices(consumer).len(), pulsar_core::MAX_UNREAD_NOTICES + 1);
 }
+
+#[test]
+fn only_an_old_backlog_may_gather_in_the_socket() {
+    let gathers = |age: u64| {
+        let mut feed = pulsar_tests::pair::Feed::new(shared().queue_size(10_000), TOPIC);
+        let entry = Publication::single([7; 1000]).publish_time(feed.now.epoch_millis() - age).entry();
+        let bytes = feed.frames(&vec![entry; 200]);
+        feed.push(&bytes);
+        feed.engine.gather_until(feed.connection, feed.now).map(|until| until.since(feed.now))
+    };
+    assert_eq!([gathers(999), gathers(1000)], [None, Some(millis(25))]);
+}

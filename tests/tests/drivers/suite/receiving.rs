@@ -184,3 +184,39 @@ fn a_silent_connection_is_replaced() {
     next(&mut consumer);
     assert!(consumer.status().counters.reconnects > 0);
 }
+
+#[test]
+fn the_end_of_an_old_backlog_and_the_message_after_it_are_not_left_in_the_socket() {
+    const COUNT: u32 = 12_000;
+    let server = Server::start(model::Config { entry_metadata: false, ..Default::default() }).unwrap();
+    let rig = Rig { server };
+    rig.server.cluster().create_subscription("t", "s");
+    for number in 0..COUNT {
+        rig.server.cluster().publish("t", Publication::single(format!("{number:01000}")).publish_time(1));
+    }
+    // No ping may come to the rescue.
+    let client = connect(rig.config().keep_alive(PATIENCE * 10).operation_timeout(PATIENCE * 10));
+    let mut consumer = client.subscribe(subscription().topic("t")).done().unwrap();
+    assert_eq!(take(&mut consumer, COUNT as usize), Vec::from_iter(0..COUNT));
+    rig.publish(7..8);
+    assert_eq!(take(&mut consumer, 1), [7]);
+}
+
+#[test]
+fn threads_that_ack_their_own_batches_in_order_ack_just_those_messages() {
+    let rig = Rig::with(0..20_000);
+    let mut consumer = rig.consumer();
+    let messages = Vec::from_iter((0..20_000).map(|_| next(&mut consumer)));
+    let is_left = |number: u32| number % 37 == 5;
+    thread::scope(|scope| {
+        for first in 0..3 {
+            let (acker, batches) = (consumer.acker(), messages.chunks(10).skip(first).step_by(3));
+            let acked = batches.flatten().filter(move |message| !is_left(number(message)));
+            scope.spawn(move || acked.for_each(|message| acker.ack(message)));
+        }
+    });
+    consumer.close().done().unwrap();
+    let unacked = rig.server.cluster().unacked("t", "s");
+    let numbers = unacked.iter().map(|id| id.entry.entry as u32 * 10 + id.index);
+    assert_eq!(Vec::from_iter(numbers), Vec::from_iter((0..20_000).filter(|number| is_left(*number))));
+}
