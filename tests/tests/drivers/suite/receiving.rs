@@ -188,9 +188,7 @@ fn a_silent_connection_is_replaced() {
 #[test]
 fn the_end_of_an_old_backlog_and_the_message_after_it_are_not_left_in_the_socket() {
     const COUNT: u32 = 12_000;
-    let server = Server::start(model::Config { entry_metadata: false, ..Default::default() }).unwrap();
-    let rig = Rig { server };
-    rig.server.cluster().create_subscription("t", "s");
+    let rig = Rig::with(0..0);
     for number in 0..COUNT {
         rig.server.cluster().publish("t", Publication::single(format!("{number:01000}")).publish_time(1));
     }
