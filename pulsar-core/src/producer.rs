@@ -157,6 +157,11 @@ impl<T> Producer<T> {
             }
             Step::Located(connection) => {
                 self.epoch += 1;
+                if let Some(cause) = net.abilities(connection).predates_2_10()
+                    && self.initial_subscription.take().is_some()
+                {
+                    self.outcomes.push_back(Published::SubscriptionRefused(cause));
+                }
                 let introduction = wire::Producer {
                     topic: self.partition.as_ref().unwrap_or(&self.topic).to_string(),
                     producer_name: self.name.clone(),

@@ -17,6 +17,8 @@ const LARGEST_SHARED_BLOCK: usize = 1 << 20;
 /// Less room than this is not worth a read. It is also the room left after a frame that has a block
 /// to itself, so that little of the next frame has to be copied.
 const SMALLEST_READ: usize = 4 << 10;
+/// The block of a frame that claims more than this grows as its bytes come.
+const TAKEN_ON_TRUST: usize = 16 << 20;
 const RETIRED_BYTES: usize = 24 << 20;
 
 /// Identifies the allocation that a frame keeps alive, for those who count memory.
@@ -71,8 +73,9 @@ impl Framer {
     /// Lends room to read into; it is never empty. Losing it loses no received byte.
     pub fn lend(&mut self) -> Room {
         let missing = self.next_size().ok().flatten().unwrap_or(0).saturating_sub(self.filled.len());
-        if self.room.len() < if missing > 0 { missing } else { SMALLEST_READ } {
-            self.start_block(self.filled.len() + missing);
+        let wanted = if (1..=TAKEN_ON_TRUST).contains(&missing) { missing } else { SMALLEST_READ };
+        if self.room.len() < wanted {
+            self.start_block(self.filled.len() + missing.min(TAKEN_ON_TRUST.max(self.filled.len())));
         }
         Room(std::mem::take(&mut self.room))
     }
@@ -98,6 +101,11 @@ impl Framer {
             }
             _ => Ok(None),
         }
+    }
+
+    /// How many bytes have come of a frame that is not yet whole.
+    pub fn pending(&self) -> usize {
+        self.filled.len()
     }
 
     /// Frees the blocks that were kept for reuse.
@@ -204,6 +212,14 @@ mod tests {
             addresses.insert(feed(&mut framer, &frame(2_000_000, 7)).unwrap()[0].as_ptr());
         }
         assert!(addresses.len() <= 3 && framer.retired.len() <= 4, "{addresses:?}");
+    }
+
+    #[test]
+    fn a_huge_frame_takes_memory_only_as_it_comes() {
+        let (mut framer, sent) = (Framer::new(1 << 30), frame(70 << 20, 5));
+        feed(&mut framer, &sent[..100_000]).unwrap();
+        assert!(framer.block.size < 17 << 20);
+        assert!(feed(&mut framer, &sent[100_000..]).unwrap() == [sent]);
     }
 
     #[test]

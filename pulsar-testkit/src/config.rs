@@ -11,7 +11,8 @@ pub struct Config {
     pub proxy: Option<String>,
     /// The time since the Unix epoch when the cluster's own time is zero.
     pub wall_start: Duration,
-    /// The highest protocol version spoken.
+    /// The highest protocol version spoken. Ack receipts need 17; entry metadata and the cursor's position 18;
+    /// epochs, watchers and a producer's initial subscription 19; migration and metadata without creation 20.
     pub protocol_version: i32,
     /// The size announced in the handshake, and enforced on clients' frames.
     pub max_message_size: Option<i32>,

@@ -401,6 +401,12 @@ impl Deliveries {
             note_set_aside(&mut self.set_aside, &entry.chunks);
         }
         self.given_back.push_back((position, entry.serial));
+        // Most have come back since, and would only fill the list.
+        while let Some((oldest, serial)) = self.given_back.front()
+            && self.entries.get(oldest).is_none_or(|entry| entry.serial != *serial)
+        {
+            self.given_back.pop_front();
+        }
         if self.given_back.len() > MAX_GIVEN_BACK
             && let Some((oldest, serial)) = self.given_back.pop_front()
             && let Some(entry) = self.entries.get(&oldest).filter(|entry| entry.serial == serial)

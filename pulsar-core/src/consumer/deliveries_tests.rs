@@ -76,3 +76,22 @@ fn a_cumulative_ack_frees_everything_below_it_but_damage() {
     assert_eq!([0, 1, 2].map(|entry| acks.covers(at(entry))), [true, false, true]);
     assert_eq!(deliveries.unacknowledged(), 2);
 }
+
+#[test]
+fn given_back_entries_are_listed_only_until_they_are_settled_and_up_to_a_limit() {
+    for (is_settled, listed) in [(true, 1), (false, MAX_GIVEN_BACK)] {
+        let (mut deliveries, mut acks) = (Deliveries::new(None, false), Acks::default());
+        for entry in 0..=MAX_GIVEN_BACK as i64 {
+            let position = Position { ledger: 1, entry };
+            let (serial, _) = deliveries.hand_out(&Offer { position, ..offer(1) }, &mut acks).unwrap();
+            deliveries.fail(position, Members::ALL, serial);
+            assert!(deliveries.shift(position, Members::ALL, serial, State::Waiting, State::Due));
+            deliveries.give_back(position, &mut Vec::new());
+            if is_settled {
+                deliveries.ack(position, Members::ALL, serial, &mut acks);
+            }
+        }
+        assert_eq!(deliveries.given_back.len(), listed);
+        assert!(!deliveries.entries.contains_key(&Position { ledger: 1, entry: 0 }));
+    }
+}

@@ -33,6 +33,8 @@ pub(super) struct End {
     passed: bool,
     /// Whether the subscription's cursor was seen at or beyond the end.
     settled: bool,
+    /// Whether the broker is too old to tell where the cursor is.
+    cursor_is_hidden: bool,
     arrived: Option<Position>,
     /// How long the broker had been silent at the last probe, and since when, on the clock that
     /// stands while it has no credit.
@@ -144,6 +146,7 @@ impl End {
         let exists = self.last.is_some_and(|last| last <= last_stored);
         self.silence = if exists { broker_time.saturating_sub(self.silent_since) } else { Duration::ZERO };
         let cursor = reply.consumer_mark_delete_position.as_ref().map(Position::from_wire);
+        self.cursor_is_hidden = cursor.is_none();
         self.settled |= exists && cursor >= self.last && (trust_cursor || self.silence >= SHORT_SILENCE);
     }
 
@@ -172,7 +175,7 @@ impl End {
         if self.passed || (drained && (self.settled || self.terminated)) {
             return true;
         }
-        let all_came = match plan.kind.is_ordered() {
+        let all_came = match plan.kind.is_ordered() || self.cursor_is_hidden {
             _ if progress.holds_messages && !progress.standby && self.silence >= SHORT_SILENCE => true,
             true => self.arrived >= self.last || (self.silence >= patience && !progress.standby),
             false => false,

@@ -10,8 +10,9 @@ use crate::ids::RequestId;
 use crate::net::{Net, Owner};
 use crate::{Error, Time};
 
-/// When there are more, all are forgotten and fetched again as needed.
+/// Past either, all are forgotten and fetched again as needed.
 const MAX_SCHEMAS: usize = 10_000;
+const MAX_BYTES: usize = 64 << 20;
 
 #[derive(Debug)]
 enum Fetch {
@@ -28,12 +29,14 @@ pub(super) struct Schemas {
     /// By the topic's name without a partition suffix, then by version.
     topics: BTreeMap<TopicName, BTreeMap<Vec<u8>, Fetch>>,
     count: usize,
+    /// Fetched since all were last forgotten.
+    bytes: usize,
     failures: u32,
 }
 
 impl Schemas {
     pub fn new(owner: Owner) -> Self {
-        Self { next_retry: None, owner, topics: BTreeMap::new(), count: 0, failures: 0 }
+        Self { next_retry: None, owner, topics: BTreeMap::new(), count: 0, bytes: 0, failures: 0 }
     }
 
     /// `None` until the broker has answered.
@@ -48,7 +51,8 @@ impl Schemas {
             Some(_) => return None,
             None => {}
         }
-        if self.count >= MAX_SCHEMAS {
+        if self.count >= MAX_SCHEMAS || self.bytes >= MAX_BYTES {
+            self.bytes = 0;
             self.keep(|fetch| !matches!(fetch, Fetch::Known(_)));
         }
         let request = net.ask(self.owner, |request_id| wire::GetSchema {
@@ -73,12 +77,13 @@ impl Schemas {
             .iter_mut()
             .flat_map(|(topic, versions)| versions.values_mut().map(move |f| (topic, f)));
         let Some((topic, fetch)) =
-            fetches.find(|(_, fetch)| matches!(fetch, Fetch::Asking(id) if *id == request))
+            fetches.rfind(|(_, fetch)| matches!(fetch, Fetch::Asking(id) if *id == request))
         else {
             return Ok(());
         };
         let cause = match reply {
             Ok(Command::GetSchemaResponse(reply)) => {
+                self.bytes += prost::Message::encoded_len(&reply);
                 (*fetch, self.failures) =
                     (Fetch::Known(reply.schema.map(SchemaInfo::from_wire).map(Arc::new)), 0);
                 return Ok(());

@@ -109,7 +109,16 @@ impl Error {
 
     pub(crate) fn with_damage(self, damage: Damage) -> Self {
         let context = format!("message {} of {}", damage.id, damage.topic);
-        self.context(context).in_source().edit(|details| details.damage = Some(damage))
+        self.context(context).in_source().edit(|details| {
+            // It may quote names from the entry, which can be of any length.
+            details.message = details.message.chars().take(2000).collect();
+            details.damage = Some(damage);
+        })
+    }
+
+    /// For a notice, which may lie unread for ever and must not keep an entry alive.
+    pub(crate) fn without_raw(self) -> Self {
+        self.edit(|details| details.damage.iter_mut().for_each(|damage| damage.raw = Vec::new()))
     }
 
     pub(crate) fn closed() -> Self {

@@ -36,7 +36,8 @@ pub enum Notice {
     /// message. What lies around that is acknowledged entry by entry.
     #[non_exhaustive]
     CumulativeAckStopped { topic: TopicName },
-    /// An entry that could not be read because of `cause` was acknowledged, as the settings ask.
+    /// An entry that could not be read because of `cause` was acknowledged, as the settings ask. Its
+    /// [bytes](crate::Damage::raw) are not kept.
     #[non_exhaustive]
     Discarded { cause: Error },
     /// Something went wrong, as `cause` says, that loses no message and does not end the consumer.

@@ -157,6 +157,7 @@ impl fmt::Debug for JobPolicy {
         f.debug_struct("JobPolicy")
             .field("concurrency", &self.concurrency)
             .field("ack", &self.ack)
+            .field("max_waiting", &self.max_waiting)
             .field("keyed", &self.key_of.is_some())
             .finish_non_exhaustive()
     }

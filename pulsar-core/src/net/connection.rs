@@ -13,7 +13,7 @@ use pulsar_proto::{BrokerAddress, frame};
 
 use super::catch_up::CatchUp;
 use crate::ids::LinkId;
-use crate::{Config, Credentials};
+use crate::{Config, Credentials, Error, ErrorCode};
 
 const PROTOCOL_VERSION: i32 = 21;
 const DEFAULT_MAX_MESSAGE_SIZE: usize = 5 << 20;
@@ -22,6 +22,8 @@ const LARGEST_MESSAGE_SIZE: usize = 256 << 20;
 /// Brokers allow 10 KiB over their maximum. An entry that filled this on its way in comes out with
 /// broker metadata and an ack set on top.
 const FRAME_PADDING: usize = 1 << 20;
+/// How much of an unfinished frame has to come in a keep-alive interval.
+const LEAST_PROGRESS: usize = 1024;
 
 /// The address to dial and, if that is a proxy's, the broker behind it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -65,6 +67,13 @@ impl Abilities {
     pub fn ack_receipts(self) -> bool {
         self.version >= 17
     }
+
+    /// Why a field that came with Pulsar 2.10 has no effect, if the broker is surely older. Pulsar 2.9 has the
+    /// same protocol version as 2.10, and so goes unnoticed.
+    pub fn predates_2_10(self) -> Option<Error> {
+        let message = || format!("the broker is too old for that (protocol version {})", self.version);
+        (self.version < 19).then(|| Error::new(ErrorCode::Unsupported, message()))
+    }
 }
 
 pub(super) struct Connection {
@@ -81,6 +90,7 @@ pub(super) struct Connection {
     pub pong_owed: bool,
     pub ping_unanswered: bool,
     ping_owed: bool,
+    read_since_ping: usize,
     permits: BTreeMap<LinkId, u64>,
     held: Vec<u8>,
     output: Vec<u8>,
@@ -111,6 +121,7 @@ impl Connection {
             pong_owed: false,
             ping_unanswered: false,
             ping_owed: false,
+            read_since_ping: 0,
             permits: BTreeMap::new(),
             held: Vec::new(),
             output: Vec::new(),
@@ -185,7 +196,14 @@ impl Connection {
     }
 
     pub fn ping(&mut self) {
-        (self.ping_owed, self.ping_unanswered) = (true, true);
+        (self.ping_owed, self.ping_unanswered, self.read_since_ping) = (true, true, 0);
+    }
+
+    /// Part of a frame that is slow to come is a sign of life too. A trickle is not: behind a false size,
+    /// the pongs themselves would keep that frame coming for days.
+    pub fn note_life(&mut self, bytes: usize) {
+        self.read_since_ping = self.read_since_ping.saturating_add(bytes);
+        self.ping_unanswered &= self.framer.pending() > bytes && self.read_since_ping < LEAST_PROGRESS;
     }
 
     pub fn has_output(&self) -> bool {

@@ -105,7 +105,10 @@ impl Net {
             return Ok(());
         }
         if lookup.redirects >= self.config.max_redirects {
-            let message = format!("the lookup was redirected {} times, last to {route}", lookup.redirects);
+            let message = format!(
+                "the lookup was redirected {} times (max_redirects), last to {route}",
+                lookup.redirects
+            );
             return Err(Error::new(ErrorCode::TooManyRedirects, message));
         }
         lookup.redirects += 1;

@@ -226,11 +226,10 @@ impl Net {
         self.connections.get_mut(&id).map(|connection| &mut connection.framer)
     }
 
-    /// Any bytes are a sign of life, even part of a frame that is slow to come.
     pub fn heard_from(&mut self, id: ConnectionId, bytes: usize, arrivals: &super::Arrivals) {
         let (delay, now) = (self.config.catch_up_delay, self.now);
         self.with(id, |connection| {
-            connection.ping_unanswered = false;
+            connection.note_life(bytes);
             connection.catch_up.handle_read(bytes, arrivals, delay, now);
         });
     }

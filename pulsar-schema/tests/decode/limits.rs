@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use pulsar_schema::{Decoder, Error, ErrorKind, Format, Limits, Parts, SchemaKind};
+use pulsar_schema::{Decoder, Error, ErrorKind, Format, Limits, Parts, SchemaInfo, SchemaKind};
 use serde::de::IgnoredAny;
 
 use crate::support::*;
@@ -112,6 +112,32 @@ fn a_decimal_cannot_be_huge() {
     assert_limit(auto(&decimal(2_000_000_000), b"\x02\x01"), "max_decimal_digits");
     assert_limit(auto(&decimal(i64::MIN), b"\x02\x01"), "max_decimal_digits");
     assert_limit(auto(&decimal(0), &[&b"\x80\x80\x02"[..], &[1; 16_384]].concat()), "max_decimal_digits");
+}
+
+#[test]
+fn an_avro_name_cannot_be_huge() {
+    let named = |size| avro(&format!(r#"{{"type":"fixed","name":"{}","size":1}}"#, "n".repeat(size)));
+    assert!(auto(&named(1024), b"a").is_ok());
+    assert!(auto(&named(1025), b"a").unwrap_err().to_string().contains("longer than 1024 bytes"));
+}
+
+#[test]
+fn key_value_schemas_nest_four_deep() {
+    let framed = |key: &[u8]| [&(key.len() as u32).to_be_bytes(), key, &[0; 4]].concat();
+    let decode = |depth: usize| {
+        let (mut bytes, mut properties) = (framed(b""), serde_json::json!({}));
+        for _ in 1..depth {
+            bytes = framed(&bytes);
+            properties = serde_json::json!({"key.schema.type": "KEY_VALUE", "key.schema.properties": properties.to_string()});
+        }
+        let schema = SchemaInfo::new(SchemaKind::KeyValue, bytes.clone());
+        let properties = properties.as_object().unwrap().iter();
+        let schema =
+            properties.fold(schema, |it, (name, text)| it.with_property(name, text.as_str().unwrap()));
+        auto(&schema.into(), &bytes).map(drop)
+    };
+    decode(4).unwrap();
+    assert!(decode(5).unwrap_err().to_string().contains("nest more than 4 deep"));
 }
 
 #[test]

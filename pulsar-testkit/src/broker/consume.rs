@@ -133,6 +133,7 @@ impl Cluster {
     }
 
     pub(super) fn on_get_last_message_id(&mut self, id: ConnectionId, request: &GetLastMessageId) -> Outcome {
+        let tells_cursor = self.connection(id).version >= 18;
         self.with_subscription((id, request.consumer_id), |subscription, log, outlet| {
             if !log.persistent {
                 return Err(Refusal::new(
@@ -149,7 +150,8 @@ impl Cluster {
                 batch_index: Some(batch_size.map_or(-1, |size| size.saturating_sub(1))),
                 ..last.map_or(log.mark_before(0), |last| last.id).into()
             };
-            let consumer_mark_delete_position = Some(log.mark_before(subscription.cursor.floor).into());
+            let consumer_mark_delete_position =
+                tells_cursor.then(|| log.mark_before(subscription.cursor.floor).into());
             reply(GetLastMessageIdResponse {
                 last_message_id,
                 request_id: request.request_id,

@@ -13,7 +13,7 @@ impl Cluster {
         let name = self.served_topic(id, &request.topic, true)?;
         self.check_not_terminated(&name)?;
         let schema_version = Some(self.register_for_producer(&name, request.schema.as_ref())?);
-        let initial = request.initial_subscription_name();
+        let initial = if self.connection(id).version < 19 { "" } else { request.initial_subscription_name() };
         if !initial.is_empty() && !self.topics[&name].subscriptions.contains_key(initial) {
             if !self.config.auto_create_subscriptions {
                 return Err(Refusal::new(

@@ -78,7 +78,7 @@ impl Subscription {
         if shared && log.persistent {
             consumer.hold(position, charge.max(1), outlet.config.max_unacked);
         }
-        let command = Deliver {
+        let mut command = Deliver {
             consumer_id: consumer.key.1,
             message_id: MessageIdData { partition: Some(log.partition_number()), ..stored.id.into() },
             redelivery_count: self.redelivery_counts.get(&position).copied(),
@@ -90,6 +90,7 @@ impl Subscription {
             index: Some(stored.messages_so_far.wrapping_sub(1)),
         });
         if let Some(connection) = outlet.connections.get_mut(&consumer.key.0) {
+            command.consumer_epoch.take_if(|_| connection.version < 19);
             connection.send_entry(command.into(), entry_metadata, stored.entry.bytes());
         }
     }

@@ -15,6 +15,8 @@ use crate::{Error, ErrorCode, Notice, SubscriptionType};
 
 /// An entry up to this size is copied, so that it does not keep a read buffer alive.
 const LARGEST_COPIED: usize = 512;
+/// The most bytes in a chunk's uuid or a schema version, both of which outlive their entry as keys of maps.
+const LONGEST_NAME: usize = 1024;
 /// Lets the messages under way finish before one that was set aside comes again.
 const REFETCH_PAUSE: std::time::Duration = std::time::Duration::from_millis(100);
 
@@ -103,6 +105,13 @@ impl Consumer {
             _ if metadata.is_chunk() && !(0..metadata.chunk.count).contains(&metadata.chunk.index) => (
                 ErrorCode::MalformedEntry,
                 format!("it claims to be chunk {} of {}", metadata.chunk.index, metadata.chunk.count),
+            ),
+            _ if metadata.is_chunk() && metadata.chunk.uuid.range().len() > LONGEST_NAME => {
+                (ErrorCode::LimitExceeded, format!("its uuid is over the limit of {LONGEST_NAME} bytes"))
+            }
+            _ if metadata.schema_version.is_some_and(|span| span.range().len() > LONGEST_NAME) => (
+                ErrorCode::LimitExceeded,
+                format!("its schema version is over the limit of {LONGEST_NAME} bytes"),
             ),
             _ => return Ok(()),
         };

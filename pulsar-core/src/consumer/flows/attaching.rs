@@ -145,6 +145,13 @@ impl Consumer {
         }
         partition.standby = false;
         partition.max_message_size = cx.net.abilities(connection).max_message_size;
+        if !self.plan.properties.is_empty()
+            && !partition.was_ready
+            && let Some(cause) = cx.net.abilities(connection).predates_2_10()
+        {
+            let context = format!("the subscription to {} gets no properties", partition.topic());
+            cx.events.warn(self.id, cause.context(context));
+        }
         let command = partition.subscribe_command(&self.plan, &self.name);
         partition.link.open(&mut cx.net, connection, |request_id, consumer_id| {
             pulsar_proto::wire::Subscribe { request_id, consumer_id, ..command }

@@ -218,7 +218,7 @@ impl Consumer {
                 }
                 if discard {
                     self.ack(cx, &AckToken { delivery, members: Members::ALL });
-                    cx.events.notice(self.id, Notice::Discarded { cause: error });
+                    cx.events.notice(self.id, Notice::Discarded { cause: error.without_raw() });
                 }
             }
             Finding::Undelivered { compacted_out, exhausted } => {
