@@ -1,10 +1,16 @@
-//! The body of each fuzz target. The workspace's `engine` tests also include these, to replay the seeds.
+//! The body of each fuzz target.
 
 mod consumer;
 mod input;
+mod keys;
+mod options;
+mod settings;
 mod values;
 mod wire;
 
 pub use self::consumer::{engine, entry};
+pub use self::keys::keys;
+pub use self::options::options;
+pub use self::settings::settings;
 pub use self::values::{schema, schema_file};
 pub use self::wire::{frames, names, views};

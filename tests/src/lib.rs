@@ -5,6 +5,7 @@ pub mod fixtures;
 pub mod live;
 pub mod pair;
 pub mod sim;
+pub mod usage;
 
 /// The manual's Rust snippets are compiled as doctests. `tests/manual.rs` sees that no page is missing.
 #[cfg(doctest)]
