@@ -27,7 +27,6 @@ public final class Official {
             Map.entry("start_stream", Streams::start),
             Map.entry("end_stream", Streams::end),
             Map.entry("fill", Workloads::fill),
-            Map.entry("drain", Workloads::drain),
             Map.entry("subscribe", Consumers::subscribe),
             Map.entry("receive", Consumers::receive),
             Map.entry("close", Consumers::close),
