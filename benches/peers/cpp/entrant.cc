@@ -1,5 +1,6 @@
 // The entrant for the C++ client.
 
+#include <malloc.h>
 #include <pulsar/Client.h>
 #include <pulsar/FileLoggerFactory.h>
 
@@ -157,6 +158,12 @@ int main(int count, char** arguments) {
     for (int index = 1; index < count; index++) {
         std::string pair = arguments[index];
         settings[pair.substr(0, pair.find('='))] = pair.substr(pair.find('=') + 1);
+    }
+    if (std::stoi(settings.at("keep-heap"))) {
+        // Large buffers are then used again, where they would be unmapped and faulted in anew.
+        mallopt(M_MMAP_THRESHOLD, 32 << 20);
+        mallopt(M_TRIM_THRESHOLD, 1 << 30);
+        mallopt(M_TOP_PAD, 64 << 20);
     }
     pulsar::ClientConfiguration configuration;
     // The usual logger writes to stdout, where the answers go.

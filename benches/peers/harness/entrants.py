@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -27,12 +27,12 @@ class Entrant:
     build: Callable[[], Built]
     workloads: frozenset[str]
     usual: Settings = field(default_factory=dict)
-    tuned: Mapping[str, Settings] = field(default_factory=dict)
-    """What is better than the usual on some workload."""
+    changes: Mapping[str, Sequence[Settings]] = field(default_factory=dict)
+    """To the usual, by workload or for all `batches`. Where there are several, the warm-up finds the best."""
     given: Settings = field(default_factory=dict)
     """From the command line."""
     warm_up_seconds: float = 0
-    """The warm-up is repeated until it has taken this much CPU."""
+    """The warm-up is repeated for this long."""
 
     @property
     def ours(self) -> bool:
@@ -42,12 +42,14 @@ class Entrant:
     def peer(self) -> bool:
         return self.role in ("official", "crate")
 
-    def settings(self, workload: Workload) -> Settings:
-        return {**self.usual, **self.tuned.get(workload.name, {}), **self.given}
+    def candidates(self, workload: Workload) -> list[Settings]:
+        kind = "batches" if workload.topic.batch > 1 and workload.name not in self.changes else workload.name
+        candidates = [{**self.usual, **change, **self.given} for change in self.changes.get(kind, [{}])]
+        return candidates[:1] if self.given else candidates
 
-    def command(self, workload: Workload, connection: Settings) -> list[str]:
+    def command(self, workload: Workload, connection: Settings, chosen: Settings) -> list[str]:
         settings = {**connection, "work": "plain" if workload.work == "idle" else workload.work,
-                    "partitions": workload.topic.partitions, **self.settings(workload)}
+                    "partitions": workload.topic.partitions, **chosen}
         program, *rest = self.build().command
         collector = [f"-XX:+Use{settings.pop('jvm-gc')}GC"] if "jvm-gc" in settings else []
         return [program, *collector, *rest, *(f"{name}={value}" for name, value in settings.items())]
@@ -56,13 +58,32 @@ class Entrant:
 ENTRANTS = {entrant.name: entrant for entrant in [
     Entrant("mio", "pulsar-io-mio", "driver", lambda: builds.ours("mio"), all_but("first")),
     Entrant("tokio", "pulsar-io-tokio", "driver", lambda: builds.ours("tokio"), all_but("first"),
-            usual={"runtime": "multi-thread"}),
+            usual={"runtime": "current-thread"}),
     Entrant("pulsarcat", "pulsarcat -o json", "command", builds.pulsarcat, frozenset({"batch-lz4", "first"})),
     Entrant("java", "Java", "official", lambda: builds.java("Entrant"), all_but("idle", "first"),
             usual={"style": "receive", "queue": 50_000, "pooled": 1, "index-acks": 0, "ack-group": 1000,
-                   "jvm-gc": "Parallel"},
-            tuned={"single": {"queue": 1000}, "chunked": {"queue": 10}},
+                   "jvm-gc": "Serial"},
+            changes={"chunked": [{"queue": 10}]},
             warm_up_seconds=8),
+    Entrant("cpp", "C++", "official", builds.cpp, all_but("avro", "idle", "first"),
+            usual={"style": "receive", "queue": 50_000, "index-acks": 0, "ack-group": 100_000, "stats-seconds": 0,
+                   "keep-heap": 0},
+            changes={"batches": [{"style": "batch"}, {"style": "batch", "queue": 5000, "keep-heap": 1}],
+                     "single": [{}, {"style": "batch"}, {"style": "listener"}],
+                     "chunked": [{"queue": 1, "keep-heap": 1}, {"queue": 10, "keep-heap": 1}, {"queue": 10}]}),
+    Entrant("go", "Go", "official", builds.go, all_but("idle", "first"),
+            usual={"style": "channel", "queue": 50_000, "channel": 1000, "index-acks": 0, "ack-group": 1000,
+                   "gc-percent": 800, "procs": 1},
+            changes={"batches": [{"gc-percent": 3000}, {"procs": 0}],
+                     "partitions": [{"queue": 1000, "gc-percent": 3000}, {"queue": 1000, "procs": 0}],
+                     "chunked": [{"queue": 10, "channel": 1, "gc-percent": percent} for percent in (100, 800)]}),
+    Entrant("pulsar", "pulsar (crate)", "crate", lambda: builds.crate("pulsar"), all_but("avro", "idle", "first"),
+            usual={"runtime": "current-thread", "queue": 1000, "outbound": 1000}),
+    # It reads no compressed batch, which two workloads are enough to show.
+    Entrant("magnetar", "magnetar-driver", "crate", lambda: builds.crate("magnetar-driver"),
+            all_but("shuffled", "partitions", "batch-10", "tls", "avro", "idle", "first"),
+            usual={"runtime": "current-thread", "queue": 50_000, "batch": 1, "ack-ms": 100, "ack-list": 0},
+            changes={"batches": [{"ack-list": 5000}], "single": [{}, {"batch": 500}, {"ack-list": 5000}]}),
     Entrant("bare", "bare socket", "floor", lambda: builds.ours("bare"),
             all_but("shuffled", "tls", "avro", "latency", "idle", "first")),
 ]}

@@ -54,7 +54,8 @@ def heat(workload: Workload, cells: list[Cell]) -> str:
              for cell in cells if cell.failure or cell.messages < messages]
     size = "" if workload.work in ("idle", "first") else f", {messages:,} messages"
     headings = ["", *(f"{HEADINGS[measure]}, {unit}" for measure, (_, unit) in units.items())]
-    parts = [f"### {workload.title} (`{workload.name}`{size})\n", table(headings, rows, 1), "".join(notes)]
+    parts = [f"### {workload.title} (`{workload.name}`{size})\n", table(headings, rows, 1) if units else "",
+             "".join(notes)]
     return "\n".join(filter(None, parts))
 
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import shlex
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from rig import Failure, jars
 
 from . import laps, machine, report, say
 from .child import Child
-from .entrants import Entrant
+from .entrants import Entrant, Settings
 from .results import Cell, Results, Round
 from .track import Filled, Track
 from .workloads import Topic, Workload
@@ -27,8 +28,13 @@ class Runner:
     entrant: Entrant
     cell: Cell
     topic: Topic
-    command: list[str]
+    command: list[str] = field(default_factory=list)
     child: Child | None = None
+    """None for `pulsarcat`, which is a new process in each lap."""
+
+    def stop(self) -> None:
+        if self.child:
+            self.child.kill()
 
 
 @dataclass
@@ -52,23 +58,29 @@ class Steward:
                         meanwhile.enter_context(self.idling(workload, runner))
             for topic in (topic for workload in heats for topic in workload.topics):
                 self.track.filled(topic)
-            for workload, runners in heats.items():
+            # The broker's compiler warms up by the entry, so the topics with the most go first.
+            for workload in sorted(heats, key=lambda each: -each.topic.count // each.topic.batch):
                 if workload.work != "idle":
-                    self.heat(workload, runners)
+                    self.heat(workload, heats[workload])
 
     def runners(self, workload: Workload, entrants: list[Entrant], unbuilt: dict[str, str]) -> list[Runner]:
         runners = []
         for entrant in (each for each in entrants if workload.name in each.workloads):
-            cell = Cell(workload.name, entrant.name, dict(entrant.settings(workload)), workload.topic.count,
-                        failure=unbuilt.get(entrant.name))
+            cell = Cell(workload.name, entrant.name, {}, workload.topic.count, failure=unbuilt.get(entrant.name))
             if cell.failure:
                 self.results.record(cell)
-            elif entrant.role == "command":
-                runners.append(Runner(entrant, cell, workload.topic, entrant.build().command))
             else:
-                command = entrant.command(workload, self.track.connection(workload.tls))
-                runners.append(Runner(entrant, cell, workload.topic, command))
+                runners.append(Runner(entrant, cell, workload.topic))
         return runners
+
+    def start(self, workload: Workload, runner: Runner, settings: Settings, cleanup: ExitStack,
+              tool: Sequence[str] = ()) -> None:
+        runner.cell.settings = dict(settings)
+        if runner.entrant.role == "command":
+            runner.command = [*tool, *runner.entrant.build().command]
+        else:
+            runner.command = [*tool, *runner.entrant.command(workload, self.track.connection(workload.tls), settings)]
+            runner.child = cleanup.enter_context(Child(runner.command, show_errors=bool(tool)))
 
     @contextmanager
     def watching(self, runner: Runner) -> Iterator[None]:
@@ -79,8 +91,7 @@ class Steward:
             runner.cell.failure = str(failure)
             say(f"{runner.cell.workload}, {runner.cell.entrant}: FAILED: {failure}")
             self.results.record(runner.cell)
-            if runner.child:
-                runner.child.kill()
+            runner.stop()
 
     def note(self, runner: Runner, measured: list[Round]) -> None:
         runner.cell.rounds += measured
@@ -92,9 +103,7 @@ class Steward:
         with ExitStack() as children:
             for runner in runners:
                 with self.watching(runner):
-                    if runner.entrant.role != "command":
-                        runner.child = children.enter_context(Child(runner.command))
-                    self.warm_up(workload, runner)
+                    self.choose_settings(workload, runner, children)
             self.warm_broker(workload, [runner for runner in runners if not runner.cell.failure])
             for number in range(self.rounds):
                 first = number * len(runners) // self.rounds
@@ -103,20 +112,38 @@ class Steward:
                         with self.watching(runner):
                             self.note(runner, self.round(workload, runner))
 
-    def warm_up(self, workload: Workload, runner: Runner) -> None:
-        topic = self.track.filled(workload.warm_up)
+    def choose_settings(self, workload: Workload, runner: Runner, children: ExitStack) -> None:
+        """Warms up a process for each candidate, and keeps the one that took the least CPU."""
+        tried: list[tuple[Round, Runner]] = []
+        failures = []
+        for settings in runner.entrant.candidates(workload):
+            trial = replace(runner, cell=replace(runner.cell))
+            self.start(workload, trial, settings, children)
+            try:
+                tried.append((self.warm_up(workload, trial), trial))
+            except Failure as failure:
+                failures.append(failure)
+                trial.stop()
+        if not tried:
+            raise failures[0]
+        (lap, best), *others = sorted(tried, key=lambda pair: pair[0]["cpu_ns"])
+        for _, other in others:
+            other.stop()
+        runner.cell, runner.command, runner.child = best.cell, best.command, best.child
+        slow = lap["cpu_ns"] * workload.topic.count / 1e9 > self.slow_lap_seconds
+        if slow and runner.entrant.peer and workload.work != "latency":
+            runner.topic, runner.cell.messages = workload.warm_up, workload.warm_up.count
+
+    def warm_up(self, workload: Workload, runner: Runner) -> Round:
+        """Gives its last lap."""
         if workload.work == "first":
-            self.round(workload, runner)
-            return
-        spent = 0.0
+            return self.round(workload, runner)[-1]
+        topic, seconds = self.track.filled(workload.warm_up), 0.0
         while True:
             lap = self.drain(runner, topic, warming=True)
-            spent += lap["cpu_ns"] * topic.count / 1e9
-            if spent >= runner.entrant.warm_up_seconds * min(1, workload.scale):
-                break
-        slow = lap["wall_ns"] * workload.topic.count / 1e9 > self.slow_lap_seconds
-        if slow and runner.entrant.peer and workload.work != "latency":
-            runner.topic, runner.cell.messages = workload.warm_up, topic.count
+            seconds += lap["wall_ns"] * topic.count / 1e9
+            if seconds >= runner.entrant.warm_up_seconds * min(1, workload.scale):
+                return lap
 
     def warm_broker(self, workload: Workload, runners: list[Runner]) -> None:
         """A lap that does not count, so that the first entrant finds the broker as the others do."""
@@ -141,7 +168,10 @@ class Steward:
     @contextmanager
     def idling(self, workload: Workload, runner: Runner) -> Iterator[None]:
         """Counts wake-ups on an empty topic while the other workloads run, which does not change their number."""
-        with Child(runner.command) as child, self.track.subscription(self.track.create(workload.topic)) as subscription:
+        with self.track.subscription(self.track.create(workload.topic)) as subscription, ExitStack() as children:
+            self.start(workload, runner, runner.entrant.candidates(workload)[0], children)
+            child = runner.child
+            assert child
             with self.watching(runner):
                 child.tell(f"{subscription.full_topic} {subscription.name} 1")
                 subscription.await_consumer()
@@ -160,14 +190,12 @@ class Steward:
         if not runners or workload.work == "idle":
             raise Failure(f"{entrant.name} has no laps on {workload.name}")
         runner = runners[0]
-        runner.command = [*tool, *runner.command]
         for topic in workload.topics:
             self.track.filled(topic)
         with ExitStack() as children:
-            if entrant.role != "command":
-                say(f"running {' '.join(runner.command)}")
-                runner.child = children.enter_context(Child(runner.command, show_errors=True))
+            self.start(workload, runner, entrant.candidates(workload)[0], children, tool)
+            say(f"running {shlex.join(runner.command)}")
             for _ in range(self.rounds):
-                say(report.brief({"wall_ns": self.round(workload, runner)[-1].get("wall_ns", 0)}))
+                self.round(workload, runner)
             if runner.child:
                 runner.child.finish()

@@ -27,6 +27,8 @@ SETTINGS = {
     # One pass puts any topic whole into the bookie's read cache, and nothing lingers in its write cache.
     "dbStorage_readAheadCacheMaxSizeMb": "2000",
     "flushInterval": "2000",
+    # Or the broker keeps what one lap read for a second, and serves the next entrant many times as fast.
+    "cacheEvictionByExpectedReadCount": "false",
 }
 
 

@@ -54,20 +54,20 @@ class Workload:
         return [self.warm_up] if self.work in ("latency", "first") else [self.warm_up, self.topic]
 
 
-EVENTS = Topic(1_500_000, codec="LZ4", batch=500)
+EVENTS = Topic(1_200_000, codec="LZ4", batch=500)
 LATENCY_RATE = 1000
 
 WORKLOADS = [
     Workload("batch-lz4", "Batches of 500, LZ4", EVENTS),
     Workload("batch-zstd", "Batches of 500, Zstandard", replace(EVENTS, codec="ZSTD")),
     Workload("batch-none", "Batches of 500, uncompressed", replace(EVENTS, codec="NONE")),
-    Workload("single", "Unbatched, 1 KiB", Topic(80_000, "noise", 1024)),
+    Workload("single", "Unbatched, 1 KiB", Topic(60_000, "noise", 1024)),
     Workload("chunked", "Chunked, 8 MiB", Topic(64, "noise", 8 << 20, chunked=True)),
     Workload("shuffled", "Shared, shuffled acks", EVENTS, "shuffled"),
     Workload("partitions", "100 partitions", replace(EVENTS, partitions=100)),
     Workload("batch-10", "Batches of 10, LZ4", replace(EVENTS, count=400_000, batch=10)),
     Workload("tls", "Batches of 500, LZ4, over TLS", EVENTS, tls=True),
-    Workload("avro", "Avro into a typed value", replace(EVENTS, count=1_000_000, content="avro"), "avro"),
+    Workload("avro", "Avro into a typed value", replace(EVENTS, count=800_000, content="avro"), "avro"),
     Workload("latency", "Publish to receive, at 1,000 a second", Topic(3000, "clock", 160), "latency"),
     Workload("idle", "An idle consumer", Topic(1), "idle"),
     Workload("first", "`pulsarcat read -n 1`", EVENTS, "first"),

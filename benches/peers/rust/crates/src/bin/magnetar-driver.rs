@@ -4,60 +4,47 @@ use std::time::Duration;
 
 use anyhow::Result;
 use magnetar::PulsarClient;
-use magnetar::proto::IncomingMessage;
-use magnetar::proto::pb::command_subscribe::{InitialPosition, SubType};
-use race_laps::{Held, Lap, Settings, Tally, Work};
+use magnetar::proto::pb::command_subscribe::InitialPosition;
+use race_laps::{Lap, Settings, Tally};
 
 fn main() -> Result<()> {
     race_crates::log_warnings();
     let settings = Settings::from_arguments()?;
     let runtime = race_laps::runtime(&settings)?;
-    let mut builder = PulsarClient::builder().service_url(settings.text("url")?);
-    if let Some(file) = settings.optional("ca") {
-        builder = builder.tls_trust_certs_pem(std::fs::read(file)?);
-    }
-    let client = runtime.block_on(builder.build())?;
+    let client = runtime.block_on(PulsarClient::builder().service_url(settings.text("url")?).build())?;
     race_laps::serve(|lap| runtime.block_on(drain(&client, &lap, &settings)))
 }
 
 async fn drain(client: &PulsarClient, lap: &Lap, settings: &Settings) -> Result<Tally> {
-    let work = settings.work()?;
+    let (work, ack_delay) = (settings.work()?, Duration::from_millis(settings.number("ack-ms")?));
+    let (batch, ack_list) = (settings.number::<usize>("batch")?, settings.number::<usize>("ack-list")?);
     let consumer = client
         .consumer(&lap.topic)
         .subscription(&lap.subscription)
-        .subscription_type(if work == Work::Shuffled { SubType::Shared } else { SubType::Exclusive })
         .initial_position(InitialPosition::Earliest)
-        .receiver_queue_size(settings.number("queue")?);
-    let ack_delay = Duration::from_millis(settings.number("ack-ms")?);
-    let consumer = if ack_delay.is_zero() { consumer } else { consumer.ack_group_time(ack_delay) };
-    let consumer = consumer.subscribe().await?;
-    let (mut tally, mut held) = (Tally::new(work), Held::default());
-    let mut take = |message: IncomingMessage| {
-        tally.add(key(&message), &message.payload);
-        let due =
-            if work == Work::Shuffled { held.swap(message.message_id) } else { Some(message.message_id) };
-        due.into_iter().for_each(|id| consumer.ack_grouped(id));
-    };
-    let (batch, mut left) = (settings.number::<usize>("batch")?, lap.count);
+        .receiver_queue_size(settings.number("queue")?)
+        .ack_group_time(ack_delay)
+        .subscribe()
+        .await?;
+    let (mut tally, mut due, mut left) = (Tally::new(work), Vec::new(), lap.count);
     while left > 0 {
-        if batch > 1 {
-            let messages = consumer.receive_batch(batch.min(left), Duration::from_secs(1)).await?;
-            left -= messages.len();
-            messages.into_iter().for_each(&mut take);
-        } else {
-            take(consumer.receive().await?);
+        let (one, many) = match batch {
+            1 => (Some(consumer.receive().await?), Vec::new()),
+            _ => (None, consumer.receive_batch(batch.min(left), Duration::from_secs(1)).await?),
+        };
+        for message in one.into_iter().chain(many) {
+            tally.add(race_crates::magnetar_key(&message), &message.payload);
+            match ack_list {
+                0 => consumer.ack_grouped(message.message_id),
+                _ => due.push(message.message_id),
+            }
             left -= 1;
         }
+        // Its own groups are bounded only by time, and on batches outgrow the broker's largest frame.
+        if !due.is_empty() && (due.len() >= ack_list || left == 0) {
+            consumer.ack_batch(std::mem::take(&mut due)).await?;
+        }
     }
-    held.rest().for_each(|id| consumer.ack_grouped(id));
     consumer.close().await?;
     Ok(tally)
-}
-
-fn key(message: &IncomingMessage) -> Option<&str> {
-    message
-        .single_metadata
-        .as_ref()
-        .map_or(&message.metadata.partition_key, |own| &own.partition_key)
-        .as_deref()
 }
