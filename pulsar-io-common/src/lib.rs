@@ -5,25 +5,15 @@
 //! [`Receiver`]s take its entries. Everything that waits does so through a [`Waker`](std::task::Waker),
 //! so a driver only adds how to sleep.
 
-mod acker;
 mod auth;
-mod clock;
-mod dial;
 #[cfg(feature = "encryption")]
 mod encryption;
-mod inbox;
+mod io;
 pub mod jobs;
 pub mod json;
-mod low_water;
-#[doc(hidden)]
-mod methods;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod options;
-#[doc(hidden)]
-mod pump;
-#[doc(hidden)]
-mod receiver;
 #[doc(hidden)]
 mod session;
 #[cfg(feature = "settings")]
@@ -32,7 +22,6 @@ mod source;
 mod template;
 #[cfg(feature = "tls")]
 mod tls;
-mod transport;
 
 /// What each driver re-exports.
 pub mod prelude {
@@ -41,7 +30,6 @@ pub mod prelude {
     #[cfg(feature = "schema")]
     pub use pulsar_schema as schema;
 
-    pub use crate::acker::Acker;
     #[cfg(feature = "oauth2")]
     pub use crate::auth::OAuth2;
     pub use crate::auth::{Authenticator, BasicAuth, Token};
@@ -49,6 +37,7 @@ pub mod prelude {
     pub use crate::encryption::{Keyring, PrivateKey};
     pub use crate::jobs::{JobResult, Stopper, consumer_name};
     pub use crate::options::{ClientOptions, IntoClientOptions};
+    pub use crate::session::acker::Acker;
     #[cfg(feature = "settings")]
     pub use crate::settings::{SettingInfo, Settings};
     pub use crate::template::Template;
@@ -56,8 +45,8 @@ pub mod prelude {
     pub use crate::tls::Tls;
 }
 
-pub use methods::inspected;
-pub use pump::{Pump, Socket, Turn};
-pub use receiver::Receiver;
+pub use io::pump::{Pump, Socket, Turn};
+pub use session::methods::inspected;
+pub use session::receiver::Receiver;
 pub use session::{Operation, Owner, Session};
 pub use template::{Template, fields};

@@ -16,7 +16,7 @@ use super::probe;
 use super::timed::Timed;
 use super::trust::Verifier;
 use super::{Channel, Tls};
-use crate::dial::failed;
+use crate::io::dial::failed;
 use crate::options::ClientOptions;
 use crate::source::Source;
 use crate::source::pem;

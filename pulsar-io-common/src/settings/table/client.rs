@@ -29,6 +29,8 @@ pub(super) static SETTINGS: &[Setting] = table! {
         => Config(|config, value| Ok(config.max_redirects(value.number()?)));
     "memoryLimitBytes": "the most that all receive queues may hold (128 MiB); 0 is no limit"
         => Config(|config, value| Ok(config.memory_limit(value.limit()?)));
+    "catchUpDelayMs": "how long a backlog's bytes may gather before a read (25); Java has no such setting"
+        => Config(|config, value| Ok(config.catch_up_delay(value.time(MILLIS)?)));
 
     "useTls": "true insists on a pulsar+ssl:// URL" => Client(|options, value| match value.flag()? {
         true => with_tls(options, value, |tls| tls),

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use pulsar_core::{BrokerAddress, Error, ErrorCode};
 
+use crate::io::transport::Layer;
 use crate::options::ClientOptions;
-use crate::transport::Layer;
 
 #[derive(Debug)]
 pub(crate) struct Dialler {

@@ -1,5 +1,11 @@
 //! The engine behind its lock, and the threads and tasks that wait for it.
 
+pub(crate) mod acker;
+mod clock;
+mod inbox;
+pub(crate) mod methods;
+pub(crate) mod receiver;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 use std::pin::Pin;
@@ -12,8 +18,8 @@ use pulsar_core::{
     Outcome, Settle, Status, Time,
 };
 
-use crate::clock::Clock;
-use crate::inbox::{Duty, Inbox};
+use self::clock::Clock;
+use self::inbox::{Duty, Inbox};
 
 /// One client.
 #[derive(Debug)]

@@ -15,11 +15,11 @@ use std::time::Duration;
 use pulsar_core::{Action, ConnectionId, Credentials, Engine, Error, ErrorClass, ErrorCode, Time};
 
 use crate::auth::Authenticator;
-use crate::dial::Dialler;
-use crate::low_water::LowWater;
+use crate::io::dial::Dialler;
+use crate::io::low_water::LowWater;
+use crate::io::transport::Layer;
 use crate::options::ClientOptions;
 use crate::session::{Owner, Session};
-use crate::transport::Layer;
 
 /// Then the other sockets, the timers and the writes have their turn.
 const READS_PER_TURN: usize = 4;

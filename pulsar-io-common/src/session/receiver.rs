@@ -9,7 +9,7 @@ use pulsar_core::{
     Notice, Opened, Opener, OperationId, Status, Subscription, Time,
 };
 
-use crate::acker::Acker;
+use crate::session::acker::Acker;
 use crate::session::{Mailbox, Operation, Owner, enlist};
 
 /// Walks one entry at a time without the engine's lock. A clone is another receiver of the same consumer.
