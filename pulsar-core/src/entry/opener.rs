@@ -48,7 +48,6 @@ impl Opener {
         sealed.fault.clone().map_or(Ok(()), Err)?;
         let OpenEntry { data: raw, layout, origin, .. } = &*sealed.entry;
         let rules = &origin.rules;
-        verify(raw, layout)?;
         let metadata = &layout.metadata;
         let mut plain = Plain::default();
         if sealed.chunks.is_some() || metadata.is_encrypted {
@@ -56,6 +55,8 @@ impl Opener {
             if plain.encryption.as_ref().is_some_and(|encryption| !encryption.context.decrypted) {
                 return Ok(plain);
             }
+        } else {
+            verified(layout.checksum_holds(raw))?;
         }
         if let Some(codec) = Compression::from_wire(metadata.compression).map_err(codec_error)? {
             let input = plain.data.as_deref().unwrap_or_else(|| layout.payload(raw).of(raw));
@@ -85,7 +86,7 @@ impl Opener {
         Ok(plain)
     }
 
-    /// Joins the chunks, if there are several, decrypting each on its own.
+    /// Checks and joins the chunks, if there are several, decrypting each on its own.
     #[inline(never)]
     fn join(&mut self, sealed: &Sealed) -> Result<Plain, Error> {
         let (last, rules) = (&sealed.entry.layout, &sealed.entry.origin.rules);
@@ -93,12 +94,15 @@ impl Opener {
         for raw in sealed.chunks.iter().flat_map(|chunks| &chunks.earlier) {
             let layout = EntryLayout::scan(raw)
                 .map_err(|cause| Error::new(ErrorCode::MalformedEntry, cause.to_string()))?;
-            verify(raw, &layout)?;
             parts.push((raw, layout));
         }
         parts.push((&sealed.entry.data, last.clone()));
         let payloads = || parts.iter().map(|(raw, layout)| layout.payload(raw).of(raw));
-        let mut encryption = last.metadata.is_encrypted.then(|| describe_encryption(&parts)).transpose()?;
+        let mut encryption = None;
+        if last.metadata.is_encrypted {
+            verified(parts.iter().all(|(raw, layout)| layout.checksum_holds(raw)))?;
+            encryption = Some(describe_encryption(&parts)?);
+        }
         let size = payloads().map(<[u8]>::len).sum();
         let decrypted = encryption
             .as_mut()
@@ -106,7 +110,7 @@ impl Opener {
         let data = match decrypted {
             Some(Ok(data)) => data,
             Some(Err(cause)) if rules.on_undecryptable != OnUndecryptable::Deliver => return Err(cause),
-            _ => self.pool.fill(size, |out| concatenate(payloads(), out, |_, part| Ok(part.len())))?,
+            _ => self.pool.fill(size, |out| copy_checked(&parts, out))?,
         };
         let stated = last.metadata.chunk.total_size;
         let is_plain = encryption.as_ref().is_none_or(|encryption| encryption.context.decrypted);
@@ -119,8 +123,8 @@ impl Opener {
 }
 
 #[inline]
-fn verify(raw: &[u8], layout: &EntryLayout) -> Result<(), Error> {
-    match layout.checksum_holds(raw) {
+fn verified(checksum_holds: bool) -> Result<(), Error> {
+    match checksum_holds {
         true => Ok(()),
         false => Err(Error::new(ErrorCode::ChecksumMismatch, "its bytes do not match its CRC32C checksum")),
     }
@@ -140,16 +144,10 @@ fn full_metadata(raw: &[u8], layout: &EntryLayout) -> Result<wire::MessageMetada
         .map_err(|cause| Error::new(ErrorCode::MalformedEntry, cause.to_string()))
 }
 
-/// Copies the parts in a row. `shrink` may rewrite each in place, and says how much of it to keep.
-fn concatenate<'a>(
-    parts: impl Iterator<Item = &'a [u8]>,
-    out: &mut [u8],
-    mut shrink: impl FnMut(usize, &mut [u8]) -> Result<usize, Error>,
-) -> Result<usize, Error> {
-    parts.enumerate().try_fold(0, |at, (index, part)| {
-        let place = &mut out[at..at + part.len()];
-        place.copy_from_slice(part);
-        Ok(at + shrink(index, place)?.min(part.len()))
+fn copy_checked(parts: &[(&Bytes, EntryLayout)], out: &mut [u8]) -> Result<usize, Error> {
+    parts.iter().try_fold(0, |at, (raw, layout)| {
+        let end = at + layout.payload(raw).range().len();
+        verified(layout.copy_checked(raw, &mut out[at..end])).map(|()| end)
     })
 }
 
@@ -179,12 +177,17 @@ fn decrypt<'a>(
         return Err(Error::new(ErrorCode::Decryption, message));
     };
     let mut last_key = None;
-    let size = concatenate(parts, out, |index, part| {
-        let context = context.chunks.get(index).unwrap_or(context);
-        let decrypted =
-            decryptor.data_key(&context.keys).and_then(|key| last_key.insert(key).decrypt(&context.iv, part));
-        decrypted.map_err(|cause| Error::new(ErrorCode::Decryption, cause.to_string()))
-    })?;
+    let mut size = 0;
+    for (index, part) in parts.enumerate() {
+        let (context, place) =
+            (context.chunks.get(index).unwrap_or(context), &mut out[size..size + part.len()]);
+        place.copy_from_slice(part);
+        let decrypted = decryptor
+            .data_key(&context.keys)
+            .and_then(|key| last_key.insert(key).decrypt(&context.iv, place));
+        size +=
+            decrypted.map_err(|cause| Error::new(ErrorCode::Decryption, cause.to_string()))?.min(part.len());
+    }
     context.decrypted = true;
     context.chunks.iter_mut().for_each(|chunk| chunk.decrypted = true);
     encryption.key = last_key;

@@ -59,6 +59,19 @@ impl EntryLayout {
         self.checksum.is_none_or(|stated| stated == checksum(&entry[self.metadata_span.start as usize - 4..]))
     }
 
+    /// Copies the payload to `out`, which has its length, and returns whether the checksum holds. Doing
+    /// both piece by piece fetches megabytes from memory once.
+    pub fn copy_checked(&self, entry: &[u8], out: &mut [u8]) -> bool {
+        const PIECE: usize = 96 << 10;
+        let mut sum =
+            checksum(&entry[self.metadata_span.start as usize - 4..self.metadata_span.end as usize]);
+        for (piece, place) in self.payload(entry).of(entry).chunks(PIECE).zip(out.chunks_mut(PIECE)) {
+            sum = crc32c::crc32c_append(sum, piece);
+            place.copy_from_slice(piece);
+        }
+        self.checksum.is_none_or(|stated| stated == sum)
+    }
+
     fn scan_broker_metadata(&mut self, mut fields: Fields<'_>) -> Result<(), Malformed> {
         const TIMESTAMP: u32 = varint(1);
         const INDEX: u32 = varint(2);
