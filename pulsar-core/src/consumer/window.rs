@@ -6,8 +6,9 @@
 //! dropped for any reason makes room by not being queued.
 //!
 //! A share doubles when its credit ran out, or its grants came in quick succession, and the application
-//! then had to wait. The shares together are capped by what the application drains in a tenth of a second or four round trips, and by the
-//! memory budget. A fixed window only replaces that cap. Shares shrink by withholding grants.
+//! then had to wait. The shares together are capped by what the application drains in a tenth of a
+//! second or four round trips, and by the memory budget. A fixed window only replaces that cap. Shares
+//! shrink by withholding grants.
 
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ use crate::ids::Slot;
 const FIRST_WINDOW: u64 = 8;
 const HORIZON: Duration = Duration::from_millis(100);
 const PROMPT: Duration = Duration::from_millis(500);
-/// A grant costs as much as a hundred messages do: a write, a receipt for its acks, and four wake-ups.
+/// A grant costs a write, a receipt for its acks, and several wake-ups.
 const QUICK_SUCCESSION: Duration = Duration::from_millis(50);
 /// A window that holds this much does not grow just to spare grants.
 const THRIFTY_BYTES: u64 = 3 << 20;
