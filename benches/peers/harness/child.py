@@ -64,8 +64,8 @@ class Child:
 
     def failure(self, what: str) -> Failure:
         log = os.pread(self.log.fileno(), 1 << 16, 0).decode(errors="replace")
-        # The frames of a stack trace are indented.
-        said = [line for line in log.splitlines() if line and not line[0].isspace()]
+        # Not the frames of a stack trace, nor Rust's advice on how to get one.
+        said = [line for line in log.splitlines() if line and not line.startswith((" ", "\t", "note: "))]
         return Failure(f"{what}: {said[-1][:300]}" if said else what)
 
     def forget_peak(self) -> None:
@@ -74,10 +74,15 @@ class Child:
     def peak_bytes(self) -> int:
         return status_field(Path(f"/proc/{self.pid}/status"), "VmHWM") * 1024
 
-    def sleeps(self) -> int:
-        """How often its threads have gone to sleep, which is once for each time that one woke."""
+    def sleeps(self) -> dict[Path, int]:
+        """How often each thread has gone to sleep."""
         threads = Path(f"/proc/{self.pid}/task").glob("*/status")
-        return sum(status_field(status, "voluntary_ctxt_switches") for status in threads)
+        return {status: status_field(status, "voluntary_ctxt_switches") for status in threads}
+
+    def wake_ups_since(self, sleeps: dict[Path, int]) -> int:
+        """A thread that has ended woke for that at least."""
+        now = self.sleeps()
+        return sum(count - sleeps.get(thread, 0) for thread, count in now.items()) + len(sleeps.keys() - now.keys())
 
     def finish(self) -> None:
         self.stdin.close()

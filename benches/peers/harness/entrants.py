@@ -42,7 +42,7 @@ class Entrant:
     def peer(self) -> bool:
         return self.role in ("official", "crate")
 
-    def candidates(self, workload: Workload) -> list[Settings]:
+    def candidates(self, workload: Workload) -> Sequence[Settings]:
         kind = "batches" if workload.topic.batch > 1 and workload.name not in self.changes else workload.name
         candidates = [{**self.usual, **change, **self.given} for change in self.changes.get(kind, [{}])]
         return candidates[:1] if self.given else candidates

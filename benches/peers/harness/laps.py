@@ -86,8 +86,9 @@ def run(command: list[str], stdout: int) -> tuple[Round, bytes]:
 def print_json(track: Track, pulsarcat: list[str], topic: Filled, count_lines: bool) -> Round:
     with track.subscription(topic.name, topic.partitions) as subscription:
         broker_cpu = cpu_ns(track.pid)
-        used, printed = run([*pulsarcat, "consume", topic.name, "-u", track.connection()["url"], "-s", subscription.name,
-                             "-n", str(topic.count), "-o", "json"], subprocess.PIPE if count_lines else subprocess.DEVNULL)
+        command = [*pulsarcat, "consume", topic.name, "-u", track.connection()["url"], "-s", subscription.name,
+                   "-n", str(topic.count), "-o", "json"]
+        used, printed = run(command, subprocess.PIPE if count_lines else subprocess.DEVNULL)
         used["broker_cpu_ns"] = cpu_ns(track.pid) - broker_cpu
         if count_lines and (lines := printed.count(b"\n")) != topic.count:
             raise Failure(f"printed {lines:,} lines for {topic.count:,} messages")

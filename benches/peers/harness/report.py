@@ -48,6 +48,8 @@ def heat(workload: Workload, cells: list[Cell]) -> str:
         return figure(spread.median / size) + extremes
 
     titles = {cell.entrant: entrants.parse(cell.entrant).title for cell in cells}
+    if workload.work == "first":
+        titles = {name: name for name in titles}
     rows = ([titles[cell.entrant], *(entry(cell, measure) for measure in units)] for cell in cells)
     notes = [f"- {titles[cell.entrant]} failed: {' '.join(cell.failure.split())}\n" if cell.failure
              else f"- {titles[cell.entrant]} raced on {cell.messages:,} messages.\n"

@@ -183,7 +183,8 @@ class Steward:
                     time.sleep(max(0, start + IDLE_SECONDS * min(1, workload.scale) - time.monotonic()))
                     if child.has_answered(0) or not subscription.stats()["consumers"]:
                         raise child.failure("did not stay attached")
-                    self.note(runner, [{"wake_ups": (child.sleeps() - sleeps) * 60 / (time.monotonic() - start)}])
+                    minutes = (time.monotonic() - start) / 60
+                    self.note(runner, [{"wake_ups": child.wake_ups_since(sleeps) / minutes}])
 
     def profile(self, workload: Workload, entrant: Entrant, tool: list[str]) -> None:
         runners = self.runners(workload, [entrant], {})

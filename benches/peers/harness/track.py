@@ -29,6 +29,8 @@ SETTINGS = {
     "flushInterval": "2000",
     # Or the broker keeps what one lap read for a second, and serves the next entrant many times as fast.
     "cacheEvictionByExpectedReadCount": "false",
+    # The journal's wait for more writes would drown the differences in latency.
+    "journalFlushWhenQueueEmpty": "true",
 }
 
 

@@ -35,7 +35,8 @@ public final class Entrant<T> {
                 String[] lap = line.split(" ");
                 System.out.println(events != null
                         ? new Entrant<Event>(settings, Event::sum).drain(client.newConsumer(events), lap)
-                        : new Entrant<ByteBuffer>(settings, Tally::words).drain(client.newConsumer(Schema.BYTEBUFFER), lap));
+                        : new Entrant<ByteBuffer>(settings, Tally::words)
+                                .drain(client.newConsumer(Schema.BYTEBUFFER), lap));
             }
         }
     }
