@@ -1,0 +1,1 @@
+../../pulsar-cli/src/parse.rs
