@@ -52,7 +52,9 @@ const CASES: [Case; 9] = {
 };
 
 fn consume(case: &Case, url: &str, name: &str, messages: usize) -> Result<(), Error> {
-    let client = Client::connect(url)?;
+    // The model may take long over a million acks.
+    let config = pulsar_io_mio::Config::new(url)?.operation_timeout(LONG_WAIT).keep_alive(LONG_WAIT);
+    let client = Client::connect(config)?;
     let mut subscription =
         Subscription::new(name, case.kind).topic(TOPIC).start(Start::Earliest).nack_delay(LONG_WAIT);
     if case.conduct == Conduct::LeaveWithTimeout {

@@ -51,7 +51,10 @@ impl Log {
     }
 
     pub fn position(&self, id: EntryId) -> Option<usize> {
-        self.entries.binary_search_by_key(&id, |stored| stored.id).ok()
+        // In the first ledger an entry's number is its position, which spares a long log the search.
+        let direct = usize::try_from(id.entry).ok();
+        let direct = direct.filter(|at| self.entries.get(*at).is_some_and(|stored| stored.id == id));
+        direct.or_else(|| self.entries.binary_search_by_key(&id, |stored| stored.id).ok())
     }
 
     /// The position of the first entry at or after `id`.
