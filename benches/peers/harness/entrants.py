@@ -31,8 +31,7 @@ class Entrant:
     """To the usual, by workload or for all `batches`. Where there are several, the warm-up finds the best."""
     given: Settings = field(default_factory=dict)
     """From the command line."""
-    warm_up_seconds: float = 0
-    """The warm-up is repeated for this long."""
+    warm_up_laps: int = 1
 
     @property
     def ours(self) -> bool:
@@ -64,7 +63,7 @@ ENTRANTS = {entrant.name: entrant for entrant in [
             usual={"style": "receive", "queue": 50_000, "pooled": 1, "index-acks": 0, "ack-group": 1000,
                    "jvm-gc": "Serial"},
             changes={"chunked": [{"queue": 10}]},
-            warm_up_seconds=8),
+            warm_up_laps=8),
     Entrant("cpp", "C++", "official", builds.cpp, all_but("avro", "idle", "first"),
             usual={"style": "receive", "queue": 50_000, "index-acks": 0, "ack-group": 100_000, "stats-seconds": 0,
                    "keep-heap": 0},

@@ -138,12 +138,8 @@ class Steward:
         """Gives its last lap."""
         if workload.work == "first":
             return self.round(workload, runner)[-1]
-        topic, seconds = self.track.filled(workload.warm_up), 0.0
-        while True:
-            lap = self.drain(runner, topic, warming=True)
-            seconds += lap["wall_ns"] * topic.count / 1e9
-            if seconds >= runner.entrant.warm_up_seconds * min(1, workload.scale):
-                return lap
+        topic = self.track.filled(workload.warm_up)
+        return [self.drain(runner, topic, warming=True) for _ in range(runner.entrant.warm_up_laps)][-1]
 
     def warm_broker(self, workload: Workload, runners: list[Runner]) -> None:
         """A lap that does not count, so that the first entrant finds the broker as the others do."""
