@@ -463,12 +463,17 @@ impl Deliveries {
     pub fn take_ack_set(&mut self, position: Position) -> Option<(u32, Vec<i64>)> {
         let entry = self.entries.get_mut(&position)?;
         entry.partial_ack_queued = false;
-        let mut words = vec![0; entry.size.div_ceil(64) as usize];
-        let is_unacked = |index: &u32| match entry.members.get(*index as usize) {
-            Some(member) => member.state != State::Acked,
-            None => *index >= entry.size - entry.unacked,
+        let words = if entry.members.is_empty() {
+            let below =
+                |count: u32, first: u32| u64::MAX.unbounded_shr(64 - count.saturating_sub(first).min(64));
+            let word =
+                |first| (below(entry.size, first) & !below(entry.size - entry.unacked, first)).cast_signed();
+            (0..entry.size).step_by(64).map(word).collect()
+        } else {
+            // With no branch, which acks in random order would make unpredictable.
+            let add = |word: i64, member: &Member| word << 1 | i64::from(member.state != State::Acked);
+            entry.members.chunks(64).map(|members| members.iter().rfold(0, add)).collect()
         };
-        (0..entry.size).filter(is_unacked).for_each(|index| words[index as usize / 64] |= 1 << (index % 64));
         Some((entry.size, words))
     }
 

@@ -95,3 +95,20 @@ fn given_back_entries_are_listed_only_until_they_are_settled_and_up_to_a_limit()
         assert!(!deliveries.entries.contains_key(&Position { ledger: 1, entry: 0 }));
     }
 }
+
+#[test]
+fn an_ack_set_has_a_bit_for_each_unacknowledged_member_in_either_form_of_the_state() {
+    let sizes = [2, 63, 64, 65, 128, 200];
+    for (size, start, end) in sizes
+        .into_iter()
+        .flat_map(|size| (1..size).flat_map(move |end| [(size, 0, end), (size, end / 2, end)]))
+    {
+        let (mut deliveries, mut acks) = (Deliveries::new(None, true), Acks::default());
+        let offer = offer(size);
+        let (serial, _) = deliveries.hand_out(&offer, &mut acks).unwrap();
+        deliveries.ack(offer.position, Members { start, end }, serial, &mut acks);
+        let mut expected = vec![0; size.div_ceil(64) as usize];
+        (0..start).chain(end..size).for_each(|index| expected[index as usize / 64] |= 1 << (index % 64));
+        assert_eq!(deliveries.take_ack_set(offer.position), Some((size, expected)));
+    }
+}
