@@ -175,9 +175,13 @@ impl End {
         if self.passed || (drained && (self.settled || self.terminated)) {
             return true;
         }
-        let all_came = match plan.kind.is_ordered() || self.cursor_is_hidden {
+        let all_came = match plan.kind.is_ordered() {
             _ if progress.holds_messages && !progress.standby && self.silence >= SHORT_SILENCE => true,
             true => self.arrived >= self.last || (self.silence >= patience && !progress.standby),
+            // Entries come in any order, so the last one alone shows nothing.
+            false if self.cursor_is_hidden => {
+                self.silence >= if self.arrived >= self.last { SHORT_SILENCE } else { patience }
+            }
             false => false,
         };
         self.snapshot_at.is_none_or(|time| time > 0)

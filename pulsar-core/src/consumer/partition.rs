@@ -42,6 +42,8 @@ pub(super) struct Partition {
     pub migrated: bool,
     /// The broker stamps messages with this, so that those from before a redelivery of everything can be told.
     pub epoch: u64,
+    /// Whether the last entry had none, as with brokers before Pulsar 2.10.
+    pub lacks_epochs: bool,
     /// The cause of the current outage, as last reported.
     pub reported: Option<ErrorCode>,
     pub reported_stopped_ack: bool,
@@ -209,6 +211,7 @@ impl Partitions {
             standby: false,
             migrated: false,
             epoch: 0,
+            lacks_epochs: false,
             reported: None,
             reported_stopped_ack: false,
             cursor: Cursor::new(if from_beginning { &Start::Earliest } else { &plan.start }),

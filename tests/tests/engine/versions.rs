@@ -60,7 +60,7 @@ fn redelivering_everything_needs_no_epochs() {
         pair.publish(TOPIC, numbers(0..10));
         pair.recv(consumer);
         pair.engine.redeliver_all(consumer, pair.now());
-        assert_eq!(sorted(pair.consume(consumer, seconds(5))), numbers(0..10));
+        assert_eq!(pair.consume(consumer, seconds(5)), numbers(0..10));
         assert_drained(&mut pair, consumer);
     }
 }

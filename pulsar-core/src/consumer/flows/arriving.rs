@@ -66,6 +66,7 @@ impl Consumer {
             );
         }
         let Some(partition) = self.partitions.get_mut(slot) else { return traffic };
+        partition.lacks_epochs = deliver.consumer_epoch.is_none();
         let is_stale = deliver.consumer_epoch.is_some_and(|epoch| epoch < partition.epoch);
         if is_open && partition.ready && !is_stale && !partition.end.is_passed() {
             partition.cursor.last_arrival = Some(deliver.position);

@@ -119,7 +119,12 @@ impl Consumer {
             };
             partition.origin.withdraw();
             let due = partition.deliveries.recall_all();
-            if self.plan.kind.is_ordered() {
+            if self.plan.kind.is_ordered() && partition.lacks_epochs && partition.ready {
+                // Only a new attachment tells what is still on its way from the replay. If that came first, a
+                // cumulative ack of it would cover messages that the application has not seen.
+                self.drop_received(cx, slot, false);
+                self.reattach(cx, slot, false);
+            } else if self.plan.kind.is_ordered() {
                 // A Subscribe that is on its way has the old epoch, and the broker would stamp that.
                 let is_opening = !partition.link.is_down() && partition.link.channel().is_none();
                 partition.epoch += u64::from(!is_opening);
