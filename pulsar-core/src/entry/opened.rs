@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pulsar_proto::view::Record;
+use pulsar_proto::view::{Marks, Record};
 
 use super::{Fate, Fates, Origin};
 use crate::message::{Delivery, OpenEntry};
@@ -74,7 +74,7 @@ impl Opened {
         let Rest::Batch(batch) = &mut self.rest else { return None };
         let Fates::All(redelivery_count) = batch.fates else { return None };
         let index = batch.next;
-        if batch.records.get(index)?.compacted_out || batch.entry.origin.is_withdrawn() {
+        if batch.records.get(index)?.marks.has(Marks::COMPACTED_OUT) || batch.entry.origin.is_withdrawn() {
             return None;
         }
         batch.next += 1;
@@ -88,7 +88,9 @@ impl Opened {
             while let Some(record) = batch.records.get(batch.next) {
                 let index = batch.next;
                 batch.next += 1;
-                if let (Fate::Deliver(count), false) = (batch.fates.of_member(index), record.compacted_out) {
+                if let (Fate::Deliver(count), false) =
+                    (batch.fates.of_member(index), record.marks.has(Marks::COMPACTED_OUT))
+                {
                     return Some(Ok(batch.message(index, count)));
                 }
             }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use prost::Message as _;
 use pulsar_proto::codec::{CodecError, Decompressor};
 use pulsar_proto::pool::BufferPool;
-use pulsar_proto::view::{self, EntryLayout, Metadata, Record, Span};
+use pulsar_proto::view::{self, EntryLayout, Marks, Metadata, Record, Span};
 use pulsar_proto::{Compression, MessageId, wire};
 
 use super::opened::{Batch, Finding, Rest};
@@ -203,9 +203,11 @@ fn spread_compacted(raw: &[u8], layout: &EntryLayout, bytes: &[u8], payload: Spa
     let mut present = Vec::new();
     view::split_batch(bytes, payload, kept.len(), metadata.null_value, &mut present).ok()?;
     let mut records =
-        vec![Record { compacted_out: true, ..Record::default() }; metadata.batch_size? as usize];
+        vec![Record { marks: Marks::COMPACTED_OUT, ..Record::default() }; metadata.batch_size? as usize];
     for (index, record) in kept.into_iter().zip(present) {
-        *records.get_mut(usize::try_from(index).ok()?).filter(|place| place.compacted_out)? = record;
+        *records
+            .get_mut(usize::try_from(index).ok()?)
+            .filter(|place| place.marks.has(Marks::COMPACTED_OUT))? = record;
     }
     Some(records)
 }
@@ -216,11 +218,10 @@ pub(crate) fn whole_record(metadata: &Metadata, payload: Span) -> Record {
         metadata_start: payload.start,
         payload,
         key: metadata.key.unwrap_or_default(),
-        has_key: metadata.key.is_some() && !metadata.null_key,
-        key_is_base64: metadata.key_is_base64,
-        null_value: metadata.null_value,
-        compacted_out: false,
-        has_extras: false,
+        marks: Marks::default()
+            .with(Marks::KEY, metadata.key.is_some() && !metadata.null_key)
+            .with(Marks::BASE64_KEY, metadata.key_is_base64)
+            .with(Marks::NULL_VALUE, metadata.null_value),
     }
 }
 
@@ -255,11 +256,13 @@ fn deliverable(sealed: Sealed, plain: Plain) -> Opened {
         }
     } else {
         let batch = Batch { entry, records: plain.records, fates, next: 0 };
-        if matches!(batch.fates, Fates::Each(_)) || batch.records.iter().any(|record| record.compacted_out) {
+        if matches!(batch.fates, Fates::Each(_))
+            || batch.records.iter().any(|record| record.marks.has(Marks::COMPACTED_OUT))
+        {
             for (index, record) in batch.records.iter().enumerate() {
                 match batch.fates.of_member(index) {
                     Fate::Hide => {}
-                    _ if record.compacted_out => compacted_out.push(index as u32),
+                    _ if record.marks.has(Marks::COMPACTED_OUT) => compacted_out.push(index as u32),
                     Fate::DeadLetter => exhausted.push(batch.message(index, 0)),
                     Fate::Deliver(_) => {}
                 }

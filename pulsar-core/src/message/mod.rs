@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock};
 
 use base64::Engine as _;
 use bytes::Bytes;
-use pulsar_proto::view::{self, EntryLayout, Metadata, Record, RecordMetadata, Span};
+use pulsar_proto::view::{self, EntryLayout, Marks, Metadata, Record, RecordMetadata, Span};
 use pulsar_proto::{Compression, MessageId, Position, SchemaInfo, TopicName};
 
 pub use self::builder::MessageBuilder;
@@ -66,13 +66,13 @@ impl Message {
     /// The payload, decompressed. It is empty for a null value.
     #[inline]
     pub fn payload(&self) -> &[u8] {
-        if self.record.null_value { &[] } else { self.record.payload.of(&self.entry.data) }
+        if self.record.marks.has(Marks::NULL_VALUE) { &[] } else { self.record.payload.of(&self.entry.data) }
     }
 
     /// The payload, or `None` for a null value, such as the tombstone of a compacted key.
     #[inline]
     pub fn value(&self) -> Option<&[u8]> {
-        (!self.record.null_value).then(|| self.payload())
+        (!self.record.marks.has(Marks::NULL_VALUE)).then(|| self.payload())
     }
 
     /// The payload as a shared handle, with no copy.
@@ -112,12 +112,12 @@ impl Message {
     #[inline]
     pub fn key_bytes(&self) -> Option<Cow<'_, [u8]>> {
         let key = self.raw_key()?;
-        Some(if self.record.key_is_base64 { decode_key(key) } else { key.into() })
+        Some(if self.record.marks.has(Marks::BASE64_KEY) { decode_key(key) } else { key.into() })
     }
 
     /// Whether the producer gave the key as bytes.
     pub fn key_is_base64(&self) -> bool {
-        self.record.has_key && self.record.key_is_base64
+        self.record.marks.has(Marks::KEY) && self.record.marks.has(Marks::BASE64_KEY)
     }
 
     /// The key that routes a Key_Shared message in place of [`key`](Self::key).
@@ -265,7 +265,7 @@ impl Message {
     #[inline]
     pub(crate) fn raw_key(&self) -> Option<&[u8]> {
         let source = if self.entry.batch_size.is_some() { &self.entry.data } else { self.entry.head() };
-        self.record.has_key.then(|| self.record.key.of(source))
+        self.record.marks.has(Marks::KEY).then(|| self.record.key.of(source))
     }
 
     pub(crate) fn raw_properties(&self) -> view::Properties<'_> {
@@ -285,7 +285,7 @@ impl Message {
 
     #[inline]
     fn record_extras(&self) -> Option<RecordMetadata> {
-        self.record.has_extras.then(|| self.record_metadata()).flatten()
+        self.record.marks.has(Marks::EXTRAS).then(|| self.record_metadata()).flatten()
     }
 
     fn record_metadata(&self) -> Option<RecordMetadata> {

@@ -58,6 +58,13 @@ impl<K: Ord + Copy> Timers<K> {
 }
 
 /// The earliest of some deadlines.
+#[inline(always)]
 pub(crate) fn earliest(deadlines: impl IntoIterator<Item = Option<Time>>) -> Option<Time> {
-    deadlines.into_iter().flatten().min()
+    let mut earliest = None;
+    for deadline in deadlines {
+        if deadline.is_some() && (earliest.is_none() || deadline < earliest) {
+            earliest = deadline;
+        }
+    }
+    earliest
 }

@@ -121,8 +121,14 @@ impl Receiver {
     }
 
     /// Without a waker, nobody is woken for what comes later.
+    #[inline]
     pub fn poll_next(&mut self, waker: Option<&Waker>) -> Poll<Option<Result<Message, Error>>> {
-        self.batcher.take_one().map_or_else(|| self.walker.poll_next(waker), |item| Poll::Ready(Some(item)))
+        if !self.batcher.is_empty()
+            && let Some(item) = self.batcher.take_one()
+        {
+            return Poll::Ready(Some(item));
+        }
+        self.walker.poll_next(waker)
     }
 
     /// For calls whose `None` means that nothing has come yet. The end of the stream is an error there.

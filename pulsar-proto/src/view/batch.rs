@@ -21,14 +21,34 @@ pub struct Record {
     pub metadata_start: u32,
     /// Begins where the metadata ends.
     pub payload: Span,
-    /// Meaningful if `has_key`.
+    /// Meaningful with [`Marks::KEY`].
     pub key: Span,
-    pub has_key: bool,
-    pub key_is_base64: bool,
-    pub null_value: bool,
-    pub compacted_out: bool,
-    /// Whether it states an event time or an ordering key, so that looking for them is worth a scan.
-    pub has_extras: bool,
+    pub marks: Marks,
+}
+
+/// A record's flags, in a whole word. As separate bytes they make every move of a message a chain of
+/// overlapping stores and loads, on which the processor stalls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Marks(u32);
+
+impl Marks {
+    pub const KEY: Self = Self(1);
+    pub const BASE64_KEY: Self = Self(2);
+    pub const NULL_VALUE: Self = Self(4);
+    pub const COMPACTED_OUT: Self = Self(8);
+    /// It states an event time or an ordering key, so that looking for them is worth a scan.
+    pub const EXTRAS: Self = Self(16);
+
+    #[inline]
+    pub fn has(self, mark: Self) -> bool {
+        self.0 & mark.0 != 0
+    }
+
+    #[inline]
+    #[must_use]
+    pub fn with(self, mark: Self, is_set: bool) -> Self {
+        Self(self.0 & !mark.0 | if is_set { mark.0 } else { 0 })
+    }
 }
 
 impl Record {
@@ -137,10 +157,11 @@ pub(super) fn any_record(
         metadata_start: span.start,
         payload: Span::new(span.end as usize, span.end as usize + length),
         key: view.key.unwrap_or_default(),
-        has_key: view.key.is_some() && view.null_key != Some(true),
-        key_is_base64: view.key_is_base64,
-        null_value: view.null_value.unwrap_or(null_value),
-        compacted_out: view.compacted_out,
-        has_extras: view.event_time.is_some() || view.ordering_key.is_some(),
+        marks: Marks::default()
+            .with(Marks::KEY, view.key.is_some() && view.null_key != Some(true))
+            .with(Marks::BASE64_KEY, view.key_is_base64)
+            .with(Marks::NULL_VALUE, view.null_value.unwrap_or(null_value))
+            .with(Marks::COMPACTED_OUT, view.compacted_out)
+            .with(Marks::EXTRAS, view.event_time.is_some() || view.ordering_key.is_some()),
     })
 }

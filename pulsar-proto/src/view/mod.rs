@@ -12,7 +12,7 @@ mod fields;
 mod metadata;
 mod usual;
 
-pub use batch::{BatchError, Record, RecordMetadata, split_batch};
+pub use batch::{BatchError, Marks, Record, RecordMetadata, split_batch};
 pub use deliver::Deliver;
 pub use entry::{EntryError, EntryLayout};
 pub(crate) use fields::has_fields;

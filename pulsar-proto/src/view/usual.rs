@@ -4,7 +4,7 @@
 //! [`RecordMetadata::scan`](super::RecordMetadata::scan) does, with the same result, and leaves the rest to that.
 
 use super::batch::{
-    COMPACTED_OUT, EVENT_TIME, KEY, KEY_IS_BASE64, NULL_KEY, NULL_VALUE, ORDERING_KEY, PAYLOAD_SIZE,
+    COMPACTED_OUT, EVENT_TIME, KEY, KEY_IS_BASE64, Marks, NULL_KEY, NULL_VALUE, ORDERING_KEY, PAYLOAD_SIZE,
     PROPERTY, Record, SEQUENCE_ID,
 };
 use super::fields::Span;
@@ -29,7 +29,7 @@ pub(super) fn scan(window: &[u8; WINDOW], start: u32, null_value: bool) -> Optio
         return None;
     }
     let (mut at, end) = (4, 4 + size);
-    let mut record = Record { metadata_start: start + 4, null_value, ..Record::default() };
+    let (mut key, mut marks) = (Span::default(), Marks::default().with(Marks::NULL_VALUE, null_value));
 
     while u32::from(byte(at, 0)) == PROPERTY {
         let (length, name) = (usize::from(byte(at, 1)), usize::from(byte(at, 3)));
@@ -45,7 +45,7 @@ pub(super) fn scan(window: &[u8; WINDOW], start: u32, null_value: bool) -> Optio
     }
     if u32::from(byte(at, 0)) == KEY && byte(at, 1) < 0x80 {
         let key_end = at + 2 + usize::from(byte(at, 1));
-        (record.key, record.has_key, at) = (span(at + 2, key_end), true, key_end);
+        (key, marks, at) = (span(at + 2, key_end), marks.with(Marks::KEY, true), key_end);
     }
 
     if u32::from(byte(at, 0)) != PAYLOAD_SIZE {
@@ -59,7 +59,6 @@ pub(super) fn scan(window: &[u8; WINDOW], start: u32, null_value: bool) -> Optio
     if payload_size >= 1 << 14 {
         return None;
     }
-    record.payload = span(end, end + payload_size);
 
     while at < end {
         let (tag, first) = (u32::from(byte(at, 0)), byte(at, 1));
@@ -69,26 +68,33 @@ pub(super) fn scan(window: &[u8; WINDOW], start: u32, null_value: bool) -> Optio
                 if last_bytes == 0 {
                     return None;
                 }
-                record.has_extras |= tag == EVENT_TIME;
+                if tag == EVENT_TIME {
+                    marks = marks.with(Marks::EXTRAS, true);
+                }
                 at += last_bytes.trailing_zeros() as usize / 8;
             }
-            KEY_IS_BASE64 if first < 2 => record.key_is_base64 = first == 1,
-            _ => at += rare_field(tag, first, &mut record)?,
+            KEY_IS_BASE64 if first < 2 => marks = marks.with(Marks::BASE64_KEY, first == 1),
+            _ => at += rare_field(tag, first, &mut marks)?,
         }
         at += 2;
     }
-    (at == end).then_some(record)
+    (at == end).then(|| Record {
+        metadata_start: start + 4,
+        payload: span(end, end + payload_size),
+        key,
+        marks,
+    })
 }
 
 /// How many bytes follow the field's first two.
 #[inline(always)]
-fn rare_field(tag: u32, first: u8, record: &mut Record) -> Option<usize> {
+fn rare_field(tag: u32, first: u8, marks: &mut Marks) -> Option<usize> {
     match (tag, first) {
         (ORDERING_KEY, ..0x80) => {
-            record.has_extras = true;
+            *marks = marks.with(Marks::EXTRAS, true);
             return Some(first.into());
         }
-        (NULL_VALUE, 0 | 1) => record.null_value = first == 1,
+        (NULL_VALUE, 0 | 1) => *marks = marks.with(Marks::NULL_VALUE, first == 1),
         (COMPACTED_OUT | NULL_KEY, 0) => {}
         _ => return None,
     }
@@ -123,7 +129,7 @@ mod tests {
             bytes.resize(WINDOW, 0);
             let record = scan(bytes.first_chunk().unwrap(), 0, true).unwrap();
             assert_eq!((record.key.of(&bytes), record.payload.range().len()), (&b"key"[..], size as usize));
-            assert!(record.key_is_base64 && !record.null_value);
+            assert!(record.marks.has(Marks::BASE64_KEY) && !record.marks.has(Marks::NULL_VALUE));
         }
     }
 
