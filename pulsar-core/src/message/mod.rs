@@ -2,6 +2,7 @@
 
 mod builder;
 mod encryption;
+mod text;
 mod token;
 
 use std::borrow::Cow;
@@ -295,7 +296,7 @@ impl Message {
 
     #[inline]
     fn text<'a>(&'a self, bytes: &'a [u8]) -> &'a str {
-        str::from_utf8(bytes).unwrap_or_else(|_| self.entry.repair(bytes))
+        text::checked(bytes).unwrap_or_else(|| self.entry.repair(bytes))
     }
 }
 
