@@ -14,7 +14,9 @@ fn main() -> Result<()> {
         .with_outbound_channel_size(settings.number("outbound")?);
     if let Some(file) = settings.optional("ca") {
         // The dependencies turn on two providers, and rustls will not choose.
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        #[allow(deprecated, reason = "our own entrants use ring too")]
+        let provider = rustls::crypto::ring::default_provider();
+        let _ = provider.install_default();
         builder = builder.with_certificate_chain_file(file)?;
     }
     let client = runtime.block_on(builder.build())?;
