@@ -11,7 +11,7 @@ pub fn write(out: &mut Vec<u8>, value: &(impl serde::Serialize + ?Sized)) {
     serde_json::to_writer(out, value).expect("a Vec takes any bytes, and every key is a string");
 }
 
-/// The same bytes as [`write`] gives. That stops at each quote, and a payload of JSON is full of them.
+/// The same bytes as [`write()`] gives. That stops at each quote, and a payload of JSON is full of them.
 #[inline]
 pub fn write_string(out: &mut Vec<u8>, text: &str) {
     let bytes = text.as_bytes();

@@ -17,3 +17,12 @@ fn the_promises_hold_while_features_and_faults_take_effect() {
 fn a_seed_replays() {
     assert_eq!(passing(500..520), passing(500..520));
 }
+
+#[test]
+fn seeds_that_reach_rare_paths_pass() {
+    let old_brokers = [1291, 3246, 5622, 9137, 11341];
+    let (shed_after_a_seek, chunks_expiring_at_the_end) = (27181, 34466);
+    for seed in old_brokers.into_iter().chain([shed_after_a_seek, chunks_expiring_at_the_end]) {
+        passing(seed..seed + 1);
+    }
+}

@@ -23,6 +23,8 @@ pub(super) struct Cursor {
     /// Until then, on the clock that stands without credit, the broker may still count a lost attachment
     /// as a consumer. What a Shared subscription gave to that one is missing among the arrivals.
     pub haunted_until: Duration,
+    /// Whether we gave up the last attachment ourselves. Otherwise someone may have moved the cursor.
+    pub left_by_choice: bool,
     target: Option<Target>,
 }
 
@@ -65,6 +67,7 @@ impl Cursor {
             seek_failures: 0,
             last_arrival: None,
             haunted_until: Duration::ZERO,
+            left_by_choice: false,
             target,
         };
         cursor.seek_time_again();

@@ -214,8 +214,10 @@ impl Consumer {
         self.handle_assembled(cx, slot, outcomes, Some(entry));
     }
 
+    /// At the end nobody takes the reports, and they would only fill the queue.
     pub(in crate::consumer) fn expire_chunks(&mut self, cx: &mut Context, slot: Slot) {
-        let Some(partition) = self.partitions.get_mut(slot) else { return };
+        let has_ended = self.is_at_end();
+        let Some(partition) = self.partitions.get_mut(slot).filter(|_| !has_ended) else { return };
         let mut outcomes = Vec::new();
         let time = self.window.credit(slot).broker_time(cx.now());
         partition.assembler.expire(time, &self.plan, &mut self.chunk_memory, &mut outcomes);

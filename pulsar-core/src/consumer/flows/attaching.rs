@@ -84,7 +84,10 @@ impl Consumer {
 
     /// Gives up the attachment of our own accord, and begins the next.
     pub(super) fn reattach(&mut self, cx: &mut Context, slot: Slot, keep_first_entry: bool) {
-        self.partitions.get_mut(slot).and_then(|partition| partition.link.close(&mut cx.net));
+        if let Some(partition) = self.partitions.get_mut(slot) {
+            partition.cursor.left_by_choice = partition.link.channel().is_some();
+            partition.link.close(&mut cx.net);
+        }
         self.leave_attachment(cx, slot, keep_first_entry);
         self.attach(cx, slot);
     }
@@ -164,7 +167,7 @@ impl Consumer {
         partition.may_create = !partition.is_persistent && (partition.may_create || partition.is_required);
         if self.plan.durable {
             partition.acks.forget_confirmed();
-            if partition.cursor.seek.is_none() {
+            if !std::mem::take(&mut partition.cursor.left_by_choice) && partition.cursor.seek.is_none() {
                 partition.cursor.forget_target();
             }
         } else if !self.plan.kind.is_ordered() {

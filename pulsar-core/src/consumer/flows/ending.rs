@@ -53,6 +53,9 @@ impl Consumer {
         self.partitions.at_end = self.partitions.at_end + usize::from(reached) - usize::from(counted);
         if counted && !reached {
             self.grant(cx, slot);
+            if self.partitions.at_end + 1 == self.partitions.len() {
+                self.partitions.slots().into_iter().for_each(|slot| self.watch_chunks(cx, slot));
+            }
         }
         self.wake_receiver(cx);
     }
