@@ -155,9 +155,16 @@ impl Scenario {
         // Dead letters are then cut into chunks.
         cluster.max_message_size = Some(if !settings.retry && dice.percent(20) { 1200 } else { 5 << 20 });
         let trouble_chance = dice.pick(&[0, 15, 15, 40, 100]);
+        let turbulence = dice.millis(&[300, 3_000, 20_000, 90_000]);
+        let troubles = dice.some_of(Trouble::ALL, trouble_chance);
+        // Without the cursor's position, nothing shows that a connection which fell silent still holds messages.
+        let is_shared = matches!(settings.kind, SubscriptionType::Shared | SubscriptionType::KeyShared);
+        if is_shared && settings.stop_at_end && troubles.contains(&Trouble::Silence) {
+            cluster.protocol_version = cluster.protocol_version.max(19);
+        }
         Self {
-            turbulence: dice.millis(&[300, 3_000, 20_000, 90_000]),
-            troubles: dice.some_of(Trouble::ALL, trouble_chance),
+            turbulence,
+            troubles,
             latency: Duration::from_micros(dice.pick(&[100, 2_000, 20_000, 100_000])),
             splitting: dice.pick(&[0, 0, 20, 70]),
             cluster,
