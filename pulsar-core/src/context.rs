@@ -34,6 +34,7 @@ pub(crate) enum Timer {
     Chunks(Slot),
     Close(Slot),
     Recount(Slot),
+    Takeover(Slot),
     End(Slot),
     HeldBack(Slot),
     Producer(ProducerId),

@@ -52,6 +52,9 @@ pub struct Config {
     pub max_unacked: u64,
     /// How long a newly elected Failover consumer waits to be told so and served. Pulsar ships with 1 s.
     pub failover_delay: Duration,
+    /// How long after that its permits start no read and its rewinds are ignored. On Pulsar it is the time
+    /// that one thread takes for a step, so it is long only on a busy machine.
+    pub failover_deafness: Duration,
     /// Whether a Shared subscription stops reading while it holds a chunk whose first it will never send,
     /// as Pulsar's does. Such a chunk is withheld either way.
     pub withheld_chunks_stall: bool,
@@ -91,6 +94,7 @@ impl Default for Config {
             last_id_counts_markers: false,
             max_unacked: 50_000,
             failover_delay: Duration::ZERO,
+            failover_deafness: Duration::ZERO,
             withheld_chunks_stall: true,
             stale_chunk_owners: false,
             expect_redeliver_all: false,

@@ -225,7 +225,7 @@ impl Subscription {
         /// Lets a Key_Shared subscription break key order while consumers come and go.
         allow_out_of_order(on: bool) => out_of_order = on;
         /// Fixes how many messages are fetched ahead, over all partitions. By default that number
-        /// follows the application's pace.
+        /// follows the application's pace. A Failover partition that has just become active may fetch two more.
         queue_size(messages: u32) => queue_size = Some(messages);
         /// No more messages are asked for while the queue holds this many bytes. The default is 16 MiB.
         memory_budget(bytes: usize) => memory_budget = bytes;

@@ -1,7 +1,7 @@
 //! One consumer: a set of partitions behind one queue and one window.
 //!
 //! The machines that each own one concern are in `acks`, `boundary`, `chunks`, `cursor`, `deliveries`, `discovery`,
-//! `end`, `queue`, `redelivery`, `schemas` and `window`. They know nothing of each other. The `flows`
+//! `end`, `queue`, `redelivery`, `schemas`, `takeover` and `window`. They know nothing of each other. The `flows`
 //! join them, one file for each thing that can happen to a consumer.
 
 mod acks;
@@ -19,6 +19,7 @@ mod queue;
 mod ranges;
 mod redelivery;
 mod schemas;
+mod takeover;
 mod window;
 
 use std::collections::VecDeque;
@@ -144,6 +145,7 @@ impl Consumer {
             Timer::Chunks(slot) => self.expire_chunks(cx, slot),
             Timer::Close(slot) => self.advance_close(cx, slot),
             Timer::Recount(slot) => self.ask_for_recount(cx, slot),
+            Timer::Takeover(slot) => self.check_takeover(cx, slot),
             Timer::End(slot) => self.probe_end(cx, slot),
             Timer::HeldBack(slot) => {
                 self.queue.release(slot);

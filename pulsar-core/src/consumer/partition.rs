@@ -14,6 +14,7 @@ use super::discovery::Found;
 use super::end::End;
 use super::flows::Recount;
 use super::redelivery::Redelivery;
+use super::takeover::Takeover;
 use crate::config::Plan;
 use crate::entry::{Origin, Rules};
 use crate::ids::{Generation, RequestId, Slot};
@@ -39,6 +40,8 @@ pub(super) struct Partition {
     pub ready: bool,
     pub was_ready: bool,
     pub standby: bool,
+    /// The last time that this attachment was made the active one.
+    pub takeover: Option<Takeover>,
     pub migrated: bool,
     /// The broker stamps messages with this, so that those from before a redelivery of everything can be told.
     pub epoch: u64,
@@ -209,6 +212,7 @@ impl Partitions {
             ready: false,
             was_ready: false,
             standby: false,
+            takeover: None,
             migrated: false,
             epoch: 0,
             lacks_epochs: false,

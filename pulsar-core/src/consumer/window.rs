@@ -35,7 +35,9 @@ pub(super) struct Credit {
     lossy: bool,
     ran_out: bool,
     had_traffic: bool,
-    last_grant: Option<Time>,
+    pub last_grant: Option<Time>,
+    /// Whether the time to the next grant will say anything of the pace.
+    is_paced: bool,
     /// How long the broker has had credit, up to `credit_since`.
     time_with_credit: Duration,
     credit_since: Option<Time>,
@@ -178,8 +180,9 @@ impl Window {
         let credit = &mut self.credits[slot.index()];
         let permits = (share - credit.queued) as i64 - credit.balance;
         credit.add_to_balance(permits, now);
-        let is_hurried =
-            credit.last_grant.replace(now).is_some_and(|last| now.since(last) < QUICK_SUCCESSION);
+        let previous = credit.last_grant.replace(now);
+        let is_hurried = std::mem::replace(&mut credit.is_paced, true)
+            && previous.is_some_and(|last| now.since(last) < QUICK_SUCCESSION);
         let can_spare =
             self.fixed.is_none() && self.total_shares.saturating_mul(self.bytes_per_message) < THRIFTY_BYTES;
         if is_hurried && can_spare && credit.had_traffic && !std::mem::replace(&mut credit.ran_out, true) {
@@ -221,8 +224,7 @@ impl Window {
     }
 
     fn grow(&mut self, slot: Slot) {
-        // The grant that this causes says nothing of the pace.
-        self.credits[slot.index()].last_grant = None;
+        self.credits[slot.index()].is_paced = false;
         let share = self.credit(slot).share;
         let room = self.cap.min(self.affordable()).saturating_sub(self.total_shares);
         self.contended |= room < share;

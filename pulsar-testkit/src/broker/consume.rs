@@ -24,7 +24,8 @@ impl Cluster {
         if flow.message_permits as i32 <= 0 {
             self.expel(id, Violation::BadFlow(flow.message_permits));
         } else if self.is_heard(key, "Flow") {
-            let permits = self.with_subscription(key, |subscription, _, _| {
+            let permits = self.with_subscription(key, |subscription, _, outlet| {
+                subscription.heed(key, outlet);
                 let consumer = subscription.consumer(key);
                 consumer.has_asked = true;
                 consumer.permits += i64::from(flow.message_permits);

@@ -23,9 +23,10 @@ impl Subscription {
         if self.is_shared() {
             self.dispatch_shared(log, outlet);
         } else if let Some(active) = self.consumers.iter().position(|c| Some(c.key) == self.active) {
-            while self.consumers[active].permits > 0 && self.read_position < log.end() {
+            while !self.dormant && self.consumers[active].permits > 0 && self.read_position < log.end() {
                 self.read_for(active, log, outlet);
             }
+            self.dormant |= log.persistent && self.consumers[active].permits <= 0;
         }
         if !log.persistent {
             // What nobody had a permit for is lost.

@@ -66,6 +66,10 @@ pub(crate) struct Subscription {
     pub active: Option<ConsumerKey>,
     /// The wall time at which a newly elected Failover consumer starts.
     pub(super) takeover_at: Option<u64>,
+    /// The wall time up to which it is then not heeded.
+    pub(super) deaf_until: u64,
+    /// Whether it ran out of permits, so that only a command which is heeded starts the next read.
+    pub(super) dormant: bool,
     pub(super) read_position: usize,
     /// Whether a read of Shared or Key_Shared waits for the next entry to be stored.
     pub(super) reading_tail: bool,
@@ -214,7 +218,18 @@ impl Subscription {
 
     pub(super) fn take_over(&mut self, outlet: &mut Outlet) {
         self.read_position = self.cursor.floor;
+        self.dormant = false;
+        if self.kind == SubType::Failover {
+            self.deaf_until = outlet.wall_millis + outlet.config.failover_deafness.as_millis() as u64;
+        }
         self.consumers.iter().for_each(|consumer| self.announce_role(consumer.key, outlet));
+    }
+
+    /// Whether a consumer's command has the dispatcher read, and if so wakes it.
+    pub fn heed(&mut self, key: ConsumerKey, outlet: &Outlet) -> bool {
+        let heeds = self.active == Some(key) && outlet.wall_millis >= self.deaf_until;
+        self.dormant &= !heeds;
+        heeds
     }
 
     fn announce_role(&self, key: ConsumerKey, outlet: &mut Outlet) {
@@ -259,7 +274,7 @@ impl Subscription {
         if !self.is_shared() {
             let consumer = self.consumer(key);
             consumer.epoch = consumer.epoch.max(epoch);
-            if self.active == Some(key) {
+            if self.heed(key, outlet) {
                 self.read_position = self.cursor.floor;
             }
             return;

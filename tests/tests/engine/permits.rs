@@ -72,6 +72,42 @@ fn messages_of_an_old_epoch_are_dropped_and_make_room() {
     assert_drained(&mut pair, consumer);
 }
 
+fn deaf_at_first(deafness: std::time::Duration) -> Pair {
+    Pair::new(Model { failover_delay: seconds(1), failover_deafness: deafness, ..Model::default() })
+}
+
+#[test]
+fn permits_that_a_failover_broker_overlooks_while_it_takes_over_are_followed_by_another() {
+    for (deafness, size) in each([(millis(1), 1), (millis(100), 8), (seconds(2), 8)]) {
+        let mut pair = deaf_at_first(deafness);
+        pair.publish(TOPIC, numbers(0..100));
+        let consumer = pair.subscribe(failover().queue_size(size));
+        assert_eq!(pair.consume(consumer, seconds(10)), numbers(0..100));
+        assert_drained(&mut pair, consumer);
+    }
+}
+
+#[test]
+fn a_failover_consumer_that_granted_nothing_at_its_takeover_sends_no_reminder() {
+    let mut pair = deaf_at_first(millis(100));
+    let consumer = pair.subscribe(failover().queue_size(4));
+    assert_eq!(pair.consume(consumer, seconds(10)), NOTHING);
+    assert_eq!(pair.cluster.consumers(TOPIC, NAME)[0].permits, 4);
+}
+
+#[test]
+fn a_redelivery_of_everything_waits_until_a_failover_broker_has_taken_over() {
+    let mut pair = deaf_at_first(millis(100));
+    pair.publish(TOPIC, numbers(0..5));
+    let consumer = pair.subscribe(failover());
+    pair.wait(seconds(1));
+    assert_eq!(texts(&pair.take(consumer)), numbers(0..5));
+    pair.engine.redeliver_all(consumer, pair.now());
+    pair.publish(TOPIC, numbers(5..20));
+    assert_eq!(pair.consume(consumer, seconds(10)), numbers(0..20));
+    assert_drained(&mut pair, consumer);
+}
+
 #[test]
 fn a_paused_consumer_asks_for_nothing_until_it_is_resumed() {
     let (mut pair, consumer) = consuming(shared().queue_size(4).paused(true), singles(0..20));

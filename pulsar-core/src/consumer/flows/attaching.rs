@@ -65,6 +65,7 @@ impl Consumer {
             Timer::Chunks,
             Timer::Close,
             Timer::Recount,
+            Timer::Takeover,
             Timer::End,
             Timer::HeldBack,
         ] {
@@ -106,12 +107,7 @@ impl Consumer {
             Step::Down(cause) => self.handle_down(cx, slot, cause),
             Step::Migrated => partition.migrated = true,
             Step::Pushed(Command::ActiveConsumerChange(change)) => {
-                partition.standby = !change.is_active();
-                partition.end.restart_silence(self.window.credit(slot).broker_time(cx.now()));
-                cx.events.notice(
-                    self.id,
-                    if partition.standby { Notice::Standby { topic } } else { Notice::Active { topic } },
-                );
+                self.handle_role(cx, slot, change.is_active())
             }
             Step::Pushed(Command::ReachedEndOfTopic(_)) => {
                 if !std::mem::replace(&mut partition.end.terminated, true) {
@@ -280,6 +276,7 @@ impl Consumer {
     pub(super) fn leave_attachment(&mut self, cx: &mut Context, slot: Slot, keep_first_entry: bool) {
         let Some(partition) = self.partitions.get_mut(slot) else { return };
         partition.ready = false;
+        partition.takeover = None;
         partition.boundary.handle_detached();
         partition
             .recount

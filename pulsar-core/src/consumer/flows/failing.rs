@@ -5,6 +5,7 @@ use pulsar_proto::{Position, wire};
 use crate::consumer::Consumer;
 use crate::consumer::deliveries::State;
 use crate::consumer::redelivery::Ticket;
+use crate::consumer::takeover::Takeover;
 use crate::context::{Context, Timer};
 use crate::ids::Slot;
 use crate::message::Members;
@@ -128,8 +129,11 @@ impl Consumer {
                 // A Subscribe that is on its way has the old epoch, and the broker would stamp that.
                 let is_opening = !partition.link.is_down() && partition.link.channel().is_none();
                 partition.epoch += u64::from(!is_opening);
+                let is_held = partition.takeover.as_mut().is_some_and(Takeover::hold_rewind);
                 self.drop_received(cx, slot, false);
-                self.request_redelivery(cx, slot, &[]);
+                if !is_held {
+                    self.request_redelivery(cx, slot, &[]);
+                }
                 self.grant(cx, slot);
             } else {
                 self.give_back(cx, slot, due);
@@ -162,7 +166,7 @@ impl Consumer {
     }
 
     /// While the partition is not attached there is nothing to ask: the next attachment gets everything.
-    fn request_redelivery(&mut self, cx: &mut Context, slot: Slot, ids: &[Position]) {
+    pub(super) fn request_redelivery(&mut self, cx: &mut Context, slot: Slot, ids: &[Position]) {
         self.flush_acks(cx, slot);
         let Some((partition, channel)) =
             self.partitions.get(slot).and_then(|it| Some((it, it.link.channel()?)))

@@ -12,6 +12,7 @@ mod inspecting;
 mod living;
 mod recounting;
 mod seeking;
+mod taking_over;
 
 pub(super) use acking::Acking;
 pub(super) use forwarding::Forwarding;

@@ -43,7 +43,9 @@ impl Oracle {
             // On Shared, permits are topped up to finish the chunked messages under way.
             let rounds_up =
                 self.scenario.settings.kind == SubscriptionType::Shared && self.scenario.load.has_chunks();
-            let most = self.scenario.settings.queue_size.filter(|_| !rounds_up).map_or(i64::MAX, i64::from);
+            let reminders = if self.scenario.settings.kind == SubscriptionType::Failover { 2 } else { 0 };
+            let size = self.scenario.settings.queue_size.filter(|_| !rounds_up);
+            let most = size.map_or(i64::MAX, |size| i64::from(size) + reminders);
             ensure!(
                 permits <= most,
                 "memory",

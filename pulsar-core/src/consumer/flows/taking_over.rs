@@ -1,0 +1,41 @@
+//! Follows a Failover broker's choice of the active consumer.
+
+use crate::Notice;
+use crate::consumer::Consumer;
+use crate::consumer::takeover::Takeover;
+use crate::context::{Context, Timer};
+use crate::ids::Slot;
+
+impl Consumer {
+    pub(super) fn handle_role(&mut self, cx: &mut Context, slot: Slot, is_active: bool) {
+        let Some(partition) = self.partitions.get_mut(slot) else { return };
+        partition.standby = !is_active;
+        partition.end.restart_silence(self.window.credit(slot).broker_time(cx.now()));
+        let topic = partition.topic().clone();
+        cx.events
+            .notice(self.id, if is_active { Notice::Active { topic } } else { Notice::Standby { topic } });
+        if is_active {
+            let takeover = partition.takeover.insert(Takeover::new(cx.now(), partition.takeover));
+            cx.wake_by(self.id, Timer::Takeover(slot), takeover.next_check());
+        }
+    }
+
+    pub(in crate::consumer) fn check_takeover(&mut self, cx: &mut Context, slot: Slot) {
+        let is_open = self.is_open();
+        let Some(partition) = self.partitions.get_mut(slot).filter(|_| is_open) else { return };
+        let (Some(takeover), Some(channel)) = (&mut partition.takeover, partition.link.channel()) else {
+            return;
+        };
+        let credit = self.window.credit(slot);
+        let reminder = takeover.check(cx.now(), credit.last_grant, cx.net.round_trip);
+        cx.wake_by(self.id, Timer::Takeover(slot), takeover.next_check());
+        // Without credit, the next grant will do. A pause does not count: resuming grants only what is missing.
+        if reminder.permit && credit.balance > 0 {
+            self.window.adjust(slot, 1, cx.now());
+            cx.net.add_permits(channel, 1);
+        }
+        if reminder.rewind {
+            self.request_redelivery(cx, slot, &[]);
+        }
+    }
+}
