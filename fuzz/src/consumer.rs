@@ -148,7 +148,7 @@ impl Run {
         let token = match item {
             Ok(message) => message.ack_token(),
             Err(error) => match error.damage() {
-                Some(damage) => damage.token().clone(),
+                Some(damage) => damage.ack_token(),
                 None => return,
             },
         };

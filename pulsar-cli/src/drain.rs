@@ -118,7 +118,7 @@ impl Drain {
                 Some(Err(end)) if end.code() == ErrorCode::EndOfStream => break,
                 Some(Err(error)) if error.is_fatal() => return Err(error),
                 Some(Err(error)) => {
-                    self.handle_bad(error.damage().map(|damage| damage.token().clone()), error)?
+                    self.handle_bad(error.damage().map(|damage| damage.ack_token()), error)?
                 }
             }
         }

@@ -61,7 +61,7 @@ impl Runner {
 
     pub fn handle_failure(&self, failure: &Failure, stopper: &Stopper) {
         match (failure.error().damage(), failure.messages()) {
-            (Some(damage), _) => self.handle_bad(damage.token(), failure.error(), stopper),
+            (Some(damage), _) => self.handle_bad(&damage.ack_token(), failure.error(), stopper),
             (None, [first, ..]) => self.reporter.warn(format_args!(
                 "[{}] {failure} (run {} of message {} of {})",
                 failure.error().code(),

@@ -36,6 +36,8 @@ pub(super) struct Acks {
     pub round: Round,
     /// Entries and messages acknowledged since the last flush.
     pub fresh: (usize, u64),
+    /// The lowest and highest entry that may have become covered since this was last taken.
+    pub news: Option<(Position, Position)>,
     unsent: VecDeque<Group>,
     unsent_cumulative: Option<(Position, Round)>,
     in_flight: Vec<(RequestId, Group)>,
@@ -57,6 +59,7 @@ impl Acks {
         self.fresh.0 += 1;
         for position in positions {
             self.acked.insert(*position);
+            self.widen_news(*position, *position);
             if positions.len() > 1 {
                 self.acked_chunks.insert(*position);
             }
@@ -79,6 +82,7 @@ impl Acks {
     pub fn cumulative(&mut self, position: Position) {
         if self.through < Some(position) {
             self.through = Some(position);
+            self.widen_news(Position { ledger: i64::MIN, entry: i64::MIN }, position);
             self.acked.forget_through(position);
             self.queue_cumulative(position, self.round);
         }
@@ -137,6 +141,11 @@ impl Acks {
         self.unconfirmed().flat_map(|group| &group.whole).for_each(|position| acked.insert(*position));
         self.acked = acked;
         self.through = self.unsent_cumulative.map(|(position, _)| position);
+    }
+
+    #[inline]
+    fn widen_news(&mut self, from: Position, to: Position) {
+        self.news = Some(self.news.map_or((from, to), |(first, last)| (first.min(from), last.max(to))));
     }
 
     fn unconfirmed(&self) -> impl Iterator<Item = &Group> {

@@ -10,7 +10,7 @@ use crate::AckToken;
 use crate::entry::Origin;
 
 /// An entry that could not be turned into messages. It stays unacknowledged until its
-/// [`token`](Self::token) is acknowledged, and a nack brings it back.
+/// [`ack_token`](Self::ack_token) is acknowledged, and a nack brings it back.
 #[derive(Clone)]
 pub struct Damage {
     pub(crate) topic: TopicName,
@@ -37,8 +37,8 @@ impl Damage {
     }
 
     /// Acknowledging this discards the entry.
-    pub fn token(&self) -> &AckToken {
-        &self.token
+    pub fn ack_token(&self) -> AckToken {
+        self.token.clone()
     }
 }
 

@@ -249,11 +249,7 @@ pub fn examine(stage: &mut Stage, life: Life, item: Result<Message, Error>) -> C
         Err(error) => {
             journal.trace(format_args!("c{life} gets {error:?}"));
             let seen = oracle.handed_error(life, &error, journal)?;
-            Ok(Item {
-                seen,
-                token: error.damage().expect("the oracle saw it").token().clone(),
-                message: None,
-            })
+            Ok(Item { seen, token: error.damage().expect("the oracle saw it").ack_token(), message: None })
         }
     }
 }

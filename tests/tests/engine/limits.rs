@@ -67,6 +67,41 @@ fn pending_chunked_messages_are_held_to_a_count_and_a_size() {
 }
 
 #[test]
+fn chunks_may_hold_twice_what_they_state_and_a_mebibyte() {
+    const STATED: usize = 1000;
+    let outcome = |padding: usize| {
+        let (mut pair, consumer) = consuming(exclusive(), []);
+        let chunks = || Publication::chunked([7; STATED], STATED / 2).sequence_id(1);
+        let padded = chunks().metadata(|it| it.ordering_key = Some(vec![0; padding]));
+        let entries = [chunks().entries().remove(0), padded.entries().remove(1)];
+        let held: usize = entries.iter().map(|entry| entry.bytes().len()).sum();
+        entries.into_iter().for_each(|entry| _ = pair.cluster.append(TOPIC, entry));
+        (held, pair.next(consumer).unwrap().err())
+    };
+    let fitting = MIB + (2 * STATED + MIB) - outcome(MIB).0;
+    assert_eq!(outcome(fitting).1.map(|error| error.code()), None);
+    assert_error(&outcome(fitting + 1).1.unwrap(), ErrorCode::MalformedEntry, "more than they state");
+}
+
+#[test]
+fn past_ten_thousand_incomplete_messages_the_oldest_is_not_reported_and_no_ack_passes_it() {
+    for excess in [0, 1] {
+        let (mut pair, consumer) = consuming(exclusive().max_pending_chunked(1), []);
+        (0..10_000 + excess).for_each(|number| _ = pair.cluster.append(TOPIC, first_chunk(number, 2)));
+        for _ in 0..10_000 {
+            let report = pair.next(consumer).unwrap().unwrap_err();
+            pair.engine.ack(&report.damage().unwrap().ack_token());
+        }
+        pair.wait(seconds(300));
+        pair.publish(TOPIC, ["good"]);
+        let good = pair.recv(consumer);
+        pair.engine.ack_cumulative(&good).unwrap();
+        pair.wait(seconds(1));
+        assert_eq!(pair.cluster.backlog(TOPIC, NAME), excess as usize);
+    }
+}
+
+#[test]
 fn dead_letters_that_wait_for_their_topic_are_held_to_the_budget() {
     let subscription = shared().dead_letter(DeadLetter::max_deliveries(1)).memory_budget(100_000);
     let (mut pair, consumer) = consuming(subscription, vec![Publication::single([7; 60_000]); 3]);

@@ -98,7 +98,9 @@ impl Consumer {
 
     fn plan_flush(&mut self, cx: &mut Context, slot: Slot, at_once: bool) {
         let Some(partition) = self.partitions.get_mut(slot) else { return };
-        partition.assembler.forget(&mut self.chunk_memory, |position| partition.acks.covers(position));
+        if let Some((first, last)) = partition.acks.news.take() {
+            partition.assembler.forget(&mut self.chunk_memory, first..=last, |at| partition.acks.covers(at));
+        }
         if at_once {
             self.flush_acks(cx, slot);
         } else if !std::mem::replace(&mut partition.awaits_flush, true) {

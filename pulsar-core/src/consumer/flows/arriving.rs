@@ -262,7 +262,7 @@ impl Consumer {
         if self.plan.kind.is_ordered() {
             partition.redelivery.want_rewind(at);
         } else {
-            partition.assembler.forget(&mut self.chunk_memory, |at| positions.binary_search(&at).is_ok());
+            partition.assembler.forget_entries(&mut self.chunk_memory, &positions);
             partition.deliveries.set_aside(&positions);
             partition.refetch.push(positions);
         }
@@ -309,7 +309,7 @@ impl Consumer {
                 self.refetch(cx, slot, chunks.positions);
             } else if !self.plan.kind.is_ordered() {
                 // When it is given back, what comes of it must count as new.
-                partition.assembler.forget(&mut self.chunk_memory, |at| chunks.positions.contains(&at));
+                partition.assembler.forget_entries(&mut self.chunk_memory, &chunks.positions);
             }
             return;
         }

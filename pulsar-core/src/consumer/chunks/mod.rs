@@ -9,13 +9,19 @@
 //! sees the last chunk without the others, or expires, it is reported as damage. It stays until its
 //! message is assembled or acknowledged, because a cumulative ack must not pass its chunks.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+mod group;
+mod table;
+
+use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use bytes::Bytes;
 use pulsar_proto::Position;
 use pulsar_proto::view::Chunk;
 
+use self::group::{Group, Parts};
+use self::table::Table;
 use crate::config::Plan;
 use crate::entry::Chunks;
 use crate::{Error, ErrorCode};
@@ -61,35 +67,9 @@ pub(super) enum Assembled {
     SetAside(Error),
 }
 
-#[derive(Debug)]
-struct Group {
-    first: Position,
-    positions: BTreeSet<Position>,
-    seen: BTreeSet<u32>,
-    count: u32,
-    /// `None` in a husk.
-    parts: Option<Parts>,
-    /// Why fetching it again would not help.
-    refused: Option<Error>,
-    last_progress: Duration,
-    /// Whether it has been reported or asked for again, and so has no deadline.
-    resting: bool,
-    /// Its last entry, once it is known to be stored whole and has to come again.
-    refetched_through: Option<Position>,
-    /// How far replays have got since its chunk 0.
-    replayed_through: Position,
-}
-
-#[derive(Debug)]
-struct Parts {
-    chunks: Vec<Bytes>,
-    reserved: usize,
-    bytes: usize,
-}
-
 #[derive(Debug, Default)]
 pub(super) struct Assembler {
-    groups: BTreeMap<Vec<u8>, Group>,
+    groups: Table,
     /// The uuids of the latest complete messages, with their entries up to the one that completed them.
     completed: VecDeque<(Vec<u8>, Vec<Position>)>,
     /// Set when a group had to be forgotten: from there on, no cumulative ack is known to be safe.
@@ -99,27 +79,26 @@ pub(super) struct Assembler {
 impl Assembler {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.groups.is_empty() && self.forgotten.is_none()
+        self.groups.len() == 0 && self.forgotten.is_none()
     }
 
     pub fn lowest(&self) -> Option<Position> {
-        self.groups.values().filter_map(|group| group.positions.first().copied()).chain(self.forgotten).min()
+        self.groups.iter().filter_map(|group| group.positions.first().copied()).chain(self.forgotten).min()
     }
 
     /// Whether a message that was set aside is still to be assembled, of those that do not lie beyond `end`.
     pub fn awaits_refetch(&self, end: Option<Position>) -> bool {
-        let mut awaited = self.groups.values().filter_map(|group| group.refetched_through);
-        awaited.any(|last| end.is_none_or(|end| last <= end))
+        self.groups.refetched.first_key().is_some_and(|last| end.is_none_or(|end| last <= end))
     }
 
     pub fn has(&self, uuid: &[u8]) -> bool {
-        self.groups.contains_key(uuid)
+        self.groups.get(uuid).is_some()
     }
 
     /// Lets what remains of a message be reported: one that was set aside, or that `was_complete`.
     pub fn stop_awaiting(&mut self, uuid: &[u8], was_complete: bool) {
         if was_complete || self.groups.get(uuid).is_some_and(Group::awaits_refetch) {
-            self.groups.remove(uuid);
+            self.groups.take(uuid);
             self.completed.retain(|(done, _)| done != uuid);
         }
     }
@@ -130,8 +109,7 @@ impl Assembler {
 
     /// Whether a report of damage that names this entry is still true.
     pub fn is_given_up(&self, position: Position) -> bool {
-        let given_up = |group: &&Group| group.parts.is_none() && !group.awaits_refetch();
-        self.groups.values().filter(given_up).any(|group| group.positions.last() == Some(&position))
+        self.groups.given_up.within(position..=position).next().is_some()
     }
 
     pub fn accept(
@@ -149,18 +127,7 @@ impl Assembler {
                 self.completed.iter().any(|(done, own)| done == uuid && own.binary_search(&position).is_ok());
             return out.extend((!is_own).then_some(Assembled::Superfluous(position)));
         }
-        let mut group = self.groups.remove(uuid).unwrap_or_else(|| Group {
-            first: position,
-            positions: BTreeSet::new(),
-            seen: BTreeSet::new(),
-            count,
-            parts: None,
-            refused: None,
-            last_progress: arrival.time,
-            resting: false,
-            refetched_through: None,
-            replayed_through: position,
-        });
+        let mut group = self.groups.take(uuid).unwrap_or_else(|| Group::new(arrival));
         let is_new_entry = group.positions.len() < 4 * MAX_CHUNKS && group.positions.insert(position);
         if index == 0 && (is_new_entry || group.parts.is_none()) {
             group.release(memory);
@@ -215,7 +182,7 @@ impl Assembler {
             };
             out.push(group.give_up(memory, why));
         }
-        self.groups.insert(uuid.to_vec(), group);
+        self.groups.put(group);
         if self.groups.len() > MAX_GROUPS {
             self.forget_oldest_husk();
         }
@@ -223,16 +190,18 @@ impl Assembler {
 
     /// A replay that has yet to reach the end of a message is not the producer's delay.
     pub fn handle_replay(&mut self, position: Position, time: Duration) {
-        let ahead = self.groups.values_mut().filter(|group| Some(position) <= group.refetched_through);
-        for group in ahead.filter(|group| position > group.replayed_through) {
-            (group.last_progress, group.replayed_through) = (time, position);
+        let ahead = self.groups.refetched.from(position).map(|(_, uuid)| uuid.clone());
+        for uuid in ahead.collect::<Vec<_>>() {
+            if self.groups.get(&uuid).is_some_and(|group| position > group.replayed_through) {
+                self.groups
+                    .edit(&uuid, |group| (group.last_progress, group.replayed_through) = (time, position));
+            }
         }
     }
 
     /// When the next group expires, on the clock of [`Arrival::time`].
     pub fn next_expiry(&self, plan: &Plan) -> Option<Duration> {
-        let waiting = self.groups.values().filter(|group| !group.resting);
-        waiting.map(|group| group.last_progress.saturating_add(plan.chunk_expiry)).min()
+        self.groups.waiting.first_key().map(|progress| progress.saturating_add(plan.chunk_expiry))
     }
 
     pub fn expire(
@@ -242,41 +211,54 @@ impl Assembler {
         memory: &mut ChunkMemory,
         out: &mut Vec<Assembled>,
     ) {
-        let is_late = |group: &&mut Group| {
-            !group.resting && time >= group.last_progress.saturating_add(plan.chunk_expiry)
-        };
-        for group in self.groups.values_mut().filter(is_late) {
-            out.push(
-                group.give_up(memory, &format!("no more came in {:?} (chunk_expiry)", plan.chunk_expiry)),
-            );
+        while self.next_expiry(plan).is_some_and(|expiry| time >= expiry)
+            && let Some((_, uuid)) = self.groups.waiting.first()
+        {
+            let why = format!("no more came in {:?} (chunk_expiry)", plan.chunk_expiry);
+            out.extend(self.groups.edit(&uuid, |group| group.give_up(memory, &why)));
         }
     }
 
-    /// Drops the groups whose entries are all no longer ours to care for.
-    pub fn forget(&mut self, memory: &mut ChunkMemory, is_settled: impl Fn(Position) -> bool) {
-        self.groups.retain(|_, group| {
-            let keep = !group.positions.iter().all(|position| is_settled(*position));
-            if !keep {
-                group.release(memory);
-            } else if is_settled(group.first) {
-                // What is left can never be assembled, and must expire to be reported.
-                group.release(memory);
-                group.positions.retain(|position| !is_settled(*position));
-                group.first = group.positions.first().copied().unwrap_or(group.first);
+    /// Drops the groups whose entries are all no longer ours to care for. `span` takes in every entry that
+    /// has become so since the last call.
+    pub fn forget(
+        &mut self,
+        memory: &mut ChunkMemory,
+        span: RangeInclusive<Position>,
+        is_settled: impl Fn(Position) -> bool,
+    ) {
+        let begun = self.groups.assembling.within(span.clone()).chain(self.groups.husks.within(span));
+        let settled = begun.filter(|uuid| self.groups.get(uuid).is_some_and(|group| is_settled(group.first)));
+        for uuid in settled.cloned().collect::<Vec<_>>() {
+            let Some(mut group) = self.groups.take(&uuid) else { continue };
+            group.release(memory);
+            group.positions.retain(|position| !is_settled(*position));
+            // What is left can never be assembled, and must expire to be reported.
+            if let Some(&first) = group.positions.first() {
                 group.seen.clear();
-                (group.resting, group.refetched_through) = (false, None);
+                (group.first, group.resting, group.refetched_through) = (first, false, None);
+                self.groups.put(group);
             }
-            keep
-        });
+        }
+    }
+
+    /// Drops the group of these entries, which are in order.
+    pub fn forget_entries(&mut self, memory: &mut ChunkMemory, positions: &[Position]) {
+        if let (Some(first), Some(last)) = (positions.first(), positions.last()) {
+            self.forget(memory, *first..=*last, |position| positions.binary_search(&position).is_ok());
+        }
     }
 
     /// Gives up the room of every half-received message. One that is needed after all is fetched again.
     pub fn make_room(&mut self, memory: &mut ChunkMemory) {
-        self.groups.values_mut().for_each(|group| _ = group.release(memory));
+        while let Some((_, uuid)) = self.groups.assembling.first() {
+            self.groups.edit(&uuid, |group| group.release(memory));
+        }
     }
 
     pub fn clear(&mut self, memory: &mut ChunkMemory) {
-        std::mem::take(self).groups.values_mut().for_each(|group| _ = group.release(memory));
+        self.make_room(memory);
+        *self = Self::default();
     }
 
     /// Makes room for a new message. By default the newcomer is the one to wait, so that those under
@@ -297,12 +279,7 @@ impl Assembler {
             } else {
                 "chunk_memory"
             };
-            let oldest = self
-                .groups
-                .values_mut()
-                .filter(|group| group.parts.is_some())
-                .min_by_key(|group| group.first);
-            let Some(oldest) = oldest.filter(|_| plan.ack_evicted_chunks) else {
+            let Some((_, oldest)) = self.groups.assembling.first().filter(|_| plan.ack_evicted_chunks) else {
                 memory.turned_away = memory.turned_away.saturating_add(1);
                 let message = format!("a chunked message will be fetched again later, as {limit} is reached");
                 out.push(Assembled::SetAside(
@@ -310,7 +287,8 @@ impl Assembler {
                 ));
                 return None;
             };
-            out.push(oldest.give_up(memory, &format!("it was the oldest when {limit} was reached")));
+            let why = format!("it was the oldest when {limit} was reached");
+            out.extend(self.groups.edit(&oldest, |group| group.give_up(memory, &why)));
         }
         (memory.messages, memory.bytes) = (memory.messages + 1, memory.bytes + reserved);
         Some(Parts { chunks: Vec::new(), reserved, bytes: 0 })
@@ -324,44 +302,10 @@ impl Assembler {
     }
 
     fn forget_oldest_husk(&mut self) {
-        let husks = self.groups.iter().filter(|(_, group)| group.parts.is_none());
-        if let Some((first, uuid)) = husks.map(|(uuid, group)| (group.first, uuid)).min() {
+        if let Some((first, uuid)) = self.groups.husks.first() {
             self.forgotten = self.forgotten.into_iter().chain([first]).min();
-            self.groups.remove(&uuid.clone());
+            self.groups.take(&uuid);
         }
-    }
-}
-
-impl Group {
-    fn is_all_seen(&self) -> bool {
-        self.seen.len() == self.count as usize
-    }
-
-    fn awaits_refetch(&self) -> bool {
-        self.parts.is_none() && self.refused.is_none() && self.is_all_seen()
-    }
-
-    fn release(&mut self, memory: &mut ChunkMemory) -> Vec<Bytes> {
-        let Some(parts) = self.parts.take() else { return Vec::new() };
-        (memory.messages, memory.bytes) = (memory.messages - 1, memory.bytes - parts.reserved);
-        memory.turned_away = 0;
-        parts.chunks
-    }
-
-    fn take_chunks(&mut self, memory: &mut ChunkMemory) -> Chunks {
-        Chunks {
-            first: self.first,
-            earlier: self.release(memory),
-            has_first: self.seen.contains(&0),
-            positions: self.positions.iter().copied().collect(),
-        }
-    }
-
-    fn give_up(&mut self, memory: &mut ChunkMemory, why: &str) -> Assembled {
-        (self.resting, self.refetched_through) = (true, None);
-        let message = format!("it has {} of its {} chunks, and {why}", self.seen.len(), self.count);
-        let cause = self.refused.clone().unwrap_or_else(|| Error::new(ErrorCode::IncompleteChunks, message));
-        Assembled::Incomplete { chunks: self.take_chunks(memory), cause }
     }
 }
 
