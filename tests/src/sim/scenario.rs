@@ -151,7 +151,7 @@ impl Scenario {
         let may_block = !(settings.stop_at_end || (load.has_chunks() && load.interleaves));
         cluster.max_unacked = if may_block && dice.percent(30) { 24 } else { 50_000 };
         cluster.failover_delay = dice.millis(&[0, 1000]);
-        cluster.failover_deafness = dice.millis(&[0, 20]);
+        cluster.failover_deafness = cluster.failover_delay / 50;
         cluster.keep_alive = Some(dice.millis(&[10_000, 30_000]));
         // Dead letters are then cut into chunks.
         cluster.max_message_size = Some(if !settings.retry && dice.percent(20) { 1200 } else { 5 << 20 });

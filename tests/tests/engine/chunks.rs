@@ -227,3 +227,37 @@ fn a_start_among_interleaved_chunks_gives_or_reports_each_later_message() {
         "before the point where reading began",
     );
 }
+
+#[test]
+fn a_reader_that_drops_its_queue_at_the_memory_limit_still_waits_for_what_it_set_aside() {
+    let mut pair = Pair::with_client(Model::default(), |config| config.memory_limit(4000));
+    store(&mut pair, &[("ab", 0), ("cd", 0), ("cd", 1), ("ab", 1)]);
+    let consumer = pair.subscribe(reader().stop_at_end(true).max_pending_chunked(1).memory_budget(2000));
+    assert_eq!(pair.recv(consumer).payload(), b"ab");
+    pair.flush();
+    pair.hold_writes = true;
+    pair.publish(TOPIC, [[7; 3000]; 3]);
+    assert_notice(&mut pair, consumer, "memory_limit");
+    assert!(pair.poll(consumer).is_none());
+    pair.hold_writes = false;
+    assert_eq!(pair.read_to_end(consumer), ["cd"]);
+}
+
+#[test]
+fn key_shared_lets_go_of_a_nacked_message_whose_first_chunk_another_consumer_discarded() {
+    let subscription = subscription(SubscriptionType::KeyShared).ack_evicted_chunks(true);
+    let (mut pair, consumer) = consuming(subscription, [Publication::chunked("abc", 1)]);
+    let message = pair.recv(consumer);
+    pair.nack(&message);
+    let attached = pair.cluster.consumers(TOPIC, NAME).remove(0);
+    let first_chunk = pair.cluster.stored_entries(TOPIC)[0].0;
+    let ack = wire::Ack {
+        consumer_id: attached.consumer_id,
+        message_id: vec![first_chunk.into()],
+        ..Default::default()
+    };
+    pair.cluster.feed(attached.connection, &pulsar_testkit::command_frame(ack));
+    assert_eq!(pair.consume(consumer, seconds(300)), NOTHING);
+    assert_notice(&mut pair, consumer, "discarded");
+    assert_drained(&mut pair, consumer);
+}

@@ -296,11 +296,12 @@ impl Consumer {
             partition.deliveries.forget_due_chunked(position);
         }
         // If it was whole once, a report would take its place, and its count of failures.
-        let is_returning = partition.deliveries.is_chunk_due(position).is_some();
+        let due = partition.deliveries.is_chunk_due(position);
+        let is_returning = due.is_some();
         // A key that has moved to another consumer goes on there only once we let go of its chunks.
         let may_have_moved = self.plan.kind == SubscriptionType::KeyShared
             && cause.code() == ErrorCode::IncompleteChunks
-            && !self.plan.ack_evicted_chunks
+            && (!self.plan.ack_evicted_chunks || due == Some(true))
             && !partition.deliveries.was_set_aside(position);
         if is_returning || may_have_moved {
             let context = format!("a chunked message of {} is asked for again", partition.topic());

@@ -178,7 +178,9 @@ impl Consumer {
         if self.plan.is_reader {
             let before = Some(position.previous());
             let has_overtaken = || {
-                partition.assembler.awaits_refetch(before)
+                // An entry that was kept at the memory limit has outlived the record of the chunks before it.
+                (queued.behind_chunks && partition.cursor.last_arrival < Some(position))
+                    || partition.assembler.awaits_refetch(before)
                     || self.queue.first_within(slot, before).is_some_and(|other| other < position)
             };
             let wanted = first_wanted
