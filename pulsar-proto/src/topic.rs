@@ -88,7 +88,8 @@ impl TopicName {
         let index = digits.parse::<i32>().ok().and_then(|index| u32::try_from(index).ok())?;
         // Brokers do not take `t-partition-01` or `t-partition-+1` for a partition.
         let canonical = digits == "0" || !digits.starts_with(['0', '+', '-']);
-        (canonical && !base.ends_with('/')).then_some((base, index))
+        let has_name = self.local_name().len() > PARTITION_INFIX.len() + digits.len();
+        (canonical && has_name).then_some((base, index))
     }
 }
 
@@ -167,6 +168,7 @@ mod tests {
     fn a_legacy_name_has_a_cluster_and_may_hold_slashes() {
         let topic = name("persistent://a/c/b/x/y");
         assert_eq!((topic.namespace(), topic.local_name()), ("a/c/b", "x/y"));
+        assert_eq!(name("persistent://a/c/b/x/").partition(7).partition_index(), Some(7));
         assert_eq!((name("t").namespace(), name("t").local_name()), ("public/default", "t"));
     }
 
