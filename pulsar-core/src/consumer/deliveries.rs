@@ -54,6 +54,8 @@ struct Tracked {
     serial: u32,
     /// What the broker's redelivery count should be if nobody else has failed this entry.
     broker_count: u32,
+    /// Within one attachment that count only rises, although an older copy may still be queued.
+    attachment: u8,
     damaged: bool,
     /// Whether the damage is a lack of chunks, which may yet come.
     incomplete: bool,
@@ -98,6 +100,7 @@ pub(super) struct Deliveries {
     /// a redelivery, but no delivery has failed.
     set_aside: BTreeMap<Position, u32>,
     last_serial: u32,
+    attachment: u8,
     max_deliveries: Option<u32>,
     partial_acks: bool,
 }
@@ -159,6 +162,10 @@ impl Deliveries {
         Self { max_deliveries, partial_acks, ..Self::default() }
     }
 
+    pub fn handle_detached(&mut self) {
+        self.attachment = self.attachment.wrapping_add(1);
+    }
+
     pub fn count(&self, state: State) -> u64 {
         self.tally.0[state as usize]
     }
@@ -207,6 +214,7 @@ impl Deliveries {
                 unacked: offer.size,
                 serial,
                 broker_count,
+                attachment: self.attachment,
                 damaged: false,
                 incomplete: false,
                 partial_ack_queued: false,
@@ -227,7 +235,11 @@ impl Deliveries {
                 (offer.size, offer.size, vec![member; offer.size as usize].into());
         }
         let failures_elsewhere = broker_count.saturating_sub(entry.broker_count);
-        entry.broker_count = broker_count;
+        if std::mem::replace(&mut entry.attachment, self.attachment) != self.attachment
+            || failures_elsewhere > 0
+        {
+            entry.broker_count = broker_count;
+        }
         let mut broker_lacks_ack = false;
         let mut fates = vec![Fate::Hide; entry.members.len()];
         for ((index, member), fate) in (0..).zip(&mut entry.members).zip(&mut fates) {
@@ -395,7 +407,7 @@ impl Deliveries {
         let Some(entry) = self.entries.get_mut(&position).filter(|entry| entry.has(State::Due)) else {
             return;
         };
-        entry.broker_count = entry.broker_count.saturating_add(1);
+        (entry.broker_count, entry.attachment) = (entry.broker_count.saturating_add(1), self.attachment);
         ids.extend_from_slice(entry.positions(&position));
         if entry.damaged {
             note_set_aside(&mut self.set_aside, &entry.chunks);
@@ -419,6 +431,10 @@ impl Deliveries {
     /// Notes that a Shared subscription is being asked for chunks that were never handed out.
     pub fn set_aside(&mut self, chunks: &[Position]) {
         note_set_aside(&mut self.set_aside, chunks);
+    }
+
+    pub fn times_set_aside(&self, chunk: Position) -> u32 {
+        self.set_aside.get(&chunk).copied().unwrap_or(0)
     }
 
     pub fn was_set_aside(&self, chunk: Position) -> bool {

@@ -112,3 +112,20 @@ fn an_ack_set_has_a_bit_for_each_unacknowledged_member_in_either_form_of_the_sta
         assert_eq!(deliveries.take_ack_set(offer.position), Some((size, expected)));
     }
 }
+
+#[test]
+fn only_a_new_attachment_lowers_the_expected_count_of_the_broker() {
+    for (is_detached, failures) in [(false, 0), (true, 1)] {
+        let (mut deliveries, mut acks) = (Deliveries::new(None, true), Acks::default());
+        let mut hand_out = |broker_count, detach| {
+            deliveries.recall_all().into_iter().for_each(|at| deliveries.give_back(at, &mut Vec::new()));
+            if detach {
+                deliveries.handle_detached();
+            }
+            deliveries.hand_out(&Offer { broker_count, ..offer(1) }, &mut acks).unwrap().1
+        };
+        hand_out(0, false);
+        hand_out(0, is_detached);
+        assert!(matches!(hand_out(2, false), Fates::Each(fates) if fates[..] == [Fate::Deliver(failures)]));
+    }
+}

@@ -33,6 +33,12 @@ pub(crate) struct Pin {
 }
 
 impl Queued {
+    /// Whether it stands for a chunked message that could not be completed.
+    #[inline]
+    pub fn reports_chunks(&self) -> bool {
+        self.stored.layout.is_err() && self.stored.chunks.is_some()
+    }
+
     /// What to acknowledge again if its position already is. A report of damage may name chunks that the acknowledged one did not.
     pub fn positions_to_repeat(&self) -> &[Position] {
         if self.stored.layout.is_ok() { self.positions() } else { std::slice::from_ref(&self.position) }

@@ -106,6 +106,13 @@ impl Redelivery {
         (self.rewind, self.replaying, self.last_activity) = (None, true, now);
     }
 
+    /// Goes on as if a rewind had just been sent.
+    pub fn check_rewind(&mut self, now: Time) {
+        if self.rewind.is_none_or(|rewind| rewind.sent > 0) {
+            self.rewind = Some(Rewind { at: now + REWIND_CHECKS[1], sent: 1 });
+        }
+    }
+
     pub fn is_rewinding_in_vain(&self) -> bool {
         self.rewind.is_some_and(|rewind| rewind.sent == REWIND_CHECKS.len())
     }

@@ -180,8 +180,8 @@ impl Worker {
                 stage.journal.trace(format_args!("c{} {done} {receipt:?}", self.life));
                 self.over.extend(Some(item).filter(|_| scenario.habits.again > 0));
             }
-            Seen::Fragment(number) => {
-                let gives_up = stage.oracle.gives_up(number);
+            Seen::Fragment(number, last) => {
+                let gives_up = stage.oracle.gives_up(number, last, &stage.cluster);
                 stage.journal.trace(format_args!("c{} gives up {number:?}: {gives_up}", self.life));
                 if gives_up { engine.ack(&item.token) } else { engine.nack(&item.token, stage.time()) }
             }

@@ -14,6 +14,18 @@ fn store(pair: &mut Pair, order: &[(&str, usize)]) {
     order.iter().for_each(|(text, index)| _ = pair.cluster.append(TOPIC, chunks(text).remove(*index)));
 }
 
+/// As another consumer of the subscription might.
+fn discard_first_chunk(pair: &mut Pair) {
+    let attached = pair.cluster.consumers(TOPIC, NAME).remove(0);
+    let first_chunk = pair.cluster.stored_entries(TOPIC)[0].0;
+    let ack = wire::Ack {
+        consumer_id: attached.consumer_id,
+        message_id: vec![first_chunk.into()],
+        ..Default::default()
+    };
+    pair.cluster.feed(attached.connection, &pulsar_testkit::command_frame(ack));
+}
+
 fn interleaved(texts: &[&'static str]) -> Vec<(&'static str, usize)> {
     (0..texts[0].len()).flat_map(|index| texts.iter().map(move |text| (*text, index))).collect()
 }
@@ -249,15 +261,73 @@ fn key_shared_lets_go_of_a_nacked_message_whose_first_chunk_another_consumer_dis
     let (mut pair, consumer) = consuming(subscription, [Publication::chunked("abc", 1)]);
     let message = pair.recv(consumer);
     pair.nack(&message);
-    let attached = pair.cluster.consumers(TOPIC, NAME).remove(0);
-    let first_chunk = pair.cluster.stored_entries(TOPIC)[0].0;
-    let ack = wire::Ack {
-        consumer_id: attached.consumer_id,
-        message_id: vec![first_chunk.into()],
-        ..Default::default()
-    };
-    pair.cluster.feed(attached.connection, &pulsar_testkit::command_frame(ack));
+    discard_first_chunk(&mut pair);
     assert_eq!(pair.consume(consumer, seconds(300)), NOTHING);
     assert_notice(&mut pair, consumer, "discarded");
     assert_drained(&mut pair, consumer);
+}
+
+#[test]
+fn a_standby_does_not_give_up_on_a_message_that_it_began() {
+    let discarding = || failover().on_damage(pulsar_core::OnDamage::Discard).ack_evicted_chunks(true);
+    let (mut pair, first) = consuming(discarding().priority(1), []);
+    store(&mut pair, &[("abc", 0), ("abc", 1)]);
+    pair.flush();
+    let second = pair.subscribe(discarding().paused(true));
+    assert_eq!(pair.consume(first, seconds(300)), NOTHING);
+    assert_eq!(pair.cluster.acks(), []);
+    store(&mut pair, &[("abc", 2)]);
+    pair.engine.resume(second, pair.now());
+    assert_eq!(pair.consume(second, seconds(1)), ["abc"]);
+}
+
+#[test]
+fn a_last_chunk_that_overtakes_on_shared_has_the_message_fetched_again() {
+    let (mut pair, consumer) = consuming(shared().on_damage(pulsar_core::OnDamage::Discard), []);
+    let mut entries = chunks("abc");
+    // The broker holds the middle chunk back for a moment.
+    let later = pair.cluster.wall_millis() + 50;
+    entries[1] = Publication::chunked("abc", 1).producer("abc").deliver_at(later).entries().remove(1);
+    entries.into_iter().for_each(|entry| _ = pair.cluster.append(TOPIC, entry));
+    assert_eq!(pair.consume(consumer, seconds(10)), ["abc"]);
+    assert_drained(&mut pair, consumer);
+}
+
+#[test]
+fn a_report_that_is_kept_at_the_memory_limit_is_handed_out() {
+    let mut pair = Pair::with_client(Model::default(), |config| config.memory_limit(4000));
+    store(&mut pair, &[("ab", 1)]);
+    pair.publish(TOPIC, [[7; 3000]; 3]);
+    let consumer = pair.subscribe(reader().memory_budget(2000));
+    pair.hold_writes = true;
+    assert_notice(&mut pair, consumer, "memory_limit");
+    assert_error(
+        &pair.poll(consumer).unwrap().unwrap_err(),
+        ErrorCode::IncompleteChunks,
+        "1 of its 2 chunks",
+    );
+}
+
+#[test]
+fn what_remains_of_a_nacked_message_is_reported_also_after_a_reconnect() {
+    let (mut pair, consumer) = consuming(exclusive().nack_delay(millis(1)), [Publication::chunked("abc", 1)]);
+    let message = pair.recv(consumer);
+    pair.nack(&message);
+    discard_first_chunk(&mut pair);
+    assert_eq!(pair.consume(consumer, millis(100)), NOTHING);
+    pair.cluster.cut_all();
+    assert_error(&pair.recv_error(consumer), ErrorCode::IncompleteChunks, "2 of its 3 chunks");
+}
+
+#[test]
+fn a_report_that_is_nacked_again_and_again_gives_the_rest_longer_each_time() {
+    let (mut pair, consumer) = consuming(shared().chunk_expiry(seconds(10)).nack_delay(millis(0)), []);
+    store(&mut pair, &[("ab", 0)]);
+    let waits = [(); 10].map(|()| {
+        let since = pair.cluster.now();
+        let report = pair.recv_error(consumer);
+        pair.engine.nack(report.damage().unwrap(), pair.now());
+        (pair.cluster.now() - since).as_secs()
+    });
+    assert_eq!(waits, [10, 10, 20, 30, 40, 50, 60, 70, 80, 80]);
 }

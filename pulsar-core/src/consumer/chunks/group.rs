@@ -82,6 +82,11 @@ impl Group {
         (self.resting, self.refetched_through) = (true, None);
         let message = format!("it has {} of its {} chunks, and {why}", self.seen.len(), self.count);
         let cause = self.refused.clone().unwrap_or_else(|| Error::new(ErrorCode::IncompleteChunks, message));
-        Assembled::Incomplete { chunks: self.take_chunks(memory), cause }
+        let has_ends = self.seen.contains(&0) && self.seen.last() == Some(&(self.count - 1));
+        Assembled::Incomplete {
+            chunks: self.take_chunks(memory),
+            cause,
+            has_gap: has_ends && !self.is_all_seen(),
+        }
     }
 }

@@ -63,6 +63,8 @@ pub(super) enum Assembled {
     Incomplete {
         chunks: Chunks,
         cause: Error,
+        /// Whether it has its first and last chunks, and lacks some between.
+        has_gap: bool,
     },
     SetAside(Error),
 }
@@ -256,9 +258,13 @@ impl Assembler {
         }
     }
 
-    pub fn clear(&mut self, memory: &mut ChunkMemory) {
+    /// `kept` is an entry that stays queued. If it is a report of damage, it stays true.
+    pub fn clear(&mut self, memory: &mut ChunkMemory, kept: Option<Position>) {
+        let reported = kept.and_then(|at| self.groups.given_up.within(at..=at).next().cloned());
+        let reported = reported.and_then(|uuid| self.groups.take(&uuid));
         self.make_room(memory);
         *self = Self::default();
+        reported.into_iter().for_each(|group| self.groups.put(group));
     }
 
     /// Makes room for a new message. By default the newcomer is the one to wait, so that those under

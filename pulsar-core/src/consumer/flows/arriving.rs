@@ -19,6 +19,7 @@ const LARGEST_COPIED: usize = 512;
 const LONGEST_NAME: usize = 1024;
 /// Lets the messages under way finish before one that was set aside comes again.
 const REFETCH_PAUSE: std::time::Duration = std::time::Duration::from_millis(100);
+const MOST_EXTRA_EXPIRIES: u32 = 7;
 
 impl Consumer {
     pub fn handle_entry(
@@ -203,7 +204,11 @@ impl Consumer {
         {
             return;
         }
+        // Reports that are nacked as fast as they are made would use up the credit that the rest needs.
+        let extra_rounds =
+            partition.deliveries.times_set_aside(position).saturating_sub(1).min(MOST_EXTRA_EXPIRIES);
         let time = self.window.credit(slot).broker_time(cx.now());
+        let time = time.saturating_add(self.plan.chunk_expiry.saturating_mul(extra_rounds));
         let mut outcomes = Vec::new();
         partition.assembler.accept(
             &Arrival { position, chunk, uuid, raw, time },
@@ -248,7 +253,9 @@ impl Consumer {
                     partition.deliveries.forget_partial_damage(&positions);
                     self.refetch(cx, slot, positions);
                 }
-                Assembled::Incomplete { chunks, cause } => self.handle_incomplete(cx, slot, chunks, cause),
+                Assembled::Incomplete { chunks, cause, has_gap } => {
+                    self.handle_incomplete(cx, slot, chunks, cause, has_gap)
+                }
             }
         }
         self.schedule_acks(cx, slot);
@@ -286,7 +293,14 @@ impl Consumer {
         );
     }
 
-    fn handle_incomplete(&mut self, cx: &mut Context, slot: Slot, chunks: Chunks, cause: Error) {
+    fn handle_incomplete(
+        &mut self,
+        cx: &mut Context,
+        slot: Slot,
+        chunks: Chunks,
+        cause: Error,
+        has_gap: bool,
+    ) {
         let (Some(partition), Some(&position)) = (self.partitions.get_mut(slot), chunks.positions.last())
         else {
             return;
@@ -300,13 +314,16 @@ impl Consumer {
         let is_returning = due.is_some();
         // A key that has moved to another consumer goes on there only once we let go of its chunks.
         let may_have_moved = self.plan.kind == SubscriptionType::KeyShared
+            && (!self.plan.ack_evicted_chunks || due == Some(true));
+        // A newly stored last chunk can overtake those that wait for redelivery.
+        let may_be_overtaken = has_gap && !self.plan.kind.is_ordered();
+        let deserves_retry = (may_have_moved || may_be_overtaken)
             && cause.code() == ErrorCode::IncompleteChunks
-            && (!self.plan.ack_evicted_chunks || due == Some(true))
             && !partition.deliveries.was_set_aside(position);
-        if is_returning || may_have_moved {
+        if is_returning || deserves_retry {
             let context = format!("a chunked message of {} is asked for again", partition.topic());
             cx.events.warn(self.id, cause.context(context));
-            if !self.plan.kind.is_ordered() && (may_have_moved || chunks.has_first) {
+            if !self.plan.kind.is_ordered() && (deserves_retry || chunks.has_first) {
                 self.refetch(cx, slot, chunks.positions);
             } else if !self.plan.kind.is_ordered() {
                 // When it is given back, what comes of it must count as new.

@@ -201,6 +201,7 @@ impl Consumer {
         }
         cx.wake_by(self.id, Timer::End(slot), partition.end.next_probe(cx.now()));
         self.partitions.once_ready += usize::from(!again);
+        self.expect_replay(cx, slot);
         self.grant(cx, slot);
         self.review_end(cx, slot);
         self.check_seek_done(cx);
@@ -278,6 +279,7 @@ impl Consumer {
         partition.ready = false;
         partition.takeover = None;
         partition.boundary.handle_detached();
+        partition.deliveries.handle_detached();
         partition
             .recount
             .take()
@@ -303,7 +305,8 @@ impl Consumer {
             let wanted = queued.chain(partition.deliveries.lowest()).chain(partition.assembler.lowest());
             partition.cursor.resume = wanted.fold(reached, Position::min);
         }
-        partition.assembler.clear(&mut self.chunk_memory);
+        let kept = self.queue.front(slot).filter(|_| keep_first_entry).map(|entry| entry.position);
+        partition.assembler.clear(&mut self.chunk_memory, kept);
         partition.refetch.clear();
         partition.end.handle_dropped(self.window.credit(slot).broker_time(cx.now()));
         let weight = self.queue.clear(slot, keep_first_entry);

@@ -142,6 +142,15 @@ impl Consumer {
         }
     }
 
+    /// An Exclusive or Failover broker has rewound by itself. What stays due after that is asked for.
+    pub(super) fn expect_replay(&mut self, cx: &mut Context, slot: Slot) {
+        let Some(partition) = self.partitions.get_mut(slot) else { return };
+        if self.plan.kind.is_ordered() && partition.deliveries.count(State::Due) > 0 {
+            partition.redelivery.check_rewind(cx.now());
+            cx.wake_by(self.id, Timer::Redelivery(slot), partition.redelivery.next_deadline());
+        }
+    }
+
     /// Asks a Shared or Key_Shared subscription for these entries, and for chunks that were set aside.
     fn give_back(&mut self, cx: &mut Context, slot: Slot, mut entries: Vec<Position>) {
         entries.sort_unstable();

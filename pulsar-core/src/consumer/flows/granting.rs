@@ -106,7 +106,8 @@ impl Consumer {
             if is_acked {
                 partition.acks.whole(entry.positions_to_repeat());
             }
-            !is_acked && !partition.deliveries.hides(entry.position, entry.positions())
+            let is_outdated = entry.reports_chunks() && !partition.assembler.is_given_up(entry.position);
+            !is_acked && !is_outdated && !partition.deliveries.hides(entry.position, entry.positions())
         });
         if copies > 0 {
             self.window.dequeue(slot, copies);

@@ -164,7 +164,7 @@ impl Consumer {
             partition.acks.whole(queued.positions_to_repeat());
             return None;
         }
-        if layout.is_none() && queued.stored.chunks.is_some() && !partition.assembler.is_given_up(position) {
+        if queued.reports_chunks() && !partition.assembler.is_given_up(position) {
             return None;
         }
         let publish_time = layout.map(|layout| layout.metadata.publish_time);

@@ -3,18 +3,18 @@
 use std::time::Duration;
 
 use pulsar_core::{Error, ErrorCode, Message, SubscriptionType};
-use pulsar_testkit::EntryId;
+use pulsar_testkit::{Cluster, EntryId};
 
 use super::{Claim, Condition, Life, Number, Oracle};
 use crate::sim::journal::{Breach, Checked, Journal, ensure};
-use crate::sim::scenario::{Intake, Mode, Settings};
+use crate::sim::scenario::{Intake, Mode, SUBSCRIPTION, Settings};
 
 /// What the application was handed.
 #[derive(Clone, Copy, Debug)]
 pub enum Seen {
     Message(Receipt),
-    /// The report of a message that lacks chunks, or of chunks that belong to none.
-    Fragment(Option<Number>),
+    /// The report of a message that lacks chunks, or of chunks that belong to none, and its last entry.
+    Fragment(Option<Number>, EntryId),
 }
 
 /// One delivery of a message or of a damaged entry.
@@ -45,9 +45,11 @@ enum State {
     },
     Forwarding,
     /// `in_reach` if a copy may already have left the engine, in an open entry or a batch in the making.
+    /// `may_be_void` if the ack had no effect should such a copy come.
     Acked {
         attachment: u32,
         in_reach: bool,
+        may_be_void: bool,
     },
 }
 
@@ -112,7 +114,8 @@ impl Oracle {
             }
             number => {
                 journal.saw("delivered: a message that lacks chunks");
-                Ok(Seen::Fragment(number))
+                let id = error.damage().expect("it was diagnosed").id();
+                Ok(Seen::Fragment(number, EntryId { ledger: id.ledger_id(), entry: id.entry_id() }))
             }
         }
     }
@@ -185,7 +188,7 @@ impl Oracle {
         let standing = consumer.standings.entry(number).or_insert(fresh);
         standing.ordinal += 1;
         match &mut standing.state {
-            State::Acked { in_reach: in_reach @ true, .. } => *in_reach = false,
+            State::Acked { in_reach: in_reach @ true, may_be_void: false, .. } => *in_reach = false,
             state => *state = held,
         }
         Ok(Receipt { number, seeks: partition.seeks, ordinal: standing.ordinal })
@@ -231,7 +234,7 @@ impl Oracle {
         let partition = &consumer.partitions[&record.topic];
         let may_lose_acks = may_lose_acks || partition.is_adrift;
         let standing = consumer.standings.get_mut(&number).expect("it was delivered before");
-        if let State::Acked { attachment, in_reach } = standing.state {
+        if let State::Acked { attachment, in_reach, .. } = standing.state {
             let is_lost = may_lose_acks && partition.attachments > attachment;
             ensure!(in_reach || is_lost, "acked came back", "c{life} got #{number} after its ack");
             standing.failures.0 = 0;
@@ -335,11 +338,15 @@ impl Oracle {
             was_sought || standing.earliest_return(&self.scenario.settings).is_some_and(|at| at <= now);
         // A message that was forwarded or settled elsewhere is acknowledged by then, so this ack has nothing to add.
         let is_spent = was_settled || matches!(standing.state, State::Forwarding);
-        let in_reach = (is_open && may_be_back)
-            || (is_spent && (was_sought || self.scenario.cluster.protocol_version < 17));
+        let may_be_void = (is_spent && (was_sought || self.scenario.cluster.protocol_version < 17))
+            || (is_open && may_be_back && record.condition == Condition::Damaged);
+        let in_reach = may_be_void || (is_open && may_be_back);
         if !matches!(standing.state, State::Acked { .. }) {
-            standing.state =
-                State::Acked { attachment: consumer.partitions[&record.topic].attachments, in_reach };
+            standing.state = State::Acked {
+                attachment: consumer.partitions[&record.topic].attachments,
+                in_reach,
+                may_be_void,
+            };
         }
     }
 
@@ -391,14 +398,27 @@ impl Oracle {
     }
 
     /// Whether acknowledging a fragment gives up nothing that could still be had. If so, it is given up.
-    pub fn gives_up(&mut self, fragment: Option<Number>) -> bool {
+    pub fn gives_up(&mut self, fragment: Option<Number>, last: EntryId, cluster: &Cluster) -> bool {
         let Some(number) = fragment else { return true };
         let record = &self.ledger.messages[number];
         let may_be_cut = record.settled || record.abandoned || self.may_be_skipped(number);
-        // A reader cannot nack, so the report is all that it gets.
-        let is_hopeless = record.condition == Condition::Unfinished
-            || self.scenario.settings.mode == Mode::Reader
-            || (may_be_cut && self.scenario.settings.kind != SubscriptionType::Shared);
+        let is_unfinished = record.condition == Condition::Unfinished;
+        let is_hopeless = match self.scenario.settings.kind {
+            // The broker would stop at any chunk that the report leaves behind.
+            SubscriptionType::Shared => {
+                let unacked = self
+                    .is_durable()
+                    .then(|| cluster.unacked(&self.ledger.topics[record.topic], SUBSCRIPTION));
+                let is_left = |entry: &EntryId| {
+                    unacked.as_ref().is_none_or(|ids| ids.iter().any(|id| id.entry == *entry))
+                };
+                let mut later = self.ledger.entries[record.topic].range(last..).skip(1);
+                (is_unfinished || record.settled)
+                    && !later.any(|(entry, held)| held.contains(&number) && is_left(entry))
+            }
+            // A reader cannot nack, so the report is all that it gets.
+            _ => is_unfinished || may_be_cut || self.scenario.settings.mode == Mode::Reader,
+        };
         self.ledger.messages[number].abandoned |= is_hopeless;
         is_hopeless
     }
