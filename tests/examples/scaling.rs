@@ -30,17 +30,20 @@ struct Case {
     batch: usize,
     kind: SubscriptionType,
     conduct: Conduct,
+    /// Chunked messages that never finish and come first, at the smaller size.
+    unfinished: u64,
 }
 
-const CASES: [Case; 9] = {
+const CASES: [Case; 10] = {
     use Conduct::*;
     use SubscriptionType::{Exclusive, Shared};
     const fn case(name: &'static str, batch: usize, kind: SubscriptionType, conduct: Conduct) -> Case {
-        Case { name, partitions: 1, batch, kind, conduct }
+        Case { name, partitions: 1, batch, kind, conduct, unfinished: 0 }
     }
     [
         Case { partitions: 100, ..case("100 and 1,000 partitions", 1, Shared, Ack) },
         case("acknowledged in order", 1, Shared, Ack),
+        Case { unfinished: 1000, ..case("behind 1,000 and 10,000 unfinished", 1, Exclusive, Ack) },
         case("unacknowledged", 1, Shared, Leave),
         case("unacknowledged, Exclusive", 1, Exclusive, Leave),
         case("unacknowledged, with an ack timeout", 1, Shared, LeaveWithTimeout),
@@ -93,6 +96,10 @@ fn measure(number: usize, scale: u32) -> [f64; 2] {
         size => Publication::batch(vec![[7; 100]; size]).entry(),
     };
     let mut cluster = server.cluster();
+    let unfinished = case.unfinished * u64::from(scale);
+    for number in 0..unfinished {
+        cluster.append(TOPIC, Publication::chunked("ab", 1).sequence_id(number).entries().remove(0));
+    }
     for topic in topics.iter().cycle().take(messages / case.batch) {
         cluster.append(topic, entry.clone());
     }
@@ -105,7 +112,10 @@ fn measure(number: usize, scale: u32) -> [f64; 2] {
             .expect("this program starts");
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         let acks_all = matches!(case.conduct, Conduct::Ack | Conduct::AckShuffled);
-        assert_eq!(server.cluster().backlog(TOPIC, &name), if acks_all { 0 } else { messages / case.batch });
+        assert_eq!(
+            server.cluster().backlog(TOPIC, &name),
+            if acks_all { unfinished as usize } else { messages / case.batch }
+        );
         let figures = String::from_utf8_lossy(&output.stdout);
         let (micros, kib) = figures.trim().split_once(' ').expect("there are two figures");
         [(micros, 1000.0), (kib, 1024.0)].map(|(text, unit)| text.parse::<f64>().expect("a number") / unit)

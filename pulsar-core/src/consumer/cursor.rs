@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use pulsar_proto::{MessageId, Position, wire};
 
-use crate::Start;
 use crate::ids::RequestId;
+use crate::{Start, Time};
 
 #[derive(Debug)]
 pub(super) struct Cursor {
@@ -25,6 +25,8 @@ pub(super) struct Cursor {
     pub haunted_until: Duration,
     /// Whether we gave up the last attachment ourselves. Otherwise someone may have moved the cursor.
     pub left_by_choice: bool,
+    /// When we last did that at the memory limit. A broker that never answered the close has kept that attachment's messages.
+    pub shed_at: Option<Time>,
     target: Option<Target>,
 }
 
@@ -68,6 +70,7 @@ impl Cursor {
             last_arrival: None,
             haunted_until: Duration::ZERO,
             left_by_choice: false,
+            shed_at: None,
             target,
         };
         cursor.seek_time_again();

@@ -147,10 +147,7 @@ impl Consumer {
             Timer::Recount(slot) => self.ask_for_recount(cx, slot),
             Timer::Takeover(slot) => self.check_takeover(cx, slot),
             Timer::End(slot) => self.probe_end(cx, slot),
-            Timer::HeldBack(slot) => {
-                self.queue.release(slot);
-                self.wake_receiver(cx);
-            }
+            Timer::HeldBack(slot) => self.release_lane(cx, slot),
             Timer::Producer(producer) => self.handle_producer_timer(cx, producer),
         }
     }

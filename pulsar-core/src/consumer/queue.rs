@@ -114,15 +114,16 @@ impl Queue {
         self.lanes[slot.index()].held_back
     }
 
-    /// The fullest lane that can be dropped, and whether its first entry has to stay. One entry that is
-    /// ready always does, so that the application makes progress, and one that is held back.
-    pub fn lane_to_shed(&self) -> Option<(Slot, bool)> {
+    /// The fullest lane that can be dropped, and a lane that keeps an entry, which is the same if there is
+    /// no other. One entry that is ready always stays, so that the application makes progress, and one that
+    /// is held back.
+    pub fn lane_to_shed(&self) -> Option<(Slot, Slot)> {
         [true, false].into_iter().find_map(|held_back| {
             let lanes = (0..).map(Slot).zip(&self.lanes);
-            let lanes = lanes.filter(|(_, lane)| lane.held_back == held_back && !lane.entries.is_empty());
+            let mut lanes = lanes.filter(|(_, lane)| lane.held_back == held_back && !lane.entries.is_empty());
             let entries: usize = lanes.clone().map(|(_, lane)| lane.entries.len()).sum();
-            let (slot, lane) = lanes.max_by_key(|(_, lane)| lane.bytes).filter(|_| entries > 1)?;
-            Some((slot, lane.entries.len() == entries))
+            let (slot, _) = lanes.clone().max_by_key(|(_, lane)| lane.bytes).filter(|_| entries > 1)?;
+            Some((slot, lanes.find(|(other, _)| *other != slot).map_or(slot, |(other, _)| other)))
         })
     }
 
@@ -159,6 +160,12 @@ impl Queue {
         if let Some(slot) = self.ready.pop_front() {
             self.lanes[slot.index()].held_back = true;
         }
+    }
+
+    /// Holds back a lane that was just dropped, as its next entry would be again.
+    pub fn hold_back_empty(&mut self, slot: Slot) {
+        let lane = &mut self.lanes[slot.index()];
+        lane.held_back |= lane.entries.is_empty();
     }
 
     pub fn release(&mut self, slot: Slot) {

@@ -36,9 +36,12 @@ impl Takeover {
         CHECKS.get(self.checks_done).map(|delay| self.announced + *delay)
     }
 
-    /// Whether a rewind that must not be lost is kept for the first check.
+    /// Keeps a rewind that must not be lost for the first check, if that is yet to come. True if none was kept before.
     pub fn hold_rewind(&mut self) -> bool {
-        self.holds_rewind = self.checks_done == 0;
+        self.checks_done == 0 && !std::mem::replace(&mut self.holds_rewind, true)
+    }
+
+    pub fn holds_rewind(&self) -> bool {
         self.holds_rewind
     }
 

@@ -109,6 +109,21 @@ fn a_redelivery_of_everything_waits_until_a_failover_broker_has_taken_over() {
 }
 
 #[test]
+fn a_redelivery_of_everything_that_crosses_the_takeover_is_repeated() {
+    let mut pair = deaf_at_first(millis(100));
+    pair.publish(TOPIC, numbers(0..5));
+    let consumer = pair.subscribe(failover());
+    pair.hold_reads = true;
+    pair.wait(seconds(1));
+    pair.engine.redeliver_all(consumer, pair.now());
+    pair.flush();
+    pair.hold_reads = false;
+    pair.publish(TOPIC, numbers(5..20));
+    assert_eq!(pair.consume(consumer, seconds(10)), numbers(0..20));
+    assert_drained(&mut pair, consumer);
+}
+
+#[test]
 fn a_paused_consumer_asks_for_nothing_until_it_is_resumed() {
     let (mut pair, consumer) = consuming(shared().queue_size(4).paused(true), singles(0..20));
     assert_eq!(pair.consume(consumer, seconds(100)), NOTHING);

@@ -6,6 +6,7 @@ use pulsar_proto::{MessageId, Position};
 
 use crate::consumer::chunks::{Arrival, Assembled, MAX_CHUNKS};
 use crate::consumer::queue::Queued;
+use crate::consumer::takeover::Takeover;
 use crate::consumer::{Consumer, Pin};
 use crate::context::{Context, Timer};
 use crate::entry::{Chunks, Stored};
@@ -69,6 +70,10 @@ impl Consumer {
         let Some(partition) = self.partitions.get_mut(slot) else { return traffic };
         partition.lacks_epochs = deliver.consumer_epoch.is_none();
         let is_stale = deliver.consumer_epoch.is_some_and(|epoch| epoch < partition.epoch);
+        // The rewind crossed the takeover, so the broker may take its epoch and go on from here.
+        if is_stale && partition.takeover.as_mut().is_some_and(Takeover::hold_rewind) {
+            partition.epoch += 1;
+        }
         if is_open && partition.ready && !is_stale && !partition.end.is_passed() {
             partition.cursor.last_arrival = Some(deliver.position);
             partition.redelivery.handle_arrival(deliver.position, cx.now());

@@ -234,6 +234,13 @@ impl Consumer {
         }
         let retry_time = partition.link.retry_time(&mut cx.net);
         cx.timers.set((self.id, Timer::Attach(slot)), retry_time);
+        let close_deadline =
+            partition.cursor.shed_at.map(|at| at + cx.net.config.operation_timeout.saturating_mul(2));
+        if !self.plan.kind.is_ordered()
+            && close_deadline.is_some_and(|deadline| !cx.now().has_reached(deadline))
+        {
+            partition.cursor.last_arrival = None;
+        }
         let migrated = std::mem::take(&mut partition.migrated);
         self.leave_attachment(cx, slot, false);
         if migrated {

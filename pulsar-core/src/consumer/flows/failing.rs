@@ -129,11 +129,9 @@ impl Consumer {
                 // A Subscribe that is on its way has the old epoch, and the broker would stamp that.
                 let is_opening = !partition.link.is_down() && partition.link.channel().is_none();
                 partition.epoch += u64::from(!is_opening);
-                let is_held = partition.takeover.as_mut().is_some_and(Takeover::hold_rewind);
+                partition.takeover.as_mut().map(Takeover::hold_rewind);
                 self.drop_received(cx, slot, false);
-                if !is_held {
-                    self.request_redelivery(cx, slot, &[]);
-                }
+                self.request_redelivery(cx, slot, &[]);
                 self.grant(cx, slot);
             } else {
                 self.give_back(cx, slot, due);
@@ -182,6 +180,9 @@ impl Consumer {
         else {
             return;
         };
+        if partition.takeover.is_some_and(|takeover| takeover.holds_rewind()) {
+            return;
+        }
         let (subscription, topic) = (&self.plan.name, partition.topic().as_str());
         match ids.len() {
             0 => {

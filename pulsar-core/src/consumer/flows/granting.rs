@@ -97,10 +97,36 @@ impl Consumer {
 
     /// Drops the fullest lane. Permits cannot be taken back, so its partition has to attach again.
     pub fn shed(&mut self, cx: &mut Context, limit: usize) {
-        let Some((slot, keep_first)) = self.queue.lane_to_shed() else { return };
-        let Some(partition) = self.partitions.get_mut(slot) else { return };
+        let Some((slot, spared)) = self.queue.lane_to_shed() else { return };
+        let keep_first = spared == slot;
         // A new attachment begins with copies of what the application holds. If those could end it, none
         // would get any further.
+        if self.drop_copies(cx, slot) || (!keep_first && self.drop_copies(cx, spared)) {
+            return;
+        }
+        let Some(partition) = self.partitions.get_mut(slot) else { return };
+        partition.cursor.shed_at = Some(cx.now());
+        let fate =
+            if partition.is_persistent { "will be sent again" } else { "are lost, as it is non-persistent" };
+        let message = format!(
+            "the queues reached the limit of {limit} bytes (memory_limit); the queued messages of {} {fate}",
+            partition.topic()
+        );
+        cx.events.warn(self.id, Error::new(ErrorCode::LimitExceeded, message).with_retryable(true));
+
+        self.shed = true;
+        let was_held_back = self.queue.is_held_back(slot);
+        self.drop_received(cx, slot, keep_first);
+        self.reattach(cx, slot, keep_first);
+        self.window.reset(slot, cx.now(), true);
+        if was_held_back {
+            self.queue.hold_back_empty(slot);
+        }
+    }
+
+    /// Whether the lane had entries with nothing for the application.
+    fn drop_copies(&mut self, cx: &mut Context, slot: Slot) -> bool {
+        let Some(partition) = self.partitions.get_mut(slot) else { return false };
         let copies = self.queue.retain(slot, |entry| {
             let is_acked = partition.acks.covers(entry.position);
             if is_acked {
@@ -112,19 +138,8 @@ impl Consumer {
         if copies > 0 {
             self.window.dequeue(slot, copies);
             self.schedule_acks(cx, slot);
-            return self.grant(cx, slot);
+            self.grant(cx, slot);
         }
-        let fate =
-            if partition.is_persistent { "will be sent again" } else { "are lost, as it is non-persistent" };
-        let message = format!(
-            "the queues reached the limit of {limit} bytes (memory_limit); the queued messages of {} {fate}",
-            partition.topic()
-        );
-        cx.events.warn(self.id, Error::new(ErrorCode::LimitExceeded, message).with_retryable(true));
-
-        self.shed = true;
-        self.drop_received(cx, slot, keep_first);
-        self.reattach(cx, slot, keep_first);
-        self.window.reset(slot, cx.now(), true);
+        copies > 0
     }
 }

@@ -119,8 +119,15 @@ impl Consumer {
     }
 
     pub(in crate::consumer) fn release_lanes(&mut self, cx: &mut Context) {
-        self.partitions.iter().for_each(|(slot, _)| self.queue.release(slot));
-        self.wake_receiver(cx);
+        self.partitions.slots().into_iter().for_each(|slot| self.release_lane(cx, slot));
+    }
+
+    pub(in crate::consumer) fn release_lane(&mut self, cx: &mut Context, slot: Slot) {
+        if self.queue.is_held_back(slot) {
+            self.queue.release(slot);
+            self.grant(cx, slot);
+            self.wake_receiver(cx);
+        }
     }
 
     #[inline(always)]

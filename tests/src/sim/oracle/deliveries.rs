@@ -33,6 +33,8 @@ pub(super) struct Standing {
     /// Of the deliveries before the current one, how many have surely failed and how many may have.
     failures: (u32, u32),
     asked_for_retry: bool,
+    /// Whether an ack of an earlier delivery may have settled this one.
+    is_in_doubt: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -184,9 +186,16 @@ impl Oracle {
         let partition = consumer.partitions.entry(record.topic).or_default();
         partition.newest = partition.newest.max(record.id);
         let held = State::Held { since: journal.now };
-        let fresh = Standing { state: held, ordinal: 0, failures: (0, 0), asked_for_retry: false };
+        let fresh = Standing {
+            state: held,
+            ordinal: 0,
+            failures: (0, 0),
+            asked_for_retry: false,
+            is_in_doubt: false,
+        };
         let standing = consumer.standings.entry(number).or_insert(fresh);
         standing.ordinal += 1;
+        standing.is_in_doubt = matches!(standing.state, State::Acked { may_be_void: true, .. });
         match &mut standing.state {
             State::Acked { in_reach: in_reach @ true, may_be_void: false, .. } => *in_reach = false,
             state => *state = held,
@@ -241,7 +250,8 @@ impl Oracle {
             return Ok(());
         }
         let may_be_forwarded = settings.max_deliveries.is_some() && !standing.is_at_rest();
-        let may_be_acked = record.settled && (may_be_forwarded || record.condition == Condition::Chunked);
+        let may_be_acked = record.settled
+            && (may_be_forwarded || standing.is_in_doubt || record.condition != Condition::Whole);
         if may_lose_acks && may_be_acked {
             // The ack of a dead letter, or a cumulative one, can be lost like any other.
             standing.failures.0 = 0;
