@@ -437,10 +437,6 @@ impl Deliveries {
         self.set_aside.get(&chunk).copied().unwrap_or(0)
     }
 
-    pub fn was_set_aside(&self, chunk: Position) -> bool {
-        self.set_aside.contains_key(&chunk)
-    }
-
     /// Gives up on the Due message that this chunk belongs to, if there is one.
     pub fn forget_due_chunked(&mut self, chunk: Position) -> bool {
         let found = self

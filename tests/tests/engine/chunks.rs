@@ -15,14 +15,11 @@ fn store(pair: &mut Pair, order: &[(&str, usize)]) {
 }
 
 /// As another consumer of the subscription might.
-fn discard_first_chunk(pair: &mut Pair) {
+fn discard_chunk(pair: &mut Pair, index: usize) {
     let attached = pair.cluster.consumers(TOPIC, NAME).remove(0);
-    let first_chunk = pair.cluster.stored_entries(TOPIC)[0].0;
-    let ack = wire::Ack {
-        consumer_id: attached.consumer_id,
-        message_id: vec![first_chunk.into()],
-        ..Default::default()
-    };
+    let chunk = pair.cluster.stored_entries(TOPIC)[index].0;
+    let ack =
+        wire::Ack { consumer_id: attached.consumer_id, message_id: vec![chunk.into()], ..Default::default() };
     pair.cluster.feed(attached.connection, &pulsar_testkit::command_frame(ack));
 }
 
@@ -261,7 +258,7 @@ fn key_shared_lets_go_of_a_nacked_message_whose_first_chunk_another_consumer_dis
     let (mut pair, consumer) = consuming(subscription, [Publication::chunked("abc", 1)]);
     let message = pair.recv(consumer);
     pair.nack(&message);
-    discard_first_chunk(&mut pair);
+    discard_chunk(&mut pair, 0);
     assert_eq!(pair.consume(consumer, seconds(300)), NOTHING);
     assert_notice(&mut pair, consumer, "discarded");
     assert_drained(&mut pair, consumer);
@@ -313,7 +310,7 @@ fn what_remains_of_a_nacked_message_is_reported_also_after_a_reconnect() {
     let (mut pair, consumer) = consuming(exclusive().nack_delay(millis(1)), [Publication::chunked("abc", 1)]);
     let message = pair.recv(consumer);
     pair.nack(&message);
-    discard_first_chunk(&mut pair);
+    discard_chunk(&mut pair, 0);
     assert_eq!(pair.consume(consumer, millis(100)), NOTHING);
     pair.cluster.cut_all();
     assert_error(&pair.recv_error(consumer), ErrorCode::IncompleteChunks, "2 of its 3 chunks");
@@ -330,4 +327,13 @@ fn a_report_that_is_nacked_again_and_again_gives_the_rest_longer_each_time() {
         (pair.cluster.now() - since).as_secs()
     });
     assert_eq!(waits, [10, 10, 20, 30, 40, 50, 60, 70, 80, 80]);
+}
+
+#[test]
+fn a_nacked_message_whose_last_chunk_another_consumer_discarded_is_reported_in_the_end() {
+    let (mut pair, consumer) = consuming(shared().chunk_expiry(seconds(1)), [Publication::chunked("abc", 1)]);
+    let message = pair.recv(consumer);
+    pair.nack(&message);
+    discard_chunk(&mut pair, 2);
+    assert_error(&pair.recv_error(consumer), ErrorCode::IncompleteChunks, "2 of its 3 chunks");
 }

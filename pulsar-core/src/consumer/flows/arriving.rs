@@ -21,6 +21,7 @@ const LONGEST_NAME: usize = 1024;
 /// Lets the messages under way finish before one that was set aside comes again.
 const REFETCH_PAUSE: std::time::Duration = std::time::Duration::from_millis(100);
 const MOST_EXTRA_EXPIRIES: u32 = 7;
+const ASKS_IN_VAIN: u32 = 4;
 
 impl Consumer {
     pub fn handle_entry(
@@ -310,8 +311,9 @@ impl Consumer {
         else {
             return;
         };
-        // Asking again brought the rest without the first chunk, so another consumer has discarded that.
-        if !chunks.has_first && partition.deliveries.was_set_aside(position) {
+        // Asking again has not brought all of it, so another consumer has discarded some. The first chunk
+        // would have come at once, while the others may only be slow.
+        if partition.deliveries.times_set_aside(position) >= if chunks.has_first { ASKS_IN_VAIN } else { 1 } {
             partition.deliveries.forget_due_chunked(position);
         }
         // If it was whole once, a report would take its place, and its count of failures.
@@ -324,7 +326,7 @@ impl Consumer {
         let may_be_overtaken = has_gap && !self.plan.kind.is_ordered();
         let deserves_retry = (may_have_moved || may_be_overtaken)
             && cause.code() == ErrorCode::IncompleteChunks
-            && !partition.deliveries.was_set_aside(position);
+            && partition.deliveries.times_set_aside(position) == 0;
         if is_returning || deserves_retry {
             let context = format!("a chunked message of {} is asked for again", partition.topic());
             cx.events.warn(self.id, cause.context(context));

@@ -250,7 +250,7 @@ impl Oracle {
             return Ok(());
         }
         let may_be_forwarded = settings.max_deliveries.is_some() && !standing.is_at_rest();
-        let may_be_acked = record.settled
+        let may_be_acked = (record.settled || record.abandoned)
             && (may_be_forwarded || standing.is_in_doubt || record.condition != Condition::Whole);
         if may_lose_acks && may_be_acked {
             // The ack of a dead letter, or a cumulative one, can be lost like any other.
