@@ -254,7 +254,8 @@ impl Oracle {
             && (may_be_forwarded || standing.is_in_doubt || record.condition != Condition::Whole);
         if may_lose_acks && may_be_acked {
             // The ack of a dead letter, or a cumulative one, can be lost like any other.
-            standing.failures.0 = 0;
+            let has_timed_out = standing.timeout(settings).is_some_and(|timeout| timeout <= now);
+            standing.failures = (0, standing.failures.1 + u32::from(has_timed_out));
             return Ok(());
         }
         standing.failures.0 *= u32::from(!(may_lose_acks && record.settled));
