@@ -23,13 +23,14 @@ fn seeds_that_reach_rare_paths_pass() {
     let old_brokers = [1291, 3246, 5622, 9137, 11341];
     let (shed_after_a_seek, chunks_expiring_at_the_end) = (27181, 34466);
     let (close_never_answered, copies_in_the_spared_lane) = (105483, 120580);
-    let lanes_shed_while_a_schema_is_late = 58929;
+    let (lanes_shed_while_a_schema_is_late, slow_return_after_many_refetches) = (58929, 352546);
     let others = [
         shed_after_a_seek,
         chunks_expiring_at_the_end,
         close_never_answered,
         copies_in_the_spared_lane,
         lanes_shed_while_a_schema_is_late,
+        slow_return_after_many_refetches,
     ];
     for seed in old_brokers.into_iter().chain(others) {
         passing(seed..seed + 1);

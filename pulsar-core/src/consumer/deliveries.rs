@@ -56,6 +56,8 @@ struct Tracked {
     broker_count: u32,
     /// Within one attachment that count only rises, although an older copy may still be queued.
     attachment: u8,
+    /// How often only some of its chunks have come back since its last delivery.
+    partial_returns: u8,
     damaged: bool,
     /// Whether the damage is a lack of chunks, which may yet come.
     incomplete: bool,
@@ -215,6 +217,7 @@ impl Deliveries {
                 serial,
                 broker_count,
                 attachment: self.attachment,
+                partial_returns: 0,
                 damaged: false,
                 incomplete: false,
                 partial_ack_queued: false,
@@ -260,6 +263,7 @@ impl Deliveries {
         let has_any = fates.iter().any(|fate| *fate != Fate::Hide);
         if has_any {
             (entry.serial, entry.damaged, entry.incomplete) = (serial, false, false);
+            entry.partial_returns = 0;
         }
         // An ack of damage must not reach chunks that its report did not name.
         if !entry.damaged && !offer.chunks.iter().all(|chunk| entry.chunks.contains(chunk)) {
@@ -439,11 +443,19 @@ impl Deliveries {
 
     /// Gives up on the Due message that this chunk belongs to, if there is one.
     pub fn forget_due_chunked(&mut self, chunk: Position) -> bool {
-        let found = self
-            .entries
-            .range(chunk..)
-            .find(|(_, entry)| entry.chunks.contains(&chunk) && entry.has(State::Due));
-        found.map(|(position, _)| *position).inspect(|position| self.forget(*position)).is_some()
+        self.due_chunked(chunk).inspect(|position| self.forget(*position)).is_some()
+    }
+
+    /// Notes that the Due message of this chunk came back incomplete, and tells how often it has.
+    pub fn count_partial_return(&mut self, chunk: Position) -> u8 {
+        let Some(entry) = self.due_chunked(chunk).and_then(|at| self.entries.get_mut(&at)) else { return 0 };
+        entry.partial_returns = entry.partial_returns.saturating_add(1);
+        entry.partial_returns
+    }
+
+    fn due_chunked(&self, chunk: Position) -> Option<Position> {
+        let mut later = self.entries.range(chunk..);
+        later.find(|(_, entry)| entry.chunks.contains(&chunk) && entry.has(State::Due)).map(|(at, _)| *at)
     }
 
     pub fn mark_damaged(&mut self, position: Position, serial: u32) {

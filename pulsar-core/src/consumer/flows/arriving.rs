@@ -21,7 +21,7 @@ const LONGEST_NAME: usize = 1024;
 /// Lets the messages under way finish before one that was set aside comes again.
 const REFETCH_PAUSE: std::time::Duration = std::time::Duration::from_millis(100);
 const MOST_EXTRA_EXPIRIES: u32 = 7;
-const ASKS_IN_VAIN: u32 = 4;
+const ASKS_IN_VAIN: u8 = 4;
 
 impl Consumer {
     pub fn handle_entry(
@@ -313,7 +313,11 @@ impl Consumer {
         };
         // Asking again has not brought all of it, so another consumer has discarded some. The first chunk
         // would have come at once, while the others may only be slow.
-        if partition.deliveries.times_set_aside(position) >= if chunks.has_first { ASKS_IN_VAIN } else { 1 } {
+        let is_in_vain = match chunks.has_first {
+            true => partition.deliveries.count_partial_return(position) >= ASKS_IN_VAIN,
+            false => partition.deliveries.times_set_aside(position) > 0,
+        };
+        if is_in_vain {
             partition.deliveries.forget_due_chunked(position);
         }
         // If it was whole once, a report would take its place, and its count of failures.
