@@ -317,12 +317,13 @@ impl Consumer {
             true => partition.deliveries.count_partial_return(position) >= ASKS_IN_VAIN,
             false => partition.deliveries.times_set_aside(position) > 0,
         };
-        if is_in_vain {
+        // A report without the last chunk stands beside the message, which keeps its count should it yet come.
+        if is_in_vain && (has_gap || !chunks.has_first) {
             partition.deliveries.forget_due_chunked(position);
         }
         // If it was whole once, a report would take its place, and its count of failures.
         let due = partition.deliveries.is_chunk_due(position);
-        let is_returning = due.is_some();
+        let is_returning = due.is_some_and(|is_due| !(is_due && is_in_vain));
         // A key that has moved to another consumer goes on there only once we let go of its chunks.
         let may_have_moved = self.plan.kind == SubscriptionType::KeyShared
             && (!self.plan.ack_evicted_chunks || due == Some(true));
