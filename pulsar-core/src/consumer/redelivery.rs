@@ -42,6 +42,9 @@ pub(super) struct Redelivery {
     /// The highest position received, and whether a rewind has yet to get past it.
     high_water: Option<Position>,
     replaying: bool,
+    /// Whether that is a rewind of ours, and the entry that last followed a gap after one.
+    is_own_replay: bool,
+    after_gap: Option<Position>,
     last_activity: Time,
 }
 
@@ -97,13 +100,34 @@ impl Redelivery {
     pub fn handle_arrival(&mut self, position: Position, now: Time) {
         self.last_activity = now;
         if self.high_water < Some(position) {
-            (self.high_water, self.replaying) = (Some(position), false);
+            (self.high_water, self.replaying, self.is_own_replay) = (Some(position), false, false);
         }
+    }
+
+    /// Everything is asked for again, and from `first` on it counts as new.
+    pub fn start_over(&mut self, first: Option<Position>) {
+        self.high_water = first.map(Position::previous).or(self.high_water);
+        self.is_own_replay = true;
+    }
+
+    /// A broker discards the read that a rewind overtakes, and yet may go on behind it. So a gap before the
+    /// first new entry is believed only when a second rewind shows the same.
+    #[inline]
+    pub fn doubts(&mut self, position: Position) -> bool {
+        self.is_own_replay
+            && self.high_water.is_some_and(|highest| position > highest.next())
+            && self.after_gap.replace(position) != Some(position)
+    }
+
+    /// Whether an entry that was dropped for following a gap has yet to come again.
+    pub fn awaits_gap(&self) -> bool {
+        self.is_own_replay && self.after_gap > self.high_water
     }
 
     /// A new attachment begins at the subscription's cursor, which is as good as a rewind.
     pub fn handle_attached(&mut self, now: Time) {
         (self.rewind, self.replaying, self.last_activity) = (None, true, now);
+        self.is_own_replay = false;
     }
 
     /// Goes on as if a rewind had just been sent.
@@ -144,7 +168,7 @@ impl Redelivery {
             (true, true) => REWIND_CHECKS.get(sent).map(|pause| Rewind { at: now + *pause, sent: sent + 1 }),
         };
         if anything_due && may_send {
-            (self.replaying, self.last_activity) = (true, now);
+            (self.replaying, self.is_own_replay, self.last_activity) = (true, true, now);
         }
         anything_due && may_send
     }

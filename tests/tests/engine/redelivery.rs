@@ -177,3 +177,36 @@ fn jobs_that_outlast_the_ack_timeout_and_then_nack_stop_no_partition() {
         assert_drained(&mut pair, consumer);
     }
 }
+
+/// As if the broker had read these entries and discarded them.
+fn lose_entries_on_their_way(pair: &mut Pair) {
+    let connection = pair.cluster.connections()[0];
+    let mut output = pair.cluster.take(connection);
+    while let Some(frame) = pulsar_testkit::split_frame(&mut output).unwrap() {
+        if let Some(command) = frame.command.filter(|command| !matches!(command, Command::Deliver(_))) {
+            pair.cluster.send_raw(connection, &pulsar_testkit::command_frame(command));
+        }
+    }
+}
+
+#[test]
+fn entries_that_the_broker_skips_at_a_rewind_are_not_overtaken() {
+    for is_nack in each([true, false]) {
+        let (mut pair, consumer) =
+            consuming(exclusive().queue_size(100).nack_delay(millis(1)), singles(0..2));
+        let held = pair.take(consumer);
+        pair.ack_all(&held[1..]);
+        pair.hold_reads = true;
+        if is_nack {
+            pair.nack(&held[0])
+        } else {
+            pair.engine.redeliver_all(consumer, pair.now())
+        }
+        pair.wait(millis(5));
+        pair.publish(TOPIC, ["2"]);
+        lose_entries_on_their_way(&mut pair);
+        pair.publish(TOPIC, ["3"]);
+        pair.hold_reads = false;
+        assert_eq!(pair.consume(consumer, seconds(5)), ["0", "2", "3"]);
+    }
+}

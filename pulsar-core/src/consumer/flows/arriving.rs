@@ -75,7 +75,15 @@ impl Consumer {
         if is_stale && partition.takeover.as_mut().is_some_and(Takeover::hold_rewind) {
             partition.epoch += 1;
         }
-        if is_open && partition.ready && !is_stale && !partition.end.is_passed() {
+        let is_wanted = is_open && partition.ready && !is_stale && !partition.end.is_passed();
+        if is_wanted && !partition.lacks_epochs && partition.redelivery.doubts(deliver.position) {
+            // The new epoch voids what follows this entry.
+            partition.epoch += 1;
+            partition.takeover.as_mut().map(Takeover::hold_rewind);
+            partition.redelivery.check_rewind(cx.now());
+            cx.wake_by(self.id, Timer::Redelivery(slot), partition.redelivery.next_deadline());
+            self.request_redelivery(cx, slot, &[]);
+        } else if is_wanted {
             partition.cursor.last_arrival = Some(deliver.position);
             partition.redelivery.handle_arrival(deliver.position, cx.now());
             if !partition.assembler.is_empty() {

@@ -97,7 +97,9 @@ impl Consumer {
                 partition.redelivery.want_rewind(now);
             }
             let anything_due = !partition.end.counted
-                && (partition.deliveries.count(State::Due) > 0 || partition.assembler.awaits_refetch(None));
+                && (partition.deliveries.count(State::Due) > 0
+                    || partition.assembler.awaits_refetch(None)
+                    || partition.redelivery.awaits_gap());
             let drained = self.window.credit(slot).balance > 0 && self.queue.front(slot).is_none();
             if partition.redelivery.take_rewind(now, anything_due, drained, cx.net.round_trip) {
                 self.request_redelivery(cx, slot, &[]);
@@ -130,6 +132,8 @@ impl Consumer {
                 let is_opening = !partition.link.is_down() && partition.link.channel().is_none();
                 partition.epoch += u64::from(!is_opening);
                 partition.takeover.as_mut().map(Takeover::hold_rewind);
+                let queued = self.queue.front(slot).map(|entry| entry.position);
+                partition.redelivery.start_over(due.first().copied().into_iter().chain(queued).min());
                 self.drop_received(cx, slot, false);
                 self.request_redelivery(cx, slot, &[]);
                 self.grant(cx, slot);
