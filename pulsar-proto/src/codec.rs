@@ -22,6 +22,7 @@ pub enum Compression {
 
 impl Compression {
     #[doc(hidden)]
+    #[inline]
     pub fn from_wire(number: i32) -> Result<Option<Self>, CodecError> {
         Ok(Some(match number {
             0 => return Ok(None),

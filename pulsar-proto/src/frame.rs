@@ -4,11 +4,13 @@
 
 use prost::Message as _;
 
-use crate::view;
 use crate::wire::{self, Command, Envelope};
+use crate::{Position, view};
 
 pub const BROKER_METADATA_MAGIC: [u8; 2] = [0x0e, 0x02];
 pub const CHECKSUM_MAGIC: [u8; 2] = [0x0e, 0x01];
+/// Those of the frame and of its command.
+const SIZE_FIELDS: usize = 8;
 
 /// Why a connection's bytes cannot be read any further.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -37,19 +39,22 @@ pub enum Frame {
 
 impl Frame {
     /// Reads a whole frame, with its size field.
-    #[inline]
     pub fn parse(frame: &[u8]) -> Result<Self, FrameError> {
-        let (size, rest) =
-            frame.get(4..).and_then(<[u8]>::split_first_chunk).ok_or(FrameError::CommandSize)?;
-        let command = rest.get(..u32::from_be_bytes(*size) as usize).ok_or(FrameError::CommandSize)?;
-        let entry_start = 8 + command.len();
-        match view::Deliver::scan(command) {
-            Some(deliver) => Ok(Self::Deliver(deliver, entry_start)),
-            None => Self::decode(command, entry_start),
+        match Self::scan_deliver(frame) {
+            Some((deliver, entry_start)) => Ok(Self::Deliver(deliver, entry_start)),
+            None => Self::decode(command_of(frame).ok_or(FrameError::CommandSize)?),
         }
     }
 
-    fn decode(command: &[u8], entry_start: usize) -> Result<Self, FrameError> {
+    /// A MESSAGE as brokers write it, without the cost of moving a value as large as any command.
+    #[inline(always)]
+    pub fn scan_deliver(frame: &[u8]) -> Option<(view::Deliver, usize)> {
+        let command = command_of(frame)?;
+        Some((view::Deliver::scan(command)?, SIZE_FIELDS + command.len()))
+    }
+
+    fn decode(command: &[u8]) -> Result<Self, FrameError> {
+        let entry_start = SIZE_FIELDS + command.len();
         let envelope = Envelope::decode(command).map_err(|error| FrameError::Command(error.to_string()))?;
         let bodiless = [Command::from(wire::Ping {}), wire::Pong {}.into()];
         let matches_type = |command: &Command| command.type_number() == envelope.type_number;
@@ -66,13 +71,53 @@ impl Frame {
 }
 
 #[inline]
+fn command_of(frame: &[u8]) -> Option<&[u8]> {
+    let ([_, _, _, _, size @ ..], rest) = frame.split_first_chunk::<SIZE_FIELDS>()?;
+    rest.get(..u32::from_be_bytes(*size) as usize)
+}
+
+#[inline]
 pub fn checksum(bytes: &[u8]) -> u32 {
-    crc32c::crc32c(bytes)
+    crc_fast::crc32_iscsi(bytes)
 }
 
 /// Appends a frame that holds only a command.
 pub fn write_command(out: &mut Vec<u8>, command: impl Into<Command>) {
     write_sized(out, |out| write_message(out, &Envelope::from(command.into())));
+}
+
+/// Appends an ACK that names the `whole` entries, and then those of `rest`. With no batches there is an id
+/// for each message, and prost would build a large struct for each and measure it three times.
+pub fn write_ack(out: &mut Vec<u8>, whole: &[Position], rest: &wire::Ack) {
+    write_sized(out, |out| write_sized(out, |out| write_ack_envelope(out, whole, rest)));
+}
+
+fn write_ack_envelope(out: &mut Vec<u8>, whole: &[Position], rest: &wire::Ack) {
+    const TYPE_AND_BODY: [u8; 3] = [1 << 3, 10, 10 << 3 | 2];
+    const MESSAGE_ID: u8 = 3 << 3 | 2;
+    const LEDGER: u8 = 1 << 3;
+    const ENTRY: u8 = 2 << 3;
+    let varint_size = |number: i64| (number as u64 | 1).ilog2() as usize / 7 + 1;
+    let id_size = |id: &Position| 2 + varint_size(id.ledger) + varint_size(id.entry);
+    let size = whole.iter().map(|id| 2 + id_size(id)).sum::<usize>() + rest.encoded_len();
+    out.extend_from_slice(&TYPE_AND_BODY);
+    write_varint(out, size as u64);
+    for id in whole {
+        out.extend_from_slice(&[MESSAGE_ID, id_size(id) as u8, LEDGER]);
+        write_varint(out, id.ledger as u64);
+        out.push(ENTRY);
+        write_varint(out, id.entry as u64);
+    }
+    rest.encode(out).expect("a Vec grows as needed");
+}
+
+#[inline]
+fn write_varint(out: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
 }
 
 /// Appends a frame that holds a command and an entry.

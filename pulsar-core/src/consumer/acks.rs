@@ -173,27 +173,22 @@ impl Acks {
 }
 
 impl Group {
-    /// `None` if there is nothing left to say. `ack_set` gives a batch's size and unacknowledged
-    /// members, if it is still partly acknowledged.
+    /// The whole entries and the rest of the command, or `None` if there is nothing left to say. `ack_set`
+    /// gives a batch's size and unacknowledged members, if it is still partly acknowledged.
     pub fn command(
         &self,
         consumer_id: u64,
         mut ack_set: impl FnMut(Position) -> Option<(u32, Vec<i64>)>,
-    ) -> Option<wire::Ack> {
+    ) -> Option<(&[Position], wire::Ack)> {
         let partial = self.partial.iter().filter_map(|position| {
             let (size, ack_set) = ack_set(*position)?;
             Some(wire::MessageIdData { ack_set, batch_size: Some(size as i32), ..position.to_wire() })
         });
-        let whole = self.cumulative.iter().chain(&self.whole).map(|position| position.to_wire());
-        let message_id: Vec<_> = whole.chain(partial).collect();
+        let message_id: Vec<_> = self.cumulative.map(Position::to_wire).into_iter().chain(partial).collect();
         let ack_type =
             if self.cumulative.is_some() { wire::AckType::Cumulative } else { wire::AckType::Individual };
-        (!message_id.is_empty()).then(|| wire::Ack {
-            consumer_id,
-            ack_type: ack_type.into(),
-            message_id,
-            ..Default::default()
-        })
+        let rest = wire::Ack { consumer_id, ack_type: ack_type.into(), message_id, ..Default::default() };
+        (!self.whole.is_empty() || !rest.message_id.is_empty()).then_some((&self.whole, rest))
     }
 }
 
@@ -207,9 +202,11 @@ mod tests {
 
     fn send(acks: &mut Acks, request: u64) -> Vec<u64> {
         let group = acks.take_unsent().unwrap();
-        let command = group.command(0, |_| None).unwrap();
+        let (whole, rest) = group.command(0, |_| None).unwrap();
+        let ids = whole.iter().map(|position| position.to_wire()).chain(rest.message_id);
+        let entries = ids.map(|id| id.entry_id).collect();
         acks.sent(RequestId(request), group);
-        command.message_id.iter().map(|id| id.entry_id).collect()
+        entries
     }
 
     #[test]

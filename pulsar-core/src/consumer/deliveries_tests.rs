@@ -8,8 +8,9 @@ fn offer(size: u32) -> Offer<'static> {
 
 /// The ack sets of the next command; an empty one stands for the whole entry.
 fn flush(deliveries: &mut Deliveries, acks: &mut Acks) -> Vec<Vec<i64>> {
-    let command = acks.take_unsent().and_then(|group| group.command(0, |at| deliveries.take_ack_set(at)));
-    command.into_iter().flat_map(|command| command.message_id).map(|id| id.ack_set).collect()
+    let Some(group) = acks.take_unsent() else { return Vec::new() };
+    let Some((whole, rest)) = group.command(0, |at| deliveries.take_ack_set(at)) else { return Vec::new() };
+    whole.iter().map(|_| Vec::new()).chain(rest.message_id.into_iter().map(|id| id.ack_set)).collect()
 }
 
 fn orders(left: Vec<u32>) -> Vec<Vec<u32>> {

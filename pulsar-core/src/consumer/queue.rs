@@ -145,14 +145,18 @@ impl Queue {
         lane.entries.push_back(entry);
     }
 
-    /// Takes the first entry of the [next lane](Self::next_lane), which then goes to the back.
+    /// Drops the first entry of the [next lane](Self::next_lane), which then goes to the back. `take` has
+    /// what it needs of the entry where that lies, since it is large.
     #[inline(always)]
-    pub fn pop(&mut self) -> Option<Queued> {
+    pub fn pop<T>(&mut self, take: impl FnOnce(&mut Queued) -> T) -> Option<T> {
         let slot = self.ready.pop_front()?;
         if self.lanes[slot.index()].entries.len() > 1 {
             self.ready.push_back(slot);
         }
-        self.take_front(slot)
+        let entries = self.uncount_front(slot)?;
+        let taken = entries.front_mut().map(take);
+        entries.pop_front();
+        taken
     }
 
     /// Holds back the [next lane](Self::next_lane) until it is released.
@@ -197,8 +201,13 @@ impl Queue {
         weight
     }
 
-    #[inline(always)]
     fn take_front(&mut self, slot: Slot) -> Option<Queued> {
+        self.uncount_front(slot)?.pop_front()
+    }
+
+    /// Gives the entries of a lane whose first is about to leave.
+    #[inline(always)]
+    fn uncount_front(&mut self, slot: Slot) -> Option<&mut VecDeque<Queued>> {
         let lane = &mut self.lanes[slot.index()];
         let entry = lane.entries.front()?;
         lane.bytes -= used_bytes(entry);
@@ -213,7 +222,7 @@ impl Queue {
                 self.bytes -= pin.block.size as usize;
             }
         }
-        lane.entries.pop_front()
+        Some(&mut lane.entries)
     }
 }
 

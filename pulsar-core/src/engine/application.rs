@@ -33,6 +33,7 @@ impl Engine {
     }
 
     /// The next event, of any consumer.
+    #[inline]
     pub fn poll_event(&mut self) -> Option<Event> {
         self.cx.events.pop()
     }
@@ -63,8 +64,10 @@ impl Engine {
 
     fn open_next(&mut self, id: ConsumerId, now: Time) -> Option<Result<Message, Error>> {
         loop {
-            let entry = self.poll_entry(id, now)?;
-            let mut opened = self.opener.open(entry);
+            let mut opened = match self.poll_entry(id, now)?.into_plain_message() {
+                Ok(message) => return Some(Ok(message)),
+                Err(entry) => self.opener.open(entry),
+            };
             opened.take_report().into_iter().for_each(|report| self.handle_report(report, now));
             if let Some(item) = opened.next() {
                 if let Some(consumer) = self.consumers.get_mut(&id) {
@@ -97,6 +100,7 @@ impl Engine {
 
     /// The consumer's next entry, for a driver that opens entries away from the engine. With an ack
     /// timeout, it must also call [`handle_taken`](Self::handle_taken) for each message.
+    #[inline]
     pub fn poll_entry(&mut self, id: ConsumerId, now: Time) -> Option<Entry> {
         self.advance(now);
         self.with_consumer(id, Consumer::poll_entry).flatten()

@@ -5,7 +5,8 @@ use std::ops::{Deref, DerefMut};
 
 use bytes::{Buf, Bytes};
 use pulsar_proto::frame::{Frame, FrameError};
-use pulsar_proto::framer::{Block, Room};
+use pulsar_proto::framer::Room;
+use pulsar_proto::view::Deliver;
 
 use crate::consumer::Pin;
 use crate::ids::LinkId;
@@ -126,8 +127,8 @@ impl Engine {
         while let Some(next) =
             self.cx.net.framer(connection).and_then(|framer| framer.next_frame().transpose())
         {
-            if let Err(fault) =
-                next.and_then(|(frame, block)| self.handle_frame(connection, frame, block, &mut arrivals))
+            if let Err(fault) = next
+                .and_then(|(frame, block)| self.handle_frame(frame, Pin { connection, block }, &mut arrivals))
             {
                 self.cx.net.handle_frame_error(connection, fault);
             }
@@ -159,33 +160,39 @@ impl Engine {
     #[inline]
     fn handle_frame(
         &mut self,
-        connection: ConnectionId,
         mut frame: Bytes,
-        block: Block,
+        pin: Pin,
         arrivals: &mut Arrivals,
     ) -> Result<(), FrameError> {
-        match Frame::parse(&frame)? {
-            Frame::Deliver(deliver, entry_start) => {
-                let owner = self.cx.net.link_owner(connection, LinkId(deliver.consumer_id));
-                if let Some(Owner { consumer, part: Part::Partition(slot) }) = owner
-                    && let Some(consumer) = self.consumers.get_mut(&consumer)
-                {
-                    frame.advance(entry_start);
-                    arrivals.add(consumer.handle_entry(
-                        &mut self.cx,
-                        slot,
-                        deliver,
-                        frame,
-                        Pin { connection, block },
-                    ));
-                }
-            }
+        let delivered = match Frame::scan_deliver(&frame) {
+            None => self.handle_unless_deliver(pin.connection, &frame)?,
+            usual => usual,
+        };
+        if let Some((deliver, entry_start)) = delivered
+            && let Some(Owner { consumer, part: Part::Partition(slot) }) =
+                self.cx.net.link_owner(pin.connection, LinkId(deliver.consumer_id))
+            && let Some(consumer) = self.consumers.get_mut(&consumer)
+        {
+            frame.advance(entry_start);
+            arrivals.add(consumer.handle_entry(&mut self.cx, slot, deliver, frame, pin));
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn handle_unless_deliver(
+        &mut self,
+        connection: ConnectionId,
+        frame: &[u8],
+    ) -> Result<Option<(Deliver, usize)>, FrameError> {
+        match Frame::parse(frame)? {
+            Frame::Deliver(deliver, entry_start) => return Ok(Some((deliver, entry_start))),
             Frame::Command(command) => self.cx.net.handle_command(connection, command),
             Frame::Unknown(type_number) => {
                 tracing::debug!(target: CONNECTION, type_number, "ignoring an unknown command")
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     fn enforce_memory_limit(&mut self) {

@@ -34,7 +34,7 @@ impl std::fmt::Debug for Entry {
 pub(crate) enum Content {
     Sealed(Sealed),
     /// It was put back, or is the consumer's fatal error.
-    Open(Opened),
+    Open(Box<Opened>),
 }
 
 pub(crate) struct Sealed {
@@ -47,11 +47,12 @@ pub(crate) struct Sealed {
 }
 
 impl Sealed {
+    /// Empties `stored`.
     #[inline(always)]
     pub fn new(
         origin: Arc<Origin>,
         delivery: Delivery,
-        stored: Stored,
+        stored: &mut Stored,
         fates: Fates,
         schema: Option<Arc<SchemaInfo>>,
     ) -> Self {
@@ -61,15 +62,15 @@ impl Sealed {
             origin,
             delivery,
             first_chunk: chunks.as_ref().map(|chunks| chunks.first),
-            layout: layout.unwrap_or_default(),
+            layout: layout.as_ref().cloned().unwrap_or_default(),
             head: None,
-            data: raw,
+            data: std::mem::take(raw),
             batch_size: None,
             schema,
             encryption: None,
             repaired: Default::default(),
         });
-        Self { entry, chunks, fault, fates }
+        Self { entry, chunks: chunks.take(), fault, fates }
     }
 }
 

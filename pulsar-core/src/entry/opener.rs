@@ -31,11 +31,42 @@ struct Plain {
     encryption: Option<Box<Encryption>>,
 }
 
+impl Entry {
+    /// What opening it would give, if that is one message that is stored as it is. Any other entry comes back.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn into_plain_message(self) -> Result<Message, Self> {
+        match self.0 {
+            Content::Sealed(Sealed {
+                entry,
+                chunks: None,
+                fault: None,
+                fates: Fates::All(redelivery_count),
+            }) if is_plain_message(&entry) => {
+                let record = whole_record(&entry.layout.metadata, entry.layout.payload(&entry.data));
+                Ok(Message { entry, record, index: 0, redelivery_count })
+            }
+            other => Err(Self(other)),
+        }
+    }
+}
+
+#[inline]
+fn is_plain_message(OpenEntry { layout, data, origin, .. }: &OpenEntry) -> bool {
+    let metadata = &layout.metadata;
+    metadata.batch_size.is_none()
+        && matches!(Compression::from_wire(metadata.compression), Ok(None))
+        && !metadata.is_encrypted
+        && layout.payload(data).range().len() <= origin.rules.max_size
+        && layout.checksum_holds(data)
+        && !origin.is_withdrawn()
+}
+
 impl Opener {
     /// Validates the whole entry, so that either all its messages are good or none is delivered.
     pub fn open(&mut self, entry: Entry) -> Opened {
         match entry.0 {
-            Content::Open(opened) => opened,
+            Content::Open(opened) => *opened,
             Content::Sealed(sealed) => match self.unpack(&sealed) {
                 Ok(plain) => deliverable(sealed, plain),
                 Err(cause) => damaged(sealed, cause),
@@ -213,6 +244,7 @@ fn spread_compacted(raw: &[u8], layout: &EntryLayout, bytes: &[u8], payload: Spa
 }
 
 /// The record of a message that is not batched. Its key lies in the entry's metadata.
+#[inline]
 pub(crate) fn whole_record(metadata: &Metadata, payload: Span) -> Record {
     Record {
         metadata_start: payload.start,

@@ -62,7 +62,13 @@ impl Events {
         self.readable.insert(consumer);
     }
 
+    #[inline]
     pub fn pop(&mut self) -> Option<Event> {
+        let count = self.notices.len() + self.closed.len() + self.completed.len() + self.readable.len();
+        if count == 0 { None } else { self.pop_any() }
+    }
+
+    fn pop_any(&mut self) -> Option<Event> {
         if let Some((consumer, notice)) = self.notices.pop_front() {
             return Some(Event::Notice { consumer, notice });
         }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use pulsar_proto::wire::{self, Command};
+use pulsar_proto::{Position, frame};
 
 use super::{Connection, Net, Owner, Signal};
 use crate::ids::RequestId;
@@ -58,6 +59,20 @@ impl Net {
         self.send_request(Asker::Service(owner), connection, build)
     }
 
+    /// Sends an ack that also names the `whole` entries. It is a request if the broker is able to confirm it.
+    pub fn ack(
+        &mut self,
+        owner: Owner,
+        connection: ConnectionId,
+        whole: &[Position],
+        mut rest: wire::Ack,
+    ) -> Option<RequestId> {
+        let id = self.abilities(connection).ack_receipts().then(|| RequestId(self.next_id()));
+        rest.request_id = id.map(|id| id.0);
+        self.with(connection, |connection| frame::write_ack(connection.outgoing(), whole, &rest));
+        id.inspect(|id| self.await_reply(*id, Asker::Attached(owner), connection, &rest.into()))
+    }
+
     /// No signal follows, unless it is queued already.
     pub fn cancel(&mut self, id: RequestId) {
         self.take_request(id);
@@ -72,6 +87,12 @@ impl Net {
     ) -> RequestId {
         let id = RequestId(self.next_id());
         let command = build(id.0).into();
+        self.await_reply(id, asker, connection, &command);
+        self.send(connection, command);
+        id
+    }
+
+    fn await_reply(&mut self, id: RequestId, asker: Asker, connection: ConnectionId, command: &Command) {
         let on_new_connection = !self.is_ready(connection);
         let is_farewell = matches!(command, Command::CloseConsumer(_));
         self.requests.insert(
@@ -86,11 +107,9 @@ impl Net {
             },
         );
         self.retain(connection);
-        self.send(connection, command);
         if !self.connections.contains_key(&connection) {
             self.finish(id, Err(Error::new(ErrorCode::ConnectionLost, "the connection is closed")));
         }
-        id
     }
 
     pub(super) fn handle_reply(&mut self, connection: ConnectionId, command: Command) {

@@ -163,16 +163,13 @@ impl<S: Read + Write> Socket<S> {
     /// Returns whether the socket is still open. The engine is not locked during the system call.
     fn read(&mut self, session: &Session) -> bool {
         for _ in 0..READS_PER_TURN {
-            let mut buffer = session.with(|state| {
-                state.pump_sleeps_until = None;
-                state.engine.read_buffer(self.connection)
-            });
+            let mut buffer = session.with_quietly(|engine, _| engine.read_buffer(self.connection));
             if buffer.is_empty() {
                 return false;
             }
             let (result, room) = (self.layer.read(&mut self.stream, &mut buffer), buffer.len());
             let count = *result.as_ref().unwrap_or(&0);
-            session.with_engine(|engine, now| engine.handle_read(buffer, count, now));
+            session.with_quietly(|engine, now| engine.handle_read(buffer, count, now));
             let cause = match result {
                 Ok(0) => None,
                 Ok(count) if count == room || self.hung_up || !self.layer.short_read_drains() => continue,

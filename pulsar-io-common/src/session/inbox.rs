@@ -55,7 +55,8 @@ impl Inbox {
     pub fn extend(&self, message: &impl Settle) -> bool {
         let Ticket(ticket) = message.ticket();
         let Lane(next) = &self.lanes[message.to_token().entry_hash() % LANES];
-        next.compare_exchange(ticket, ticket + 1, Relaxed, Relaxed).is_ok()
+        // Even a swap that fails would take the cache line.
+        next.load(Relaxed) == ticket && next.compare_exchange(ticket, ticket + 1, Relaxed, Relaxed).is_ok()
     }
 
     pub fn push(&self, token: AckToken) -> Duty {

@@ -102,10 +102,8 @@ impl Session {
     /// do is woken, once the lock is free.
     #[inline]
     pub(crate) fn with<R>(&self, act: impl FnOnce(&mut State) -> R) -> R {
-        let mut guard = lock(&self.state);
+        let mut guard = self.enter();
         let state = &mut *guard;
-        self.inbox.swap(&mut state.drained);
-        state.drained.drain(..).for_each(|run| state.engine.ack(&run));
         let result = act(state);
         let woken = state.deliver_events();
         let is_held_up = state.is_gathering && state.has_operations();
@@ -121,6 +119,25 @@ impl Session {
         }
         woken.into_iter().for_each(Waker::wake);
         result
+    }
+
+    /// For the pump's reads. Nobody is woken until its turn ends with [`with`](Self::with): a receiver that
+    /// was would fall asleep between two reads, or on this lock.
+    pub(crate) fn with_quietly<R>(&self, act: impl FnOnce(&mut Engine, Time) -> R) -> R {
+        let now = self.clock.now();
+        let mut state = self.enter();
+        state.pump_sleeps_until = None;
+        act(&mut state.engine, now)
+    }
+
+    #[inline]
+    fn enter(&self) -> MutexGuard<'_, State> {
+        let mut guard = lock(&self.state);
+        let state = &mut *guard;
+        self.inbox.swap(&mut state.drained);
+        state.drained.iter().for_each(|run| state.engine.ack(run));
+        state.drained.clear();
+        guard
     }
 
     #[inline]

@@ -25,10 +25,15 @@ pub struct EntryLayout {
 
 impl EntryLayout {
     /// Finds the parts and reads the metadata. The checksum is not verified.
-    #[inline(always)]
     pub fn scan(entry: &[u8]) -> Result<Self, EntryError> {
         let mut layout = Self::default();
-        let mut at = 0;
+        layout.fill(entry).map(|()| layout)
+    }
+
+    /// Scans into a layout that is still empty, which spares the copy of a large struct.
+    #[inline]
+    pub fn fill(&mut self, entry: &[u8]) -> Result<(), EntryError> {
+        let (layout, mut at) = (self, 0);
         if entry.starts_with(&BROKER_METADATA_MAGIC) {
             const PART: &str = "broker metadata";
             let span = sized(entry, 2).ok_or(EntryError::Truncated(PART))?;
@@ -44,8 +49,7 @@ impl EntryLayout {
         layout
             .metadata
             .fill(entry, layout.metadata_span)
-            .map_err(|cause| EntryError::Malformed("metadata", cause))?;
-        Ok(layout)
+            .map_err(|cause| EntryError::Malformed("metadata", cause))
     }
 
     /// The payload as stored: perhaps compressed, encrypted, or a batch.
@@ -63,15 +67,16 @@ impl EntryLayout {
     /// both piece by piece fetches megabytes from memory once.
     pub fn copy_checked(&self, entry: &[u8], out: &mut [u8]) -> bool {
         const PIECE: usize = 96 << 10;
-        let mut sum =
-            checksum(&entry[self.metadata_span.start as usize - 4..self.metadata_span.end as usize]);
+        let mut sum = crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc32Iscsi);
+        sum.update(&entry[self.metadata_span.start as usize - 4..self.metadata_span.end as usize]);
         for (piece, place) in self.payload(entry).of(entry).chunks(PIECE).zip(out.chunks_mut(PIECE)) {
-            sum = crc32c::crc32c_append(sum, piece);
+            sum.update(piece);
             place.copy_from_slice(piece);
         }
-        self.checksum.is_none_or(|stated| stated == sum)
+        self.checksum.is_none_or(|stated| u64::from(stated) == sum.finalize())
     }
 
+    #[inline]
     fn scan_broker_metadata(&mut self, mut fields: Fields<'_>) -> Result<(), Malformed> {
         const TIMESTAMP: u32 = varint(1);
         const INDEX: u32 = varint(2);

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use pulsar_proto::wire::{self, Command};
+use pulsar_proto::wire::Command;
 
 use crate::consumer::Consumer;
 use crate::consumer::acks::Round;
@@ -128,18 +128,13 @@ impl Consumer {
         partition.acks.fresh = (0, 0);
         let Some(channel) = partition.link.channel() else { return };
         while let Some(group) = partition.acks.take_unsent() {
-            let Some(command) =
+            let Some((whole, rest)) =
                 group.command(channel.link.0, |position| partition.deliveries.take_ack_set(position))
             else {
                 continue;
             };
-            if cx.net.abilities(channel.connection).ack_receipts() {
-                let with_receipt = |request_id| wire::Ack { request_id: Some(request_id), ..command };
-                partition
-                    .acks
-                    .sent(cx.net.request(partition.link.owner, channel.connection, with_receipt), group);
-            } else {
-                cx.net.send(channel.connection, command);
+            if let Some(request) = cx.net.ack(partition.link.owner, channel.connection, whole, rest) {
+                partition.acks.sent(request, group);
             }
         }
     }

@@ -23,20 +23,40 @@ const REFETCH_PAUSE: std::time::Duration = std::time::Duration::from_millis(100)
 const MOST_EXTRA_EXPIRIES: u32 = 7;
 const ASKS_IN_VAIN: u8 = 4;
 
+enum Sort {
+    Whole,
+    Chunk,
+    Settled,
+}
+
 impl Consumer {
     pub fn handle_entry(
         &mut self,
         cx: &mut Context,
         slot: Slot,
-        deliver: Deliver,
+        mut deliver: Deliver,
         raw: Bytes,
         pin: Pin,
     ) -> Traffic {
         let is_open = self.is_open();
         let Some(partition) = self.partitions.get_mut(slot) else { return Traffic::Backlog };
-        let mut layout =
-            EntryLayout::scan(&raw).map_err(|cause| Error::new(ErrorCode::MalformedEntry, cause.to_string()));
-        let charge = match &deliver.ack_set[..] {
+        // It is large, so it is filled in where it lies and moved once.
+        let mut entry = Queued {
+            position: deliver.position,
+            stored: Stored { raw, layout: Ok(EntryLayout::default()), chunks: None },
+            size: 1,
+            weight: 1,
+            broker_count: deliver.redelivery_count,
+            ack_set: std::mem::take(&mut deliver.ack_set),
+            behind_chunks: false,
+            pin: Some(pin),
+            own_bytes: size_of::<Queued>(),
+        };
+        let Stored { raw, layout, .. } = &mut entry.stored;
+        if let Ok(Err(cause)) = layout.as_mut().map(|layout| layout.fill(raw)) {
+            *layout = Err(Error::new(ErrorCode::MalformedEntry, cause.to_string()));
+        }
+        let charge = match &entry.ack_set[..] {
             [] => layout
                 .as_ref()
                 .ok()
@@ -48,7 +68,7 @@ impl Consumer {
         partition.counters.bytes += raw.len() as u64;
         let follows_chunks = partition.boundary.has_seen_chunks();
         if let Some(cause) = layout.as_ref().ok().and_then(|layout| self.check_counts(layout).err()) {
-            layout = Err(cause);
+            *layout = Err(cause);
         }
         let traffic = match &layout {
             Ok(layout) => {
@@ -65,7 +85,7 @@ impl Consumer {
             self.keep_to_boundary(
                 cx,
                 slot,
-                chunk.map(|metadata| (metadata.chunk.uuid.of(&raw), &metadata.chunk)),
+                chunk.map(|metadata| (metadata.chunk.uuid.of(raw), &metadata.chunk)),
             );
         }
         let Some(partition) = self.partitions.get_mut(slot) else { return traffic };
@@ -96,7 +116,11 @@ impl Consumer {
                     .end
                     .handle_arrival(deliver.position, self.window.credit(slot).broker_time(cx.now()));
             }
-            self.sort(cx, slot, deliver, Stored { raw, layout, chunks: None }, pin, charge);
+            match self.sort(cx, slot, &mut entry, charge) {
+                Sort::Whole => self.enqueue(cx, slot, entry),
+                Sort::Chunk => self.accept_chunk(cx, slot, entry),
+                Sort::Settled => {}
+            }
         }
         self.review_end(cx, slot);
         self.grant(cx, slot);
@@ -135,43 +159,28 @@ impl Consumer {
     }
 
     #[inline(always)]
-    fn sort(
-        &mut self,
-        cx: &mut Context,
-        slot: Slot,
-        deliver: Deliver,
-        mut stored: Stored,
-        pin: Pin,
-        charge: u64,
-    ) {
-        let Some(partition) = self.partitions.get_mut(slot) else { return };
-        let layout = stored.layout.as_ref().ok();
+    fn sort(&mut self, cx: &mut Context, slot: Slot, entry: &mut Queued, charge: u64) -> Sort {
+        let Some(partition) = self.partitions.get_mut(slot) else { return Sort::Settled };
+        let Stored { raw, layout, .. } = &mut entry.stored;
+        let layout = layout.as_ref().ok();
         let is_chunk = layout.is_some_and(|layout| layout.metadata.is_chunk());
-        if layout.is_some_and(|layout| layout.metadata.is_marker && layout.checksum_holds(&stored.raw)) {
-            partition.acks.whole(&[deliver.position]);
-            return self.schedule_acks(cx, slot);
+        if layout.is_some_and(|layout| layout.metadata.is_marker && layout.checksum_holds(raw)) {
+            partition.acks.whole(&[entry.position]);
+            self.schedule_acks(cx, slot);
+            return Sort::Settled;
         }
-        let size = layout.and_then(|layout| layout.metadata.batch_size).map_or(1, |size| size as u32);
+        entry.size = layout.and_then(|layout| layout.metadata.batch_size).map_or(1, |size| size as u32);
+        entry.weight = charge.clamp(1, entry.size.into());
+        entry.behind_chunks = !partition.assembler.is_empty();
         // Chunks are counted by their own size, so they must not keep much else alive.
         // Nor may any entry, if a few read buffers would use up the budget.
-        let is_costly = is_chunk || pin.block.size as usize > self.plan.memory_budget / 4;
-        let is_copied =
-            stored.raw.len() <= if is_costly { pin.block.size as usize / 2 } else { LARGEST_COPIED };
-        if is_copied {
-            stored.raw = Bytes::copy_from_slice(&stored.raw);
+        let block_size = entry.pin.map_or(0, |pin| pin.block.size as usize);
+        let is_costly = is_chunk || block_size > self.plan.memory_budget / 4;
+        if raw.len() <= if is_costly { block_size / 2 } else { LARGEST_COPIED } {
+            *raw = Bytes::copy_from_slice(raw);
+            (entry.pin, entry.own_bytes) = (None, entry.own_bytes + raw.len());
         }
-        let entry = Queued {
-            position: deliver.position,
-            size,
-            weight: charge.clamp(1, size.into()),
-            broker_count: deliver.redelivery_count,
-            ack_set: deliver.ack_set,
-            behind_chunks: !partition.assembler.is_empty(),
-            pin: (!is_copied).then_some(pin),
-            own_bytes: size_of::<Queued>() + if is_copied { stored.raw.len() } else { 0 },
-            stored,
-        };
-        if is_chunk { self.accept_chunk(cx, slot, entry) } else { self.enqueue(cx, slot, entry) }
+        if is_chunk { Sort::Chunk } else { Sort::Whole }
     }
 
     #[inline(always)]

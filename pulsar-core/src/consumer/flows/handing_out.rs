@@ -25,12 +25,12 @@ impl Consumer {
             Phase::Failed(error) => {
                 let error = error.clone();
                 self.finish(cx, &error);
-                return Some(Entry(Content::Open(Err(error).into())));
+                return Some(Entry(Content::Open(Box::new(Err(error).into()))));
             }
             Phase::Subscribing(_) | Phase::Closing { .. } | Phase::Closed => return None,
         }
         if let Some(opened) = self.put_back.pop_front() {
-            return Some(Entry(Content::Open(opened)));
+            return Some(Entry(Content::Open(opened.into())));
         }
         self.shed = false;
         self.window.handle_poll(cx.now(), cx.net.round_trip);
@@ -43,9 +43,8 @@ impl Consumer {
                 self.queue.hold_back();
                 continue;
             };
-            let queued = self.queue.pop()?;
-            let weight = queued.weight;
-            let sealed = self.hand_out(cx, slot, queued, schema);
+            let weight = self.queue.front(slot)?.weight;
+            let sealed = self.hand_out(cx, slot, schema);
             let in_hand = if sealed.is_some() { weight - 1 } else { 0 };
             self.window.dequeue(slot, weight - in_hand);
             self.grant(cx, slot);
@@ -131,37 +130,35 @@ impl Consumer {
     }
 
     #[inline(always)]
-    fn hand_out(
-        &mut self,
-        cx: &mut Context,
-        slot: Slot,
-        queued: Queued,
-        schema: Option<Arc<SchemaInfo>>,
-    ) -> Option<Sealed> {
-        let chosen = self.choose_members(slot, &queued);
+    fn hand_out(&mut self, cx: &mut Context, slot: Slot, schema: Option<Arc<SchemaInfo>>) -> Option<Sealed> {
+        let chosen = self.choose_members(slot);
+        let sealed = self.queue.pop(|queued| {
+            let ((serial, fates), partition) = (chosen?, self.partitions.get_mut(slot)?);
+            let is_delivered = |fate: &&Fate| matches!(fate, Fate::Deliver(_));
+            partition.counters.messages += match &fates {
+                Fates::All(_) => queued.size.into(),
+                Fates::Each(fates) => fates.iter().filter(is_delivered).count() as u64,
+            };
+            let delivery = Delivery {
+                consumer: self.id,
+                slot,
+                generation: partition.generation,
+                position: queued.position,
+                serial,
+                behind_chunks: queued.behind_chunks,
+                ticket: cx.next_ticket.issue(queued.size),
+            };
+            Some(Sealed::new(partition.origin.clone(), delivery, &mut queued.stored, fates, schema))
+        });
         self.schedule_acks(cx, slot);
-        let ((serial, fates), partition) = chosen.zip(self.partitions.get_mut(slot))?;
-        partition.counters.messages += match &fates {
-            Fates::All(_) => queued.size.into(),
-            Fates::Each(fates) => fates.iter().filter(|fate| matches!(fate, Fate::Deliver(_))).count() as u64,
-        };
-        let Queued { position, behind_chunks, stored, size, .. } = queued;
-        let delivery = Delivery {
-            consumer: self.id,
-            slot,
-            generation: partition.generation,
-            position,
-            serial,
-            behind_chunks,
-            ticket: cx.next_ticket.issue(size),
-        };
-        Some(Sealed::new(partition.origin.clone(), delivery, stored, fates, schema))
+        sealed.flatten()
     }
 
-    /// The delivery's serial number and its members' fates, or `None` if it has nothing for the application.
+    /// For the lane's first entry, the delivery's serial number and its members' fates, or `None` if it has
+    /// nothing for the application.
     #[inline]
-    fn choose_members(&mut self, slot: Slot, queued: &Queued) -> Option<(u32, Fates)> {
-        let partition = self.partitions.get_mut(slot)?;
+    fn choose_members(&mut self, slot: Slot) -> Option<(u32, Fates)> {
+        let (partition, queued) = (self.partitions.get_mut(slot)?, self.queue.front(slot)?);
         let (position, layout) = (queued.position, queued.stored.layout.as_ref().ok());
         if !partition.is_persistent {
             return Some((0, Fates::All(0)));
