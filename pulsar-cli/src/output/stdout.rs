@@ -1,7 +1,7 @@
 //! Standard output with no buffer of its own, so that "written" means what it says.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::time::Duration;
 
 #[derive(Debug)]
@@ -18,6 +18,13 @@ impl Stdout {
 
     /// How many bytes were written, and why not all.
     pub fn write(&mut self, bytes: &[u8]) -> (usize, io::Result<()>) {
+        // A Windows console would read the bytes in its own code page. The standard library converts them.
+        if cfg!(windows) && io::stdout().is_terminal() {
+            let mut console = io::stdout().lock();
+            let text = String::from_utf8_lossy(bytes);
+            let result = console.write_all(text.as_bytes()).and_then(|()| console.flush());
+            return (if result.is_ok() { bytes.len() } else { 0 }, result);
+        }
         let mut written = 0;
         while written < bytes.len() {
             match self

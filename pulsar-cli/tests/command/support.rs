@@ -13,6 +13,8 @@ pub struct Outcome {
 pub fn command(server: &Server, arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_pulsarcat"));
     command.args(arguments.split(' ')).env_clear().env("PULSAR_URL", server.url());
+    // Windows finds its socket library through this.
+    command.envs(std::env::var_os("SystemRoot").map(|root| ("SystemRoot", root)));
     command
 }
 
