@@ -14,7 +14,9 @@ pub const GATHERED_BYTES: usize = 512 << 10;
 const LATE_MILLIS: u64 = 1000;
 /// Live traffic on a connection keeps it prompt for this long.
 const AFTER_LIVE: Duration = Duration::from_secs(1);
-/// A larger entry is worth a wake-up of its own, and a slower stream than this in two delays gains nothing.
+/// Waiting for larger entries would not spare even every other wake-up.
+const LARGEST_GATHERED: usize = GATHERED_BYTES / 2;
+/// A stream that brings less than this in two delays gains nothing.
 const WORTH_A_READ: usize = 64 << 10;
 
 /// What an entry says of those that will follow it.
@@ -36,7 +38,7 @@ impl Traffic {
         let is_timed = deliver.redelivery_count > 0 || metadata.deliver_at_time.is_some();
         if is_timed || now.epoch_millis().saturating_sub(stored_at) < LATE_MILLIS {
             Self::Live
-        } else if size > WORTH_A_READ || credit.saturating_mul(size as u64) < 2 * GATHERED_BYTES as u64 {
+        } else if size > LARGEST_GATHERED || credit.saturating_mul(size as u64) < 2 * GATHERED_BYTES as u64 {
             Self::Backlog
         } else {
             Self::Gatherable
@@ -108,7 +110,7 @@ mod tests {
             let layout = EntryLayout { broker_timestamp: Some(5000 - age), ..Default::default() };
             Traffic::of(&Deliver { redelivery_count, ..Default::default() }, &layout, size, credit, at(5000))
         };
-        assert_eq!(judge(1000, 0, 1024, 1024), Traffic::Gatherable);
+        assert_eq!([judge(1000, 0, 1024, 1024), judge(1000, 0, 256 << 10, 4)], [Traffic::Gatherable; 2]);
         assert_eq!([judge(999, 0, 1024, 1024), judge(1000, 1, 1024, 1024)], [Traffic::Live; 2]);
         assert_eq!([judge(1000, 0, 1024, 1023), judge(1000, 0, 1 << 20, 1024)], [Traffic::Backlog; 2]);
     }
