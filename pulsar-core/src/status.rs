@@ -46,6 +46,9 @@ pub struct Status {
     /// Bytes kept alive by queued entries, half-received chunked messages, and messages on their way
     /// to a dead-letter or retry topic.
     pub memory: usize,
+    /// Whether the consumer was to stop at an end, by `stop_at_end` or `until`, and has not reached it. For a
+    /// closed consumer this is as it was at the close.
+    pub short_of_end: bool,
 }
 
 /// One partition, or one topic that has none.

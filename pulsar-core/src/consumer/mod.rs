@@ -73,6 +73,8 @@ pub(crate) struct Consumer {
     shed: bool,
     /// Whether the last poll found nothing.
     waiting: bool,
+    /// Whether a close or a fatal error came before the configured end.
+    left_short_of_end: bool,
 }
 
 impl Consumer {
@@ -106,6 +108,7 @@ impl Consumer {
             paused: plan.paused,
             shed: false,
             waiting: true,
+            left_short_of_end: false,
             plan,
         };
         cx.wake_by(id, Timer::Phase, cx.now() + consumer.subscribe_timeout(cx));

@@ -97,6 +97,8 @@ error_codes! {
     Closed = "closed", false;
     /// The consumer has reached where it was to stop.
     EndOfStream = "end_of_stream", false;
+    /// The stream was stopped, or could not go on, before it had reached where it was to stop.
+    Incomplete = "incomplete", false;
     /// A job returned an error, panicked, or ended without the acknowledgement that it owed.
     JobFailed = "job_failed", true;
     /// A job ran past its time limit.

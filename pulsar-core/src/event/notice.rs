@@ -29,6 +29,12 @@ pub enum Notice {
     /// `topic` was deleted.
     #[non_exhaustive]
     Removed { topic: TopicName },
+    /// `topic` has more to give before the end, but nothing comes, because of `cause`. The consumer keeps waiting.
+    #[non_exhaustive]
+    Waiting { topic: TopicName, cause: Error },
+    /// The broker removed messages of `topic` that were yet to be read, as `cause` says. Reading goes on after them.
+    #[non_exhaustive]
+    Expired { topic: TopicName, cause: Error },
     /// Message `id` of `topic` is now in the dead-letter topic `to`.
     #[non_exhaustive]
     DeadLettered { topic: TopicName, id: MessageId, to: TopicName },
@@ -60,6 +66,8 @@ impl Notice {
             | Self::Standby { topic }
             | Self::Terminated { topic }
             | Self::Removed { topic }
+            | Self::Waiting { topic, .. }
+            | Self::Expired { topic, .. }
             | Self::DeadLettered { topic, .. }
             | Self::CumulativeAckStopped { topic } => Some(topic),
             Self::Discarded { cause } | Self::Warning { cause } => cause.damage().map(Damage::topic),
@@ -69,7 +77,11 @@ impl Notice {
     /// The fault that it tells of.
     pub fn cause(&self) -> Option<&Error> {
         match self {
-            Self::Detached { cause, .. } | Self::Discarded { cause } | Self::Warning { cause } => Some(cause),
+            Self::Detached { cause, .. }
+            | Self::Waiting { cause, .. }
+            | Self::Expired { cause, .. }
+            | Self::Discarded { cause }
+            | Self::Warning { cause } => Some(cause),
             _ => None,
         }
     }
@@ -85,6 +97,8 @@ impl fmt::Display for Notice {
             Self::Standby { topic } => write!(f, "on standby for {topic}"),
             Self::Terminated { topic } => write!(f, "{topic} is terminated and has no more messages"),
             Self::Removed { topic } => write!(f, "{topic} was deleted"),
+            Self::Waiting { topic, cause } => write!(f, "waiting for the rest of {topic}: {cause}"),
+            Self::Expired { topic, cause } => write!(f, "messages of {topic} were missed: {cause}"),
             Self::DeadLettered { topic, id, to } => write!(f, "message {id} of {topic} moved to {to}"),
             Self::CumulativeAckStopped { topic } => {
                 write!(

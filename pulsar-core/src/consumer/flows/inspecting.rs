@@ -27,6 +27,7 @@ impl Consumer {
             consumer_name: self.name.clone(),
             counters: self.partitions.retired,
             memory: self.queue.bytes() + self.chunk_memory.bytes + self.forwarding.bytes,
+            short_of_end: if self.is_open() { self.is_short_of_end() } else { self.left_short_of_end },
             ..Status::default()
         };
         for (slot, partition) in self.partitions.iter() {

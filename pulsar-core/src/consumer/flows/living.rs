@@ -44,6 +44,10 @@ impl Consumer {
         matches!(self.phase, Phase::Subscribing(_) | Phase::Running)
     }
 
+    pub(super) fn is_short_of_end(&self) -> bool {
+        (self.plan.stop_at_end || self.plan.until.is_some()) && self.state() != ConsumerState::AtEnd
+    }
+
     pub(in crate::consumer) fn subscribe_timeout(&self, cx: &Context) -> Duration {
         self.plan.subscribe_timeout.unwrap_or(cx.net.config.operation_timeout)
     }
@@ -63,6 +67,7 @@ impl Consumer {
     pub(super) fn fail(&mut self, cx: &mut Context, cause: Error) {
         self.flush_all_acks(cx);
         if self.is_open() {
+            self.left_short_of_end = self.is_short_of_end();
             let (subscription, code) = (&self.plan.name, cause.code().as_str());
             tracing::error!(target: CONSUMER, subscription, code, %cause, "consumer failed");
         }
@@ -81,6 +86,9 @@ impl Consumer {
     }
 
     pub fn close(&mut self, cx: &mut Context, operation: OperationId, unsubscribe: bool) {
+        if self.is_open() {
+            self.left_short_of_end = self.is_short_of_end();
+        }
         match &mut self.phase {
             Phase::Closing { operations, .. } => return operations.push(operation),
             Phase::Subscribing(first) => {
