@@ -204,7 +204,10 @@ impl Cluster {
 
     pub(crate) fn topics_and_outlet(&mut self) -> (&mut BTreeMap<String, Topic>, Outlet<'_>) {
         let wall_millis = self.wall_millis();
-        (&mut self.topics, Outlet { connections: &mut self.connections, config: &self.config, wall_millis })
+        let hindrances = self.faults.hindrances;
+        let outlet =
+            Outlet { connections: &mut self.connections, config: &self.config, hindrances, wall_millis };
+        (&mut self.topics, outlet)
     }
 
     pub(crate) fn running_broker_at(&self, address: &str) -> Option<usize> {

@@ -23,7 +23,7 @@
 //! Calls on the test's side take short or full topic names, and panic when a test names something that
 //! does not exist. Bytes from a client never cause a panic; they may cause a [`Violation`].
 //!
-//! Not modelled: transactions, compaction, retention and deduplication. Where Pulsar uses a hash ring, the
+//! Not modelled: transactions, compaction and deduplication. Where Pulsar uses a hash ring, the
 //! model is simpler: Key_Shared's auto-split gives each consumer an equal range of hashes, and Failover on
 //! a plain topic elects the earliest consumer of the best priority.
 
@@ -47,3 +47,4 @@ pub use frame::{Frame, command_frame, message_frame, publish_frame, split_frame}
 pub use id::{ConnectionId, EntryId, MessageId};
 pub use pulsar_proto::wire;
 pub use server::{ClusterGuard, Server};
+pub use store::DispatchRate;

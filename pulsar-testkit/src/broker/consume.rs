@@ -1,5 +1,7 @@
 //! What an attached consumer sends: permits, acks, redelivery requests and questions.
 
+use std::time::Duration;
+
 use super::{Outcome, Refusal, reply};
 use crate::store::ConsumerKey;
 use crate::wire::{
@@ -135,7 +137,7 @@ impl Cluster {
 
     pub(super) fn on_get_last_message_id(&mut self, id: ConnectionId, request: &GetLastMessageId) -> Outcome {
         let tells_cursor = self.connection(id).version >= 18;
-        self.with_subscription((id, request.consumer_id), |subscription, log, outlet| {
+        let answer = self.with_subscription((id, request.consumer_id), |subscription, log, outlet| {
             if !log.persistent {
                 return Err(Refusal::new(
                     ServerError::UnknownError,
@@ -143,22 +145,32 @@ impl Cluster {
                 ));
             }
             let markers_count = outlet.config.last_id_counts_markers;
-            let last =
-                log.entries.iter().rfind(|last| markers_count || last.entry.metadata.marker_type.is_none());
+            let last = log.entries[log.first_kept..]
+                .iter()
+                .rfind(|last| markers_count || last.entry.metadata.marker_type.is_none());
             let batch_size = last.and_then(|last| last.entry.metadata.num_messages_in_batch);
             let last_message_id = MessageIdData {
                 partition: Some(log.partition_number()),
                 batch_index: Some(batch_size.map_or(-1, |size| size.saturating_sub(1))),
-                ..last.map_or(log.mark_before(0), |last| last.id).into()
+                ..last.map_or(log.mark_before(log.first_kept), |last| last.id).into()
             };
-            let consumer_mark_delete_position =
-                tells_cursor.then(|| log.mark_before(subscription.cursor.floor).into());
-            reply(GetLastMessageIdResponse {
+            // Only a durable cursor moves on to the start of the next ledger by itself.
+            let floor = subscription.cursor.floor;
+            let mark =
+                log.id_before(floor).filter(|_| !subscription.durable).unwrap_or(log.mark_before(floor));
+            Ok(GetLastMessageIdResponse {
                 last_message_id,
                 request_id: request.request_id,
-                consumer_mark_delete_position,
+                consumer_mark_delete_position: tells_cursor.then(|| mark.into()),
             })
-        })?
+        })??;
+        // The broker reads the last entry for the size of its batch.
+        let wait = self.faults.hindrances.storage_back_at.saturating_sub(self.wall_millis());
+        if wait > 0 {
+            self.late_replies.push((self.now + Duration::from_millis(wait), id, answer.into()));
+            return Ok(None);
+        }
+        reply(answer)
     }
 
     pub(super) fn on_consumer_stats(&mut self, id: ConnectionId, request: &ConsumerStats) -> Outcome {

@@ -74,6 +74,36 @@ impl Cluster {
         for name in self.partitions(topic) {
             self.topic_mut(&name).log.terminated = true;
         }
+        self.dispatch_all();
+    }
+
+    /// Moves every subscription of a plain topic or one partition past an entry, as a time to live does.
+    pub fn expire(&mut self, topic: &str, through: EntryId) {
+        let (topics, outlet) = self.topics_and_outlet();
+        let topic = topics.get_mut(&name::full(topic)).expect("the topic exists");
+        let end = topic.log.position(through).expect("the entry exists") + 1;
+        for subscription in topic.subscriptions.values_mut() {
+            subscription.expire_below(end, &outlet);
+        }
+        self.dispatch_all();
+    }
+
+    /// Like [`expire`](Self::expire), and no later reader finds those entries, as when retention deletes them.
+    pub fn trim(&mut self, topic: &str, through: EntryId) {
+        let log = &mut self.topic_mut(&name::full(topic)).log;
+        log.first_kept = log.position(through).expect("the entry exists") + 1;
+        self.expire(topic, through);
+    }
+
+    /// Deletes a subscription by force, which closes its consumers.
+    pub fn delete_subscription(&mut self, topic: &str, subscription: &str) {
+        for name in self.partitions(topic) {
+            self.evict(&name, subscription, None);
+            self.topic_mut(&name).subscriptions.remove(subscription);
+        }
+    }
+
+    pub(super) fn dispatch_all(&mut self) {
         let (topics, mut outlet) = self.topics_and_outlet();
         topics.values_mut().for_each(|topic| topic.dispatch(&mut outlet));
     }

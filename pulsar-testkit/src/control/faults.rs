@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use crate::store::Hindrances;
 use crate::wire::{Command, ServerError};
-use crate::{Cluster, ConnectionId};
+use crate::{Cluster, ConnectionId, DispatchRate};
 
 macro_rules! requests {
     ($($name:ident),*) => {
@@ -54,6 +55,7 @@ pub enum Fault {
 pub(crate) struct Faults {
     planned: Vec<(Request, Fault, usize)>,
     pub producer_refusal: Option<ServerError>,
+    pub hindrances: Hindrances,
 }
 
 impl Faults {
@@ -81,9 +83,23 @@ impl Cluster {
         self.faults.producer_refusal = error;
     }
 
-    /// Withdraws planned faults and refusals, and starts every broker. Silent connections stay so.
+    /// Limits what each subscription sends, or with `None` stops doing so.
+    pub fn throttle(&mut self, rate: Option<DispatchRate>) {
+        self.faults.hindrances.rate = rate;
+        self.dispatch_all();
+    }
+
+    /// For so long no entry is sent, and no last message id is told. All else is answered.
+    pub fn lose_storage(&mut self, time: Duration) {
+        self.faults.hindrances.storage_back_at = self.wall_millis() + time.as_millis() as u64;
+        self.dispatch_all();
+    }
+
+    /// Withdraws planned faults, refusals and throttling, and starts the storage and every broker. Silent
+    /// connections stay so.
     pub fn heal(&mut self) {
         self.faults = Faults::default();
+        self.dispatch_all();
         (0..self.brokers.len()).for_each(|broker| self.start_broker(broker));
     }
 

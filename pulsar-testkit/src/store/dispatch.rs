@@ -14,6 +14,7 @@ const MAX_READ_BYTES: usize = 5 << 20;
 impl Subscription {
     /// Sends all that can be sent.
     pub fn dispatch(&mut self, log: &Log, outlet: &mut Outlet) {
+        self.throttle.retry_at = None;
         if self.takeover_at.take_if(|due| *due <= outlet.wall_millis).is_some() {
             self.take_over(outlet);
         }
@@ -23,7 +24,11 @@ impl Subscription {
         if self.is_shared() {
             self.dispatch_shared(log, outlet);
         } else if let Some(active) = self.consumers.iter().position(|c| Some(c.key) == self.active) {
-            while !self.dormant && self.consumers[active].permits > 0 && self.read_position < log.end() {
+            while !self.dormant
+                && self.consumers[active].permits > 0
+                && self.read_position < log.end()
+                && self.may_read(log, outlet)
+            {
                 self.read_for(active, log, outlet);
             }
             self.dormant |= log.persistent && self.consumers[active].permits <= 0;
@@ -39,6 +44,10 @@ impl Subscription {
                 outlet.notify(consumer.key, 9, ReachedEndOfTopic { consumer_id: consumer.key.1 });
             }
         }
+    }
+
+    pub(super) fn may_read(&mut self, log: &Log, outlet: &Outlet) -> bool {
+        !log.persistent || self.throttle.allows_read(outlet.hindrances, outlet.wall_millis)
     }
 
     fn read_for(&mut self, active: usize, log: &Log, outlet: &mut Outlet) {
@@ -74,6 +83,7 @@ impl Subscription {
         let charge = self.cursor.remaining(position, stored.entry.charge);
         let shared = self.is_shared();
         self.replay.remove(&position);
+        self.throttle.charge(outlet.hindrances, charge, stored.entry.bytes().len(), outlet.wall_millis);
         let consumer = &mut self.consumers[chosen];
         consumer.permits -= i64::from(charge);
         if shared && log.persistent {

@@ -15,6 +15,8 @@ pub(crate) struct Stored {
 #[derive(Debug)]
 pub(crate) struct Log {
     pub entries: Vec<Stored>,
+    /// The entries below this position count as deleted.
+    pub first_kept: usize,
     pub persistent: bool,
     pub partition: Option<u32>,
     pub terminated: bool,
@@ -25,6 +27,7 @@ impl Log {
     pub fn new(topic: &str, ledger: i64) -> Self {
         Self {
             entries: Vec::new(),
+            first_kept: 0,
             persistent: name::is_persistent(topic),
             partition: name::split_partition(topic).1,
             terminated: false,
@@ -59,19 +62,24 @@ impl Log {
 
     /// The position of the first entry at or after `id`.
     pub fn position_from(&self, id: EntryId) -> usize {
-        self.entries.partition_point(|stored| stored.id < id)
+        self.entries.partition_point(|stored| stored.id < id).max(self.first_kept)
     }
 
     /// The position of the first entry published at or after a time.
     pub fn position_at_time(&self, millis: u64) -> usize {
         let found = self.entries.iter().position(|stored| stored.entry.metadata.publish_time >= millis);
-        found.unwrap_or(self.end())
+        found.unwrap_or(self.end()).max(self.first_kept)
     }
 
     /// The id just before a position in that position's ledger, so entry -1 at a ledger's start.
     pub fn mark_before(&self, position: usize) -> EntryId {
         let next = self.entries.get(position).map_or(self.next_id, |stored| stored.id);
         EntryId { entry: next.entry - 1, ..next }
+    }
+
+    /// The id of the entry before a position, in whichever ledger, if there is one.
+    pub fn id_before(&self, position: usize) -> Option<EntryId> {
+        self.entries.get(self.first_kept..position)?.last().map(|stored| stored.id)
     }
 
     /// The partition as the wire has it.

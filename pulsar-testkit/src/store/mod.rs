@@ -6,12 +6,15 @@ mod key_hash;
 mod log;
 mod sharing;
 mod subscription;
+mod throttle;
 
 use std::collections::BTreeMap;
 
 pub(crate) use cursor::{Cursor, is_set};
 pub(crate) use log::Log;
 pub(crate) use subscription::{Consumer, ConsumerKey, Subscription};
+pub use throttle::DispatchRate;
+pub(crate) use throttle::Hindrances;
 
 use crate::Config;
 use crate::connection::Connections;
@@ -34,11 +37,11 @@ impl Topic {
         }
     }
 
-    /// The wall time at which the next delayed entry or Failover takeover falls due.
+    /// The wall time at which the next delayed entry, Failover takeover or hindered read falls due.
     pub fn next_delayed(&self) -> Option<u64> {
         self.subscriptions
             .values()
-            .flat_map(|s| [s.delayed.first().map(|(due, _)| *due), s.takeover_at])
+            .flat_map(|s| [s.delayed.first().map(|(due, _)| *due), s.takeover_at, s.throttle.retry_at])
             .flatten()
             .min()
     }
@@ -48,6 +51,7 @@ impl Topic {
 pub(crate) struct Outlet<'a> {
     pub connections: &'a mut Connections,
     pub config: &'a Config,
+    pub hindrances: Hindrances,
     pub wall_millis: u64,
 }
 

@@ -24,7 +24,7 @@ impl Subscription {
         loop {
             let permits: u64 = self.consumers.iter().map(Consumer::room).sum();
             let wanted = permits.min(MAX_READ_ENTRIES) as usize;
-            if wanted == 0 {
+            if wanted == 0 || !self.may_read(log, outlet) {
                 return;
             }
             let tail_read_completes = self.reading_tail && self.read_position < log.end();

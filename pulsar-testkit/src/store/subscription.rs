@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::throttle::Throttle;
 use super::{Cursor, Log, Outlet};
 use crate::ConnectionId;
 use crate::broker::Refusal;
@@ -82,6 +83,7 @@ pub(crate) struct Subscription {
     pub(super) chunk_owners: BTreeMap<Vec<u8>, ChunkOwner>,
     pub(super) out_of_order: bool,
     pub(super) turn: usize,
+    pub(super) throttle: Throttle,
 }
 
 impl Subscription {
@@ -236,6 +238,13 @@ impl Subscription {
         if self.kind == SubType::Failover {
             let is_active = Some(self.active == Some(key));
             outlet.notify(key, 12, ActiveConsumerChange { consumer_id: key.1, is_active });
+        }
+    }
+
+    /// Takes every entry below a position as acknowledged, whether or not it was sent.
+    pub fn expire_below(&mut self, position: usize, outlet: &Outlet) {
+        for expired in self.cursor.floor..position {
+            self.ack(expired, &[], outlet);
         }
     }
 
