@@ -1,10 +1,12 @@
 //! The broker's admin API. Topics go by their full names, in the namespace `public/default`.
 
 use serde_json::{Value, json};
-use ureq::Agent;
-use ureq::http::Request;
+use ureq::http::{Request, Response, StatusCode};
+use ureq::{Agent, Body};
 
 use super::{PATIENCE, eventually};
+
+const MAX_REDIRECTS: usize = 10;
 
 /// A client of one broker's admin API.
 #[derive(Debug)]
@@ -19,6 +21,7 @@ impl Admin {
         let config = Agent::config_builder()
             .http_status_as_error(false)
             .proxy(None)
+            .max_redirects(0)
             .max_idle_connections(0)
             .timeout_global(Some(PATIENCE));
         Self { agent: config.build().into(), url, token: None }
@@ -32,21 +35,44 @@ impl Admin {
     /// Any call under `/admin/v2/`, where a topic's full name may start the path. A null body is not sent.
     /// A refusal is its status and text.
     pub fn try_call(&self, method: &str, path: &str, body: Value) -> Result<Value, (u16, String)> {
-        let url = format!("{}/admin/v2/{}", self.url, path.replacen("://", "/", 1));
-        let mut request =
-            Request::builder().method(method).uri(&url).header("Content-Type", "application/json");
-        if let Some(token) = &self.token {
-            request = request.header("Authorization", format!("Bearer {token}"));
+        self.exchange(method, format!("{}/admin/v2/{}", self.url, path.replacen("://", "/", 1)), &body)
+    }
+
+    /// The `pulsar://` URL of the broker that owns a plain topic or one partition.
+    pub fn owner(&self, topic: &str) -> String {
+        let url = format!("{}/lookup/v2/topic/{}", self.url, topic.replacen("://", "/", 1));
+        let answer = self.exchange("GET", url, &Value::Null);
+        let answer = answer.unwrap_or_else(|refusal| panic!("the lookup of {topic}: {refusal:?}"));
+        answer["brokerUrl"].as_str().expect("a lookup names a broker").to_owned()
+    }
+
+    /// A broker answers 307 for another broker's topic, and ureq follows that only where there is no body.
+    fn exchange(&self, method: &str, mut url: String, body: &Value) -> Result<Value, (u16, String)> {
+        let mut response = self.send(method, &url, body);
+        for _ in 0..MAX_REDIRECTS {
+            if response.status() != StatusCode::TEMPORARY_REDIRECT {
+                break;
+            }
+            url = response.headers()["Location"].to_str().expect("a URL is text").to_owned();
+            response = self.send(method, &url, body);
         }
-        let body = if body.is_null() { String::new() } else { body.to_string() };
-        let response = self.agent.run(request.body(body).expect("the request is well formed"));
-        let mut response = response.unwrap_or_else(|error| panic!("{method} {url}: {error}"));
         let text = response.body_mut().read_to_string().expect("the answer is text");
         match response.status() {
             status if !status.is_success() => Err((status.as_u16(), text)),
             _ if text.is_empty() => Ok(Value::Null),
             _ => Ok(serde_json::from_str(&text).expect("the answer is JSON")),
         }
+    }
+
+    fn send(&self, method: &str, url: &str, body: &Value) -> Response<Body> {
+        let mut request =
+            Request::builder().method(method).uri(url).header("Content-Type", "application/json");
+        if let Some(token) = &self.token {
+            request = request.header("Authorization", format!("Bearer {token}"));
+        }
+        let body = if body.is_null() { String::new() } else { body.to_string() };
+        let response = self.agent.run(request.body(body).expect("the request is well formed"));
+        response.unwrap_or_else(|error| panic!("{method} {url}: {error}"))
     }
 
     /// As [`Self::try_call`], for a call that must succeed.

@@ -1,21 +1,20 @@
 //! Real brokers, each kept by a `scripts/pulsar serve` that removes it when this process lets go or dies.
 
-use std::io::{BufRead, BufReader, Write};
-use std::path::PathBuf;
-use std::process::{Child, ChildStdout};
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use super::{Admin, Secrets, log_tail, loopback_listener, scratch_file, script};
+use super::keeper::Keeper;
+use super::{Admin, Secrets, loopback_listener, scratch_file, script};
 
 /// The C++ client cuts chunks only at the broker's limit, so the shared brokers have a low one.
 const SMALL_MESSAGES: (&str, &str) = ("maxMessageSize", "262144");
 
-/// A standalone Pulsar on free loopback ports.
+/// A Pulsar broker on free loopback ports: a standalone, or one of a [`Cluster`](super::Cluster).
 #[derive(Debug)]
 pub struct Broker {
-    keeper: Keeper,
+    /// `None` if its cluster keeps it.
+    keeper: Option<Keeper>,
     url: String,
     admin: Admin,
     max_message_size: usize,
@@ -65,17 +64,23 @@ impl Broker {
         let log = scratch_file("broker", "log");
         let mut command = script("pulsar", &log);
         command.arg("serve").arg("--log").arg(&log);
-        for (key, value) in settings {
-            command.arg("--set").arg(format!("{key}={value}"));
-        }
-        let mut child = command.spawn().expect("scripts/pulsar starts");
-        let answers = BufReader::new(child.stdout.take().expect("stdout is piped"));
-        let mut keeper = Keeper { child, answers, log };
+        let mut keeper = Keeper::spawn(command, settings, log);
         let urls = keeper.answer();
+        Self { keeper: Some(keeper), ..Self::at(&urls, settings) }
+    }
+
+    /// A running broker, from its keeper's answer.
+    pub(super) fn at(urls: &Value, settings: &[(&str, &str)]) -> Self {
         let url = |name: &str| urls[name].as_str().expect("the keeper names both URLs").to_owned();
         let limit = settings.iter().rfind(|(key, _)| *key == SMALL_MESSAGES.0);
         let max_message_size = limit.map_or(5 << 20, |(_, size)| size.parse().expect("a size is a number"));
-        Self { keeper, url: url("url"), admin: Admin::new(url("web_url")), max_message_size, security: None }
+        Self {
+            keeper: None,
+            url: url("url"),
+            admin: Admin::new(url("web_url")),
+            max_message_size,
+            security: None,
+        }
     }
 
     /// The plain `pulsar://` URL.
@@ -113,39 +118,15 @@ impl Broker {
 
     /// Ends the broker as `kill -9` does.
     pub fn kill(&mut self) {
-        self.keeper.order("kill");
+        self.order("kill");
     }
 
     /// Shuts the broker down if it runs, then starts it on the same ports and data.
     pub fn restart(&mut self) {
-        self.keeper.order("restart");
-    }
-}
-
-#[derive(Debug)]
-struct Keeper {
-    child: Child,
-    answers: BufReader<ChildStdout>,
-    log: PathBuf,
-}
-
-impl Keeper {
-    fn order(&mut self, command: &str) {
-        let orders = self.child.stdin.as_mut().expect("stdin is piped");
-        writeln!(orders, "{command}").expect("the keeper is alive");
-        self.answer();
+        self.order("restart");
     }
 
-    fn answer(&mut self) -> Value {
-        let mut line = String::new();
-        self.answers.read_line(&mut line).expect("the keeper's answer can be read");
-        serde_json::from_str(&line).unwrap_or_else(|_| panic!("the broker failed; {}", log_tail(&self.log)))
-    }
-}
-
-impl Drop for Keeper {
-    fn drop(&mut self) {
-        // Waiting closes stdin first, which is the order to remove the broker.
-        let _ = self.child.wait();
+    fn order(&mut self, order: &str) {
+        self.keeper.as_mut().expect("a cluster's broker takes orders through its cluster").order(order);
     }
 }

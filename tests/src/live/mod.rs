@@ -1,10 +1,13 @@
-//! The rig for tests against a real Apache Pulsar: brokers, the official clients, a relay and `pulsarcat`.
+//! The rig for tests against a real Apache Pulsar: brokers, clusters, the official clients, a relay and `pulsarcat`.
 //!
 //! Everything here panics on failure, with the cause, as a test would. Every child process ends when its stdin
 //! closes or its owner is dropped, so nothing outlives the tests.
 
 mod admin;
 mod broker;
+mod cluster;
+mod forwarder;
+mod keeper;
 mod official;
 mod pulsarcat;
 mod relay;
@@ -21,6 +24,7 @@ use std::time::{Duration, Instant};
 
 pub use admin::Admin;
 pub use broker::Broker;
+pub use cluster::{Cluster, Node};
 pub use official::{Client, JavaConsumer, KeyPair, Seen, Stream};
 pub use pulsarcat::{Outcome, Pulsarcat, Running};
 pub use relay::Relay;

@@ -1,0 +1,1 @@
+"""A real Pulsar cluster on loopback: ZooKeeper, one bookie and two brokers."""
