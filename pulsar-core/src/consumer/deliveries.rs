@@ -61,6 +61,8 @@ struct Tracked {
     damaged: bool,
     /// Whether the damage is a lack of chunks, which may yet come.
     incomplete: bool,
+    /// Whether `size` is only what its latest delivery claimed, so that no earlier token names a member.
+    is_size_new: bool,
     partial_ack_queued: bool,
     /// Empty while the first `size - unacked` are Acked and the rest Held.
     members: Box<[Member]>,
@@ -149,6 +151,18 @@ impl Tracked {
         members.filter(move |(_, member)| member.state == state && member.serial == serial)
     }
 
+    /// Damage is settled as a whole, so the members that it claims to have need no state of their own.
+    fn forget_claimed_size(&mut self, tally: &mut Tally) {
+        let state = self.members.first().map_or(State::Held, |first| first.state);
+        let is_uniform = self.unacked == self.size && self.members.iter().all(|it| it.state == state);
+        if self.is_size_new && is_uniform {
+            tally.0[state as usize] -= u64::from(self.size - 1);
+            self.size = 1;
+            self.unacked = 1;
+            self.members = self.members.iter().take(1).copied().collect();
+        }
+    }
+
     fn has(&self, state: State) -> bool {
         self.members.iter().any(|member| member.state == state)
             || (self.members.is_empty() && state == State::Held)
@@ -220,6 +234,7 @@ impl Deliveries {
                 partial_returns: 0,
                 damaged: false,
                 incomplete: false,
+                is_size_new: true,
                 partial_ack_queued: false,
                 members: Box::default(),
                 chunks: offer.chunks.into(),
@@ -229,7 +244,8 @@ impl Deliveries {
             return Some((serial, Fates::All(broker_count)));
         }
         entry.expand();
-        if entry.damaged && entry.size != offer.size && entry.has(State::Due) {
+        let is_resized = entry.damaged && entry.size != offer.size && entry.has(State::Due);
+        if is_resized {
             // The damage hid how many messages there are.
             let member = Member { state: State::Due, ..entry.members[0] };
             entry.members.iter_mut().for_each(|member| self.tally.shift(member, State::Acked));
@@ -264,6 +280,7 @@ impl Deliveries {
         if has_any {
             (entry.serial, entry.damaged, entry.incomplete) = (serial, false, false);
             entry.partial_returns = 0;
+            entry.is_size_new = is_new || is_resized;
         }
         // An ack of damage must not reach chunks that its report did not name.
         if !entry.damaged && !offer.chunks.iter().all(|chunk| entry.chunks.contains(chunk)) {
@@ -379,6 +396,12 @@ impl Deliveries {
         members.map(|(_, member)| self.tally.shift(member, to)).count() > 0
     }
 
+    /// Whether any member of this delivery is Waiting.
+    pub fn is_waiting(&mut self, position: Position, run: Members, serial: u32) -> bool {
+        let entry = self.entries.get_mut(&position);
+        entry.is_some_and(|entry| entry.select(run, serial, State::Waiting).next().is_some())
+    }
+
     /// Whether a copy of the entry would have nothing for the application now.
     pub fn hides(&self, position: Position, positions: &[Position]) -> bool {
         let is_same =
@@ -461,6 +484,7 @@ impl Deliveries {
     pub fn mark_damaged(&mut self, position: Position, serial: u32) {
         if let Some(entry) = self.entries.get_mut(&position).filter(|entry| entry.serial == serial) {
             entry.damaged = true;
+            entry.forget_claimed_size(&mut self.tally);
         }
     }
 

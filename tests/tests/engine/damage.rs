@@ -23,7 +23,8 @@ fn kinds() -> impl Iterator<Item = (Publication, ErrorCode)> {
         (batch(0..5).damage(Damage::BatchCount(-1)), MalformedEntry),
         (batch(0..5).damage(Damage::BatchCount(101)), LimitExceeded),
         (batch(0..5).codec(Codec::Lz4).damage(Damage::UncompressedSize(u32::MAX)), LimitExceeded),
-        (batch(0..5).codec(Codec::Lz4).damage(Damage::UncompressedSize(3)), Decompression),
+        (batch(0..5).codec(Codec::Lz4).damage(Damage::UncompressedSize(3)), MalformedEntry),
+        (batch(0..5).codec(Codec::Lz4).damage(Damage::UncompressedSize(30)), Decompression),
         (batch(0..5).codec(Codec::Zstd).damage(Damage::UncompressedSize(999)), Decompression),
         (chunked().damage(Damage::ChunkedSize(99)), MalformedEntry),
         (chunked().damage(Damage::ChunkedSize(i32::MAX)), LimitExceeded),
@@ -85,6 +86,28 @@ fn absurd_chunk_counts_are_refused_before_anything_is_kept() {
         pair.cluster.append(TOPIC, entry);
         assert_error(&pair.recv_error(consumer), code, "chunk");
         assert_eq!(pair.engine.status(consumer).memory, 0);
+    }
+}
+
+#[test]
+fn a_false_count_of_members_is_not_kept() {
+    let claiming = || batch(0..1).damage(Damage::BatchCount(1_000_000));
+    let stating = |size| claiming().codec(Codec::Lz4).metadata(move |it| it.uncompressed_size = Some(size));
+    let shapes = [claiming(), claiming().codec(Codec::Zstd), stating(0), stating(6_000_000)];
+    for (kind, shape) in each(TYPES.into_iter().flat_map(|kind| [0, 1, 2, 3].map(|shape| (kind, shape)))) {
+        let mut pair = Pair::new(Model { max_unacked: 0, ..Model::default() });
+        (0..20).for_each(|_| _ = pair.cluster.publish(TOPIC, shapes[shape].clone()));
+        let consumer = pair.subscribe(subscription(kind));
+        let tracked = |pair: &Pair| pair.engine.status(consumer).partitions[0].unacknowledged;
+        let mut errors = Vec::from_iter((0..20).map(|_| pair.recv_error(consumer)));
+        assert_eq!(tracked(&pair), 20);
+        pair.cluster.cut_all();
+        assert_eq!((pair.consume(consumer, seconds(5)), tracked(&pair)), (vec![], 20));
+        pair.nack(errors[0].damage().unwrap());
+        errors[0] = pair.recv_error(consumer);
+        assert_eq!(tracked(&pair), 20);
+        errors.iter().for_each(|error| pair.engine.ack(error.damage().unwrap()));
+        assert_drained(&mut pair, consumer);
     }
 }
 

@@ -22,6 +22,8 @@ const LONGEST_NAME: usize = 1024;
 const REFETCH_PAUSE: std::time::Duration = std::time::Duration::from_millis(100);
 const MOST_EXTRA_EXPIRIES: u32 = 7;
 const ASKS_IN_VAIN: u8 = 4;
+/// Four bytes for the size of its metadata, and two for the one field that this must have.
+const SMALLEST_MEMBER: usize = 6;
 
 enum Sort {
     Whole,
@@ -67,7 +69,7 @@ impl Consumer {
         self.window.charge(slot, charge, raw.len(), cx.now());
         partition.counters.bytes += raw.len() as u64;
         let follows_chunks = partition.boundary.has_seen_chunks();
-        if let Some(cause) = layout.as_ref().ok().and_then(|layout| self.check_counts(layout).err()) {
+        if let Some(cause) = layout.as_ref().ok().and_then(|layout| self.check_counts(layout, raw).err()) {
             *layout = Err(cause);
         }
         let traffic = match &layout {
@@ -128,7 +130,7 @@ impl Consumer {
     }
 
     #[inline]
-    fn check_counts(&self, layout: &EntryLayout) -> Result<(), Error> {
+    fn check_counts(&self, layout: &EntryLayout, raw: &[u8]) -> Result<(), Error> {
         let (metadata, limit) = (&layout.metadata, self.plan.max_batch_messages);
         let (code, message) = match metadata.batch_size {
             Some(size) if size < 1 => {
@@ -137,6 +139,10 @@ impl Consumer {
             Some(size) if size as u32 > limit => (
                 ErrorCode::LimitExceeded,
                 format!("its batch of {size} messages is over the limit of {limit} (max_batch_messages)"),
+            ),
+            Some(size) if size as usize > room_for_members(layout, raw) => (
+                ErrorCode::MalformedEntry,
+                format!("its batch is malformed: its payload is too small for the {size} messages it claims"),
             ),
             _ if metadata.is_chunk() && metadata.chunk.count as usize > MAX_CHUNKS => (
                 ErrorCode::LimitExceeded,
@@ -385,6 +391,21 @@ impl Consumer {
         };
         self.enqueue(cx, slot, entry);
     }
+}
+
+/// The most members that a batch of this size can have. Opening it checks a size that is only stated.
+#[inline]
+fn room_for_members(layout: &EntryLayout, raw: &[u8]) -> usize {
+    let metadata = &layout.metadata;
+    let is_compressed = metadata.compression != 0;
+    // Some producers state no size, and a compactor may have removed members outright.
+    let is_size_unknown = is_compressed && metadata.uncompressed_size == 0;
+    if is_size_unknown || metadata.is_chunk() || metadata.lists_compacted_indexes {
+        return usize::MAX;
+    }
+    let size =
+        if is_compressed { metadata.uncompressed_size as usize } else { layout.payload(raw).range().len() };
+    size / SMALLEST_MEMBER
 }
 
 fn held_bytes(chunks: &Chunks) -> usize {
