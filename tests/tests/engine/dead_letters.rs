@@ -1,6 +1,6 @@
 //! Dead-letter and retry topics.
 
-use pulsar_core::{SchemaInfo, SchemaKind};
+use pulsar_core::{OperationId, SchemaInfo, SchemaKind, Time};
 
 use crate::support::*;
 
@@ -155,6 +155,74 @@ fn the_original_is_acknowledged_only_at_the_copys_receipt() {
     assert_eq!(pair.cluster.acks(), []);
     pair.call(Engine::close, consumer).unwrap();
     assert_eq!((pair.cluster.backlog(TOPIC, NAME), stored(&pair, DEAD_LETTERS)), (0, numbers(0..1)));
+}
+
+type Forward = fn(&mut Pair, &Message);
+type Call = fn(&mut Engine, ConsumerId, Time) -> OperationId;
+
+fn dead_letter(pair: &mut Pair, message: &Message) {
+    pair.engine.dead_letter(message, pair.now()).unwrap();
+}
+
+#[test]
+fn a_confirmation_and_a_close_wait_for_copies_and_then_for_their_acks() {
+    let moves: [(Forward, &str); 3] = [(nack, DEAD_LETTERS), (dead_letter, DEAD_LETTERS), (retry, RETRIES)];
+    for call in each::<Call>([Engine::confirm_acks as Call, Engine::close]) {
+        for (forward, target) in each(moves) {
+            let deliveries = if target == RETRIES { 3 } else { 1 };
+            let subscription = giving_up(SubscriptionType::Shared, deliveries).retry(true);
+            let (mut pair, consumer) = consuming(subscription, singles(0..1));
+            pair.cluster.inject(Request::Producer, Fault::DelayReply(seconds(2)));
+            pair.cluster.inject(Request::Ack, Fault::Fail(ServerError::PersistenceError));
+            let message = pair.recv(consumer);
+            forward(&mut pair, &message);
+            pair.call(call, consumer).unwrap();
+            assert_eq!((pair.cluster.backlog(TOPIC, NAME), stored(&pair, target)), (0, numbers(0..1)));
+        }
+    }
+}
+
+#[test]
+fn a_confirmation_does_not_wait_for_a_later_copy() {
+    let (mut pair, consumer) = consuming(at_once(), singles(0..2));
+    let held = pair.take(consumer);
+    pair.cluster.inject(Request::Publish, Fault::DelayReply(seconds(1)));
+    pair.cluster.inject(Request::Publish, Fault::DelayReply(seconds(9)));
+    pair.nack(&held[0]);
+    let operation = pair.engine.confirm_acks(consumer, pair.now());
+    pair.nack(&held[1]);
+    pair.finish(operation).unwrap();
+    assert_eq!(pair.cluster.backlog(TOPIC, NAME), 1);
+}
+
+#[test]
+fn nothing_succeeds_while_a_message_could_not_be_moved() {
+    for call in each::<Call>([Engine::confirm_acks as Call, Engine::close, Engine::unsubscribe]) {
+        for has_failed_before in each([false, true]) {
+            let (mut pair, consumer) = consuming(at_once(), singles(0..2));
+            pair.cluster.refuse_producers(Some(ServerError::AuthorizationError));
+            let held = pair.take(consumer);
+            dead_letter(&mut pair, &held[0]);
+            if has_failed_before {
+                pair.flush();
+            }
+            pair.engine.ack(&held[1]);
+            let error = pair.call(call, consumer).unwrap_err();
+            assert_error(&error, ErrorCode::AcksUnconfirmed, "cannot be moved");
+            assert_eq!(pair.cluster.backlog(TOPIC, NAME), 1);
+        }
+    }
+}
+
+#[test]
+fn a_move_that_succeeds_at_a_later_try_leaves_no_failure_behind() {
+    let (mut pair, consumer) = consuming(at_once(), singles(0..1));
+    pair.cluster.inject(Request::Producer, Fault::Fail(ServerError::AuthorizationError));
+    let message = pair.recv(consumer);
+    pair.nack(&message);
+    assert_drained(&mut pair, consumer);
+    pair.call(Engine::confirm_acks, consumer).unwrap();
+    pair.call(Engine::close, consumer).unwrap();
 }
 
 #[test]

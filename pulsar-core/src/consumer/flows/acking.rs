@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use pulsar_proto::wire::Command;
 
+use super::forwarding::CopyNumber;
 use crate::consumer::Consumer;
 use crate::consumer::acks::Round;
 use crate::context::{Context, Timer};
@@ -24,7 +25,21 @@ pub(in crate::consumer) struct Acking {
     awaiting_flush: Vec<Slot>,
     last_flush: Time,
     /// In the order of their rounds and deadlines.
-    confirmations: VecDeque<(OperationId, Round, Time)>,
+    confirmations: VecDeque<Confirmation>,
+}
+
+/// A request for confirmation. It waits first for the copies that were on their way to a dead-letter or
+/// retry topic, since each of those ends in an ack, and then for a round of acks.
+#[derive(Debug)]
+struct Confirmation {
+    operation: OperationId,
+    deadline: Time,
+    /// It waits for the copies with lower numbers.
+    next_copy: CopyNumber,
+    /// Set once those have ended.
+    round: Option<Round>,
+    /// Why a message has not moved. The other acks are confirmed all the same.
+    unmoved: Option<Error>,
 }
 
 impl Consumer {
@@ -164,21 +179,60 @@ impl Consumer {
     }
 
     pub fn confirm_acks(&mut self, cx: &mut Context, operation: OperationId) {
+        let confirmation = Confirmation {
+            operation,
+            deadline: cx.net.operation_deadline(),
+            next_copy: self.forwarding.next_copy,
+            round: None,
+            unmoved: self.unmoved(),
+        };
+        self.acking.confirmations.push_back(confirmation);
+        self.begin_round(cx);
+        self.flush_all_acks(cx);
+    }
+
+    /// Tells the confirmations that wait for this copy how it ended.
+    pub(super) fn handle_copy_ended(&mut self, cx: &mut Context, copy: CopyNumber, failure: Option<&Error>) {
+        for confirmation in &mut self.acking.confirmations {
+            if copy < confirmation.next_copy && confirmation.unmoved.is_none() {
+                confirmation.unmoved = failure.cloned();
+            }
+        }
+        if self.begin_round(cx) {
+            self.flush_all_acks(cx);
+        }
+    }
+
+    /// Gives the acks so far to each confirmation whose copies have ended, and tells whether there was one.
+    fn begin_round(&mut self, cx: &mut Context) -> bool {
+        let oldest_copy = self.forwarding.oldest_copy();
+        let is_due = |it: &Confirmation| it.round.is_none() && it.next_copy <= oldest_copy;
+        if !self.acking.confirmations.iter().any(is_due) {
+            return false;
+        }
         let is_too_old = |channel: Channel| !cx.net.abilities(channel.connection).ack_receipts();
         if self.partitions.iter().filter_map(|(_, partition)| partition.link.channel()).any(is_too_old) {
-            self.flush_all_acks(cx);
-            let message =
-                "the acks are sent, but this broker is too old to confirm them (protocol version 17)";
-            return cx.events.complete(operation, Err(Error::new(ErrorCode::Unsupported, message)));
+            while let Some(at) = self.acking.confirmations.iter().position(is_due)
+                && let Some(confirmation) = self.acking.confirmations.remove(at)
+            {
+                let message =
+                    "the acks are sent, but this broker is too old to confirm them (protocol version 17)";
+                let cause =
+                    confirmation.unmoved.unwrap_or_else(|| Error::new(ErrorCode::Unsupported, message));
+                cx.events.complete(confirmation.operation, Err(cause));
+            }
+            return true;
         }
-        self.acking.confirmations.push_back((operation, self.acking.round, cx.net.operation_deadline()));
+        for confirmation in self.acking.confirmations.iter_mut().filter(|it| is_due(it)) {
+            confirmation.round = Some(self.acking.round);
+        }
         self.acking.round.0 += 1;
         for slot in self.partitions.slots() {
             if let Some(partition) = self.partitions.get_mut(slot) {
                 partition.acks.round = self.acking.round;
             }
         }
-        self.flush_all_acks(cx);
+        true
     }
 
     pub(in crate::consumer) fn check_confirmations(&mut self, cx: &mut Context) {
@@ -187,23 +241,26 @@ impl Consumer {
         }
         let oldest =
             self.partitions.iter().filter_map(|(_, partition)| partition.acks.oldest_unconfirmed()).min();
-        while let Some(&(operation, round, deadline)) = self.acking.confirmations.front() {
-            let result = match oldest.is_none_or(|oldest| oldest > round) {
-                true => Ok(Outcome::Done),
-                false if cx.now().has_reached(deadline) => Err(unconfirmed(&self.last_cause(cx))),
-                false => return cx.wake_by(self.id, Timer::Confirm, deadline),
+        while let Some(first) = self.acking.confirmations.front() {
+            let is_confirmed = first.round.is_some_and(|round| oldest.is_none_or(|oldest| oldest > round));
+            if !is_confirmed && !cx.now().has_reached(first.deadline) {
+                return cx.wake_by(self.id, Timer::Confirm, first.deadline);
+            }
+            let result = match &first.unmoved {
+                Some(cause) => Err(cause.clone()),
+                None if is_confirmed => Ok(Outcome::Done),
+                None => Err(unconfirmed(&self.last_cause(cx))),
             };
+            cx.events.complete(first.operation, result);
             self.acking.confirmations.pop_front();
-            cx.events.complete(operation, result);
         }
     }
 
     pub(super) fn abandon_confirmations(&mut self, cx: &mut Context, cause: &Error) {
         self.check_confirmations(cx);
-        self.acking
-            .confirmations
-            .drain(..)
-            .for_each(|(operation, ..)| cx.events.complete(operation, Err(unconfirmed(cause))));
+        for confirmation in self.acking.confirmations.drain(..) {
+            cx.events.complete(confirmation.operation, Err(unconfirmed(cause)));
+        }
     }
 }
 

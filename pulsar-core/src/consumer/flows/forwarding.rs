@@ -1,17 +1,21 @@
 //! Moves messages to dead-letter and retry topics.
 //!
 //! The original is acknowledged only at the copy's receipt. If the copy cannot be stored, that is
-//! reported, the original waits like a nacked message, and the others go on.
+//! reported, the original waits like a nacked message, and the others go on. Until it has gone back to
+//! the broker, no confirmation and no close succeeds.
 
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use pulsar_proto::{MessageId, TopicName};
 
+use super::Phase;
 use crate::consumer::Consumer;
 use crate::consumer::deliveries::State;
 use crate::consumer::letter::{self, Retry};
+use crate::consumer::redelivery::Ticket;
 use crate::context::{Context, Timer};
-use crate::ids::ProducerId;
+use crate::ids::{ProducerId, Slot};
 use crate::net::{Owner, Part, Signal};
 use crate::producer::{Producer, Published};
 use crate::{AckToken, Error, ErrorCode, Message, Notice};
@@ -24,10 +28,31 @@ pub(in crate::consumer) struct Forwarding {
     /// One for each topic and schema, since schema versions do not carry over between topics.
     producers: Vec<Producer<Parcel>>,
     pub(super) bytes: usize,
+    pub(super) next_copy: CopyNumber,
+    /// The partition that each copy on its way came from.
+    on_their_way: BTreeMap<CopyNumber, Slot>,
+    /// Messages whose copies failed, oldest first. One counts only while it waits for its next try.
+    unmoved: VecDeque<(AckToken, Error)>,
+}
+
+/// Counts the copies of one consumer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct CopyNumber(u64);
+
+impl Forwarding {
+    /// Every copy before this one has ended.
+    pub(super) fn oldest_copy(&self) -> CopyNumber {
+        self.on_their_way.keys().next().copied().unwrap_or(self.next_copy)
+    }
+
+    pub(super) fn has_copy_from(&self, slot: Slot) -> bool {
+        self.on_their_way.values().any(|from| *from == slot)
+    }
 }
 
 #[derive(Debug)]
 struct Parcel {
+    number: CopyNumber,
     token: AckToken,
     id: MessageId,
     from: TopicName,
@@ -71,6 +96,7 @@ impl Consumer {
         let retry_topic =
             self.plan.retry_target.clone().filter(|_| retry.is_some_and(|retry| !retry.exhausted));
         let parcel = Parcel {
+            number: self.forwarding.next_copy,
             token,
             id: message.id(),
             from: message.topic().clone(),
@@ -86,6 +112,8 @@ impl Consumer {
             false => letter::write(message, retry, &self.plan, cx.now(), partition.max_message_size),
         };
         self.forwarding.bytes += parcel.bytes;
+        self.forwarding.next_copy.0 += 1;
+        self.forwarding.on_their_way.insert(parcel.number, delivery.slot);
         match letter {
             Ok(letter) => {
                 let id = self.producer_for(&parcel, message);
@@ -158,36 +186,63 @@ impl Consumer {
     }
 
     fn handle_forwarded(&mut self, cx: &mut Context, parcel: Parcel, result: Result<(), Error>) {
-        let Parcel { token, id, from, to, is_dead, bytes } = parcel;
+        let Parcel { number, token, id, from, to, is_dead, bytes } = parcel;
         self.forwarding.bytes = self.forwarding.bytes.saturating_sub(bytes);
-        let (slot, ticket) = (token.delivery.slot, token.ticket());
-        let Some(partition) = self.partitions.of(&token.delivery) else { return };
-        match result {
-            Ok(()) => {
-                if is_dead {
-                    partition.counters.dead_letters += 1;
-                    cx.events.notice(self.id, Notice::DeadLettered { topic: from, id, to });
+        self.forwarding.on_their_way.remove(&number);
+        let mut failure = None;
+        if let Some(partition) = self.partitions.of(&token.delivery) {
+            match result {
+                Ok(()) => {
+                    if is_dead {
+                        partition.counters.dead_letters += 1;
+                        cx.events.notice(self.id, Notice::DeadLettered { topic: from, id, to });
+                    }
+                    self.ack(cx, &token);
                 }
-                self.ack(cx, &token);
-            }
-            Err(cause) => {
-                cx.events.warn(
-                    self.id,
-                    cause
-                        .context(format_args!("message {id} of {from} stays, as it cannot be moved to {to}")),
-                );
-                partition.deliveries.shift(
-                    ticket.position,
-                    ticket.members,
-                    ticket.serial,
-                    State::Forwarding,
-                    State::Waiting,
-                );
-                let until = cx.now() + self.plan.nack_delay.first.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-                partition.redelivery.delay(until, ticket);
-                cx.wake_by(self.id, Timer::Redelivery(slot), until);
+                Err(cause) => {
+                    let context = format!("message {id} of {from} stays, as it cannot be moved to {to}");
+                    let cause = cause.context(context);
+                    let unconfirmed = Error::new(ErrorCode::AcksUnconfirmed, cause.to_string());
+                    cx.events.warn(self.id, cause);
+                    self.keep_original(cx, token.clone(), &unconfirmed);
+                    failure = Some(unconfirmed);
+                }
             }
         }
-        self.advance_close(cx, slot);
+        self.handle_copy_ended(cx, number, failure.as_ref());
+        self.advance_close(cx, token.delivery.slot);
+    }
+
+    /// Makes a message whose copy failed wait for its next try.
+    fn keep_original(&mut self, cx: &mut Context, token: AckToken, cause: &Error) {
+        let Some(partition) = self.partitions.of(&token.delivery) else { return };
+        let ticket = token.ticket();
+        let Ticket { position, members, serial } = ticket;
+        partition.deliveries.shift(position, members, serial, State::Forwarding, State::Waiting);
+        let until = cx.now() + self.plan.nack_delay.first.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        partition.redelivery.delay(until, ticket);
+        cx.wake_by(self.id, Timer::Redelivery(token.delivery.slot), until);
+        if let Phase::Closing { .. } = self.phase {
+            return self.spoil_close(cause.clone());
+        }
+        self.forget_returned();
+        self.forwarding.unmoved.push_back((token, cause.clone()));
+    }
+
+    /// Why a message that was to move is still here, if one is.
+    pub(super) fn unmoved(&mut self) -> Option<Error> {
+        self.forget_returned();
+        self.forwarding.unmoved.front().map(|(_, cause)| cause.clone())
+    }
+
+    fn forget_returned(&mut self) {
+        while let Some((token, _)) = self.forwarding.unmoved.front() {
+            let Ticket { position, members, serial } = token.ticket();
+            let partition = self.partitions.of(&token.delivery);
+            if partition.is_some_and(|it| it.deliveries.is_waiting(position, members, serial)) {
+                return;
+            }
+            self.forwarding.unmoved.pop_front();
+        }
     }
 }

@@ -8,7 +8,6 @@ use std::time::Duration;
 use pulsar_proto::wire::{self, Command};
 
 use crate::consumer::Consumer;
-use crate::consumer::deliveries::State;
 use crate::context::{Context, Timer};
 use crate::ids::Slot;
 use crate::targets::CONSUMER;
@@ -98,6 +97,9 @@ impl Consumer {
         }
         let unsubscribe = unsubscribe && self.plan.durable;
         self.phase = Phase::Closing { operations: vec![operation], unsubscribe, failure: None };
+        if let Some(cause) = self.unmoved() {
+            self.spoil_close(cause);
+        }
         cx.timers.set((self.id, Timer::Phase), cx.net.operation_deadline());
         cx.events.readable(self.id);
         self.discovery.stop(&mut cx.net);
@@ -112,6 +114,18 @@ impl Consumer {
         self.check_closed(cx);
     }
 
+    /// A message could not be moved, so the close fails. Deleting the subscription would lose that message.
+    pub(super) fn spoil_close(&mut self, cause: Error) {
+        if let Phase::Closing { unsubscribe, failure, .. } = &mut self.phase {
+            let was_to_unsubscribe = std::mem::take(unsubscribe);
+            failure.get_or_insert(if was_to_unsubscribe {
+                cause.context("cannot unsubscribe")
+            } else {
+                cause
+            });
+        }
+    }
+
     /// Takes the partition's next step towards being closed, if the consumer is closing.
     pub(in crate::consumer) fn advance_close(&mut self, cx: &mut Context, slot: Slot) {
         let Phase::Closing { unsubscribe, .. } = self.phase else { return };
@@ -122,7 +136,7 @@ impl Consumer {
             return;
         };
         let owes_acks = self.plan.durable && !unsubscribe && partition.acks.oldest_unconfirmed().is_some();
-        if owes_acks || partition.deliveries.count(State::Forwarding) > 0 {
+        if owes_acks || self.forwarding.has_copy_from(slot) {
             return;
         }
         let (balance, is_attached) = (self.window.credit(slot).balance, partition.link.channel().is_some());
