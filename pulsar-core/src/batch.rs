@@ -49,6 +49,7 @@ pub struct Batcher {
     deadline: Option<Time>,
     /// What ended the last batch without being part of it.
     next: Option<Result<Message, Error>>,
+    has_dropped_withdrawn: bool,
 }
 
 impl Batcher {
@@ -90,7 +91,9 @@ impl Batcher {
                 break;
             }
             (self.bytes, self.deadline) = (0, None);
+            let gathered = self.messages.len();
             self.messages.retain(|message| !message.is_withdrawn());
+            self.has_dropped_withdrawn |= self.messages.len() < gathered;
             if !self.messages.is_empty() {
                 return Poll::Ready(Some(Ok(std::mem::take(&mut self.messages))));
             } else if has_ended {
@@ -116,8 +119,15 @@ impl Batcher {
             if !item.as_ref().map_or_else(Error::is_withdrawn, Message::is_withdrawn) {
                 return Some(item);
             }
+            self.has_dropped_withdrawn = true;
         }
         None
+    }
+
+    /// Whether a seek or a close has taken back something that it had gathered, since the last call.
+    #[doc(hidden)]
+    pub fn take_has_dropped(&mut self) -> bool {
+        std::mem::take(&mut self.has_dropped_withdrawn)
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use pulsar_io_common::{Owner, Receiver};
 
+use crate::consumer::await_close;
 use crate::wait::block_on;
 use crate::{Consumer, Error, IntoClientOptions, Subscription, event_loop};
 
@@ -25,7 +26,8 @@ impl Client {
 
     /// Waits until every partition is attached. From then on the consumer attaches again by itself, for ever.
     pub fn subscribe(&self, subscription: Subscription) -> Result<Consumer, Error> {
-        block_on(Receiver::subscribe(self.owner.clone(), subscription)).map(|receiver| Consumer { receiver })
+        block_on(Receiver::subscribe(self.owner.clone(), subscription, await_close))
+            .map(|receiver| Consumer { receiver })
     }
 
     /// [Closes](Consumer::close) every consumer, and gives the first error. The client can subscribe again.

@@ -3,7 +3,7 @@
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use pulsar_io_common::Receiver;
+use pulsar_io_common::{Operation, Receiver};
 
 #[cfg(doc)]
 use crate::ErrorCode;
@@ -26,7 +26,8 @@ impl Consumer {
     /// Waits for the next message, or gives `None` once the consumer is closed or at its end.
     ///
     /// An entry that cannot be read is an error in its place, and the stream goes on. Only a
-    /// [fatal](Error::is_fatal) error ends it.
+    /// [fatal](Error::is_fatal) error ends it. A consumer that has an end and is closed before it gives the
+    /// fatal error [`Incomplete`](ErrorCode::Incomplete).
     #[inline]
     pub fn recv(&mut self) -> Option<Result<Message, Error>> {
         match self.receiver.next_in_batch() {
@@ -76,15 +77,9 @@ impl Consumer {
     pulsar_io_common::consumer_methods!(wait);
 }
 
-impl Drop for Consumer {
-    fn drop(&mut self) {
-        if self.receiver.is_last() {
-            block_until(
-                Some(Instant::now() + LONGEST_DROP),
-                self.receiver.operate(|engine, id, now| engine.close(id, now)),
-            );
-        }
-    }
+/// What the drop of a consumer's last clone does.
+pub(crate) fn await_close(closing: Operation) {
+    block_until(Some(Instant::now() + LONGEST_DROP), closing);
 }
 
 /// The messages of a consumer, from [`Consumer::iter`].

@@ -24,7 +24,7 @@ pulsar_io_common::define_handler! {
 }
 
 impl Handler {
-    /// A job that returns an error or panics has failed, and its messages are nacked.
+    /// A job that returns an error or panics has failed, and its messages run again later.
     pub fn new<R: JobResult>(work: impl Fn(&Job) -> R + Send + Sync + 'static) -> Self {
         Self { work: Arc::new(move |job| work(job).into_result()), options: HandlerOptions::default() }
     }
@@ -50,6 +50,9 @@ impl Consumer {
     /// Runs a job for each message, on up to the handler's concurrency of threads, until the handler is
     /// [stopped](Handler::stopper) or the consumer is closed, at its end or has failed. It then waits for
     /// the broker to confirm the acks. The consumer stays open, and still has the messages that got no job.
+    ///
+    /// If the consumer has an end and a stop, a close or the idle time comes first, the result is the error
+    /// [`Incomplete`](crate::ErrorCode::Incomplete). So it is when the idle time runs out during an outage.
     pub fn serve(&mut self, handler: Handler) -> Result<(), Error> {
         let served = supervise(Supervisor::new(&mut self.receiver, handler.options)?, handler.work);
         block_on(conclude(&self.receiver, served))

@@ -30,7 +30,8 @@ impl Consumer {
     /// The next message, or `None` once the consumer is closed or at its end.
     ///
     /// An entry that cannot be read is an error in its place, and the stream goes on. Only a
-    /// [fatal](Error::is_fatal) error ends it.
+    /// [fatal](Error::is_fatal) error ends it. A consumer that has an end and is closed before it gives the
+    /// fatal error [`Incomplete`](ErrorCode::Incomplete).
     #[inline]
     pub async fn recv(&mut self) -> Option<Result<Message, Error>> {
         poll_fn(|cx| self.poll_recv(cx)).await

@@ -26,7 +26,7 @@ pulsar_io_common::define_handler! {
 }
 
 impl Handler {
-    /// A job that returns an error or panics has failed, and its messages are nacked. The future of a
+    /// A job that returns an error or panics has failed, and its messages run again later. The future of a
     /// job that is cancelled is dropped.
     pub fn new<F>(work: impl Fn(Job) -> F + Send + Sync + 'static) -> Self
     where
@@ -54,6 +54,9 @@ impl Consumer {
     /// Runs a job for each message, in up to the handler's concurrency of tasks, until the handler is
     /// [stopped](Handler::stopper) or the consumer is closed, at its end or has failed. It then waits for
     /// the broker to confirm the acks. The consumer stays open, and still has the messages that got no job.
+    ///
+    /// If the consumer has an end and a stop, a close or the idle time comes first, the result is the error
+    /// [`Incomplete`](crate::ErrorCode::Incomplete). So it is when the idle time runs out during an outage.
     ///
     /// Dropping the future is a stop with no grace.
     pub async fn serve(&mut self, handler: Handler) -> Result<(), Error> {

@@ -126,7 +126,8 @@ impl Engine {
         self.with_consumer(id, |consumer, cx| consumer.put_back(cx, rest));
     }
 
-    /// Acknowledges one message. Acks are sent together, and again until the broker confirms them.
+    /// Acknowledges one message. Acks are sent together, and again until the broker confirms them. One for
+    /// a closed consumer or another engine fails the next [`confirm_acks`](Self::confirm_acks).
     #[inline]
     pub fn ack(&mut self, message: &impl Settle) {
         let (ticket, members) = (message.ticket(), message.to_token().members);
@@ -137,17 +138,20 @@ impl Engine {
 
     #[inline(never)]
     fn ack_and_begin_streak(&mut self, token: &AckToken) {
-        self.with_consumer(token.consumer(), |consumer, cx| {
+        let was_open = self.with_consumer(token.consumer(), |consumer, cx| {
             consumer.ack(cx, token);
             // A signal that is routed as this call ends could undo what a streak relies on.
             cx.streak = consumer.streak_after(token).filter(|_| cx.net.signals.is_empty());
+            consumer.is_open()
         });
+        self.has_stray_acks |= was_open != Some(true);
     }
 
     /// Acknowledges a message and all before it in its partition, on Exclusive and Failover. It leaves
     /// out unsettled damage and the chunks of later messages.
     pub fn ack_cumulative(&mut self, message: &impl Settle) -> Result<(), Error> {
         let token = message.to_token();
+        self.has_stray_acks |= !self.is_open(token.consumer());
         self.with_consumer(token.consumer(), |consumer, cx| consumer.ack_cumulative(cx, &token))
             .unwrap_or(Ok(()))
     }
@@ -184,10 +188,20 @@ impl Engine {
 
     /// Sends the acks made so far. The operation succeeds when the broker has confirmed them all.
     pub fn confirm_acks(&mut self, id: ConsumerId, now: Time) -> OperationId {
+        let has_stray_acks = self.is_open(id) && self.take_stray_acks();
         self.operate(id, now, |consumer, cx, operation| {
+            if has_stray_acks {
+                return Err(Error::stray_acks());
+            }
             consumer.confirm_acks(cx, operation);
             Ok(())
         })
+    }
+
+    /// Whether an ack has found no open consumer since the last call, which is then not reported again. It
+    /// is for a driver that knows better whom to tell.
+    pub fn take_stray_acks(&mut self) -> bool {
+        std::mem::take(&mut self.has_stray_acks)
     }
 
     /// Moves the subscription, for all its consumers. An id moves its own partition only. Messages
@@ -212,6 +226,16 @@ impl Engine {
     pub fn resume(&mut self, id: ConsumerId, now: Time) {
         self.advance(now);
         self.with_consumer(id, |consumer, cx| consumer.set_paused(cx, false));
+    }
+
+    /// Whether the consumer is paused, and has neither failed nor been closed.
+    pub fn is_paused(&self, id: ConsumerId) -> bool {
+        self.consumers.get(&id).is_some_and(|consumer| consumer.is_paused())
+    }
+
+    /// Whether the consumer is one of this engine's, and has neither failed nor been closed.
+    pub fn is_open(&self, id: ConsumerId) -> bool {
+        self.consumers.get(&id).is_some_and(|consumer| consumer.is_open())
     }
 
     /// Says how many messages the application works on at once. A window that sizes itself stays at least that large.

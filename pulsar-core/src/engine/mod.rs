@@ -34,6 +34,8 @@ pub struct Engine {
     opener: Opener,
     /// Part of each consumer's id, so that another engine's token is not taken for one of ours.
     tag: u64,
+    /// Whether an ack has found no open consumer since that was last reported.
+    has_stray_acks: bool,
 }
 
 impl Engine {
@@ -49,7 +51,7 @@ impl Engine {
             streak: None,
             finished: Vec::new(),
         };
-        Self { cx, consumers: BTreeMap::new(), opener: Opener::default(), tag }
+        Self { cx, consumers: BTreeMap::new(), opener: Opener::default(), tag, has_stray_acks: false }
     }
 
     /// Threads may come with their readings out of order.

@@ -20,6 +20,8 @@ pub struct Opened {
 pub(super) enum Rest {
     #[default]
     Nothing,
+    /// A seek or a close took back what was left.
+    Withdrawn,
     One(Message),
     Batch(Batch),
     /// Without an origin, nothing withdraws it.
@@ -59,9 +61,14 @@ impl Opened {
         self.report.take()
     }
 
+    /// Whether the walk has stopped early, at a seek or a close.
+    pub fn was_cut_short(&self) -> bool {
+        matches!(self.rest, Rest::Withdrawn)
+    }
+
     pub(crate) fn is_spent(&self) -> bool {
         match &self.rest {
-            Rest::Nothing => true,
+            Rest::Nothing | Rest::Withdrawn => true,
             Rest::Batch(batch) => batch.next >= batch.records.len(),
             Rest::One(_) | Rest::Failure(..) => false,
         }
@@ -95,12 +102,17 @@ impl Opened {
                 }
             }
         }
+        let is_spent = self.is_spent();
         match std::mem::take(&mut self.rest) {
             Rest::One(message) if !message.entry.origin.is_withdrawn() => Some(Ok(message)),
             Rest::Failure(error, origin) if origin.as_ref().is_none_or(|origin| !origin.is_withdrawn()) => {
                 Some(Err(error))
             }
-            _ => None,
+            _ if is_spent => None,
+            _ => {
+                self.rest = Rest::Withdrawn;
+                None
+            }
         }
     }
 }
@@ -119,7 +131,7 @@ impl Iterator for Opened {
     fn next(&mut self) -> Option<Self::Item> {
         match self.next_in_batch() {
             Some(message) => Some(Ok(message)),
-            None if matches!(self.rest, Rest::Nothing) => None,
+            None if matches!(self.rest, Rest::Nothing | Rest::Withdrawn) => None,
             None => self.next_of_any_kind(),
         }
     }

@@ -125,6 +125,22 @@ impl Error {
         Self::new(ErrorCode::Closed, "the consumer is closed")
     }
 
+    pub(crate) fn incomplete(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::Incomplete, message).fatal(ErrorClass::Source)
+    }
+
+    #[doc(hidden)]
+    pub fn closed_short_of_end() -> Self {
+        Self::incomplete("the consumer was closed before it had reached its end")
+    }
+
+    #[doc(hidden)]
+    pub fn stray_acks() -> Self {
+        let message =
+            "some acks were for messages of a closed consumer or of another client, and did not count";
+        Self::new(ErrorCode::AcksUnconfirmed, message).with_retryable(false)
+    }
+
     pub(crate) fn no_dead_letter_policy() -> Self {
         Self::new(ErrorCode::Unsupported, "the subscription has no dead-letter policy")
     }

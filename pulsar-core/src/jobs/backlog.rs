@@ -39,6 +39,8 @@ pub(super) struct Backlog {
     load: Load,
     /// Resting tasks with no key, which keep their order by keeping their slot.
     pub slots_kept: usize,
+    /// Whether a seek or a close has taken back a message that waited here.
+    pub has_lost_work: bool,
 }
 
 #[derive(Debug, Default)]
@@ -65,8 +67,9 @@ impl Load {
 
 impl Task {
     /// `None` if a seek or a close has taken back all its messages.
-    pub fn without_withdrawn(mut self) -> Option<Self> {
+    fn without_withdrawn(mut self, has_lost_work: &mut bool) -> Option<Self> {
         if self.messages.iter().any(Message::is_withdrawn) {
+            *has_lost_work = true;
             self.messages = self.messages.iter().filter(|message| !message.is_withdrawn()).cloned().collect();
         }
         (!self.messages.is_empty()).then_some(self)
@@ -132,7 +135,7 @@ impl Backlog {
         loop {
             let task = self.load.remove(self.ready.pop_first()?.1);
             let key = task.key.clone();
-            match task.without_withdrawn() {
+            match task.without_withdrawn(&mut self.has_lost_work) {
                 Some(task) => return Some(task),
                 None => self.release_key(key),
             }
@@ -142,7 +145,8 @@ impl Backlog {
     /// The next task in a lane, for the job that owns the lane.
     pub fn pop_follower(&mut self, key: &Key) -> Option<Task> {
         let queue = &mut self.lanes.get_mut(key)?.queue;
-        std::iter::from_fn(|| queue.pop_front()).find_map(|task| self.load.remove(task).without_withdrawn())
+        std::iter::from_fn(|| queue.pop_front())
+            .find_map(|task| self.load.remove(task).without_withdrawn(&mut self.has_lost_work))
     }
 
     /// Undoes [`pop_follower`](Self::pop_follower).

@@ -10,6 +10,7 @@
 //! ```
 
 mod backlog;
+mod outlook;
 mod policy;
 mod running;
 mod step;
@@ -22,12 +23,15 @@ use std::task::Poll;
 use std::time::Duration;
 
 use self::backlog::{Backlog, Task, Turn};
+use self::outlook::Outlook;
 pub use self::policy::{AckMode, JobPolicy};
 use self::running::Running;
 pub use self::step::{Assignment, Failure, JobNumber, Step, Verdict};
 use crate::targets::JOB;
 use crate::time::{Timers, earliest};
-use crate::{Backoff, Batcher, ConsumerId, Engine, Error, ErrorCode, Message, Subscription, Time};
+use crate::{
+    Backoff, Batcher, ConsumerId, ConsumerState, Engine, Error, ErrorCode, Message, Subscription, Time,
+};
 
 /// Decides which job runs when, and what becomes of its messages. It runs nothing itself.
 ///
@@ -42,6 +46,8 @@ use crate::{Backoff, Batcher, ConsumerId, Engine, Error, ErrorCode, Message, Sub
 ///    [readable](crate::Event::Readable), and at [`poll_timeout`](Self::poll_timeout);
 /// 4. after [`Step::Finished`], confirm the acks or close the consumer.
 ///
+/// With [`poll`](Self::poll), also call [`review`](Self::review) and [`check_complete`](Self::check_complete).
+///
 /// Any other order is safe, and a call that names a job which has ended is ignored.
 #[derive(Debug)]
 pub struct Dispatcher {
@@ -51,6 +57,12 @@ pub struct Dispatcher {
     has_retry_topic: bool,
     memory_budget: usize,
     phase: Phase,
+    outlook: Outlook,
+    /// Whether a stop or the idle time ended it, rather than the count or the source.
+    was_interrupted: bool,
+    has_idled: bool,
+    /// Whether a seek or a close has taken back a message that it had.
+    has_lost_work: bool,
     backlog: Backlog,
     batcher: Batcher,
     running: BTreeMap<JobNumber, Running>,
@@ -94,6 +106,10 @@ impl Dispatcher {
             has_retry_topic: subscription.retry || subscription.retry_topic.is_some(),
             memory_budget: subscription.memory_budget,
             phase: Phase::Serving,
+            outlook: Outlook::new(subscription),
+            was_interrupted: false,
+            has_idled: false,
+            has_lost_work: false,
             backlog: Backlog::default(),
             batcher: Batcher::default(),
             running: BTreeMap::new(),
@@ -126,20 +142,31 @@ impl Dispatcher {
         if self.steps.is_empty() {
             // Only now, so that even the shortest wait sees what has already arrived.
             self.listeners.take_due(now).into_iter().for_each(|job| self.end_listening(job, now));
-            if let Some(idle) = self.policy.idle.filter(|_| self.is_serving() && self.is_idle()) {
+            let is_idling = self.is_serving() && self.is_idle() && !self.outlook.is_paused;
+            if let Some(idle) = self.policy.idle.filter(|_| is_idling) {
                 self.timers.set_by(Timer::Idle, now + idle);
             }
         }
         self.steps.pop_front()
     }
 
-    /// [`poll`](Self::poll) with [`Engine::poll_message`] as the source. That starts ack timeouts while
-    /// messages may still wait for their key, so use the policy's timeout instead of the subscription's.
+    /// [`poll`](Self::poll) with [`Engine::poll_message`] as the source, which also follows pauses and checks
+    /// that the end is complete. It starts ack timeouts while messages may still wait for their key, so use the
+    /// policy's timeout instead of the subscription's.
     pub fn poll_engine(&mut self, engine: &mut Engine, consumer: ConsumerId, now: Time) -> Option<Step> {
-        self.poll(now, || match engine.poll_message(consumer, now) {
+        self.review(engine, consumer, now);
+        let is_short_of_end = self.outlook.is_short_of_end;
+        let mut step = self.poll(now, || match engine.poll_message(consumer, now) {
+            None if is_short_of_end && engine.state(consumer) == ConsumerState::Closed => {
+                Poll::Ready(Some(Err(Error::closed_short_of_end())))
+            }
             None if !engine.state(consumer).has_ended() => Poll::Pending,
             item => Poll::Ready(item),
-        })
+        });
+        if let Some(Step::Finished { result: result @ Ok(()) }) = &mut step {
+            *result = self.check_complete(engine, consumer);
+        }
+        step
     }
 
     /// When to poll again at the latest.
@@ -151,6 +178,8 @@ impl Dispatcher {
     /// Starts no more jobs, and finishes once the running ones have ended. Those still running after
     /// `grace` are cancelled and not waited for. Messages left undone are [released](Verdict::Release).
     pub fn stop(&mut self, grace: Duration, now: Time) {
+        let has_done_its_count = self.allowance == 0 && self.backlog.is_empty() && self.batcher.is_empty();
+        self.was_interrupted |= self.is_serving() && !has_done_its_count;
         self.begin_stop(Ok(()), now);
         if !matches!(self.phase, Phase::Finished) {
             self.timers.set_by(Timer::Stop, now + grace);
@@ -169,7 +198,7 @@ impl Dispatcher {
             }
             return false;
         }
-        if let Some(task) = self.has_free_slot().then(|| self.backlog.pop_ready()).flatten() {
+        if let Some(task) = self.may_start().then(|| self.backlog.pop_ready()).flatten() {
             self.start(task, now);
             return true;
         }
@@ -217,7 +246,7 @@ impl Dispatcher {
         };
         self.last_number += 1;
         match self.backlog.claim_key(Task { turn: Turn(self.last_number), key: key.clone(), messages }) {
-            Some(task) if self.has_free_slot() => self.start(task, now),
+            Some(task) if self.may_start() => self.start(task, now),
             Some(task) => self.backlog.push_ready(task),
             None => key.and_then(|key| self.backlog.runner(&key)).into_iter().for_each(|job| self.wake(job)),
         }
@@ -236,7 +265,11 @@ impl Dispatcher {
                     self.timers.set(Timer::Sweep, now + SWEEP_INTERVAL);
                 }
             }
-            Timer::Idle => self.begin_stop(Ok(()), now),
+            Timer::Idle => {
+                self.has_idled = self.is_serving();
+                self.was_interrupted |= self.has_idled;
+                self.begin_stop(Ok(()), now);
+            }
             Timer::Stop => self.finish(),
         }
     }
@@ -251,6 +284,7 @@ impl Dispatcher {
 
     fn finish(&mut self) {
         let Phase::Stopping(result) = std::mem::replace(&mut self.phase, Phase::Finished) else { return };
+        self.has_lost_work |= self.backlog.has_lost_work;
         let mut undone: Vec<Task> = std::mem::take(&mut self.backlog).into_tasks().collect();
         for (job, running) in std::mem::take(&mut self.running) {
             if !running.is_cancelled {
@@ -268,6 +302,8 @@ impl Dispatcher {
                 Err(error) => self.report(Failure { error, job: None }),
             }
         }
+        self.has_lost_work |= self.batcher.take_has_dropped();
+        self.was_interrupted |= !released.is_empty();
         released.reverse();
         self.settle(&released, Verdict::Release);
         self.timers = Timers::default();
@@ -286,12 +322,18 @@ impl Dispatcher {
         self.running.len() + self.backlog.slots_kept < self.policy.concurrency
     }
 
+    fn may_start(&self) -> bool {
+        self.has_free_slot() && !self.outlook.is_paused
+    }
+
+    /// A paused dispatcher with nothing in hand still asks, as the answer may be the end.
     fn wants_message(&self) -> bool {
-        (self.has_free_slot() || self.listeners.next().is_some())
+        (self.may_start() || self.is_idle() || self.listeners.next().is_some())
             && self.backlog.has_room(self.policy.max_waiting, self.memory_budget)
     }
 
     fn settle(&mut self, messages: &[Message], verdict: Verdict) {
+        self.has_lost_work |= messages.iter().any(Message::is_withdrawn);
         self.steps.extend(messages.iter().map(|message| Step::Settle { message: message.clone(), verdict }));
     }
 

@@ -31,7 +31,8 @@ pub struct JobPolicy {
     pub(super) concurrency: usize,
     pub(super) ack: AckMode,
     pub(super) timeout: Option<Duration>,
-    pub(super) retry_in_place: bool,
+    /// Unless it is set, jobs that have a sequence key do.
+    pub(super) retry_in_place: Option<bool>,
     pub(super) batch: Option<BatchPolicy>,
     pub(super) max_waiting: usize,
     pub(super) max_messages: u64,
@@ -46,7 +47,7 @@ impl Default for JobPolicy {
             concurrency: 1,
             ack: AckMode::Success,
             timeout: None,
-            retry_in_place: false,
+            retry_in_place: None,
             batch: None,
             max_waiting: 10_000,
             max_messages: u64::MAX,
@@ -70,9 +71,11 @@ macro_rules! job_settings {
             /// Fails and cancels a job that runs this long. It keeps its slot and its key until it has
             /// ended. The default is the subscription's ack timeout, if it has one.
             timeout(limit: std::time::Duration) => timeout = Some(limit);
-            /// Runs a failed job again after the subscription's nack delay, until it succeeds or is
-            /// dead-lettered. Meanwhile it holds back its sequence key, or without one keeps its slot.
-            retry_in_place(on: bool) => retry_in_place = on;
+            /// Whether a failed job runs again after the subscription's nack delay, ahead of later ones, until
+            /// it succeeds or is dead-lettered. By default a job with a sequence key does, and holds back that
+            /// key. With `true` one without a key does too, and keeps its slot. With `false` every failed
+            /// message is nacked, and later ones of its key pass it.
+            retry_in_place(on: bool) => retry_in_place = Some(on);
             /// Gives each job a batch, which it settles as a whole. This rules out a sequence key.
             batch(policy: $crate::BatchPolicy) => batch = Some(policy);
             /// No more messages are taken while this many wait for their key or a retry, or while those
@@ -105,8 +108,8 @@ impl JobPolicy {
         self
     }
 
-    /// Jobs with an equal key run one at a time, in arrival order. `None` leaves a job unordered. An
-    /// error or a panic fails the message without a job.
+    /// Jobs with an equal key run one at a time, in arrival order, also when one fails. `None` leaves a
+    /// job unordered. An error or a panic fails the message without a job.
     #[must_use]
     pub fn sequence_key<K: AsRef<[u8]>>(
         mut self,
@@ -131,7 +134,7 @@ impl JobPolicy {
             "the job timeout must be above zero"
         } else if self.batch.is_some() && self.key_of.is_some() {
             "a batch holds many keys, so batch jobs take no sequence key"
-        } else if self.retry_in_place && self.ack == AckMode::Receipt {
+        } else if self.retry_in_place == Some(true) && self.ack == AckMode::Receipt {
             "a message that is acknowledged on receipt is never retried, in place or otherwise"
         } else {
             return Ok(());

@@ -36,7 +36,13 @@ impl Dispatcher {
     /// Moves the messages that the job has so far to the dead-letter topic, however it goes on to end.
     /// Fails without a dead-letter policy, and if the job is cancelled or has settled them.
     pub fn dead_letter(&mut self, job: JobNumber) -> Result<(), Error> {
-        self.max_deliveries.ok_or_else(Error::no_dead_letter_policy)?;
+        let max_deliveries = self.max_deliveries.ok_or_else(Error::no_dead_letter_policy)?;
+        // Should the copy fail, a message with deliveries left would run again, after later ones of its key.
+        let keyed = self.running.get_mut(&job).filter(|it| it.key.is_some() && !it.is_cancelled);
+        for task in keyed.into_iter().flat_map(|running| &mut running.held) {
+            let spend = |message: &Message| Message { redelivery_count: max_deliveries, ..message.clone() };
+            task.messages = task.messages.iter().map(spend).collect();
+        }
         self.forward(job, Verdict::DeadLetter)
     }
 
@@ -158,10 +164,11 @@ impl Dispatcher {
 
     fn fail(&mut self, running: &mut Running, cause: Error) {
         self.report_job(running.job.clone(), cause);
-        if !self.policy.retry_in_place {
+        if !self.policy.retry_in_place.unwrap_or(running.key.is_some()) {
             return running.held.drain(..).for_each(|task| self.settle(&task.messages, Verdict::Nack));
         }
         running.held.retain_mut(|task| {
+            self.has_lost_work |= task.messages.iter().any(Message::is_withdrawn);
             let counted = task.messages.iter().filter(|message| !message.is_withdrawn()).map(|message| {
                 Message { redelivery_count: message.redelivery_count.saturating_add(1), ..message.clone() }
             });

@@ -143,7 +143,8 @@ fn each_ack_mode_settles_once() {
 
 #[test]
 fn a_job_that_times_out_keeps_its_slot_and_key_until_it_ends() {
-    let mut rig = Rig::with(keyed(2), Subscription::shared("s").ack_timeout(SECOND * 5), "a1 a2");
+    let mut rig =
+        Rig::with(keyed(2).retry_in_place(false), Subscription::shared("s").ack_timeout(SECOND * 5), "a1 a2");
     rig.steps();
     assert_eq!(rig.pass(5), "Cancel a1, job_timeout a1, Nack a1");
     assert!(!rig.dispatcher.ack(rig.jobs["a1"]));
@@ -152,7 +153,7 @@ fn a_job_that_times_out_keeps_its_slot_and_key_until_it_ends() {
 
 #[test]
 fn a_retry_in_place_holds_back_its_key_until_it_is_dead_lettered() {
-    let mut rig = Rig::new(keyed(1).retry_in_place(true), "a1 a2 b1");
+    let mut rig = Rig::new(keyed(1), "a1 a2 b1");
     rig.steps();
     assert_eq!(rig.fail("a1"), "job_failed a1, Start b1");
     assert_eq!(rig.succeed("b1"), "Ack b1");
@@ -160,6 +161,23 @@ fn a_retry_in_place_holds_back_its_key_until_it_is_dead_lettered() {
     rig.fail("a1");
     assert_eq!([rig.pass(1), rig.pass(1)], ["", "Start a1''"]);
     assert_eq!(rig.fail("a1"), "job_failed a1, DeadLetter a1, Start a2");
+}
+
+#[test]
+fn a_key_keeps_its_order_through_a_timeout_a_missing_ack_and_a_stop() {
+    let mut rig = Rig::new(keyed(2).timeout(SECOND * 5).ack_mode(AckMode::Explicit), "a1 a2");
+    rig.steps();
+    assert_eq!([rig.pass(5), rig.succeed("a1"), rig.pass(1)], ["Cancel a1, job_timeout a1", "", "Start a1'"]);
+    assert_eq!(rig.succeed("a1"), "job_failed a1");
+    rig.dispatcher.stop(SECOND, rig.now);
+    assert_eq!(rig.steps(), "Release a2, Release a1, Finished Ok(())");
+}
+
+#[test]
+fn a_message_that_the_closure_leaves_unordered_is_nacked() {
+    let mut rig = Rig::new(JobPolicy::new().sequence_key(|_| Ok(None::<String>)), "a1 a2");
+    rig.steps();
+    assert_eq!(rig.fail("a1"), "job_failed a1, Nack a1, Start a2");
 }
 
 #[test]
@@ -187,7 +205,7 @@ fn a_conversation_settles_what_it_took_and_leaves_the_rest() {
 
 #[test]
 fn a_conversation_that_is_retried_in_place_gets_the_same_messages() {
-    let mut rig = Rig::new(keyed(2).retry_in_place(true), "a1 a2 a3 a4");
+    let mut rig = Rig::new(keyed(2), "a1 a2 a3 a4");
     rig.steps();
     assert!(rig.follow_up("a1", 9).is_ready() && rig.follow_up("a1", 9).is_ready());
     assert_eq!([rig.fail("a1"), rig.pass(1)], ["job_failed a1", "Start a1'"]);
@@ -219,7 +237,7 @@ fn a_stop_waits_until_its_deadline_and_releases_the_rest_newest_first() {
 
 #[test]
 fn the_end_of_the_source_counts_only_when_nothing_runs() {
-    let mut rig = Rig::new(keyed(2), "a1");
+    let mut rig = Rig::new(JobPolicy::new().concurrency(2), "a1");
     rig.is_at_end = true;
     assert_eq!(rig.steps(), "Start a1");
     rig.is_at_end = false;

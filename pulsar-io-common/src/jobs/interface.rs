@@ -47,8 +47,8 @@ macro_rules! define_handler {
                 self
             }
 
-            /// Jobs with an equal key run one at a time, in arrival order, and a slow key does not hold
-            /// up the others. `None` leaves a job unordered. A panic fails the message without a job.
+            /// Jobs with an equal key run one at a time, in arrival order, also when one fails. A slow key
+            /// does not hold up the others. `None` leaves a job unordered. A panic fails the message without a job.
             #[must_use]
             pub fn sequence_key<K: AsRef<[u8]>>(
                 mut self,

@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
-use pulsar_core::{Dispatcher, Error, ErrorClass, ErrorCode, JobNumber, Message, Step, Time, Verdict};
+use pulsar_core::{
+    ConsumerState, Dispatcher, Error, ErrorClass, ErrorCode, JobNumber, Message, Step, Time, Verdict,
+};
 
 use super::run::Line;
 use super::{HandlerOptions, Run, Stopper};
@@ -209,6 +211,7 @@ impl State {
             if let Some(grace) = options.stopper.take_request() {
                 self.dispatcher.stop(grace, now);
             }
+            receiver.show_to(&mut self.dispatcher, now, &self.supervisor);
             let step = self.dispatcher.poll(now, || {
                 while !options.stopper.is_asked() {
                     let mut accepts = |message: &Message| {
@@ -230,20 +233,25 @@ impl State {
     /// What the receiver has at hand is newer than anything released, so it goes back first. The
     /// callbacks are dropped as they may own clones of the consumer.
     fn finish(&mut self, result: Result<(), Error>, released: Vec<Message>) {
-        if let Some(session) = self.receiver.take().map(|receiver| receiver.acker().session.clone()) {
-            session.with_engine(|engine, now| {
-                released.into_iter().for_each(|message| Verdict::Release.apply(message, engine, now));
-            });
-        }
+        let Some(acker) = self.receiver.take().map(|receiver| receiver.acker().clone()) else { return };
+        let completeness = acker.session.with_engine(|engine, now| {
+            released.into_iter().for_each(|message| Verdict::Release.apply(message, engine, now));
+            self.dispatcher.check_complete(engine, acker.consumer)
+        });
         self.options = HandlerOptions::default();
-        self.result = Some(result);
+        self.result = Some(result.and(completeness));
     }
 }
 
-/// Has the broker confirm the acks. A consumer that was closed meanwhile has already seen to that.
+/// Has the broker confirm the acks and the copies. If the consumer is closing, its close sees to that.
 pub async fn conclude(receiver: &Receiver, served: Result<(), Error>) -> Result<(), Error> {
-    match receiver.operate(|engine, id, now| engine.confirm_acks(id, now)).await {
-        Err(cause) if cause.code() != ErrorCode::Closed => served.and(Err(cause)),
-        _ => served,
+    let mut confirmed = receiver.confirm_acks().await;
+    if confirmed.as_ref().is_err_and(|cause| cause.code() == ErrorCode::Closed) {
+        let is_closed = receiver.with_engine(|engine, id, _| engine.state(id)) == ConsumerState::Closed;
+        confirmed = if is_closed { receiver.close().await } else { Ok(()) };
+    }
+    match served {
+        Err(cause) if cause.code() != ErrorCode::Incomplete => Err(cause),
+        served => confirmed.and(served),
     }
 }

@@ -4,16 +4,18 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pulsar_core::{AckToken, Error, Message, Settle};
+use pulsar_core::{AckToken, ConsumerId, Error, Message, Settle};
 
 use crate::Session;
 
 /// Acknowledges and nacks a consumer's messages, from any thread or task. No call waits for the broker.
 ///
-/// It does not keep the consumer open. After a close or a seek, earlier messages are ignored.
+/// It does not keep the consumer open, and after a seek it ignores earlier messages. An ack for a message of
+/// another client or of a closed consumer cannot count, and fails the next `confirm_acks` or `close`.
 #[derive(Clone)]
 pub struct Acker {
     pub(crate) session: Arc<Session>,
+    pub(crate) consumer: ConsumerId,
     /// False when acks are to go out at once.
     pub(crate) groups: bool,
 }
@@ -22,21 +24,28 @@ impl Acker {
     /// Acknowledges one message. Acks are sent together, and again until the broker confirms them.
     #[inline]
     pub fn ack(&self, message: &impl Settle) {
-        match self.groups {
-            true => self.session.ack(message),
-            false => self.ack_at_once(&message.to_token()),
+        if self.groups && message.to_token().consumer() == self.consumer {
+            self.session.ack(message);
+        } else {
+            self.ack_at_once(&message.to_token());
         }
     }
 
     #[inline(never)]
     fn ack_at_once(&self, token: &AckToken) {
-        self.session.with(|state| state.engine.ack(token));
+        self.session.with(|state| {
+            state.note_ack(self.consumer, token.consumer());
+            state.engine.ack(token);
+        });
     }
 
     /// Acknowledges a message and all before it in its partition, on Exclusive and Failover. It leaves
     /// out unsettled damage and the chunks of later messages.
     pub fn ack_cumulative(&self, message: &impl Settle) -> Result<(), Error> {
-        self.session.with(|state| state.engine.ack_cumulative(message))
+        self.session.with(|state| {
+            state.note_ack(self.consumer, message.to_token().consumer());
+            state.engine.ack_cumulative(message)
+        })
     }
 
     /// Brings this message back after the nack delay, or dead-letters it after its last delivery.

@@ -37,7 +37,8 @@ macro_rules! consumer_methods {
         }
 
         /// The next message if one is here, without waiting. The end of the stream is a fatal error, with
-        /// the code [`Closed`](ErrorCode::Closed) or [`EndOfStream`](ErrorCode::EndOfStream).
+        /// the code [`Closed`](ErrorCode::Closed), [`Incomplete`](ErrorCode::Incomplete) or
+        /// [`EndOfStream`](ErrorCode::EndOfStream).
         #[inline]
         pub fn try_recv(&mut self) -> Result<Option<Message>, Error> {
             if let Some(message) = self.receiver.next_in_batch() {
@@ -56,13 +57,14 @@ macro_rules! consumer_methods {
         }
 
         /// Stops asking for messages. Those already asked for still come, as does the rest of a chunked one.
+        /// Under [`serve`](Self::serve), running jobs go on and no other starts.
         pub fn pause(&self) {
-            self.receiver.with_engine(|engine, id, _| engine.pause(id));
+            self.receiver.pause();
         }
 
         /// Asks for messages again.
         pub fn resume(&self) {
-            self.receiver.with_engine(|engine, id, now| engine.resume(id, now));
+            self.receiver.resume();
         }
 
         /// Each partition's state and counters, without asking the broker. After a close it has the final counters.
@@ -83,9 +85,10 @@ macro_rules! consumer_methods {
             $wait!(std::future::poll_fn(|cx| self.receiver.poll_notice(Some(cx))))
         }
 
-        /// Sends the acks made so far, and waits until the broker has confirmed them.
+        /// Sends the acks made so far, and waits until the broker has confirmed them and has stored the copies
+        /// of dead letters and retries.
         pub $($async)? fn confirm_acks(&self) -> Result<(), Error> {
-            $wait!(self.receiver.operate(|engine, id, now| engine.confirm_acks(id, now))).map(drop)
+            $wait!(self.receiver.confirm_acks())
         }
 
         /// Moves the subscription, for all its consumers, and waits until messages can flow from there.
@@ -107,7 +110,7 @@ macro_rules! consumer_methods {
         /// Closes the consumer, for all its clones, and waits until the broker has confirmed every ack.
         /// Closing again does no harm.
         pub $($async)? fn close(&self) -> Result<(), Error> {
-            $wait!(self.receiver.operate(|engine, id, now| engine.close(id, now))).map(drop)
+            $wait!(self.receiver.close())
         }
 
         /// Closes the consumer and deletes its subscription, which the broker refuses while others use it.

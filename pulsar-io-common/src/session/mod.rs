@@ -6,7 +6,7 @@ mod inbox;
 pub(crate) mod methods;
 pub(crate) mod receiver;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
@@ -60,6 +60,10 @@ pub(crate) struct Mailbox {
     pub notice_readers: Vec<Waker>,
     /// Set once the engine has forgotten the consumer.
     pub last_status: Option<Box<Status>>,
+    /// The client's other consumers whose messages were acknowledged through this one.
+    pub acked_for: BTreeSet<ConsumerId>,
+    /// Whether an ack made through this one could not count, which is yet to be reported.
+    pub has_stray_acks: bool,
 }
 
 #[derive(Debug)]
@@ -187,10 +191,11 @@ impl Session {
     pub async fn close(self: &Arc<Self>) -> Result<(), Error> {
         let consumers: Vec<ConsumerId> = self.with(|state| state.mailboxes.keys().copied().collect());
         let closing: Vec<Operation> =
-            consumers.into_iter().map(|id| self.operate(|engine, now| engine.close(id, now))).collect();
+            consumers.iter().map(|id| self.operate(|engine, now| engine.close(*id, now))).collect();
         let mut result = Ok(());
-        for operation in closing {
+        for (id, operation) in consumers.into_iter().zip(closing) {
             result = result.and(operation.await.map(drop));
+            result = result.and(self.with(|state| state.check_stray_acks(id)));
         }
         // A consumer that was dropped may still be sending its last acks.
         let abandoned: Vec<Operation> = self.with(|state| {
@@ -244,6 +249,26 @@ pub(crate) fn enlist(wakers: &mut Vec<Waker>, waker: &Waker) {
 }
 
 impl State {
+    /// An ack for a message of `owner` is being made through the consumer `used`.
+    pub fn note_ack(&mut self, used: ConsumerId, owner: ConsumerId) {
+        if let Some(mailbox) = self.mailboxes.get_mut(&used).filter(|_| used != owner) {
+            if self.engine.is_open(owner) {
+                mailbox.acked_for.retain(|other| self.engine.is_open(*other));
+                mailbox.acked_for.insert(owner);
+            } else {
+                mailbox.has_stray_acks = true;
+            }
+        }
+    }
+
+    pub fn check_stray_acks(&mut self, consumer: ConsumerId) -> Result<(), Error> {
+        let mailbox = self.mailboxes.get_mut(&consumer);
+        if mailbox.is_some_and(|mailbox| std::mem::take(&mut mailbox.has_stray_acks)) {
+            return Err(Error::stray_acks());
+        }
+        Ok(())
+    }
+
     pub fn has_operations(&self) -> bool {
         !self.operations.is_empty()
     }

@@ -1,12 +1,13 @@
 //! One thread's or task's hold on a consumer.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Instant;
 
 use pulsar_core::{
-    BatchPolicy, Batcher, ConsumerId, ConsumerState, Engine, Entry, Error, ErrorClass, ErrorCode, Message,
-    Notice, Opened, Opener, OperationId, Status, Subscription, Time,
+    BatchPolicy, Batcher, ConsumerId, ConsumerState, Dispatcher, Engine, Entry, Error, ErrorClass, ErrorCode,
+    Message, Notice, Opened, Opener, OperationId, Status, Subscription, Time,
 };
 
 use crate::session::acker::Acker;
@@ -26,8 +27,8 @@ struct Walker {
     opened: Opened,
     /// Whether a message's ack timeout starts as it is taken.
     is_timed: bool,
-    /// Whether it has handed out why the pump stopped.
-    told_of_stop: bool,
+    /// Whether it has handed out a fatal error, which nothing follows.
+    has_failed: bool,
 }
 
 /// Closes the consumer when its last receiver is dropped.
@@ -36,12 +37,20 @@ struct Consumer {
     id: ConsumerId,
     acker: Acker,
     subscription: Subscription,
+    /// Spares those who serve the engine's lock while it is not paused.
+    may_be_paused: AtomicBool,
+    /// Is given the close that the last drop begins.
+    await_close: fn(Operation),
     _owner: Arc<Owner>,
 }
 
 impl Receiver {
-    /// Cancelling it closes the consumer.
-    pub async fn subscribe(owner: Arc<Owner>, subscription: Subscription) -> Result<Self, Error> {
+    /// Cancelling it closes the consumer. Whoever drops the last receiver runs `await_close`.
+    pub async fn subscribe(
+        owner: Arc<Owner>,
+        subscription: Subscription,
+        await_close: fn(Operation),
+    ) -> Result<Self, Error> {
         let (session, ack_delay) = (owner.0.clone(), subscription.ack_delay());
         let now = session.clock.now();
         let (id, subscribed) = session.with(|state| {
@@ -51,8 +60,10 @@ impl Receiver {
                 if ack_delay.is_zero() { state.ack_delay } else { state.ack_delay.min(ack_delay) };
             Ok::<_, Error>((id, session.track(state, operation)))
         })?;
-        let acker = Acker { session, groups: !ack_delay.is_zero() };
-        let receiver = Self::new(Arc::new(Consumer { id, acker, subscription, _owner: owner }));
+        let may_be_paused = session.with(|state| state.engine.is_paused(id)).into();
+        let acker = Acker { session, consumer: id, groups: !ack_delay.is_zero() };
+        let consumer = Consumer { id, acker, subscription, may_be_paused, await_close, _owner: owner };
+        let receiver = Self::new(Arc::new(consumer));
         subscribed.await.map(|_| receiver)
     }
 
@@ -62,7 +73,7 @@ impl Receiver {
             consumer,
             opener: Opener::default(),
             opened: Opened::default(),
-            told_of_stop: false,
+            has_failed: false,
         };
         Self { walker, batcher: Batcher::default(), appetite: 1 }
     }
@@ -91,9 +102,61 @@ impl Receiver {
         })
     }
 
-    /// Whether dropping it closes the consumer.
-    pub fn is_last(&self) -> bool {
-        Arc::strong_count(&self.walker.consumer) == 1
+    pub fn pause(&self) {
+        self.with_engine(|engine, id, _| {
+            self.walker.consumer.may_be_paused.store(true, Ordering::Release);
+            engine.pause(id);
+        });
+    }
+
+    pub fn resume(&self) {
+        let (consumer, session) = (&self.walker.consumer, &self.acker().session);
+        let now = session.clock.now();
+        let waiting = session.with(|state| {
+            consumer.may_be_paused.store(false, Ordering::Release);
+            state.engine.resume(consumer.id, now);
+            state.mailboxes.get_mut(&consumer.id).map(|mailbox| std::mem::take(&mut mailbox.receivers))
+        });
+        waiting.into_iter().flatten().for_each(Waker::wake);
+    }
+
+    /// Shows the consumer to a dispatcher, if that matters now. `waker` is woken when a pause ends.
+    #[inline]
+    pub(crate) fn show_to(&self, dispatcher: &mut Dispatcher, now: Time, waker: &Waker) {
+        let Consumer { id, may_be_paused, .. } = &*self.walker.consumer;
+        if may_be_paused.load(Ordering::Acquire) || dispatcher.needs_review(now) {
+            self.acker().session.with(|state| {
+                dispatcher.review(&state.engine, *id, now);
+                enlist(&mut state.mailboxes.entry(*id).or_default().receivers, waker);
+            });
+        }
+    }
+
+    /// Also waits for the acks that were made through it for the client's other consumers.
+    pub async fn confirm_acks(&self) -> Result<(), Error> {
+        let (id, session) = (self.walker.consumer.id, &self.acker().session);
+        let now = session.clock.now();
+        let confirming: Vec<Operation> = session.with(|state| {
+            // The engine would tell whichever consumer asks first. The mailboxes know whose they are.
+            state.engine.take_stray_acks();
+            let others = state.mailboxes.get_mut(&id).map(|mailbox| std::mem::take(&mut mailbox.acked_for));
+            let mut others = others.unwrap_or_default();
+            others.retain(|other| state.engine.is_open(*other));
+            let begin = |consumer| {
+                let operation = state.engine.confirm_acks(consumer, now);
+                session.track(state, operation)
+            };
+            std::iter::once(id).chain(others).map(begin).collect()
+        });
+        for operation in confirming {
+            operation.await?;
+        }
+        session.with(|state| state.check_stray_acks(id))
+    }
+
+    pub async fn close(&self) -> Result<(), Error> {
+        self.operate(|engine, id, now| engine.close(id, now)).await?;
+        self.acker().session.with(|state| state.check_stray_acks(self.walker.consumer.id))
     }
 
     pub fn with_engine<R>(&self, act: impl FnOnce(&mut Engine, ConsumerId, Time) -> R) -> R {
@@ -128,7 +191,26 @@ impl Receiver {
         {
             return Poll::Ready(Some(item));
         }
-        self.walker.poll_next(waker)
+        match self.walker.poll_next(waker) {
+            Poll::Ready(None) => Poll::Ready(self.check_end().map(Err)),
+            item => item,
+        }
+    }
+
+    /// The error that takes the place of the end, if a close has brought that forward. The engine counts an
+    /// entry as handed out, so what the close took back from this receiver counts too.
+    #[cold]
+    fn check_end(&mut self) -> Option<Error> {
+        let was_cut_short = std::mem::take(&mut self.walker.opened).was_cut_short();
+        let has_lost_some = self.batcher.take_has_dropped() || was_cut_short;
+        if self.walker.has_failed
+            || self.with_engine(|engine, id, _| engine.state(id)) != ConsumerState::Closed
+        {
+            return None;
+        }
+        self.walker.has_failed =
+            self.status().short_of_end || (has_lost_some && self.subscription().has_end());
+        self.walker.has_failed.then(Error::closed_short_of_end)
     }
 
     /// For calls whose `None` means that nothing has come yet. The end of the stream is an error there.
@@ -150,7 +232,10 @@ impl Receiver {
             self.with_engine(|engine, id, _| engine.set_appetite(id, policy.appetite()));
         }
         let now = self.acker().session.clock.now();
-        self.batcher.poll(policy, now, || self.walker.poll_next(Some(waker)))
+        match self.batcher.poll(policy, now, || self.walker.poll_next(Some(waker))) {
+            Poll::Ready(None) => Poll::Ready(self.check_end().map(Err)),
+            batch => batch,
+        }
     }
 
     pub fn batch_deadline(&self) -> Option<Instant> {
@@ -202,6 +287,8 @@ impl Walker {
         let item = self.opened.next();
         if let (true, Some(Ok(message))) = (self.is_timed, &item) {
             self.consumer.acker.session.with_engine(|engine, now| engine.handle_taken(message, now));
+        } else if let Some(Err(error)) = &item {
+            self.has_failed |= error.is_fatal();
         }
         item
     }
@@ -221,7 +308,7 @@ impl Walker {
                 Ok(None) => return Poll::Ready(None),
                 Err(cause) => {
                     return Poll::Ready(
-                        (!std::mem::replace(&mut self.told_of_stop, true)).then_some(Err(cause)),
+                        (!std::mem::replace(&mut self.has_failed, true)).then_some(Err(cause)),
                     );
                 }
             }
@@ -252,7 +339,7 @@ impl Walker {
 impl Drop for Consumer {
     fn drop(&mut self) {
         let session = &self.acker.session;
-        drop(session.operate(|engine, now| engine.close(self.id, now)));
+        (self.await_close)(session.operate(|engine, now| engine.close(self.id, now)));
         session.with(|state| state.mailboxes.remove(&self.id));
     }
 }

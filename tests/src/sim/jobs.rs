@@ -23,12 +23,15 @@ pub struct Jobs {
     /// Whether the consumer's last poll found nothing.
     pub found_nothing: bool,
     pub has_reached_end: bool,
+    /// When a job last ran again in place.
+    pub last_retry: Option<Duration>,
     id: ConsumerId,
     life: Life,
     policy: JobPolicy,
     concurrency: usize,
     ack: AckMode,
     is_keyed: bool,
+    retries_in_place: bool,
     /// `None` between one's end and the next wake-up.
     dispatcher: Option<Dispatcher>,
     is_stopping: bool,
@@ -67,12 +70,15 @@ impl Jobs {
         let dice = &mut stage.dice;
         let (concurrency, is_keyed) = (dice.pick(&[1, 3, 16]), dice.percent(70));
         let ack = dice.pick(&[AckMode::Success, AckMode::Success, AckMode::Explicit, AckMode::Receipt]);
+        let choice = dice.pick(&[None, None, Some(false), Some(ack != AckMode::Receipt)]);
         let mut policy = JobPolicy::new()
             .concurrency(concurrency)
             .ack_mode(ack)
-            .retry_in_place(ack != AckMode::Receipt && dice.percent(40))
             .max_waiting(dice.pick(&[1, 5, 10_000]))
             .timeout(if dice.percent(30) { TIMEOUT } else { Duration::MAX });
+        if let Some(in_place) = choice {
+            policy = policy.retry_in_place(in_place);
+        }
         if is_keyed {
             policy = policy.ordered_by_key();
         } else if dice.percent(40) {
@@ -82,12 +88,14 @@ impl Jobs {
             is_woken: true,
             found_nothing: false,
             has_reached_end: false,
+            last_retry: None,
             id,
             life,
             policy,
             concurrency,
             ack,
             is_keyed,
+            retries_in_place: choice.unwrap_or(is_keyed),
             dispatcher: None,
             is_stopping: false,
             tickets: Vec::new(),
@@ -277,6 +285,9 @@ impl Jobs {
         let is_open = ticket.verdict.is_none() || (self.ack == AckMode::Receipt && ticket.job.is_none());
         ensure!(is_open && !ticket.is_withdrawn, "job settled twice", "{ticket:?} runs again");
         stage.journal.saw_if(ticket.job.is_some(), "jobs: a retry in place");
+        if ticket.job.is_some() {
+            self.last_retry = Some(stage.journal.now);
+        }
         (ticket.job, ticket.attempts) = (Some(job), ticket.attempts + 1);
         Ok(ticket)
     }
@@ -330,6 +341,7 @@ impl Jobs {
             Verdict::Ack => ticket.has_succeeded,
             Verdict::Release => self.is_stopping,
             _ if ticket.has_succeeded || ticket.job.is_none() => false,
+            Verdict::Nack => !self.retries_in_place,
             Verdict::DeadLetter => scenario.settings.max_deliveries.is_some_and(|max| ticket.attempts >= max),
             _ => true,
         };

@@ -99,14 +99,18 @@ impl World {
     }
 
     fn drain(&mut self) -> Checked {
-        let mut verdict = Ok(());
-        for _ in 0..PATIENCE {
+        let (mut verdict, mut spans) = (Ok(()), 0);
+        while spans < PATIENCE {
             let (began, wakeups) = (self.stage.journal.now, self.wakeups());
             self.run_for(SILENCE)?;
             verdict = self.check_finished(began, self.wakeups() - wakeups);
             if verdict.is_ok() {
                 break;
             }
+            // Retries in place wait their delays one after another, so their time grows with the backlog.
+            // They cannot go on for ever, as each one counts as a step.
+            let mut jobs = self.seats.iter().filter_map(|seat| seat.worker.as_ref()?.jobs.as_ref());
+            spans += usize::from(!jobs.any(|jobs| jobs.last_retry > Some(began)));
         }
         verdict
     }

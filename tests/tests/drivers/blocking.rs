@@ -41,3 +41,25 @@ fn a_thread_is_told_of_its_cancellation() {
     rig.consumer().serve(work.timeout(suite::MOMENT).stop_after(1)).unwrap();
     assert_eq!(hear.try_recv(), Ok(true));
 }
+
+#[test]
+fn of_clones_that_are_dropped_at_once_one_waits_for_the_acks() {
+    let rig = suite::Rig::with(0..0);
+    for _ in 0..50 {
+        rig.server.cluster().publish("t", pulsar_testkit::Publication::single("0"));
+        let mut consumer = rig.subscribe(suite::subscription().ack_group_time(suite::PATIENCE));
+        let message = consumer.recv().unwrap().unwrap();
+        consumer.ack(&message);
+        let together = std::sync::Barrier::new(2);
+        std::thread::scope(|scope| {
+            for clone in [consumer.clone(), consumer] {
+                let together = &together;
+                scope.spawn(move || {
+                    together.wait();
+                    drop(clone);
+                });
+            }
+        });
+        assert_eq!((rig.unacked(), rig.server.cluster().consumers("t", "s").len()), (0, 0));
+    }
+}

@@ -21,6 +21,10 @@ pub(in crate::consumer) struct Inspection {
 }
 
 impl Consumer {
+    pub fn is_paused(&self) -> bool {
+        self.paused && self.is_open()
+    }
+
     pub fn status(&self, cx: &Context) -> Status {
         let mut status = Status {
             subscription: self.plan.name.clone(),

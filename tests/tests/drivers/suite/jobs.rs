@@ -5,7 +5,7 @@ use std::thread;
 use super::api::{AckMode, BatchPolicy, DeadLetter, ErrorClass, ErrorCode, Handler, Job, SubscriptionType};
 use super::*;
 
-struct Log<T>(Arc<Mutex<Vec<T>>>);
+pub struct Log<T>(Arc<Mutex<Vec<T>>>);
 
 impl<T: Send + 'static> Log<T> {
     fn new() -> Self {
@@ -17,13 +17,13 @@ impl<T: Send + 'static> Log<T> {
         move |item| items.lock().unwrap().push(item)
     }
 
-    fn take(&self) -> Vec<T> {
+    pub fn take(&self) -> Vec<T> {
         std::mem::take(&mut self.0.lock().unwrap())
     }
 }
 
 /// A handler, and the numbers that its jobs started with.
-fn logged(
+pub fn logged(
     work: impl Fn(&Job, u32) -> Result<(), &'static str> + Send + Sync + 'static,
 ) -> (Handler, Log<u32>) {
     let log = Log::new();
@@ -102,7 +102,8 @@ fn errors_and_panics_lead_to_the_dead_letter_topic() {
                 (13, _) => Err("unlucky"),
                 _ => Ok(()),
             });
-            let work = work.concurrency(3).ordered_by_key().retry_in_place(in_place);
+            let work = work.concurrency(3).ordered_by_key();
+            let work = if in_place { work } else { work.retry_in_place(false) };
             let subscription =
                 subscription().subscription_type(kind).dead_letter(DeadLetter::max_deliveries(3));
             let failures = serve(&rig, subscription, work.job_id_template("order-{value}".parse().unwrap()));
@@ -120,6 +121,23 @@ fn errors_and_panics_lead_to_the_dead_letter_topic() {
             assert_eq!(runs, wanted, "{kind:?}");
             rig.await_unacked(0);
             assert_eq!(rig.server.cluster().messages("t-s-DLQ").len(), 1, "{kind:?}");
+        }
+    }
+}
+
+#[test]
+fn a_key_keeps_its_order_through_a_failure_unless_later_ones_may_pass() {
+    for kind in [SubscriptionType::Exclusive, SubscriptionType::Shared, SubscriptionType::KeyShared] {
+        for (may_pass, wanted) in [(false, [0, 1, 1, 2, 3]), (true, [0, 1, 2, 3, 1])] {
+            let rig = Rig::with(0..4);
+            let (work, log) = logged(|job, number| match (number, job.message().redelivery_count()) {
+                (1, 0) => Err("once"),
+                _ => Ok(()),
+            });
+            let work = work.concurrency(4).sequence_key(|_| Some("one"));
+            let work = if may_pass { work.retry_in_place(false) } else { work };
+            serve(&rig, subscription().subscription_type(kind), work);
+            assert_eq!((log.take(), rig.unacked()), (wanted.into(), 0), "{kind:?}");
         }
     }
 }
@@ -213,8 +231,17 @@ fn a_stop_does_not_wait_past_its_deadline() {
         }
         Ok(())
     });
-    let failures = serve(&rig, subscription(), work.job_id(|message| number(message).to_string()));
-    assert_eq!(failures, ["error[job_timeout]: job 1 failed: it was still running at the stop's deadline"]);
+    let failures = Log::new();
+    let write = failures.writer();
+    let work = work.job_id(|message| number(message).to_string());
+    rig.consumer()
+        .serve(work.on_failure(move |failure| write(format!("{:?}", failure.error()))))
+        .done()
+        .unwrap();
+    assert_eq!(
+        failures.take(),
+        ["error[job_timeout]: job 1 failed: it was still running at the stop's deadline"]
+    );
     drop(release);
     assert_eq!(rig.unacked(), 1);
 }

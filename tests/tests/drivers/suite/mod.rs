@@ -1,5 +1,6 @@
 mod jobs;
 mod lifetime;
+mod outcomes;
 mod receiving;
 mod surface;
 
