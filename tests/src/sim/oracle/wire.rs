@@ -18,7 +18,10 @@ impl Oracle {
                 | Command::Ping(_)
                 | Command::Pong(_)
                 | Command::PartitionMetadata(_)
+                | Command::CloseProducer(_)
                 | Command::GetTopics(_) => continue,
+                // It only looks at a topic, or makes a dead-letter topic's subscription.
+                Command::Subscribe(subscribe) if subscribe.consumer_name.is_none() => {}
                 Command::Subscribe(subscribe) => self.note_attachment(received.connection, subscribe),
                 Command::Ack(ack) => self.check_ack(received.connection, ack, journal)?,
                 Command::Publish(_) => self.read_copies(cluster, journal)?,
