@@ -29,6 +29,7 @@ pub(crate) enum Timer {
     Acks,
     Discovery,
     Schemas,
+    SeekTarget(Slot),
     Attach(Slot),
     Redelivery(Slot),
     Chunks(Slot),

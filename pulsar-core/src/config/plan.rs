@@ -55,16 +55,63 @@ impl Plan {
         plan.fault().map_or(Ok(plan), |fault| Err(Error::new(ErrorCode::InvalidConfig, fault)))
     }
 
-    /// The id that confines the consumer to one partition.
-    pub fn confining_id(&self) -> Option<&MessageId> {
-        self.start.id().or(self.until_id())
+    pub fn start_for(&self, partition: &TopicName) -> &Start {
+        let applies =
+            |start: &&Start| start.id().is_none_or(|id| id.partition() == partition.partition_index());
+        self.starts.iter().rfind(applies).unwrap_or(&self.default_start)
     }
 
-    pub fn until_id(&self) -> Option<&MessageId> {
-        match &self.until {
-            Some(Until::Id(id)) => Some(id),
-            _ => None,
+    pub fn until_for(&self, partition: &TopicName) -> Option<&Until> {
+        self.untils
+            .iter()
+            .rfind(|until| until.id().is_none_or(|id| id.partition() == partition.partition_index()))
+    }
+
+    pub fn has_end(&self) -> bool {
+        self.stop_at_end || !self.untils.is_empty()
+    }
+
+    /// Whether topics and partitions that appear later can hold anything that is wanted.
+    pub fn follows_changes(&self) -> bool {
+        !self.stop_at_end && self.untils.iter().all(|until| until.id().is_none())
+    }
+
+    /// A broker passes over the entries outside a reader's hash ranges without a trace, so nothing would show
+    /// that the last of them is behind it.
+    pub fn filters_keys_itself(&self) -> bool {
+        self.is_reader && !self.hash_ranges.is_empty() && self.has_end()
+    }
+
+    /// Whether it is a reader for which a gap in the ids is unusual enough to mean something.
+    pub fn watches_gaps(&self) -> bool {
+        self.is_reader && (self.hash_ranges.is_empty() || self.filters_keys_itself())
+    }
+
+    /// Refuses ids that fit none of a topic's partitions, or that leave it open what the others are to do.
+    pub fn check_ids(&self, partitions: &[TopicName]) -> Result<(), Error> {
+        let starts: Vec<_> = self.starts.iter().map(Start::id).collect();
+        let untils: Vec<_> = self.untils.iter().map(Until::id).collect();
+        for (given, what, for_the_rest) in
+            [(starts, "start", "earliest, latest or a time"), (untils, "end", "a time")]
+        {
+            let fits = |id: &MessageId, topic: &TopicName| id.partition() == topic.partition_index();
+            for id in given.iter().flatten() {
+                let Some(own) = partitions.iter().find(|topic| fits(id, topic)) else {
+                    let message = format!("the id {id} belongs to none of its partitions");
+                    return Err(Error::new(ErrorCode::InvalidMessageId, message));
+                };
+                let is_covered = |topic| given.iter().any(|id| id.is_none_or(|id| fits(id, topic)));
+                if !partitions.iter().all(is_covered) {
+                    let message = format!(
+                        "the id {id} is the {what} of only one of its {} partitions. To read that one alone, name \
+                         {own} as the topic. To read all, give an id for each, or first {for_the_rest} for the others",
+                        partitions.len()
+                    );
+                    return Err(Error::new(ErrorCode::InvalidConfig, message));
+                }
+            }
         }
+        Ok(())
     }
 
     pub fn max_deliveries(&self) -> Option<u32> {
@@ -87,12 +134,12 @@ impl Plan {
 
     fn fault(&self) -> Option<&'static str> {
         let non_persistent = self.listed.iter().any(|topic| !topic.is_persistent());
-        let starts_inside = !matches!(self.start, Start::Earliest | Start::Latest);
+        let starts_inside = self.starts.iter().any(|start| !matches!(start, Start::Earliest | Start::Latest));
         let key_shared = self.kind == SubscriptionType::KeyShared;
         let mut ranges = self.hash_ranges.clone();
         ranges.sort_by_key(|range| *range.start());
-        let partitions_differ =
-            self.start.id().zip(self.until_id()).is_some_and(|(a, b)| a.partition() != b.partition());
+        let has_ids = self.starts.iter().any(|start| start.id().is_some())
+            || self.untils.iter().any(|until| until.id().is_some());
         [
             (self.listed.is_empty() && self.followed.is_none(), "give a topic or a pattern"),
             (self.name.trim().is_empty(), "the subscription's name is empty"),
@@ -106,12 +153,11 @@ impl Plan {
                 "a durable subscription starts at earliest or latest; seek to an id or a time afterwards",
             ),
             (starts_inside && non_persistent, "a non-persistent topic has no history to start in"),
-            (self.until.is_some() && !self.is_reader, "only a reader can stop at an id or a time"),
+            (!self.untils.is_empty() && !self.is_reader, "only a reader can stop at an id or a time"),
             (
-                self.confining_id().is_some() && (self.listed.len() != 1 || self.followed.is_some()),
+                has_ids && (self.listed.len() != 1 || self.followed.is_some()),
                 "a message id belongs to one topic, so give exactly one",
             ),
-            (partitions_differ, "the first and last message ids belong to different partitions"),
             (
                 self.compacted && (!self.kind.is_ordered() || non_persistent),
                 "compacted reads need a persistent topic and an Exclusive or Failover subscription",

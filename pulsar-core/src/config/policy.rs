@@ -58,10 +58,21 @@ impl Start {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Until {
-    /// After this message. Only its partition is read.
+    /// After this message, in its own partition only.
     Id(MessageId),
-    /// Before the first message published at or after this time, in epoch milliseconds.
+    /// Leaves out each message whose [publish time](crate::Message::publish_time) is this one or later, in epoch
+    /// milliseconds. That is its producer's clock. The stream ends with what was stored when the reader's own
+    /// clock showed the time, or at the start if that is later.
     Time(u64),
+}
+
+impl Until {
+    pub(crate) fn id(&self) -> Option<&MessageId> {
+        match self {
+            Self::Id(id) => Some(id),
+            Self::Time(_) => None,
+        }
+    }
 }
 
 /// Which topics of its namespace a pattern follows.

@@ -32,9 +32,11 @@ pub struct Subscription {
     pub(crate) discovery_interval: Duration,
     pub(crate) create_topics: bool,
     pub(crate) max_partitions: usize,
-    pub(crate) start: Start,
+    pub(crate) default_start: Start,
+    /// Of those that apply to a partition, the last counts. So too for `untils`.
+    pub(crate) starts: Vec<Start>,
     pub(crate) stop_at_end: bool,
-    pub(crate) until: Option<Until>,
+    pub(crate) untils: Vec<Until>,
     pub(crate) paused: bool,
     pub(crate) subscribe_timeout: Option<Duration>,
     pub(crate) consumer_name: Option<String>,
@@ -84,9 +86,10 @@ impl Subscription {
             discovery_interval: Duration::from_secs(60),
             create_topics: true,
             max_partitions: 10_000,
-            start: Start::Latest,
+            default_start: Start::Latest,
+            starts: Vec::new(),
             stop_at_end: false,
-            until: None,
+            untils: Vec::new(),
             paused: false,
             subscribe_timeout: None,
             consumer_name: None,
@@ -147,7 +150,13 @@ impl Subscription {
     /// subscription, and needs no acks. Each message comes once, also across reconnects.
     pub fn reader() -> Self {
         let exclusive = Self::exclusive("reader");
-        Self { is_reader: true, durable: false, create_topics: false, start: Start::Earliest, ..exclusive }
+        Self {
+            is_reader: true,
+            durable: false,
+            create_topics: false,
+            default_start: Start::Earliest,
+            ..exclusive
+        }
     }
 
     /// Adds a topic, or several separated by commas. A name may be short or full, and may name one partition.
@@ -161,6 +170,29 @@ impl Subscription {
     #[must_use]
     pub fn topics(self, topics: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         topics.into_iter().fold(self, Self::topic)
+    }
+
+    /// Where to begin. A durable subscription takes only earliest or latest, and only if it is new.
+    ///
+    /// An id is for its own partition. On a partitioned topic, call this with an id for each partition, or first
+    /// with the start of those that get none.
+    #[must_use]
+    pub fn start(mut self, start: Start) -> Self {
+        if start.id().is_none() {
+            self.starts.clear();
+        }
+        self.starts.push(start);
+        self
+    }
+
+    /// Ends a reader's stream at an id or a time. Ids are given for each partition, as in [`start`](Self::start).
+    #[must_use]
+    pub fn until(mut self, until: Until) -> Self {
+        if until.id().is_none() {
+            self.untils.clear();
+        }
+        self.untils.push(until);
+        self
     }
 
     /// Adds a label that the broker shows with this consumer.
@@ -203,13 +235,9 @@ impl Subscription {
         create_topics(on: bool) => create_topics = on;
         /// The most topics and partitions that the consumer attaches to. The default is 10,000.
         max_partitions(count: usize) => max_partitions = count;
-        /// Where to begin. A durable subscription takes only earliest or latest, and only if it is new.
-        start(start: Start) => start = start;
         /// Ends the stream after the messages that were there at the start, once none of them is
         /// waiting to come back.
         stop_at_end(on: bool) => stop_at_end = on;
-        /// Ends a reader's stream at an id or a time.
-        until(until: Until) => until = Some(until);
         /// Attaches without asking for messages, until resumed.
         paused(on: bool) => paused = on;
         /// How long the first subscribe may take. The default is the client's operation timeout.

@@ -7,7 +7,7 @@
 //! attachment to a durable subscription forgets the confirmed ones: if the broker sends those again,
 //! someone has reset the cursor and wants them delivered.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use pulsar_proto::{Position, wire};
 
@@ -46,6 +46,11 @@ pub(super) struct Acks {
     /// Outlives attachments: a broker that lost part of a message's acks sends chunks that can never
     /// be assembled.
     acked_chunks: Ranges,
+    /// The acks of this entry and later ones are kept back, for a reader that watches its gaps.
+    ceiling: Option<Position>,
+    kept_back: BTreeSet<Position>,
+    /// How much of `through` has been made ready to send.
+    queued_through: Option<Position>,
 }
 
 impl Acks {
@@ -55,7 +60,12 @@ impl Acks {
 
     /// All positions of one message go in one command. A broker that had only some would keep the rest for ever.
     pub fn whole(&mut self, positions: &[Position]) {
-        self.open_group().whole.extend_from_slice(positions);
+        if self.ceiling.is_some_and(|ceiling| positions.iter().any(|position| *position >= ceiling)) {
+            self.kept_back.extend(positions);
+            self.queue_below_ceiling();
+        } else {
+            self.open_group().whole.extend_from_slice(positions);
+        }
         self.fresh.0 += 1;
         for position in positions {
             self.acked.insert(*position);
@@ -84,8 +94,22 @@ impl Acks {
             self.through = Some(position);
             self.widen_news(Position { ledger: i64::MIN, entry: i64::MIN }, position);
             self.acked.forget_through(position);
-            self.queue_cumulative(position, self.round);
+            self.queue_below_ceiling();
         }
+    }
+
+    #[inline]
+    pub fn set_ceiling(&mut self, ceiling: Option<Position>) {
+        self.ceiling = ceiling;
+        self.queue_below_ceiling();
+    }
+
+    /// Drops what was meant for a reader's last cursor, since the next one begins at `resume`.
+    pub fn start_over_at(&mut self, resume: Position) {
+        self.unsent.clear();
+        self.unsent_cumulative = None;
+        self.kept_back.clear();
+        self.queued_through = Some(resume.previous());
     }
 
     #[inline]
@@ -141,6 +165,22 @@ impl Acks {
         self.unconfirmed().flat_map(|group| &group.whole).for_each(|position| acked.insert(*position));
         self.acked = acked;
         self.through = self.unsent_cumulative.map(|(position, _)| position);
+        self.queued_through = self.through;
+    }
+
+    #[inline]
+    fn queue_below_ceiling(&mut self) {
+        let limit = self.ceiling.map_or(Position::LATEST, Position::previous);
+        if let Some(allowed) = self.through.min(Some(limit))
+            && Some(allowed) > self.queued_through
+        {
+            self.queued_through = Some(allowed);
+            self.queue_cumulative(allowed, self.round);
+        }
+        while let Some(&position) = self.kept_back.first().filter(|position| **position <= limit) {
+            self.kept_back.pop_first();
+            self.open_group().whole.push(position);
+        }
     }
 
     #[inline]

@@ -27,18 +27,33 @@ pub(super) struct Cursor {
     pub left_by_choice: bool,
     /// When we last did that at the memory limit. A broker that never answered the close has kept that attachment's messages.
     pub shed_at: Option<Time>,
+    /// The highest entry that the topic is known to have stored, or an entry -1 if it was found empty.
+    pub landmark: Option<Position>,
+    /// Whether that entry was still there after the broker ended the last attachment.
+    pub is_same_topic: bool,
     target: Option<Target>,
 }
 
 #[derive(Debug)]
 pub(super) struct Seek {
     pub to: Start,
+    pub destination: Destination,
     pub stage: SeekStage,
+}
+
+/// Where the broker is to put the cursor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Destination {
+    Entry(Position),
+    Member { position: Position, index: u32, batch_size: u32 },
+    Time(u64),
 }
 
 /// The broker detaches every consumer before it answers, so a seek ends with a new attachment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum SeekStage {
+    /// A scout has yet to find the target.
+    Unchecked,
     Unsent,
     Sent(RequestId),
     Moved,
@@ -71,6 +86,8 @@ impl Cursor {
             haunted_until: Duration::ZERO,
             left_by_choice: false,
             shed_at: None,
+            landmark: None,
+            is_same_topic: false,
             target,
         };
         cursor.seek_time_again();
@@ -81,7 +98,7 @@ impl Cursor {
     pub fn seek_time_again(&mut self) {
         if let (Some(Target::Time(time)), Position::EARLIEST, None) = (&self.target, self.resume, &self.seek)
         {
-            self.seek = Some(Seek { to: Start::Time(*time), stage: SeekStage::Unsent });
+            self.seek = Some(Seek::new(&Start::Time(*time), SeekStage::Unsent));
         }
     }
 
@@ -117,21 +134,38 @@ impl Cursor {
             }
         }
     }
+}
 
-    pub fn start_message_id(&self) -> wire::MessageIdData {
-        // With a batch index, brokers of every version begin at this entry rather than after it.
-        let is_real = self.resume != Position::EARLIEST && self.resume != Position::LATEST;
-        wire::MessageIdData { batch_index: is_real.then_some(0), ..self.resume.to_wire() }
-    }
+/// Where a non-durable subscription is to begin.
+pub(super) fn start_message_id(first: Position) -> wire::MessageIdData {
+    // With a batch index, brokers of every version begin at this entry rather than after it.
+    let is_real = first != Position::EARLIEST && first != Position::LATEST;
+    wire::MessageIdData { batch_index: is_real.then_some(0), ..first.to_wire() }
 }
 
 impl Seek {
+    /// The broker is sent to the target's first entry, and what lies before the target in there is settled when it comes.
+    pub fn new(to: &Start, stage: SeekStage) -> Self {
+        let destination = match to {
+            Start::Earliest => Destination::Entry(Position::EARLIEST),
+            Start::Latest => Destination::Entry(Position::LATEST),
+            Start::At(id) | Start::After(id) => Destination::Entry(id.first_position()),
+            Start::Time(time) => Destination::Time(*time),
+        };
+        Self { to: to.clone(), destination, stage }
+    }
+
     pub fn command(&self, consumer_id: u64, request_id: u64) -> wire::Seek {
-        let (message_id, message_publish_time) = match &self.to {
-            Start::Earliest => (Some(Position::EARLIEST.to_wire()), None),
-            Start::Latest => (Some(Position::LATEST.to_wire()), None),
-            Start::At(id) | Start::After(id) => (Some(id.first_position().to_wire()), None),
-            Start::Time(time) => (None, Some(*time)),
+        let (message_id, message_publish_time) = match self.destination {
+            Destination::Entry(position) => (Some(position.to_wire()), None),
+            Destination::Member { position, index, batch_size } => {
+                let mut ack_set = vec![0; batch_size.div_ceil(64) as usize];
+                for unacknowledged in index..batch_size {
+                    ack_set[unacknowledged as usize / 64] |= 1 << (unacknowledged % 64);
+                }
+                (Some(wire::MessageIdData { ack_set, ..position.to_wire() }), None)
+            }
+            Destination::Time(time) => (None, Some(time)),
         };
         wire::Seek { consumer_id, request_id, message_id, message_publish_time }
     }

@@ -212,6 +212,25 @@ impl Deliveries {
         handed_out.chain(self.set_aside.keys().next()).copied().min()
     }
 
+    /// The entries that only wait for the application: no member is on its way back or to another topic.
+    pub fn held_entries(&self) -> impl Iterator<Item = Position> {
+        let is_at_rest = |member: &Member| matches!(member.state, State::Held | State::Acked);
+        let held = self.entries.iter().filter(move |(_, entry)| entry.members.iter().all(is_at_rest));
+        held.flat_map(|(position, entry)| entry.positions(position)).copied()
+    }
+
+    pub fn due_entries(&self) -> impl Iterator<Item = Position> {
+        self.entries.iter().filter(|(_, entry)| entry.has(State::Due)).map(|(position, _)| *position)
+    }
+
+    /// For an entry that the broker will not send again.
+    pub fn forget_if_due(&mut self, position: Position) {
+        let is_awaited = |entry: &Tracked| entry.has(State::Due) && !entry.has(State::Forwarding);
+        if self.entries.get(&position).is_some_and(is_awaited) {
+            self.forget(position);
+        }
+    }
+
     /// The delivery's serial number and its members' fates, or `None` if it has nothing for the application.
     pub fn hand_out(&mut self, offer: &Offer<'_>, acks: &mut Acks) -> Option<(u32, Fates)> {
         self.last_serial = self.last_serial.wrapping_add(1);
@@ -422,11 +441,7 @@ impl Deliveries {
                 .filter(|member| matches!(member.state, State::Held | State::Waiting));
             recalled.for_each(|member| self.tally.shift(member, State::Due));
         }
-        self.entries
-            .iter()
-            .filter(|(_, entry)| entry.has(State::Due))
-            .map(|(position, _)| *position)
-            .collect()
+        self.due_entries().collect()
     }
 
     /// Notes that a Shared subscription is being asked to redeliver this entry, and adds its ids.

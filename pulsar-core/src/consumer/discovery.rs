@@ -64,7 +64,7 @@ impl Discovery {
         };
         let retry = plan.retry_target.iter().map(|topic| source(Some(topic), true));
         let listed = plan.listed.iter().map(|topic| source(Some(topic), false));
-        let follows_changes = !plan.stop_at_end && plan.confining_id().is_none();
+        let follows_changes = plan.follows_changes();
         let watches = follows_changes
             && plan.followed.as_ref().is_some_and(|pattern| pattern.mode != PatternMode::NonPersistent);
         Self {
@@ -263,19 +263,13 @@ impl Source {
             return Err(Error::new(ErrorCode::LimitExceeded, message));
         }
         self.is_final = count == 0 || topic.partition_index().is_some();
-        let mut topics = if self.is_final {
+        let topics = if self.is_final {
             vec![topic.clone()]
         } else {
             (0..count).map(|at| topic.partition(at)).collect()
         };
-        if let Some(id) = plan.confining_id().filter(|_| !self.is_retry) {
-            topics.retain(|topic| topic.partition_index() == id.partition());
-            if topics.is_empty() {
-                return Err(Error::new(
-                    ErrorCode::InvalidMessageId,
-                    format!("the id {id} belongs to none of its partitions"),
-                ));
-            }
+        if !self.is_retry && !self.resolved {
+            plan.check_ids(&topics)?;
         }
         // The partitions of a topic that exists may themselves be made only on first use.
         let may_create = self.may_create(plan) || !self.is_final;

@@ -1,46 +1,52 @@
 //! Decides when a partition has given everything that it was to give.
 //!
-//! The end is the broker's last id at some moment, or an id or a time of the application's. That last
-//! id may never be delivered: it can be a marker, an aborted or compacted message, one acknowledged
-//! earlier, or another consumer's. So while nothing arrives the broker is asked how far the
-//! subscription's cursor has got, and a long enough silence with credit also ends the wait.
+//! The end is the broker's last id at some moment, or an id of the application's. Silence never shows that it
+//! is reached, since a broker that is throttled or has lost its storage is silent too. One of these does:
+//!
+//! - Entries come in order, and the last one or a later one has come.
+//! - The subscription's cursor has passed the last entry, which may never have been sent: it can be a marker,
+//!   an aborted message, one acknowledged earlier, or another consumer's.
+//! - The application holds messages, which stop the cursor, and the backlog consists of nothing else.
+//! - Entries come in any order, and as many have been taken as the backlog had before the first was sent.
 
-use std::time::Duration;
+use pulsar_proto::{MessageId, Position};
 
-use pulsar_proto::{Position, wire};
-
+use super::ranges::Ranges;
 use crate::config::Plan;
-use crate::ids::RequestId;
 use crate::{Time, Until};
-
-const FIRST_PROBE_PAUSE: Duration = Duration::from_millis(20);
-const LONGEST_PROBE_PAUSE: Duration = Duration::from_millis(500);
-/// How long a silence must last when the cursor cannot tell.
-const SHORT_SILENCE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 pub(super) struct End {
-    pub probe: Option<RequestId>,
-    pub probe_failures: u32,
     /// Whether the broker has said that the topic is terminated and has no backlog.
     pub terminated: bool,
     /// The last verdict, as the consumer has counted it.
     pub counted: bool,
+    goal: Goal,
+    /// Whether a reader has come to a message beyond its end.
+    passed: bool,
+    /// Whether the broker has shown that it has nothing more up to the end, not even to send again.
+    settled: bool,
+    /// Whether a count has shown that everything up to the end was handed out.
+    all_taken: bool,
+    arrived: Option<Position>,
+    tally: Tally,
+}
+
+#[derive(Debug, Default)]
+struct Goal {
     /// The wall-clock time at which to take the broker's last id.
     snapshot_at: Option<u64>,
     last: Option<Position>,
-    /// Whether a reader has come to a message beyond its end.
-    passed: bool,
-    /// Whether the subscription's cursor was seen at or beyond the end.
-    settled: bool,
-    /// Whether the broker is too old to tell where the cursor is.
-    cursor_is_hidden: bool,
-    arrived: Option<Position>,
-    /// How long the broker had been silent at the last probe, and since when, on the clock that
-    /// stands while it has no credit.
-    silence: Duration,
-    silent_since: Duration,
-    fruitless_probes: u32,
+    until: Option<Until>,
+}
+
+/// What the application has been given on this attachment.
+#[derive(Debug, Default)]
+struct Tally {
+    taken: Ranges,
+    /// How many of those do not lie beyond the end.
+    taken_within: u64,
+    first_backlog: Option<u64>,
 }
 
 /// What the rest of the partition knows.
@@ -49,145 +55,164 @@ pub(super) struct Progress {
     pub first_queued: Option<Position>,
     /// Whether any message is waiting to come back or to be forwarded.
     pub outstanding: bool,
-    /// Whether the application holds unacknowledged messages, which stop the cursor.
-    pub holds_messages: bool,
-    pub standby: bool,
 }
 
 impl End {
-    pub fn new(plan: &Plan, persistent: bool) -> Self {
-        let snapshot_at = match plan.until {
+    pub fn new(plan: &Plan, until: Option<&Until>, persistent: bool) -> Self {
+        if !persistent {
+            return Self { settled: plan.stop_at_end, ..Self::default() };
+        }
+        let snapshot_at = match until {
             _ if plan.stop_at_end => Some(0),
-            Some(Until::Time(time)) => Some(time),
+            Some(Until::Time(time)) => Some(*time),
             _ => None,
         };
-        let last = plan.until_id().map(|id| id.position());
-        match persistent {
-            true => Self { snapshot_at, last, ..Self::default() },
-            false => Self { settled: plan.stop_at_end, ..Self::default() },
-        }
+        let last = until.and_then(Until::id).map(MessageId::position);
+        Self { goal: Goal { snapshot_at, last, until: until.cloned() }, ..Self::default() }
     }
 
     /// After a seek: the end stays where it was, and has to be reached again.
     pub fn restart(&mut self) {
-        *self =
-            Self { counted: self.counted, snapshot_at: self.snapshot_at, last: self.last, ..Self::default() };
+        *self = Self { counted: self.counted, goal: std::mem::take(&mut self.goal), ..Self::default() };
     }
 
     #[inline]
     pub fn is_bounded(&self) -> bool {
-        self.last.is_some() || self.snapshot_at.is_some() || self.terminated || self.settled
+        self.goal.last.is_some() || self.goal.snapshot_at.is_some() || self.terminated || self.settled
     }
 
     pub fn last(&self) -> Option<Position> {
-        self.last
+        self.goal.last
     }
 
     pub fn is_passed(&self) -> bool {
         self.passed
     }
 
-    pub fn awaits_snapshot(&self) -> bool {
-        self.snapshot_at.is_some()
+    /// The wall-clock time at which the end will be known, if it is not yet.
+    pub fn snapshot_at(&self) -> Option<u64> {
+        self.goal.snapshot_at
     }
 
     /// Whether messages must wait until the end is known.
     pub fn needs_snapshot(&self, now: Time) -> bool {
-        self.snapshot_at.is_some_and(|time| time <= now.epoch_millis())
+        self.goal.snapshot_at.is_some_and(|time| time <= now.epoch_millis())
+    }
+
+    /// Whether the broker's answers could still bring the partition to its end.
+    pub fn is_open(&self) -> bool {
+        self.goal.last.is_some() && !self.settled && !self.passed && !self.counted
     }
 
     /// Whether a queued entry shows, with no need to ask, that the end is yet to come.
-    pub fn is_before(&self, first_queued: Option<Position>, now: Time) -> bool {
-        first_queued.is_some() && first_queued <= self.last && !self.needs_snapshot(now)
+    pub fn is_before(&self, first_queued: Option<Position>) -> bool {
+        first_queued.is_some() && first_queued <= self.goal.last
     }
 
-    /// When to ask the broker next, if there is anything to learn.
-    pub fn next_probe(&self, now: Time) -> Option<Time> {
-        match self.snapshot_at {
-            _ if self.settled || self.passed => None,
-            Some(time) => Some(now.when_wall_clock_shows(time).max(now + FIRST_PROBE_PAUSE)),
-            None => self.last.map(|_| {
-                now + (FIRST_PROBE_PAUSE * self.fruitless_probes.clamp(1, 100)).min(LONGEST_PROBE_PAUSE)
-            }),
+    pub fn has_last_arrived(&self) -> bool {
+        self.arrived >= self.goal.last
+    }
+
+    pub fn take_snapshot(&mut self, last_stored: Position) {
+        self.goal.snapshot_at = None;
+        self.goal.last = Some(self.goal.last.map_or(last_stored, |wanted| wanted.min(last_stored)));
+        self.settled |= last_stored.entry < 0;
+    }
+
+    /// Compaction can remove the last entry after it was named, and the broker then names an earlier one.
+    pub fn handle_compaction(&mut self, last_stored: Position) {
+        if self.goal.last != self.goal.until.as_ref().and_then(Until::id).map(MessageId::position) {
+            self.take_snapshot(last_stored);
         }
     }
 
     #[inline]
-    pub fn handle_arrival(&mut self, position: Position, broker_time: Duration) {
+    pub fn handle_arrival(&mut self, position: Position) {
         self.arrived = self.arrived.max(Some(position));
-        self.restart_silence(broker_time);
-    }
-
-    /// A standby's silence says nothing of what it gets once active.
-    pub fn restart_silence(&mut self, broker_time: Duration) {
-        (self.silence, self.silent_since, self.fruitless_probes) = (Duration::ZERO, broker_time, 0);
     }
 
     /// What had arrived was dropped, and will come again.
-    pub fn handle_dropped(&mut self, broker_time: Duration) {
-        (self.arrived, self.silence, self.silent_since) = (None, Duration::ZERO, broker_time);
+    pub fn handle_dropped(&mut self) {
+        self.arrived = None;
     }
 
-    /// `trust_cursor` is false for a compacted read, which also gets what lies behind the cursor.
-    pub fn handle_probe(
-        &mut self,
-        reply: &wire::GetLastMessageIdResponse,
-        now: Time,
-        broker_time: Duration,
-        trust_cursor: bool,
-    ) {
-        let last_stored = Position::from_wire(&reply.last_message_id);
-        if self.needs_snapshot(now) {
-            self.snapshot_at = None;
-            self.last = Some(self.last.map_or(last_stored, |wanted| wanted.min(last_stored)));
-            self.settled |= last_stored.entry < 0;
+    /// What the application holds may now also go to other consumers, who may acknowledge it.
+    pub fn forget_taken(&mut self) {
+        self.tally = Tally::default();
+    }
+
+    /// `backlog` was counted after the end was known and before this attachment had permits. It includes
+    /// every entry up to the end that can still come.
+    pub fn handle_first_backlog(&mut self, backlog: u64) {
+        self.tally.first_backlog = Some(backlog);
+        self.review_tally();
+    }
+
+    /// The entries of one message, batch or report of damage have left the queue.
+    pub fn handle_taken(&mut self, positions: &[Position]) {
+        for position in positions {
+            // A set that has had to forget could count an entry twice.
+            let is_new = !self.tally.taken.contains(*position) && !self.tally.taken.has_forgotten();
+            self.tally.taken_within += u64::from(is_new && Some(*position) <= self.goal.last);
+            self.tally.taken.insert(*position);
         }
-        self.fruitless_probes = self.fruitless_probes.saturating_add(1);
-        let exists = self.last.is_some_and(|last| last <= last_stored);
-        self.silence = if exists { broker_time.saturating_sub(self.silent_since) } else { Duration::ZERO };
-        let cursor = reply.consumer_mark_delete_position.as_ref().map(Position::from_wire);
-        self.cursor_is_hidden = cursor.is_none();
-        self.settled |= exists && cursor >= self.last && (trust_cursor || self.silence >= SHORT_SILENCE);
+        self.review_tally();
     }
 
-    /// How many of an entry's members a reader is to deliver. 0 also ends the partition, unless the entry
-    /// `has_overtaken` an earlier message.
+    pub fn was_taken(&self, position: Position) -> bool {
+        self.tally.taken.contains(position)
+    }
+
+    /// The broker's backlog holds nothing but what the application has.
+    pub fn handle_backlog_held(&mut self) {
+        self.all_taken = true;
+    }
+
+    pub fn is_behind(&self, cursor: Position) -> bool {
+        self.goal.last.is_some_and(|last| last <= cursor)
+    }
+
+    pub fn settle(&mut self) {
+        self.settled = true;
+    }
+
+    /// How many of an entry's members a reader is to deliver. An entry beyond the end also ends the partition,
+    /// unless it `has_overtaken` an earlier message.
     pub fn members_wanted(
         &mut self,
-        plan: &Plan,
         position: Position,
         publish_time: Option<u64>,
         has_overtaken: impl FnOnce() -> bool,
     ) -> u32 {
-        let too_late = matches!(plan.until, Some(Until::Time(time)) if publish_time >= Some(time));
-        if too_late || self.last.is_some_and(|last| position > last) {
+        if self.goal.last.is_some_and(|last| position > last) {
             self.passed |= !has_overtaken();
             return 0;
         }
-        let last_member =
-            plan.until_id().filter(|id| id.position() == position).and_then(|id| id.batch_index());
-        last_member.map_or(u32::MAX, |index| index + 1)
+        match &self.goal.until {
+            // Each producer stamps its own time, so one that is too late says nothing of those behind it.
+            Some(Until::Time(time)) if publish_time >= Some(*time) => 0,
+            Some(Until::Id(id)) if id.position() == position => {
+                id.batch_index().map_or(u32::MAX, |index| index + 1)
+            }
+            _ => u32::MAX,
+        }
     }
 
-    /// `patience` is how long a silence must last when nothing else can tell.
-    pub fn is_reached(&self, plan: &Plan, progress: &Progress, patience: Duration) -> bool {
-        let drained = progress.first_queued.is_none_or(|first| self.last.is_some_and(|last| first > last));
-        if self.passed || (drained && (self.settled || self.terminated)) {
+    /// Whether the broker has been shown to have nothing more to send for the first time.
+    pub fn has_all_come(&self, plan: &Plan) -> bool {
+        self.goal.last.is_some() && (self.all_taken || (plan.kind.is_ordered() && self.has_last_arrived()))
+    }
+
+    pub fn is_reached(&self, plan: &Plan, progress: &Progress) -> bool {
+        if self.passed {
             return true;
         }
-        let all_came = match plan.kind.is_ordered() {
-            _ if progress.holds_messages && !progress.standby && self.silence >= SHORT_SILENCE => true,
-            true => self.arrived >= self.last || (self.silence >= patience && !progress.standby),
-            // Entries come in any order, so the last one alone shows nothing.
-            false if self.cursor_is_hidden => {
-                self.silence >= if self.arrived >= self.last { SHORT_SILENCE } else { patience }
-            }
-            false => false,
-        };
-        self.snapshot_at.is_none_or(|time| time > 0)
-            && self.last.is_some()
-            && all_came
-            && drained
-            && !progress.outstanding
+        let is_beyond = |first: Position| self.goal.last.is_some_and(|last| first > last);
+        let is_drained = progress.first_queued.is_none_or(is_beyond);
+        is_drained && (self.settled || self.terminated || (self.has_all_come(plan) && !progress.outstanding))
+    }
+
+    fn review_tally(&mut self) {
+        self.all_taken |= self.tally.first_backlog.is_some_and(|backlog| self.tally.taken_within >= backlog);
     }
 }

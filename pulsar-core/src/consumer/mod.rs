@@ -1,8 +1,7 @@
 //! One consumer: a set of partitions behind one queue and one window.
 //!
-//! The machines that each own one concern are in `acks`, `boundary`, `chunks`, `cursor`, `deliveries`, `discovery`,
-//! `end`, `queue`, `redelivery`, `schemas`, `takeover` and `window`. They know nothing of each other. The `flows`
-//! join them, one file for each thing that can happen to a consumer.
+//! Each file beside this one holds a machine that owns one concern. The `flows` join them, one file for each
+//! thing that can happen to a consumer.
 
 mod acks;
 mod boundary;
@@ -12,13 +11,17 @@ mod deliveries;
 mod discovery;
 mod end;
 mod flows;
+mod gaps;
+mod key_hash;
 mod letter;
 mod partition;
 mod position_map;
+mod probe;
 mod queue;
 mod ranges;
 mod redelivery;
 mod schemas;
+mod scout;
 mod takeover;
 mod window;
 
@@ -119,6 +122,7 @@ impl Consumer {
     pub fn handle_signal(&mut self, cx: &mut Context, part: Part, signal: Signal) {
         match (part, signal) {
             (Part::Partition(slot), signal) => self.handle_partition_signal(cx, slot, signal),
+            (Part::Scout(slot), signal) => self.handle_scout_signal(cx, slot, signal),
             (Part::Discovery, signal) => self.handle_discovery_signal(cx, signal),
             (Part::Producer(producer), signal) => self.handle_producer_signal(cx, producer, signal),
             (Part::Schemas, Signal::Reply(request, reply)) => self.handle_schema_reply(cx, request, reply),
@@ -143,6 +147,7 @@ impl Consumer {
                 self.schemas.handle_retry_time();
                 self.release_lanes(cx);
             }
+            Timer::SeekTarget(slot) => self.look_for_seek_target(cx, slot),
             Timer::Attach(slot) => self.attach(cx, slot),
             Timer::Redelivery(slot) => self.run_redelivery(cx, slot),
             Timer::Chunks(slot) => self.expire_chunks(cx, slot),

@@ -2,25 +2,32 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use pulsar_proto::{Position, TopicName, wire};
 
 use super::acks::{Acks, Round};
 use super::boundary::Boundary;
 use super::chunks::Assembler;
-use super::cursor::Cursor;
+use super::cursor::{Cursor, start_message_id};
 use super::deliveries::Deliveries;
 use super::discovery::Found;
 use super::end::End;
 use super::flows::Recount;
+use super::gaps::{CHECK_PAUSE, Gaps};
+use super::probe::Probe;
 use super::redelivery::Redelivery;
+use super::scout::Scout;
 use super::takeover::Takeover;
 use crate::config::Plan;
 use crate::entry::{Origin, Rules};
 use crate::ids::{Generation, RequestId, Slot};
 use crate::message::Delivery;
 use crate::net::{Link, LinkKind, Owner, Part};
-use crate::{ConsumerId, Counters, ErrorCode, Start, SubscriptionType};
+use crate::{ConsumerId, Counters, ErrorCode, Start, SubscriptionType, Time};
+
+/// How long a partition waits for an entry to know its topic by, before it asks for the last one's id.
+pub(super) const LANDMARK_PAUSE: Duration = Duration::from_secs(1);
 
 /// A partition, or a topic that has none. It is wanted for as long as it is in the table, whether or
 /// not it is attached.
@@ -52,6 +59,10 @@ pub(super) struct Partition {
     pub reported_stopped_ack: bool,
     pub cursor: Cursor,
     pub end: End,
+    pub probe: Probe,
+    /// Only for a reader that is sent every entry, by a broker that tells where its cursor is.
+    pub gaps: Option<Gaps>,
+    pub scout: Option<Scout>,
     pub assembler: Assembler,
     pub boundary: Boundary,
     pub deliveries: Deliveries,
@@ -82,6 +93,37 @@ impl Partition {
         !plan.durable && self.is_persistent && self.cursor.resume == Position::LATEST
     }
 
+    /// A durable subscription that has to be made again needs something to recognise its topic by.
+    pub fn needs_landmark(&self, plan: &Plan) -> bool {
+        plan.durable && self.is_persistent && self.cursor.landmark.is_none() && self.probe.failures == 0
+    }
+
+    pub fn keeps_acks_back(&self) -> bool {
+        self.gaps.as_ref().is_some_and(|gaps| gaps.ceiling().is_some())
+    }
+
+    /// When to ask the broker next where it stands, if there is anything to learn.
+    pub fn next_probe(&self, now: Time) -> Option<Time> {
+        let pause = self.probe.pause(self.counters.bytes);
+        crate::time::earliest([
+            self.end.snapshot_at().map(|time| now.when_wall_clock_shows(time).max(now + pause)),
+            self.end.is_open().then(|| now + pause),
+            self.keeps_acks_back().then(|| now + CHECK_PAUSE),
+        ])
+    }
+
+    /// Notes an entry that has come and is wanted. Returns whether a probe has to be planned.
+    #[inline]
+    pub fn note_arrival(&mut self, position: Position) -> bool {
+        self.cursor.last_arrival = Some(position);
+        self.cursor.landmark = self.cursor.landmark.max(Some(position));
+        self.end.handle_arrival(position);
+        let Some(gaps) = &mut self.gaps else { return false };
+        let needs_probe = gaps.handle_arrival(position);
+        self.acks.set_ceiling(gaps.ceiling());
+        needs_probe
+    }
+
     /// The two ids are left for the link to fill in.
     pub fn subscribe_command(&self, plan: &Plan, consumer_name: &str) -> wire::Subscribe {
         let pairs = |map: &BTreeMap<String, String>| {
@@ -91,7 +133,7 @@ impl Partition {
             start: (*range.start()).into(),
             end: (*range.end()).into(),
         };
-        let is_sticky = !plan.hash_ranges.is_empty();
+        let is_sticky = !plan.hash_ranges.is_empty() && !plan.filters_keys_itself();
         let mode = if is_sticky { wire::KeySharedMode::Sticky } else { wire::KeySharedMode::AutoSplit };
         let sub_type = match plan.kind {
             SubscriptionType::Exclusive => wire::SubType::Exclusive,
@@ -101,8 +143,10 @@ impl Partition {
         };
         // The broker also falls back on this when a start id lies beyond the end.
         let initial_position = match self.cursor.resume {
+            // If the subscription is missing now, someone deleted it, and its old messages must not run again.
+            _ if self.cursor.is_same_topic => wire::InitialPosition::Latest,
             Position::EARLIEST => wire::InitialPosition::Earliest,
-            // If the subscription is missing now, its topic was made again, and all that it holds is new.
+            // Otherwise its topic may have been made again, and all that it holds is new.
             _ if plan.durable && self.was_ready => wire::InitialPosition::Earliest,
             _ => wire::InitialPosition::Latest,
         };
@@ -115,7 +159,7 @@ impl Partition {
             consumer_name: Some(consumer_name.into()),
             priority_level: plan.priority.map(i32::from),
             durable: Some(plan.durable),
-            start_message_id: (!plan.durable).then(|| self.cursor.start_message_id()),
+            start_message_id: (!plan.durable).then(|| start_message_id(self.cursor.resume)),
             metadata: pairs(&plan.metadata),
             read_compacted: Some(plan.compacted && self.is_persistent),
             schema: plan.schema.as_ref().map(pulsar_proto::SchemaInfo::to_wire),
@@ -198,8 +242,9 @@ impl Partitions {
     ) -> Slot {
         let slot = self.free.pop().unwrap_or(Slot(self.table.len() as u32));
         let is_persistent = found.topic.is_persistent();
+        let start = plan.start_for(&found.topic);
         let from_beginning =
-            (found.is_late && !matches!(plan.start, Start::Time(_))) || found.is_retry || !is_persistent;
+            (found.is_late && !matches!(start, Start::Time(_))) || found.is_retry || !is_persistent;
         let partition = Partition {
             base: found.topic.base(),
             generation: self.next_generation(),
@@ -218,8 +263,11 @@ impl Partitions {
             lacks_epochs: false,
             reported: None,
             reported_stopped_ack: false,
-            cursor: Cursor::new(if from_beginning { &Start::Earliest } else { &plan.start }),
-            end: End::new(plan, is_persistent),
+            cursor: Cursor::new(if from_beginning { &Start::Earliest } else { start }),
+            end: End::new(plan, plan.until_for(&found.topic), is_persistent),
+            probe: Probe::default(),
+            gaps: (is_persistent && plan.watches_gaps()).then(Gaps::default),
+            scout: None,
             assembler: Assembler::default(),
             boundary: Boundary::default(),
             deliveries: Deliveries::new(plan.max_deliveries(), plan.batch_index_acks),

@@ -11,6 +11,7 @@ const MAX_RUNS: usize = 16_384;
 pub(super) struct Ranges {
     /// From the first position of a run to its last.
     runs: BTreeMap<Position, Position>,
+    has_forgotten: bool,
 }
 
 impl Ranges {
@@ -41,7 +42,13 @@ impl Ranges {
         }
         if self.runs.len() > MAX_RUNS {
             self.runs.pop_first();
+            self.has_forgotten = true;
         }
+    }
+
+    /// Whether it has ever been past its limit.
+    pub fn has_forgotten(&self) -> bool {
+        self.has_forgotten
     }
 
     /// Its positions from `first` on.

@@ -169,12 +169,20 @@ impl Engine {
             usual => usual,
         };
         if let Some((deliver, entry_start)) = delivered
-            && let Some(Owner { consumer, part: Part::Partition(slot) }) =
+            && let Some(Owner { consumer, part }) =
                 self.cx.net.link_owner(pin.connection, LinkId(deliver.consumer_id))
             && let Some(consumer) = self.consumers.get_mut(&consumer)
         {
             frame.advance(entry_start);
-            arrivals.add(consumer.handle_entry(&mut self.cx, slot, deliver, frame, pin));
+            match part {
+                Part::Partition(slot) => {
+                    arrivals.add(consumer.handle_entry(&mut self.cx, slot, deliver, frame, pin))
+                }
+                Part::Scout(slot) => {
+                    consumer.handle_scouted_entry(&mut self.cx, slot, deliver.position, &frame)
+                }
+                _ => {}
+            }
         }
         Ok(())
     }

@@ -36,6 +36,7 @@ pub(crate) struct Owner {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Part {
     Partition(Slot),
+    Scout(Slot),
     Discovery,
     Schemas,
     Inspection,

@@ -7,6 +7,7 @@ mod connections;
 mod damage;
 mod dead_letters;
 mod discovery;
+mod ending;
 mod limits;
 mod manual;
 mod messages;

@@ -129,3 +129,79 @@ fn another_consumers_seek_brings_back_what_this_one_acknowledged() {
     pair.seek(operator, Start::Earliest).unwrap();
     assert_eq!(pair.consume(consumer, seconds(1)), numbers(0..3));
 }
+
+#[test]
+fn what_lies_before_a_seeks_target_is_settled_when_the_seek_returns() {
+    let starts: [fn(MessageId) -> Start; 2] = [Start::At, Start::After];
+    for (target, after) in each((0..9).flat_map(|target| [(target, 0), (target, 1)])) {
+        let chunked = |text| Publication::chunked(text, 1);
+        let publications = singles(10..12).chain([batch(12..17), chunked("17"), chunked("18")]);
+        let (mut pair, consumer) = consuming(shared(), publications);
+        let id = pair.take(consumer)[target].id().to_string().parse().unwrap();
+        pair.engine.pause(consumer);
+        pair.seek(consumer, starts[after](id)).unwrap();
+        pair.call(Engine::close, consumer).unwrap();
+        assert_eq!(pair.cluster.subscriptions(TOPIC), [NAME]);
+        let next = pair.subscribe(shared());
+        assert_eq!(pair.consume(next, seconds(1)), numbers(10 + target + after..19));
+    }
+}
+
+#[test]
+fn a_mistyped_target_is_refused_and_moves_nothing() {
+    let mut pair = Pair::default();
+    let mut foreign = pair.publish("before", ["x"]);
+    let own = pair.cluster.publish(TOPIC, batch(0..5))[0];
+    foreign.extend(pair.publish("between", ["x"]));
+    pair.cluster.unload(TOPIC);
+    pair.publish(TOPIC, numbers(5..10));
+    foreign.extend(pair.publish("after", ["x"]));
+    let consumer = pair.subscribe(shared());
+    let id = |entry: pulsar_testkit::EntryId| MessageId::new(entry.ledger, entry.entry);
+    let next_year = pair.cluster.wall_millis() + 365 * 86_400_000;
+    let cases = [
+        (Start::At(id(foreign[0])), ErrorCode::InvalidMessageId, "not among its messages"),
+        (Start::At(id(foreign[1])), ErrorCode::InvalidMessageId, "not among its messages"),
+        (Start::After(id(foreign[1])), ErrorCode::InvalidMessageId, "not among its messages"),
+        (Start::After(id(foreign[2])), ErrorCode::InvalidMessageId, "beyond the last message"),
+        (Start::At(id(own).with_batch_index(5)), ErrorCode::InvalidMessageId, "beyond the 5 messages"),
+        (Start::Time(next_year), ErrorCode::InvalidConfig, "in the future"),
+    ];
+    for (to, code, words) in each(cases) {
+        assert_error(&pair.seek(consumer, to).unwrap_err(), code, words);
+    }
+    assert_eq!(received!(pair, Seek), []);
+    assert_eq!(pair.consume(consumer, seconds(1)), numbers(0..10));
+    assert_eq!(pair.cluster.subscriptions(TOPIC), [NAME]);
+    assert_drained(&mut pair, consumer);
+}
+
+#[test]
+fn a_stored_position_whose_message_is_deleted_leads_to_all_that_is_left() {
+    let (mut pair, consumer) = consuming(exclusive(), []);
+    let old = pair.publish(TOPIC, ["old"])[0];
+    pair.cluster.unload(TOPIC);
+    pair.publish(TOPIC, ["new"]);
+    assert_eq!(pair.consume(consumer, seconds(1)), ["old", "new"]);
+    pair.cluster.trim(TOPIC, old);
+    pair.seek(consumer, Start::After(MessageId::new(old.ledger, old.entry))).unwrap();
+    assert_eq!(pair.consume(consumer, seconds(1)), ["new"]);
+}
+
+#[test]
+fn a_subscription_that_is_deleted_replays_only_a_topic_that_is_new() {
+    for kind in each(TYPES) {
+        for start in each([Start::Earliest, Start::Latest]) {
+            let (mut pair, consumer) = consuming(subscription(kind).start(start), singles(0..3));
+            pair.consume(consumer, seconds(5));
+            pair.cluster.delete_subscription(TOPIC, NAME);
+            assert_eq!(pair.consume(consumer, seconds(5)), NOTHING);
+            pair.publish(TOPIC, ["same"]);
+            assert_eq!(pair.consume(consumer, seconds(5)), ["same"]);
+            pair.cluster.delete_topic(TOPIC);
+            pair.publish(TOPIC, ["new"]);
+            assert_eq!(pair.consume(consumer, seconds(5)), ["new"]);
+            assert_eq!(pair.cluster.subscriptions(TOPIC), [NAME]);
+        }
+    }
+}

@@ -225,12 +225,7 @@ fn settings_that_cannot_work_are_refused_before_connecting() {
         (key_shared().hash_range(0..=5).hash_range(5..=9), InvalidConfig, "overlap"),
         (reader().subscription_type(SubscriptionType::Shared), InvalidConfig, "always Exclusive"),
         (reader().retry(true), InvalidConfig, "no acks"),
-        (reader().topic("other").start(Start::At(id.clone())), InvalidConfig, "exactly one"),
-        (
-            reader().start(Start::At(id.clone())).until(Until::Id(id.with_partition(1))),
-            InvalidConfig,
-            "different",
-        ),
+        (reader().topic("other").start(Start::At(id)), InvalidConfig, "exactly one"),
     ];
     let mut pair = Pair::default();
     for (subscription, code, words) in cases {

@@ -106,17 +106,14 @@ impl Consumer {
             cx.wake_by(self.id, Timer::Redelivery(slot), partition.redelivery.next_deadline());
             self.request_redelivery(cx, slot, &[]);
         } else if is_wanted {
-            partition.cursor.last_arrival = Some(deliver.position);
+            if partition.note_arrival(deliver.position) {
+                cx.wake_by(self.id, Timer::End(slot), partition.next_probe(cx.now()));
+            }
             partition.redelivery.handle_arrival(deliver.position, cx.now());
             if !partition.assembler.is_empty() {
                 partition
                     .assembler
                     .handle_replay(deliver.position, self.window.credit(slot).broker_time(cx.now()));
-            }
-            if partition.end.is_bounded() {
-                partition
-                    .end
-                    .handle_arrival(deliver.position, self.window.credit(slot).broker_time(cx.now()));
             }
             match self.sort(cx, slot, &mut entry, charge) {
                 Sort::Whole => self.enqueue(cx, slot, entry),

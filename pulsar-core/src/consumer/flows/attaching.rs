@@ -13,6 +13,9 @@ use crate::consumer::cursor::{Cursor, SeekStage};
 use crate::consumer::deliveries::Deliveries;
 use crate::consumer::discovery::Found;
 use crate::consumer::end::End;
+use crate::consumer::gaps::Gaps;
+use crate::consumer::partition::LANDMARK_PAUSE;
+use crate::consumer::scout::Errand;
 use crate::context::{Context, Timer};
 use crate::ids::Slot;
 use crate::net::{Signal, Step};
@@ -54,6 +57,7 @@ impl Consumer {
     pub(super) fn remove_partition(&mut self, cx: &mut Context, slot: Slot) {
         self.withdraw(slot);
         self.drop_received(cx, slot, false);
+        self.recall_scout(cx, slot);
         let Some(mut partition) = self.partitions.remove(slot) else { return };
         partition.link.close(&mut cx.net);
         partition.acks.handle_detached().into_iter().for_each(|request| cx.net.cancel(request));
@@ -61,6 +65,7 @@ impl Consumer {
         self.window.remove(slot);
         for timer in [
             Timer::Attach,
+            Timer::SeekTarget,
             Timer::Redelivery,
             Timer::Chunks,
             Timer::Close,
@@ -78,7 +83,9 @@ impl Consumer {
         // The broker refuses consumers until it has moved the cursor.
         let awaits_seek =
             partition.cursor.seek.as_ref().is_some_and(|seek| matches!(seek.stage, SeekStage::Sent(_)));
-        if !awaits_seek && partition.last_request.is_none() {
+        let awaits_scout =
+            partition.scout.as_ref().is_some_and(|it| matches!(it.errand(), Errand::SameTopic(_)));
+        if !awaits_seek && !awaits_scout && partition.last_request.is_none() {
             partition.link.start(&mut cx.net, &partition.origin.topic);
         }
     }
@@ -117,8 +124,14 @@ impl Consumer {
             Step::Reply(request, reply) if partition.last_request == Some(request) => {
                 self.handle_last_reply(cx, slot, reply)
             }
-            Step::Reply(request, reply) if partition.end.probe == Some(request) => {
+            Step::Reply(request, reply) if partition.probe.last_id_request == Some(request) => {
                 self.handle_probe_reply(cx, slot, reply)
+            }
+            Step::Reply(request, reply) if partition.probe.stats_request == Some(request) => {
+                self.handle_probe_stats(slot, reply)
+            }
+            Step::Reply(request, reply) if partition.probe.first_stats_request == Some(request) => {
+                self.handle_first_backlog(slot, reply)
             }
             Step::Reply(request, reply) if partition.cursor.awaits(request) => {
                 self.handle_seek_reply(cx, slot, reply)
@@ -161,6 +174,7 @@ impl Consumer {
         let Some(partition) = self.partitions.get_mut(slot) else { return };
         // A deleted topic must stay deleted, but a non-persistent one vanishes at every unload.
         partition.may_create = !partition.is_persistent && (partition.may_create || partition.is_required);
+        partition.cursor.is_same_topic = false;
         if self.plan.durable {
             partition.acks.forget_confirmed();
             if !std::mem::take(&mut partition.cursor.left_by_choice) && partition.cursor.seek.is_none() {
@@ -199,8 +213,12 @@ impl Consumer {
             partition.counters.reconnects += u64::from(again);
             cx.events.notice(self.id, Notice::Attached { topic: partition.topic().clone(), again });
         }
-        cx.wake_by(self.id, Timer::End(slot), partition.end.next_probe(cx.now()));
+        cx.wake_by(self.id, Timer::End(slot), partition.next_probe(cx.now()));
+        if partition.needs_landmark(&self.plan) {
+            cx.wake_by(self.id, Timer::End(slot), cx.now() + LANDMARK_PAUSE);
+        }
         self.partitions.once_ready += usize::from(!again);
+        self.ask_first_backlog(cx, slot);
         self.expect_replay(cx, slot);
         self.grant(cx, slot);
         self.review_end(cx, slot);
@@ -212,6 +230,7 @@ impl Consumer {
         let Some(partition) = self.partitions.get_mut(slot) else { return };
         let (topic, was_ready, is_first) =
             (partition.topic().clone(), partition.ready, matches!(self.phase, Phase::Subscribing(_)));
+        let cause_code = cause.code();
         let is_fatal = is_first && !partition.was_ready && !cause.is_retryable();
         if cause.code() == ErrorCode::TopicNotFound && !(is_fatal && partition.is_required) {
             return self.handle_deleted(cx, slot, cause);
@@ -233,6 +252,15 @@ impl Consumer {
             cx.events.notice(self.id, Notice::Detached { topic, cause: cause.in_source() });
         }
         let retry_time = partition.link.retry_time(&mut cx.net);
+        // The broker also detaches a consumer to delete its subscription or its topic, and does not say which.
+        let may_be_deleted = self.plan.durable
+            && was_ready
+            && cause_code == ErrorCode::BrokerUnavailable
+            && retry_time > cx.now()
+            && partition.scout.is_none();
+        let landmark = partition.cursor.landmark.filter(|landmark| may_be_deleted && landmark.entry >= 0);
+        // What a scout has found may be out of date once the topic itself has been away.
+        partition.cursor.is_same_topic &= cause_code != ErrorCode::ConnectionLost;
         cx.timers.set((self.id, Timer::Attach(slot)), retry_time);
         let close_deadline =
             partition.cursor.shed_at.map(|at| at + cx.net.config.operation_timeout.saturating_mul(2));
@@ -245,12 +273,15 @@ impl Consumer {
         self.leave_attachment(cx, slot, false);
         if migrated {
             self.void(cx, slot);
+        } else if let Some(landmark) = landmark {
+            self.send_scout(cx, slot, Errand::SameTopic(landmark));
         }
         let Some(partition) = self.partitions.get_mut(slot) else { return };
         if migrated {
             partition.cursor = Cursor::new(&Start::Earliest);
             let counted = partition.end.counted;
-            partition.end = End::new(&self.plan, partition.is_persistent);
+            partition.end =
+                End::new(&self.plan, self.plan.until_for(partition.topic()), partition.is_persistent);
             partition.end.counted = counted;
             partition.may_create = true;
         } else if was_ready && !self.plan.durable {
@@ -267,7 +298,12 @@ impl Consumer {
         if partition.was_ready {
             cx.events.notice(self.id, Notice::Removed { topic: topic.clone() });
         }
+        let is_cut_short = self.plan.has_end() && partition.was_ready && !partition.end.counted;
         self.schemas.forget(&partition.base);
+        if is_cut_short {
+            let cause = cause.context(format_args!("{topic} was deleted before all of it was read"));
+            return self.fail(cx, Error::new(ErrorCode::Incomplete, cause.to_string()));
+        }
         self.remove_partition(cx, slot);
         self.discovery.handle_removed(&mut cx.net, &self.plan, &topic);
         cx.wake_by(self.id, Timer::Discovery, self.discovery.next_deadline());
@@ -292,13 +328,22 @@ impl Consumer {
             .take()
             .and_then(|recount| recount.request)
             .inspect(|request| cx.net.cancel(*request));
-        let unanswered = partition.acks.handle_detached().into_iter().chain(partition.end.probe.take());
+        let unanswered = partition.acks.handle_detached().into_iter().chain(partition.probe.reset());
         unanswered.for_each(|request| cx.net.cancel(request));
+        partition.end.forget_taken();
         // Nobody will send non-persistent messages again.
         if partition.is_persistent {
             self.drop_received(cx, slot, keep_first_entry);
         }
         self.window.reset(slot, cx.now(), false);
+        if let Some(partition) = self.partitions.get_mut(slot)
+            && let Some(gaps) = &mut partition.gaps
+        {
+            let resume = partition.cursor.resume;
+            gaps.handle_detached(resume, partition.acks.covers(resume));
+            partition.acks.start_over_at(resume);
+            partition.acks.set_ceiling(gaps.ceiling());
+        }
     }
 
     /// Drops what has arrived and was not handed out, having noted where to get it again.
@@ -315,7 +360,7 @@ impl Consumer {
         let kept = self.queue.front(slot).filter(|_| keep_first_entry).map(|entry| entry.position);
         partition.assembler.clear(&mut self.chunk_memory, kept);
         partition.refetch.clear();
-        partition.end.handle_dropped(self.window.credit(slot).broker_time(cx.now()));
+        partition.end.handle_dropped();
         let weight = self.queue.clear(slot, keep_first_entry);
         self.window.dequeue(slot, weight);
     }
@@ -338,6 +383,9 @@ impl Consumer {
         partition.deliveries = Deliveries::new(self.plan.max_deliveries(), self.plan.batch_index_acks);
         partition.acks = Acks::in_round(self.acking.round);
         partition.redelivery = Default::default();
+        if let Some(gaps) = &mut partition.gaps {
+            *gaps = Gaps::default();
+        }
         self.check_confirmations(cx);
     }
 }

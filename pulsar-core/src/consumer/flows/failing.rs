@@ -161,9 +161,6 @@ impl Consumer {
         // At its end a partition assembles nothing, and would only set them aside again.
         let set_aside =
             if partition.end.counted { Vec::new() } else { std::mem::take(&mut partition.refetch) };
-        if !set_aside.is_empty() {
-            partition.end.restart_silence(self.window.credit(slot).broker_time(cx.now()));
-        }
         let mut commands = vec![set_aside.concat()];
         for position in entries {
             // A command is ended only between messages: a broker stalls on chunks without their first.

@@ -40,7 +40,7 @@ impl Consumer {
             let extra = partition.boundary.round_up(self.window.credit(slot).balance);
             self.window.adjust(slot, extra as i64, cx.now());
             cx.net.add_permits(channel, permits + extra);
-            cx.wake_by(self.id, Timer::End(slot), partition.end.next_probe(cx.now()));
+            cx.wake_by(self.id, Timer::End(slot), partition.next_probe(cx.now()));
             // There is a write anyway, and a broker stops at too many unacknowledged messages.
             self.flush_acks(cx, slot);
             self.watch_chunks(cx, slot);

@@ -11,6 +11,7 @@ use pulsar_proto::wire::Command;
 use super::Phase;
 use crate::consumer::Consumer;
 use crate::consumer::deliveries::{Offer, State};
+use crate::consumer::key_hash;
 use crate::consumer::queue::Queued;
 use crate::context::{Context, Timer};
 use crate::entry::{Content, Fate, Fates, Finding, Sealed};
@@ -187,11 +188,14 @@ impl Consumer {
                     || partition.assembler.awaits_refetch(before)
                     || self.queue.first_within(slot, before).is_some_and(|other| other < position)
             };
-            let wanted = first_wanted
-                ..partition
-                    .end
-                    .members_wanted(&self.plan, position, publish_time, has_overtaken)
-                    .min(queued.size);
+            let mut wanted = first_wanted
+                ..partition.end.members_wanted(position, publish_time, has_overtaken).min(queued.size);
+            if let Some(layout) = layout.filter(|_| self.plan.filters_keys_itself()) {
+                let hash = key_hash::of(&layout.metadata, &queued.stored.raw);
+                if !self.plan.hash_ranges.iter().any(|range| range.contains(&hash)) {
+                    wanted = 0..0;
+                }
+            }
             match queued.behind_chunks {
                 _ if partition.end.is_passed() => return None,
                 true => partition.acks.whole(queued.positions()),
@@ -203,6 +207,9 @@ impl Consumer {
                 count if count == queued.size as usize => Some((0, Fates::All(0))),
                 _ => Some((0, Fates::Each((0..queued.size).map(fate).collect()))),
             };
+        }
+        if partition.end.last().is_some() {
+            partition.end.handle_taken(queued.positions());
         }
         let chunks = queued.stored.chunks.as_ref().map_or(&[][..], |chunks| &chunks.positions);
         let Queued { size, ref ack_set, broker_count, .. } = *queued;

@@ -44,7 +44,7 @@ impl Consumer {
     }
 
     pub(super) fn is_short_of_end(&self) -> bool {
-        (self.plan.stop_at_end || self.plan.until.is_some()) && self.state() != ConsumerState::AtEnd
+        self.plan.has_end() && self.state() != ConsumerState::AtEnd
     }
 
     pub(in crate::consumer) fn subscribe_timeout(&self, cx: &Context) -> Duration {

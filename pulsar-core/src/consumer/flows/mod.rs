@@ -11,6 +11,7 @@ mod handing_out;
 mod inspecting;
 mod living;
 mod recounting;
+mod scouting;
 mod seeking;
 mod taking_over;
 

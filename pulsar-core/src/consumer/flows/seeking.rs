@@ -2,16 +2,25 @@
 //!
 //! Each partition concerned forgets everything at once, so no old message comes out after the call.
 //! The seek ends when all of them are attached again at their new place.
+//!
+//! A broker takes any id or time, and one that is mistyped would drop the subscription's backlog. So a durable
+//! subscription moves only to an id that a scout has found in its topic.
 
-use pulsar_proto::TopicName;
+use std::time::Duration;
+
 use pulsar_proto::wire::Command;
+use pulsar_proto::{MessageId, Position, TopicName};
 
 use super::Phase;
 use crate::consumer::Consumer;
-use crate::consumer::cursor::{Cursor, Seek, SeekStage};
+use crate::consumer::cursor::{Cursor, Destination, Seek, SeekStage};
+use crate::consumer::scout::{Errand, Survey};
 use crate::context::{Context, Timer};
 use crate::ids::Slot;
 use crate::{Error, ErrorCode, OperationId, Outcome, Start};
+
+/// How far the clock that a seek's time was read from may be ahead of ours.
+const CLOCK_SKEW: Duration = Duration::from_secs(60);
 
 impl Consumer {
     /// With a `topic`, only it or its partitions move.
@@ -23,33 +32,85 @@ impl Consumer {
         to: &Start,
     ) -> Result<(), Error> {
         let slots = self.partitions_to_move(topic, to)?;
+        if let Start::Time(time) = *to
+            && self.plan.durable
+            && time > (cx.now() + CLOCK_SKEW).epoch_millis()
+        {
+            let message = format!(
+                "the time to seek to lies {} s in the future; to drop the whole backlog, seek to the latest message",
+                (time - cx.now().epoch_millis()) / 1000
+            );
+            return Err(Error::new(ErrorCode::InvalidConfig, message));
+        }
         self.seek = Some((operation, slots.clone()));
         cx.timers.set((self.id, Timer::Seek), cx.net.operation_deadline());
         for slot in slots {
-            self.flush_acks(cx, slot);
-            self.void(cx, slot);
-            let Some(partition) = self.partitions.get_mut(slot) else { continue };
-            partition.ready = false;
-            partition.end.probe.take().inspect(|request| cx.net.cancel(*request));
-            partition.end.restart();
-            let initial = partition.cursor.resume;
-            partition.cursor = Cursor::new(to);
-            if self.plan.durable {
-                partition.cursor.resume = initial;
-            }
-            if self.plan.is_reader {
-                // Nobody shares its cursor, so a new one at the right place will do.
-                self.reattach(cx, slot, false);
-            } else {
-                partition.cursor.seek = Some(Seek { to: to.clone(), stage: SeekStage::Unsent });
-                // An earlier seek that timed out may have kept the partition from attaching.
-                self.attach(cx, slot);
-                self.get_ready(cx, slot);
-            }
-            self.review_end(cx, slot);
+            self.move_partition(cx, slot, to);
         }
         self.check_seek_done(cx);
         Ok(())
+    }
+
+    fn move_partition(&mut self, cx: &mut Context, slot: Slot, to: &Start) {
+        self.flush_acks(cx, slot);
+        self.void(cx, slot);
+        self.recall_scout(cx, slot);
+        let Some(partition) = self.partitions.get_mut(slot) else { return };
+        partition.ready = false;
+        for request in partition.probe.reset() {
+            cx.net.cancel(request);
+        }
+        partition.end.restart();
+        let old = std::mem::replace(&mut partition.cursor, Cursor::new(to));
+        if self.plan.durable {
+            partition.cursor.resume = old.resume;
+            partition.cursor.landmark = old.landmark;
+        }
+        if self.plan.is_reader {
+            // Nobody shares its cursor, so a new one at the right place will do.
+            self.reattach(cx, slot, false);
+        } else {
+            let names_entry =
+                to.id().is_some_and(|id| id.entry_id() >= 0 && id.position() != Position::LATEST);
+            let stage =
+                if names_entry && self.plan.durable { SeekStage::Unchecked } else { SeekStage::Unsent };
+            partition.cursor.seek = Some(Seek::new(to, stage));
+            self.look_for_seek_target(cx, slot);
+            // An earlier seek that timed out may have kept the partition from attaching.
+            self.attach(cx, slot);
+            self.get_ready(cx, slot);
+        }
+        self.review_end(cx, slot);
+    }
+
+    pub(in crate::consumer) fn look_for_seek_target(&mut self, cx: &mut Context, slot: Slot) {
+        let seek = self.partitions.get(slot).and_then(|partition| partition.cursor.seek.as_ref());
+        if let Some(id) = seek.filter(|seek| seek.stage == SeekStage::Unchecked).and_then(|seek| seek.to.id())
+        {
+            let errand = Errand::SeekTarget { position: id.first_position(), compacted: self.plan.compacted };
+            self.send_scout(cx, slot, errand);
+        }
+    }
+
+    pub(super) fn handle_seek_target(&mut self, cx: &mut Context, slot: Slot, result: Result<Survey, Error>) {
+        let Some(partition) = self.partitions.get_mut(slot) else { return };
+        let Some(seek) = &mut partition.cursor.seek else { return };
+        match result.and_then(|survey| exact_destination(&seek.to, &survey, self.plan.max_batch_messages)) {
+            Ok(exact) => {
+                seek.destination = exact.unwrap_or(seek.destination);
+                seek.stage = SeekStage::Unsent;
+                self.get_ready(cx, slot);
+            }
+            Err(cause) if cause.is_retryable() => {
+                partition.link.last_error = Some(cause);
+                let retry_time = cx.net.retry_time(&mut partition.cursor.seek_failures);
+                cx.wake_by(self.id, Timer::SeekTarget(slot), retry_time);
+            }
+            Err(cause) => {
+                let cause = cause.context(format_args!("cannot seek on {}", partition.topic()));
+                self.abandon_seek(cx, &cause);
+            }
+        }
     }
 
     fn partitions_to_move(&self, topic: Option<&TopicName>, to: &Start) -> Result<Vec<Slot>, Error> {
@@ -157,8 +218,54 @@ impl Consumer {
             let Some(partition) = self.partitions.get_mut(slot) else { continue };
             if partition.cursor.seek.take_if(|seek| seek.stage != SeekStage::Moved).is_some() {
                 partition.cursor.forget_target();
+                self.recall_scout(cx, slot);
                 self.reattach(cx, slot, false);
             }
         }
     }
+}
+
+/// Where the cursor has to go so that all before the target is settled, if that is not to the target's first
+/// entry. An error says why it must not move.
+fn exact_destination(
+    to: &Start,
+    survey: &Survey,
+    max_batch_messages: u32,
+) -> Result<Option<Destination>, Error> {
+    let (Some(id), Some(last)) = (to.id(), survey.last) else { return Ok(None) };
+    let refuse = |why: String| Err(Error::new(ErrorCode::InvalidMessageId, format!("the id {id} {why}")));
+    let is_after = matches!(to, Start::After(_));
+    let Some(first) = survey.first.filter(|_| id.position() <= last) else {
+        let last = MessageId::from_parts(last, id.partition(), None, None);
+        return refuse(format!("lies beyond the last message, {last}; is it another topic's?"));
+    };
+    if first.position != id.first_position() {
+        // A stored position may outlive its message. All that is left then comes after it.
+        let precedes_all = survey.before.is_some_and(|before| before.entry < 0);
+        if is_after && precedes_all {
+            return Ok(Some(Destination::Entry(Position::EARLIEST)));
+        }
+        return refuse(
+            "is not among its messages: it is another topic's, or its message has been deleted".into(),
+        );
+    }
+    let position = id.position();
+    let next_member = match id.batch_index() {
+        Some(index) if index >= first.messages => {
+            return refuse(format!("lies beyond the {} messages of its entry", first.messages));
+        }
+        Some(index) => index + u32::from(is_after),
+        None if is_after => first.messages,
+        None => 0,
+    };
+    // Between the chunks of one message there may be those of later ones, which must not be passed.
+    let last_chunk = Position { entry: first.position.entry + i64::from(first.chunks) - 1, ..first.position };
+    let is_interleaved = position != first.position && position != last_chunk;
+    Ok(if next_member == 0 || is_interleaved || first.messages > max_batch_messages {
+        None
+    } else if next_member == first.messages {
+        Some(Destination::Entry(position.next()))
+    } else {
+        Some(Destination::Member { position, index: next_member, batch_size: first.messages })
+    })
 }

@@ -10,7 +10,6 @@ impl Consumer {
     pub(super) fn handle_role(&mut self, cx: &mut Context, slot: Slot, is_active: bool) {
         let Some(partition) = self.partitions.get_mut(slot) else { return };
         partition.standby = !is_active;
-        partition.end.restart_silence(self.window.credit(slot).broker_time(cx.now()));
         let topic = partition.topic().clone();
         cx.events
             .notice(self.id, if is_active { Notice::Active { topic } } else { Notice::Standby { topic } });
@@ -24,6 +23,7 @@ impl Consumer {
             partition.cursor.last_arrival =
                 partition.cursor.last_arrival.map(|last| lowest.unwrap_or(last).min(last));
             partition.assembler.clear(&mut self.chunk_memory, None);
+            partition.end.forget_taken();
         }
     }
 

@@ -1,0 +1,140 @@
+//! Looks at what a topic stores at one position, without touching the consumer's subscription.
+//!
+//! The protocol has no such question, so a scout attaches as a reader of its own, asks, and leaves.
+
+use pulsar_proto::view::EntryLayout;
+use pulsar_proto::wire::{self, Command};
+use pulsar_proto::{Position, TopicName};
+
+use super::cursor::start_message_id;
+use crate::Error;
+use crate::ids::RequestId;
+use crate::net::{Channel, Link, LinkKind, Net, Owner, Signal, Step};
+
+#[derive(Debug)]
+pub(super) struct Scout {
+    errand: Errand,
+    link: Link,
+    command: wire::Subscribe,
+    request: Option<RequestId>,
+    /// Complete but for its first entry.
+    survey: Option<Survey>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Errand {
+    /// Whether a seek's target is one of the topic's entries, and what it holds.
+    SeekTarget { position: Position, compacted: bool },
+    /// Whether the topic still stores this entry, and so is the one that it was.
+    SameTopic(Position),
+    /// Whether the topic stores anything outside its compacted view.
+    Originals,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Survey {
+    /// `None` if the topic is empty.
+    pub last: Option<Position>,
+    /// The entry before the first one at or after the position. If nothing is stored before that, it is entry
+    /// -1 of its ledger. `None` if the broker is too old to tell.
+    pub before: Option<Position>,
+    /// That first entry, for a seek's target that does not lie beyond the last.
+    pub first: Option<Found>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Found {
+    pub position: Position,
+    pub messages: u32,
+    pub chunks: u32,
+}
+
+impl Scout {
+    /// `subscription` begins the scout's own name, since a role may be confined to names with a prefix.
+    pub fn send(net: &mut Net, owner: Owner, topic: &TopicName, subscription: &str, errand: Errand) -> Self {
+        let (position, compacted) = match errand {
+            Errand::SeekTarget { position, compacted } => (position, compacted),
+            Errand::SameTopic(position) => (position, false),
+            Errand::Originals => (Position::EARLIEST, false),
+        };
+        let command = wire::Subscribe {
+            topic: topic.to_string(),
+            subscription: format!("{subscription}-look-{:010x}", net.rng.next() >> 24),
+            sub_type: wire::SubType::Exclusive.into(),
+            durable: Some(false),
+            start_message_id: Some(start_message_id(position)),
+            read_compacted: Some(compacted),
+            force_topic_creation: Some(false),
+            ..Default::default()
+        };
+        let mut link = Link::new(owner, LinkKind::Consumer);
+        link.start(net, topic);
+        Self { errand, link, command, request: None, survey: None }
+    }
+
+    pub fn errand(&self) -> Errand {
+        self.errand
+    }
+
+    pub fn recall(mut self, net: &mut Net) {
+        if let Some(request) = self.request {
+            net.cancel(request);
+        }
+        self.link.close(net);
+    }
+
+    /// `None` while it is under way.
+    pub fn handle(&mut self, net: &mut Net, signal: Signal) -> Option<Result<Survey, Error>> {
+        match self.link.handle(net, signal) {
+            Step::Located(connection) => {
+                let command = self.command.clone();
+                self.link.open(net, connection, |request_id, consumer_id| wire::Subscribe {
+                    request_id,
+                    consumer_id,
+                    ..command
+                });
+                None
+            }
+            Step::Opened(Channel { connection, link }, _) => {
+                let question = |request_id| wire::GetLastMessageId { consumer_id: link.0, request_id };
+                self.request = Some(net.request(self.link.owner, connection, question));
+                None
+            }
+            Step::Reply(request, reply) if self.request == Some(request) => match reply {
+                Ok(Command::GetLastMessageIdResponse(reply)) => self.handle_last_id(net, &reply).map(Ok),
+                Ok(other) => Some(Err(Error::unexpected(&other))),
+                Err(cause) => Some(Err(cause)),
+            },
+            Step::Down(cause) => Some(Err(cause)),
+            _ => None,
+        }
+    }
+
+    pub fn handle_entry(&mut self, position: Position, raw: &[u8]) -> Option<Survey> {
+        let mut layout = EntryLayout::default();
+        let metadata = layout.fill(raw).ok().map(|()| layout.metadata).unwrap_or_default();
+        let found = Found {
+            position,
+            messages: metadata.batch_size.unwrap_or(1).max(1).cast_unsigned(),
+            chunks: metadata.chunk.count.max(1).cast_unsigned(),
+        };
+        Some(Survey { first: Some(found), ..self.survey.take()? })
+    }
+
+    fn handle_last_id(&mut self, net: &mut Net, reply: &wire::GetLastMessageIdResponse) -> Option<Survey> {
+        let survey = Survey {
+            last: Some(Position::from_wire(&reply.last_message_id)).filter(|last| last.entry >= 0),
+            before: reply.consumer_mark_delete_position.as_ref().map(Position::from_wire),
+            first: None,
+        };
+        if let Errand::SeekTarget { position, .. } = self.errand
+            && Some(position) <= survey.last
+            && let Some(channel) = self.link.channel()
+        {
+            net.add_permits(channel, 1);
+            self.survey = Some(survey);
+            return None;
+        }
+        Some(survey)
+    }
+}
