@@ -16,7 +16,7 @@ impl Subscription {
     /// Whether it is to stop somewhere, by [`stop_at_end`](Self::stop_at_end) or [`until`](Self::until).
     #[doc(hidden)]
     pub fn has_end(&self) -> bool {
-        self.stop_at_end || self.until.is_some()
+        self.stop_at_end || !self.untils.is_empty()
     }
 }
 
