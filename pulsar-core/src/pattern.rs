@@ -5,11 +5,13 @@ use pulsar_proto::TopicName;
 use crate::{Error, ErrorCode, PatternMode};
 
 /// A literal namespace, and a regular expression for the whole of a name within it. Matching is
-/// always done here, since the broker's dialect is Java's.
+/// always done here, since the broker's dialect is Java's. The broker only thins out its lists.
 #[derive(Debug)]
 pub(crate) struct Pattern {
-    /// Every persistent topic of the namespace, as a watcher asks for them.
+    /// A name in the namespace, by which a watcher looks its broker up.
     pub wildcard: TopicName,
+    /// For the broker: an expression that any dialect reads alike, and that admits at least what matches.
+    pub sieve: String,
     pub mode: PatternMode,
     #[cfg(feature = "patterns")]
     regex: regex_lite::Regex,
@@ -39,7 +41,12 @@ impl Pattern {
         let regex =
             regex_lite::Regex::new(local).and_then(|_| regex_lite::Regex::new(&format!("^(?:{local})$")));
         let regex = regex.map_err(|cause| refuse(&cause.to_string()))?;
-        Ok(Self { wildcard: in_namespace("persistent")?, mode: mode.unwrap_or(implied), regex })
+        Ok(Self {
+            wildcard: in_namespace("persistent")?,
+            sieve: sieve(local),
+            mode: mode.unwrap_or(implied),
+            regex,
+        })
     }
 
     #[cfg(not(feature = "patterns"))]
@@ -62,6 +69,44 @@ impl Pattern {
     }
 }
 
+/// A broker ignores an expression over `subscriptionPatternMaxLength`, so this one leaves out the namespace,
+/// which the request names anyway. It fits a name with its scheme too, as older watchers compare it.
+#[cfg(feature = "patterns")]
+fn sieve(expression: &str) -> String {
+    const ANY_NAMESPACE: &str = "(?s).*/.*/";
+    const ANY_REST: &str = ".*";
+    const BROKERS_LIMIT: usize = 50;
+    let mut prefix = fixed_prefix(expression);
+    while ANY_NAMESPACE.len() + prefix.len() + ANY_REST.len() > BROKERS_LIMIT {
+        prefix.pop();
+    }
+    format!("{ANY_NAMESPACE}{prefix}{ANY_REST}")
+}
+
+/// How every match begins: plain characters, and a dot for any other one.
+#[cfg(feature = "patterns")]
+fn fixed_prefix(expression: &str) -> String {
+    // Within a group or a class, or after a backslash, what comes before a bar is no whole expression.
+    let is_whole = |(bar, _): (usize, &str)| regex_lite::Regex::new(&expression[..bar]).is_ok();
+    let mut prefix = String::new();
+    let mut rest = expression.strip_prefix('^').unwrap_or(expression).chars();
+    loop {
+        let unread = rest.as_str();
+        match rest.next() {
+            Some(plain) if plain.is_alphanumeric() || "-_=:.".contains(plain) => prefix.push(plain),
+            Some('\\') if rest.next().is_some_and(|escaped| "-.".contains(escaped)) => prefix.push('.'),
+            _ => {
+                // A repetition applies to the last character, even across flags such as `(?i)`.
+                if unread.starts_with(['*', '?', '+', '{']) || unread.starts_with("(?") {
+                    prefix.pop();
+                }
+                break;
+            }
+        }
+    }
+    if prefix.is_empty() || expression.match_indices('|').any(is_whole) { String::new() } else { prefix }
+}
+
 #[cfg(all(test, feature = "patterns"))]
 mod tests {
     use super::*;
@@ -80,6 +125,41 @@ mod tests {
         assert!(!matches(".*", "t/n/x"));
         assert!(!matches(".*", "non-persistent://public/default/x"));
         assert!(!matches(".*", "__change_events"));
+    }
+
+    #[test]
+    fn the_broker_gets_the_fixed_start_of_a_pattern() {
+        let cases = [
+            ("orders-.*", "orders-"),
+            ("^orders-(eu|us)", "orders-"),
+            (r"db\.orders\d+", "db.orders"),
+            ("orders?", "order"),
+            ("orders[|]", "orders"),
+            ("orders|refunds", ""),
+            ("(?i)orders", ""),
+            (".*-eu", ""),
+            (&"é".repeat(30), &"é".repeat(19)),
+        ];
+        for (pattern, prefix) in cases {
+            assert_eq!(sieve(pattern), format!("(?s).*/.*/{prefix}.*"));
+        }
+    }
+
+    #[test]
+    fn the_broker_withholds_no_name_that_matches() {
+        let pieces = ["", "a", "b", ".", r"\.", r"\w", "*", "+", "{0}", "|", "(", ")", "(?i)", "[", "]"];
+        let letters = ["", "a", "b", "A", "."];
+        let join = |left: &[String], right: &[&str]| -> Vec<String> {
+            left.iter().flat_map(|left| right.iter().map(move |right| format!("{left}{right}"))).collect()
+        };
+        let names = (0..3).fold(vec![String::new()], |names, _| join(&names, &letters));
+        for text in (0..3).fold(vec!["a".to_owned()], |texts, _| join(&texts, &pieces)) {
+            let Ok(pattern) = Pattern::new(&text, None) else { continue };
+            let sieve = regex_lite::Regex::new(&format!("^(?:{})$", pattern.sieve)).unwrap();
+            for name in names.iter().filter(|name| pattern.regex.is_match(name)) {
+                assert!(sieve.is_match(&format!("public/default/{name}")), "{text} loses {name}");
+            }
+        }
     }
 
     #[test]

@@ -37,6 +37,10 @@ struct Source {
     asking: bool,
     /// Whether something may have changed since it was last asked about.
     stale: bool,
+    /// Of the pattern's last list. Given this, the broker does not send the same list again.
+    list_hash: Option<String>,
+    /// The refusal last reported, so that it is not reported at every round.
+    refusal: Option<ErrorCode>,
 }
 
 #[derive(Debug)]
@@ -61,6 +65,8 @@ impl Discovery {
             is_final: false,
             asking: false,
             stale: true,
+            list_hash: None,
+            refusal: None,
         };
         let retry = plan.retry_target.iter().map(|topic| source(Some(topic), true));
         let listed = plan.listed.iter().map(|topic| source(Some(topic), false));
@@ -110,7 +116,10 @@ impl Discovery {
             let request = net.ask(self.owner, |request_id| source.question(plan, request_id));
             self.requests.insert(request, at);
         }
-        if let Some((watcher, pattern)) = self.watcher.as_mut().zip(plan.followed.as_ref()) {
+        // A watcher is first sent the whole list, unless it knows that list's hash.
+        if let Some((watcher, pattern)) = self.watcher.as_mut().zip(plan.followed.as_ref())
+            && self.sources.last().is_some_and(|source| source.resolved)
+        {
             watcher.start(net, &pattern.wildcard);
         }
     }
@@ -118,11 +127,14 @@ impl Discovery {
     /// A deleted topic may be made again, perhaps with other partitions.
     pub fn handle_removed(&mut self, net: &mut Net, plan: &Plan, topic: &TopicName) {
         let base = topic.base();
-        let sources = self
-            .sources
-            .iter_mut()
-            .filter(|source| source.topic.as_ref().is_some_and(|own| own.base() == base));
-        sources.for_each(|source| source.is_final = false);
+        for source in &mut self.sources {
+            match &source.topic {
+                Some(own) if own.base() == base => source.is_final = false,
+                Some(_) => {}
+                // With the topic back, the list would look unchanged.
+                None => source.list_hash = None,
+            }
+        }
         self.advance(net, plan);
     }
 
@@ -133,7 +145,7 @@ impl Discovery {
         self.sources.clear();
     }
 
-    /// An error is one that a retry will not mend, for something that was never resolved.
+    /// An error is one that a retry will not mend.
     pub fn handle(&mut self, net: &mut Net, plan: &Plan, signal: Signal) -> Result<Vec<Found>, Error> {
         let step = match (&mut self.watcher, signal) {
             (Some(watcher), signal) => watcher.handle(net, signal),
@@ -141,11 +153,11 @@ impl Discovery {
             (None, _) => Step::Nothing,
         };
         let found = match step {
-            Step::Reply(request, result) => self.handle_reply(net, plan, request, result)?,
-            step => self.handle_watcher(net, plan, step),
+            Step::Reply(request, result) => self.handle_reply(net, plan, request, result),
+            step => Ok(self.handle_watcher(net, plan, step)),
         };
         self.advance(net, plan);
-        Ok(found)
+        found
     }
 
     fn handle_reply(
@@ -161,15 +173,26 @@ impl Discovery {
         source.asking = false;
         match reply.and_then(|reply| source.read_answer(plan, reply)) {
             Ok(found) => {
-                (source.resolved, self.failures) = (true, 0);
+                source.resolved = true;
+                source.refusal = None;
+                self.failures = 0;
                 return Ok(found);
             }
             Err(cause) if cause.is_retryable() => {
                 (source.stale, self.last_error) = (true, Some(cause));
                 self.retry_later(net);
             }
+            // The partitions of a deleted topic report that themselves.
+            Err(cause) if source.resolved && cause.code() == ErrorCode::TopicNotFound => {}
             Err(cause) if source.resolved => {
-                tracing::debug!(target: crate::targets::CONSUMER, %cause, "cannot look for new partitions")
+                if source.refusal.replace(cause.code()) != Some(cause.code()) {
+                    return Err(match &source.topic {
+                        Some(topic) => {
+                            cause.context(format_args!("cannot look for new partitions of {topic}"))
+                        }
+                        None => cause.context("cannot look for new topics in the pattern's namespace"),
+                    });
+                }
             }
             Err(cause) => {
                 return Err(match &source.topic {
@@ -192,8 +215,8 @@ impl Discovery {
                     request_id,
                     watcher_id,
                     namespace: pattern.wildcard.namespace().into(),
-                    topics_pattern: pattern.wildcard.to_string(),
-                    topics_hash: None,
+                    topics_pattern: pattern.sieve.clone(),
+                    topics_hash: source.list_hash.clone(),
                 });
             }
             // Nothing was pushed for what appeared while there was no watcher.
@@ -239,8 +262,14 @@ impl Source {
                 _ => wire::TopicsMode::Persistent,
             };
             let namespace = pattern.map(|pattern| pattern.wildcard.namespace().into()).unwrap_or_default();
-            return wire::GetTopics { request_id, namespace, mode: Some(mode.into()), ..Default::default() }
-                .into();
+            return Command::from(wire::GetTopics {
+                request_id,
+                namespace,
+                mode: Some(mode.into()),
+                topics_pattern: pattern.map(|pattern| pattern.sieve.clone()),
+                topics_hash: self.list_hash.clone(),
+                properties: Vec::new(),
+            });
         };
         let metadata_auto_creation_enabled = Some(self.may_create(plan));
         wire::PartitionMetadata { topic: topic.to_string(), request_id, metadata_auto_creation_enabled }
@@ -250,6 +279,9 @@ impl Source {
     fn read_answer(&mut self, plan: &Plan, reply: Command) -> Result<Vec<Found>, Error> {
         let (topic, count) = match (&self.topic, reply) {
             (None, Command::GetTopicsResponse(reply)) => {
+                if reply.changed() {
+                    self.list_hash = reply.topics_hash;
+                }
                 return Ok(matching(plan, &reply.topics, self.resolved));
             }
             (Some(topic), Command::PartitionMetadataResponse(reply)) => (topic, reply.partitions()),

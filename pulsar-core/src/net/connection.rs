@@ -22,6 +22,8 @@ const LARGEST_MESSAGE_SIZE: usize = 256 << 20;
 /// Brokers allow 10 KiB over their maximum. An entry that filled this on its way in comes out with
 /// broker metadata and an ack set on top.
 const FRAME_PADDING: usize = 1 << 20;
+/// A broker's maximum is for messages, and does not hold for its list of a namespace's topics.
+const LARGEST_TOPIC_LIST: usize = 64 << 20;
 /// How much of an unfinished frame has to come in a keep-alive interval.
 const LEAST_PROGRESS: usize = 1024;
 
@@ -91,6 +93,10 @@ pub(super) struct Connection {
     pub ping_unanswered: bool,
     ping_owed: bool,
     read_since_ping: usize,
+    is_clogged: bool,
+    /// How much has to be written before the last answer to a challenge is out.
+    unwritten_answer: usize,
+    lists_topics: bool,
     permits: BTreeMap<LinkId, u64>,
     held: Vec<u8>,
     output: Vec<u8>,
@@ -122,6 +128,9 @@ impl Connection {
             ping_unanswered: false,
             ping_owed: false,
             read_since_ping: 0,
+            is_clogged: false,
+            unwritten_answer: 0,
+            lists_topics: false,
             permits: BTreeMap::new(),
             held: Vec::new(),
             output: Vec::new(),
@@ -159,6 +168,12 @@ impl Connection {
         };
         frame::write_command(&mut self.output, response);
         self.challenged = false;
+        self.unwritten_answer = self.output.len() - self.written;
+    }
+
+    /// Whether an answer to a challenge is being fetched, or has yet to be written.
+    pub fn owes_answer(&self) -> bool {
+        self.challenged || self.unwritten_answer > 0
     }
 
     pub fn finish_handshake(&mut self, connected: &wire::Connected) {
@@ -172,10 +187,23 @@ impl Connection {
                 .as_ref()
                 .is_some_and(|flags| flags.supports_topic_watchers()),
         };
-        // A topic may hold entries from before the broker's maximum was lowered.
-        self.framer.set_limit(self.abilities.max_message_size.max(DEFAULT_MAX_MESSAGE_SIZE) + FRAME_PADDING);
+        self.limit_frames();
         self.output.append(&mut self.held);
         self.phase = Phase::Ready;
+    }
+
+    pub fn expect_topic_lists(&mut self) {
+        self.lists_topics = true;
+        if self.phase == Phase::Ready {
+            self.limit_frames();
+        }
+    }
+
+    fn limit_frames(&mut self) {
+        // A topic may hold entries from before the broker's maximum was lowered.
+        let for_entries = self.abilities.max_message_size.max(DEFAULT_MAX_MESSAGE_SIZE) + FRAME_PADDING;
+        let for_lists = if self.lists_topics { LARGEST_TOPIC_LIST } else { 0 };
+        self.framer.set_limit(for_entries.max(for_lists));
     }
 
     /// Where to append frames.
@@ -197,6 +225,12 @@ impl Connection {
 
     pub fn ping(&mut self) {
         (self.ping_owed, self.ping_unanswered, self.read_since_ping) = (true, true, 0);
+        self.is_clogged = true;
+    }
+
+    /// Whether nothing was written since the last ping, not even that.
+    pub fn is_clogged(&self) -> bool {
+        self.is_clogged
     }
 
     /// Part of a frame that is slow to come is a sign of life too. A trickle is not: behind a false size,
@@ -218,6 +252,8 @@ impl Connection {
     }
 
     pub fn handle_written(&mut self, count: usize) {
+        self.is_clogged &= count == 0;
+        self.unwritten_answer = self.unwritten_answer.saturating_sub(count);
         self.written = self.written.saturating_add(count).min(self.output.len());
         // A writer that never quite catches up must not keep the written part, or hold pongs back.
         if self.written * 2 >= self.output.len() {

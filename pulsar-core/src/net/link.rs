@@ -4,6 +4,8 @@
 //! connection, a timeout, the broker's own close) comes out as the one [`Step::Down`]. The owner then
 //! decides whether to call [`Link::start`] again, at [`Link::retry_time`].
 
+use std::time::Duration;
+
 use pulsar_proto::wire::{self, Command};
 use pulsar_proto::{ServiceUrl, TopicName};
 
@@ -11,6 +13,9 @@ use super::connection::Route;
 use super::{Net, Owner, Signal};
 use crate::ids::{LinkId, RequestId};
 use crate::{ConnectionId, Error, ErrorCode, Time};
+
+/// Twice the time in which a broker's default keep-alive gives up on a silent connection.
+const ABANDONED_LIFE: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Channel {
@@ -36,6 +41,8 @@ pub(crate) struct Link {
     cluster: Option<ServiceUrl>,
     /// The broker that took the topic over, to be tried once without a lookup.
     assigned: Option<Route>,
+    /// Until then the broker may still hold a place for an attempt that timed out or lost its connection.
+    abandoned_until: Time,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -64,7 +71,16 @@ pub(crate) enum Step {
 
 impl Link {
     pub fn new(owner: Owner, kind: LinkKind) -> Self {
-        Self { owner, last_error: None, kind, state: State::Down, failures: 0, cluster: None, assigned: None }
+        Self {
+            owner,
+            last_error: None,
+            kind,
+            state: State::Down,
+            failures: 0,
+            cluster: None,
+            assigned: None,
+            abandoned_until: Time::default(),
+        }
     }
 
     #[inline]
@@ -145,18 +161,34 @@ impl Link {
                     (self.state, self.failures, self.last_error) = (State::Open(channel), 0, None);
                     Step::Opened(channel, reply)
                 }
-                Err(cause) => {
-                    // The broker may yet succeed, and would then keep an exclusive place for nobody.
-                    if cause.code() == ErrorCode::Timeout {
-                        self.close(net);
-                    }
-                    self.fall(net, cause)
-                }
+                Err(cause) => self.handle_failed_opening(net, cause),
             },
-            (_, Signal::Lost(link, cause)) if is_mine(link) => self.fall(net, cause),
+            (_, Signal::Lost(link, cause)) if is_mine(link) => {
+                self.abandoned_until = net.now + ABANDONED_LIFE;
+                self.fall(net, cause)
+            }
             (_, Signal::Pushed(link, command)) if is_mine(link) => self.handle_pushed(net, command),
             (_, Signal::Reply(id, result)) => Step::Reply(id, result),
             _ => Step::Nothing,
+        }
+    }
+
+    fn handle_failed_opening(&mut self, net: &mut Net, cause: Error) -> Step {
+        match cause.code() {
+            // The broker may yet succeed, and would then keep an exclusive place for nobody.
+            ErrorCode::Timeout => {
+                self.close(net);
+                self.abandoned_until = net.now + ABANDONED_LIFE;
+                self.fall(net, cause)
+            }
+            // `ServerCnx` confirms the close of an unfinished subscribe at once, but lets that subscribe take its
+            // place before it drops it. So what is in the way may be our own earlier attempt.
+            ErrorCode::ConsumerBusy | ErrorCode::KeyRangeConflict
+                if !net.now.has_reached(self.abandoned_until) =>
+            {
+                self.fall(net, cause.with_retryable(true))
+            }
+            _ => self.fall(net, cause),
         }
     }
 
@@ -185,6 +217,8 @@ impl Link {
             other => return Step::Pushed(other),
         };
         let assigned = net.pick_url(plain.as_deref(), tls.as_deref()).ok().zip(self.channel());
+        // A close names the new owner by its internal address, which the user of a listener may not reach.
+        let assigned = assigned.filter(|_| net.config.listener.is_none());
         self.assigned =
             assigned.map(|(url, channel)| net.route_like(channel.connection, url.addresses()[0].clone()));
         let message = "the broker detached it, as it does when a topic is unloaded or a cursor is reset";

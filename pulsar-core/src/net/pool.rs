@@ -13,12 +13,15 @@ use crate::{Action, ConnectionId, Credentials, Error, ErrorCode};
 
 /// The challenge by which a broker asks for fresh credentials.
 const REFRESH: &[u8] = b"PulsarAuthRefresh";
+/// Redirects can name any number of brokers, and the keep-alive takes two intervals to close what is unused.
+const MAX_UNUSED: usize = 64;
 
 impl Net {
     pub(super) fn connect(&mut self, route: Route) -> ConnectionId {
         if let Some(id) = self.routes.get(&route) {
             return *id;
         }
+        self.close_surplus();
         let id = ConnectionId(self.next_id());
         tracing::debug!(target: CONNECTION, broker = %route, "connecting");
         self.actions.push_back(Action::Connect { connection: id, address: route.dial.clone() });
@@ -26,6 +29,14 @@ impl Net {
         self.routes.insert(route.clone(), id);
         self.connections.insert(id, Connection::new(route));
         id
+    }
+
+    fn close_surplus(&mut self) {
+        let unused = self.connections.iter().filter(|(_, connection)| connection.users == 0);
+        let older: Vec<ConnectionId> = unused.map(|(id, _)| *id).rev().skip(MAX_UNUSED).collect();
+        for id in older {
+            self.close(id, Error::new(ErrorCode::Closed, "it is unused"));
+        }
     }
 
     /// `url` replaces the configured one for a topic that has migrated.
@@ -146,7 +157,8 @@ impl Net {
                 Error::new(ErrorCode::Authentication, "it asks for credentials, and none are set"),
             );
         }
-        if !std::mem::replace(&mut connection.challenged, true) {
+        if !connection.owes_answer() {
+            connection.challenged = true;
             let challenge =
                 challenge.challenge.and_then(|data| data.auth_data).filter(|data| data != REFRESH);
             let address = connection.route.dial.clone();
@@ -167,6 +179,10 @@ impl Net {
             }
             Phase::Ready if connection.ping_unanswered => {
                 (ErrorCode::ConnectionLost, format!("nothing was heard for {interval:?} after a ping"))
+            }
+            // A peer that writes and never reads looks alive, while what we have for it piles up.
+            Phase::Ready if connection.is_clogged() => {
+                (ErrorCode::ConnectionLost, format!("it took nothing that was sent for {interval:?}"))
             }
             Phase::Ready if connection.idle => (ErrorCode::Closed, "it is unused".into()),
             Phase::Ready => {

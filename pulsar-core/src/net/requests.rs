@@ -87,6 +87,9 @@ impl Net {
     ) -> RequestId {
         let id = RequestId(self.next_id());
         let command = build(id.0).into();
+        if matches!(command, Command::GetTopics(_) | Command::WatchTopicList(_)) {
+            self.with(connection, Connection::expect_topic_lists);
+        }
         self.await_reply(id, asker, connection, &command);
         self.send(connection, command);
         id

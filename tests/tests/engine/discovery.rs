@@ -154,3 +154,64 @@ fn a_topic_made_while_the_watcher_registers_is_found() {
     pair.publish("orders-a", ["a"]);
     assert_eq!(pair.consume(consumer, seconds(70)), ["a"]);
 }
+
+#[test]
+fn a_list_that_is_larger_than_any_message_is_taken_from_a_broker_that_does_not_filter() {
+    let mut pair = Pair::new(Model { max_pattern_length: 0, ..Model::default() });
+    for number in 0..3400 {
+        pair.cluster.create_topic(&format!("crowd-{number}-{}", "x".repeat(2000)));
+    }
+    pair.publish("orders-a", ["a"]);
+    let consumer = pair.subscribe(following().start(Start::Earliest));
+    assert_eq!(pair.consume(consumer, seconds(1)), ["a"]);
+}
+
+#[test]
+fn the_broker_filters_the_list_and_sends_it_only_when_it_has_changed() {
+    let mut pair = Pair::default();
+    pair.cluster.create_topic("orders-a");
+    pair.subscribe(following());
+    pair.wait(seconds(130));
+    let (asked, watched) = (received!(pair, GetTopics), received!(pair, WatchTopicList));
+    assert!(asked.iter().all(|ask| ask.topics_pattern() == "(?s).*/.*/orders-.*"), "{asked:?}");
+    let hashes: Vec<_> = asked.iter().map(|ask| ask.topics_hash.is_some()).collect();
+    assert_eq!(hashes, [false, true, true, true]);
+    assert_eq!(watched[0].topics_hash, asked[1].topics_hash);
+}
+
+#[test]
+fn a_topic_that_is_deleted_and_made_again_between_two_lists_is_found() {
+    let mut pair = Pair::new(Model { topic_watchers: false, ..Model::default() });
+    pair.cluster.create_topic("orders-a");
+    let consumer = pair.subscribe(following());
+    pair.cluster.delete_topic("orders-a");
+    pair.wait(seconds(1));
+    assert_eq!(attached(&pair, consumer), NOTHING);
+    pair.publish("orders-a", ["new"]);
+    assert_eq!(pair.consume(consumer, seconds(60)), ["new"]);
+}
+
+#[test]
+fn long_names_do_not_cost_the_watcher() {
+    let stem = format!("{}/{}/{}", "t".repeat(40), "n".repeat(40), "o".repeat(60));
+    let mut pair = Pair::default();
+    let consumer = pair.subscribe(Subscription::shared(NAME).pattern(format!("{stem}-.*")));
+    pair.wait(seconds(1));
+    pair.publish(&format!("{stem}-a"), ["a"]);
+    assert_eq!(pair.consume(consumer, seconds(1)), ["a"]);
+}
+
+#[test]
+fn it_is_said_once_when_new_topics_or_partitions_cannot_be_looked_for() {
+    let cases = [(following(), Request::GetTopics), (shared(), Request::PartitionMetadata)];
+    for (subscription, request) in cases {
+        let mut pair = Pair::default();
+        pair.cluster.set_partitions(TOPIC, 2);
+        let consumer = pair.subscribe(subscription);
+        pair.notices(consumer);
+        pair.cluster.inject_times(request, Fault::Fail(ServerError::AuthorizationError), usize::MAX);
+        pair.wait(seconds(600));
+        let notices = pair.notices(consumer);
+        assert!(notices.len() == 1 && notices[0].to_string().contains("cannot look for new"), "{notices:?}");
+    }
+}

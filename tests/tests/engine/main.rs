@@ -9,6 +9,7 @@ mod dead_letters;
 mod discovery;
 mod ending;
 mod limits;
+mod links;
 mod manual;
 mod messages;
 mod permits;
