@@ -2,18 +2,26 @@
 //!
 //! It connects when it first has something to send. A message stays queued until the receipt for its
 //! last part, and is sent again after a reconnect. When the oldest one runs out of time, or the broker
-//! refuses the producer for good, every queued message fails.
+//! refuses the producer for good, every queued message fails. One that the broker refuses for what it
+//! holds fails alone.
+//!
+//! A broker with no retention policy deletes what nobody subscribes to. So a producer that is given a
+//! subscription asks for it at every attachment, and sends nothing unless the broker has it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use pulsar_proto::wire::{self, Command};
+use pulsar_proto::wire::{self, Command, ServerError};
 use pulsar_proto::{SchemaInfo, TopicName};
 
 use crate::ids::RequestId;
 use crate::net::{Channel, Link, LinkKind, Net, Owner, Signal, Step};
-use crate::{Error, ErrorCode, Time};
+use crate::{ConnectionId, Error, ErrorCode, Time};
+
+/// A Producer command can name a subscription from Pulsar 2.10 on. But 2.9, which ignores the name, has the
+/// same protocol version 19.
+const FIRST_VERSION_WITH_INITIAL_SUBSCRIPTION: i32 = 20;
 
 /// A message that is ready for the wire, but for what the producer itself stamps on it.
 #[derive(Debug)]
@@ -35,8 +43,6 @@ pub(crate) struct OutgoingPart {
 pub(crate) enum Published<T> {
     Stored(T),
     Failed(T, Error),
-    /// The producer goes on without the subscription that it was to create.
-    SubscriptionRefused(Error),
 }
 
 #[derive(Debug)]
@@ -45,6 +51,8 @@ struct Pending<T> {
     message: Outgoing,
     sequence_id: u64,
     receipts: usize,
+    /// How often it has been written.
+    sends: u32,
     deadline: Time,
 }
 
@@ -53,7 +61,12 @@ pub(crate) struct Producer<T> {
     pub topic: TopicName,
     pub schema: Option<Arc<SchemaInfo>>,
     pub outcomes: VecDeque<Published<T>>,
-    initial_subscription: Option<String>,
+    pub last_used: Time,
+    subscription: Option<String>,
+    /// A consumer that an older broker gets for a moment, to make the subscription. It asks for no messages.
+    subscriber: Link,
+    /// Whether that has just succeeded.
+    has_subscribed: bool,
     link: Link,
     /// The one partition that it writes to.
     partition: Option<TopicName>,
@@ -72,13 +85,16 @@ impl<T> Producer<T> {
         owner: Owner,
         topic: TopicName,
         schema: Option<Arc<SchemaInfo>>,
-        initial_subscription: Option<String>,
+        subscription: Option<String>,
     ) -> Self {
         Self {
             topic,
             schema,
             outcomes: VecDeque::new(),
-            initial_subscription,
+            last_used: Time::default(),
+            subscription,
+            subscriber: Link::new(owner, LinkKind::Consumer),
+            has_subscribed: false,
             link: Link::new(owner, LinkKind::Producer),
             partition: None,
             partition_request: None,
@@ -102,9 +118,11 @@ impl<T> Producer<T> {
             message,
             sequence_id: self.next_sequence_id,
             receipts: 0,
+            sends: u32::from(self.link.channel().is_some()),
             deadline: net.operation_deadline(),
         };
         self.next_sequence_id += 1;
+        self.last_used = net.now;
         self.link.channel().inspect(|channel| self.write(net, *channel, &pending));
         self.pending.push_back(pending);
         self.connect(net);
@@ -132,6 +150,8 @@ impl<T> Producer<T> {
     /// Fails everything queued. The next message opens the producer again.
     pub fn close(&mut self, net: &mut Net, cause: &Error) {
         self.link.close(net);
+        self.subscriber.close(net);
+        self.has_subscribed = false;
         self.partition_request.take().inspect(|request| net.cancel(*request));
         (self.partition, self.retry_at) = (None, None);
         self.outcomes
@@ -139,6 +159,9 @@ impl<T> Producer<T> {
     }
 
     pub fn handle(&mut self, net: &mut Net, signal: Signal) {
+        if !self.subscriber.is_down() {
+            return self.handle_subscriber_signal(net, signal);
+        }
         match self.link.handle(net, signal) {
             Step::Reply(request, reply)
                 if self.partition_request.take_if(|own| *own == request).is_some() =>
@@ -155,64 +178,132 @@ impl<T> Producer<T> {
                     Err(cause) => self.handle_down(net, cause),
                 }
             }
-            Step::Located(connection) => {
-                self.epoch += 1;
-                if let Some(cause) = net.abilities(connection).predates_2_10()
-                    && self.initial_subscription.take().is_some()
-                {
-                    self.outcomes.push_back(Published::SubscriptionRefused(cause));
-                }
-                let introduction = wire::Producer {
-                    topic: self.partition.as_ref().unwrap_or(&self.topic).to_string(),
-                    producer_name: self.name.clone(),
-                    encrypted: Some(
-                        self.pending.iter().all(|pending| pending.message.parts[0].encryption.is_some()),
-                    ),
-                    schema: self.schema.as_deref().map(SchemaInfo::to_wire),
-                    epoch: Some(self.epoch),
-                    user_provided_producer_name: Some(false),
-                    initial_subscription_name: self.initial_subscription.clone(),
-                    ..Default::default()
-                };
-                self.link.open(net, connection, |request_id, producer_id| wire::Producer {
-                    producer_id,
-                    request_id,
-                    ..introduction
-                });
-            }
+            Step::Located(connection) => self.open(net, connection),
             Step::Opened(channel, Command::ProducerSuccess(reply)) => {
                 self.name = Some(reply.producer_name);
                 self.schema_version = reply.schema_version.filter(|version| !version.is_empty());
-                self.pending.iter_mut().for_each(|pending| pending.receipts = 0);
+                for pending in &mut self.pending {
+                    pending.receipts = 0;
+                    pending.sends += 1;
+                }
                 self.pending.iter().for_each(|pending| self.write(net, channel, pending));
             }
             Step::Opened(_, other) => self.reconnect(net, Error::unexpected(&other)),
-            Step::Pushed(Command::PublishReceipt(receipt)) => self.handle_receipt(net, receipt.sequence_id),
-            Step::Pushed(Command::PublishError(refusal)) => {
-                self.reconnect(net, Error::from_broker(refusal.error, &refusal.message))
-            }
-            Step::Down(cause)
-                if cause.code() == ErrorCode::NotAllowed && self.initial_subscription.take().is_some() =>
-            {
-                self.outcomes.push_back(Published::SubscriptionRefused(cause));
-                self.connect(net);
-            }
-            Step::Down(cause) => self.handle_down(net, cause),
+            Step::Pushed(Command::PublishReceipt(receipt)) => self.handle_receipt(net, &receipt),
+            Step::Pushed(Command::PublishError(refusal)) => self.handle_send_error(net, &refusal),
+            Step::Down(cause) => self.handle_down(net, self.with_remedy(cause)),
             _ => {}
         }
     }
 
-    fn handle_receipt(&mut self, net: &mut Net, sequence_id: u64) {
-        let Some(oldest) = self.pending.front_mut().filter(|oldest| sequence_id >= oldest.sequence_id) else {
-            return;
+    fn open(&mut self, net: &mut Net, connection: ConnectionId) {
+        let topic = self.partition.as_ref().unwrap_or(&self.topic).to_string();
+        let has_subscribed = std::mem::take(&mut self.has_subscribed);
+        let is_old = net.abilities(connection).version < FIRST_VERSION_WITH_INITIAL_SUBSCRIPTION;
+        if let Some(subscription) = self.subscription.clone().filter(|_| is_old && !has_subscribed) {
+            self.link.abandon(net);
+            return self.subscriber.open(net, connection, |request_id, consumer_id| wire::Subscribe {
+                topic,
+                subscription,
+                sub_type: wire::SubType::Shared.into(),
+                initial_position: Some(wire::InitialPosition::Earliest.into()),
+                consumer_id,
+                request_id,
+                ..Default::default()
+            });
+        }
+        self.epoch += 1;
+        let introduction = wire::Producer {
+            topic,
+            producer_name: self.name.clone(),
+            encrypted: Some(self.pending.iter().all(|pending| pending.message.parts[0].encryption.is_some())),
+            schema: self.schema.as_deref().map(SchemaInfo::to_wire),
+            epoch: Some(self.epoch),
+            user_provided_producer_name: Some(false),
+            initial_subscription_name: self.subscription.clone(),
+            ..Default::default()
         };
-        if sequence_id > oldest.sequence_id {
+        self.link.open(net, connection, |request_id, producer_id| wire::Producer {
+            producer_id,
+            request_id,
+            ..introduction
+        });
+    }
+
+    fn handle_subscriber_signal(&mut self, net: &mut Net, signal: Signal) {
+        match self.subscriber.handle(net, signal) {
+            // Only a subscription that exists can be busy.
+            Step::Down(cause) if cause.code() != ErrorCode::ConsumerBusy => {
+                self.handle_down(net, self.with_remedy(cause));
+            }
+            Step::Opened(..) | Step::Down(_) => {
+                self.subscriber.close(net);
+                self.has_subscribed = true;
+                self.connect(net);
+            }
+            _ => {}
+        }
+    }
+
+    /// The broker refuses a producer and its subscription in the same words (`ServerCnx.handleProducer`), and
+    /// tells a role that may only produce nothing about subscriptions or retention.
+    fn with_remedy(&self, cause: Error) -> Error {
+        let Some(name) = &self.subscription else { return cause };
+        let remedy = match cause.code() {
+            ErrorCode::Authorization => {
+                format!("grant the role both produce and consume on that topic, for its subscription {name}")
+            }
+            ErrorCode::NotAllowed | ErrorCode::SubscriptionNotFound => {
+                format!("if the broker may not create that topic or its subscription {name}, create them")
+            }
+            _ => return cause,
+        };
+        let message = format!(
+            "{cause}; {remedy}. Where another subscription or a retention policy keeps dead letters, \
+             turn create_subscription off (--no-dead-letter-subscription)"
+        );
+        Error::new(cause.code(), message).with_retryable(cause.is_retryable())
+    }
+
+    fn handle_receipt(&mut self, net: &mut Net, receipt: &wire::PublishReceipt) {
+        let Some(at) = self.place_of(receipt.sequence_id) else { return };
+        let pending = &mut self.pending[at];
+        // The id -1:-1 says that nothing was stored now. That is a success only where the broker can have
+        // recognised an earlier send.
+        let is_dropped = receipt.message_id.as_ref().is_some_and(|id| id.entry_id == u64::MAX);
+        if is_dropped && !(self.topic.is_persistent() && pending.sends > 1) {
+            return self.fail_alone(at, Error::new(ErrorCode::Broker, "the broker dropped the copy"));
+        }
+        if at > 0 {
             return self.reconnect(net, Error::new(ErrorCode::Protocol, "a receipt came out of order"));
         }
-        oldest.receipts += 1;
-        if oldest.receipts == oldest.message.parts.len() {
+        pending.receipts += 1;
+        if pending.receipts == pending.message.parts.len() {
             self.outcomes.extend(self.pending.pop_front().map(|stored| Published::Stored(stored.tag)));
         }
+    }
+
+    /// A broker that refuses one message goes on to store those behind it. Sending them again would store them
+    /// twice, and deduplication would take the refused one for a repeat.
+    fn handle_send_error(&mut self, net: &mut Net, refusal: &wire::PublishError) {
+        let cause = Error::from_broker(refusal.error, &refusal.message);
+        let concerns_one = matches!(
+            ServerError::try_from(refusal.error),
+            Ok(ServerError::NotAllowedError | ServerError::MetadataError | ServerError::ChecksumError)
+        );
+        if !concerns_one {
+            self.reconnect(net, cause);
+        } else if let Some(at) = self.place_of(refusal.sequence_id) {
+            self.fail_alone(at, cause);
+        }
+    }
+
+    fn place_of(&self, sequence_id: u64) -> Option<usize> {
+        self.pending.binary_search_by_key(&sequence_id, |pending| pending.sequence_id).ok()
+    }
+
+    fn fail_alone(&mut self, at: usize, cause: Error) {
+        self.outcomes.extend(self.pending.remove(at).map(|failed| Published::Failed(failed.tag, cause)));
     }
 
     fn reconnect(&mut self, net: &mut Net, cause: Error) {
@@ -221,6 +312,7 @@ impl<T> Producer<T> {
     }
 
     fn handle_down(&mut self, net: &mut Net, cause: Error) {
+        self.has_subscribed = false;
         match cause.is_retryable() {
             true => self.retry_at = (!self.is_idle()).then(|| self.link.retry_time(net)),
             false => self.close(net, &cause),
@@ -229,7 +321,9 @@ impl<T> Producer<T> {
     }
 
     fn connect(&mut self, net: &mut Net) {
-        if self.is_idle() || self.retry_at.is_some() || self.partition_request.is_some() {
+        let is_waiting =
+            self.retry_at.is_some() || self.partition_request.is_some() || !self.subscriber.is_down();
+        if self.is_idle() || is_waiting {
             return;
         }
         match &self.partition {

@@ -33,6 +33,31 @@ impl Compression {
             _ => return Err(CodecError::Unknown(number)),
         }))
     }
+
+    /// `None` if this build lacks the codec, or the input is too large for it.
+    #[doc(hidden)]
+    #[cfg_attr(
+        not(any(feature = "lz4", feature = "zlib", feature = "zstd", feature = "snappy")),
+        allow(unused_variables)
+    )]
+    pub fn compress(self, plain: &[u8]) -> Option<Vec<u8>> {
+        match self {
+            #[cfg(feature = "lz4")]
+            Self::Lz4 => Some(lz4_flex::block::compress(plain)),
+            #[cfg(feature = "zlib")]
+            Self::Zlib => {
+                let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::default());
+                std::io::Write::write_all(&mut encoder, plain).ok()?;
+                encoder.finish().ok()
+            }
+            #[cfg(feature = "zstd")]
+            Self::Zstd => zstd::bulk::compress(plain, zstd::DEFAULT_COMPRESSION_LEVEL).ok(),
+            #[cfg(feature = "snappy")]
+            Self::Snappy => snap::raw::Encoder::new().compress_vec(plain).ok(),
+            #[allow(unreachable_patterns)]
+            _ => None,
+        }
+    }
 }
 
 /// Prints `lz4`, `zlib`, `zstd` or `snappy`.

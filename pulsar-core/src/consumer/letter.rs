@@ -1,4 +1,7 @@
 //! Writes the copy of a message that goes to a dead-letter or retry topic.
+//!
+//! Pulsar encrypts an entry's payload and not its metadata. The keys, properties and event time of a batch's
+//! member are in the payload, so the copy of an encrypted member is a batch of one.
 
 use std::time::Duration;
 
@@ -8,7 +11,7 @@ use pulsar_proto::wire::{self, KeyValue};
 
 use crate::config::Plan;
 use crate::producer::{Outgoing, OutgoingPart};
-use crate::{EncryptionContext, Error, Message, Time};
+use crate::{DataKey, EncryptionContext, Error, ErrorCode, Message, Time};
 
 const REAL_TOPIC: &str = "REAL_TOPIC";
 const REAL_SUBSCRIPTION: &str = "REAL_SUBSCRIPTION";
@@ -75,21 +78,98 @@ pub(super) fn write(
     }
     let seal = encryption
         .filter(|_| !plan.forward_in_clear)
-        .and_then(|it| Some((it.key.as_ref()?, it.context.wire_keys())));
-    let keys_size: usize = seal.iter().flat_map(|(_, keys)| keys).map(|key| key.encoded_len()).sum();
-    let part_size =
-        max_size.saturating_sub(metadata.encoded_len() + keys_size + STAMP_ROOM).max(max_size / 8).max(1);
+        .and_then(|it| Some(Seal { key: it.key.as_deref()?, wrapped: it.context.wire_keys() }));
+    if let Some(seal) = seal.as_ref().filter(|_| message.entry.batch_size.is_some()) {
+        if let Some(batch) = sealed_batch(message, &metadata, seal, max_size)? {
+            return Ok(batch);
+        }
+        // Java's consumer cannot join the chunks of a batch.
+        if has_own_fields(message) {
+            let message = "it does not fit one entry, and chunks would show its key and properties in clear";
+            return Err(Error::new(ErrorCode::LimitExceeded, message));
+        }
+    }
+    let part_size = room(&metadata, seal.as_ref(), max_size).max(max_size / 8).max(1);
     let part = |start: usize| {
         let plain = payload.slice(start..payload.len().min(start + part_size));
-        let Some((key, wrapped)) = &seal else {
-            return Ok(OutgoingPart { payload: plain, encryption: None });
-        };
-        let mut data = plain.to_vec();
-        let iv = key.encrypt(&mut data)?;
-        Ok(OutgoingPart { payload: data.into(), encryption: Some((wrapped.clone(), iv)) })
+        match &seal {
+            Some(seal) => seal.encrypt(plain.to_vec()),
+            None => Ok(OutgoingPart { payload: plain, encryption: None }),
+        }
     };
     let parts = (0..payload.len().max(1)).step_by(part_size).map(part).collect::<Result<_, Error>>()?;
     Ok(Outgoing { metadata, parts })
+}
+
+/// The original's data key, and that key as it was wrapped for each recipient.
+struct Seal<'a> {
+    key: &'a dyn DataKey,
+    wrapped: Vec<wire::EncryptionKeys>,
+}
+
+impl Seal<'_> {
+    fn encrypt(&self, mut data: Vec<u8>) -> Result<OutgoingPart, Error> {
+        let iv = self.key.encrypt(&mut data)?;
+        Ok(OutgoingPart { payload: data.into(), encryption: Some((self.wrapped.clone(), iv)) })
+    }
+}
+
+/// How much payload fits an entry with this metadata.
+fn room(metadata: &wire::MessageMetadata, seal: Option<&Seal<'_>>, max_size: usize) -> usize {
+    let keys_size: usize = seal.iter().flat_map(|seal| &seal.wrapped).map(|key| key.encoded_len()).sum();
+    max_size.saturating_sub(metadata.encoded_len() + keys_size + STAMP_ROOM)
+}
+
+fn has_own_fields(message: &Message) -> bool {
+    message.raw_key().is_some()
+        || message.ordering_key().is_some()
+        || message.event_time().is_some()
+        || message.raw_properties().next().is_some()
+}
+
+/// A batch of one whose member has the `fields` of the copy, if that fits one entry.
+fn sealed_batch(
+    message: &Message,
+    fields: &wire::MessageMetadata,
+    seal: &Seal<'_>,
+    max_size: usize,
+) -> Result<Option<Outgoing>, Error> {
+    let member = wire::SingleMessageMetadata {
+        properties: fields.properties.clone(),
+        partition_key: fields.partition_key.clone(),
+        partition_key_b64_encoded: fields.partition_key_b64_encoded,
+        null_partition_key: fields.null_partition_key,
+        ordering_key: fields.ordering_key.clone(),
+        event_time: fields.event_time,
+        null_value: fields.null_value,
+        payload_size: message.size() as i32,
+        ..Default::default()
+    }
+    .encode_to_vec();
+    let mut batch = [&(member.len() as u32).to_be_bytes()[..], &member, message.payload()].concat();
+    // The keys that the original's entry had in clear make Key_Shared route the copy as it did the original.
+    let source = message.metadata();
+    let mut metadata = wire::MessageMetadata {
+        partition_key: message.entry_field(source.key).map(Vec::from),
+        partition_key_b64_encoded: source.key_is_base64.then_some(true),
+        ordering_key: message.entry_field(source.ordering_key).map(Vec::from),
+        num_messages_in_batch: Some(1),
+        uncompressed_size: Some(batch.len() as u32),
+        schema_id: fields.schema_id.clone(),
+        deliver_at_time: fields.deliver_at_time,
+        ..Default::default()
+    };
+    let room = room(&metadata, Some(seal), max_size);
+    if batch.len() > room
+        && let Some(compressed) = message.compression().and_then(|codec| codec.compress(&batch))
+    {
+        batch = compressed;
+        metadata.compression = Some(source.compression);
+    }
+    if batch.len() > room {
+        return Ok(None);
+    }
+    Ok(Some(Outgoing { metadata, parts: vec![seal.encrypt(batch)?] }))
 }
 
 fn ciphertext_parts(context: &EncryptionContext, mut data: Bytes) -> Vec<OutgoingPart> {

@@ -280,7 +280,7 @@ impl Message {
         &self.entry.layout.metadata
     }
 
-    fn entry_field(&self, span: Option<Span>) -> Option<&[u8]> {
+    pub(crate) fn entry_field(&self, span: Option<Span>) -> Option<&[u8]> {
         span.map(|span| span.of(self.entry.head()))
     }
 

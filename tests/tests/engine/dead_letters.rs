@@ -1,5 +1,7 @@
 //! Dead-letter and retry topics.
 
+mod sealed;
+
 use pulsar_core::{OperationId, SchemaInfo, SchemaKind, Time};
 
 use crate::support::*;
@@ -271,12 +273,128 @@ fn the_dead_letter_topic_gets_a_subscription_unless_told_otherwise() {
 }
 
 #[test]
-fn a_refused_subscription_is_a_warning_and_the_message_still_moves() {
-    let (mut pair, consumer) = consuming(at_once(), [Publication::single(poison())]);
-    pair.cluster.config_mut().auto_create_subscriptions = false;
+fn no_letter_is_stored_until_its_subscription_exists() {
+    for protocol_version in each([15, 19, 21]) {
+        let mut pair = Pair::new(Model { protocol_version, ..Model::default() });
+        pair.cluster.publish(TOPIC, Publication::single(poison()));
+        let consumer = pair.subscribe(at_once());
+        pair.cluster.config_mut().auto_create_subscriptions = false;
+        fail_poison(&mut pair, consumer, nack);
+        assert_notice(&mut pair, consumer, "its subscription billing, create them");
+        assert_eq!((stored(&pair, DEAD_LETTERS), pair.cluster.backlog(TOPIC, NAME)), (vec![], 1));
+        pair.cluster.create_subscription(DEAD_LETTERS, NAME);
+        assert_drained(&mut pair, consumer);
+        assert_eq!(pair.cluster.backlog(DEAD_LETTERS, NAME), 1);
+    }
+}
+
+#[test]
+fn the_subscription_is_asked_for_again_after_any_refusal() {
+    for refusal in each([ServerError::NotAllowedError, ServerError::AuthorizationError]) {
+        let (mut pair, consumer) = consuming(at_once(), [Publication::single(poison())]);
+        pair.cluster.refuse_producers(Some(refusal));
+        fail_poison(&mut pair, consumer, nack);
+        assert_notice(&mut pair, consumer, "its subscription billing");
+        pair.cluster.heal();
+        assert_drained(&mut pair, consumer);
+        assert_eq!(pair.cluster.backlog(DEAD_LETTERS, NAME), 1);
+        assert!(received!(pair, Producer).iter().all(|it| it.initial_subscription_name() == NAME));
+    }
+}
+
+#[test]
+fn an_old_brokers_dead_letter_subscription_may_be_in_use() {
+    let mut pair = Pair::new(Model { protocol_version: 17, ..Model::default() });
+    pair.cluster.publish(TOPIC, Publication::single(poison()));
+    let letters = pair.subscribe(Subscription::exclusive(NAME).topic(DEAD_LETTERS));
+    let consumer = pair.subscribe(at_once());
     fail_poison(&mut pair, consumer, nack);
-    assert_notice(&mut pair, consumer, "gets no subscription");
-    assert_eq!(stored(&pair, DEAD_LETTERS), ["poison"]);
+    assert_eq!(texts(&pair.take(letters)), ["poison"]);
+}
+
+#[test]
+fn a_stored_message_does_not_move_to_a_topic_that_keeps_nothing() {
+    let fleeting = "non-persistent://public/default/fleeting";
+    let cases: [(Subscription, Forward); 2] = [
+        (shared().dead_letter(DeadLetter::max_deliveries(1).topic(fleeting)), nack),
+        (shared().retry_topic(fleeting), retry),
+    ];
+    for (subscription, forward) in each(cases) {
+        let (mut pair, consumer) = consuming(subscription, [Publication::single(poison())]);
+        fail_poison(&mut pair, consumer, forward);
+        assert_notice(&mut pair, consumer, "name a persistent one");
+        assert_eq!(pair.cluster.backlog(TOPIC, NAME), 1);
+    }
+}
+
+#[test]
+fn a_copy_that_the_broker_refuses_fails_alone() {
+    let refusals = [ServerError::NotAllowedError, ServerError::MetadataError, ServerError::ChecksumError];
+    let moves: [(Forward, &str); 2] = [(dead_letter, DEAD_LETTERS), (retry, RETRIES)];
+    for (refusal, (forward, target)) in each(refusals.into_iter().flat_map(|it| moves.map(|to| (it, to)))) {
+        let (mut pair, consumer) =
+            consuming(giving_up(SubscriptionType::Shared, 3).retry(true), singles(0..3));
+        // The refusal of the second overtakes the receipt of the first.
+        pair.cluster.inject(Request::Publish, Fault::DelayReply(millis(10)));
+        pair.cluster.inject(Request::Publish, Fault::Fail(refusal));
+        pair.cluster.inject(Request::Publish, Fault::DelayReply(millis(20)));
+        pair.take(consumer).iter().for_each(|message| forward(&mut pair, message));
+        pair.wait(millis(500));
+        assert_notice(&mut pair, consumer, &format!("{refusal:?}"));
+        assert_eq!((stored(&pair, target), pair.cluster.backlog(TOPIC, NAME)), (numbers([0, 2]), 1));
+        assert_eq!(texts(&[pair.recv(consumer)]), ["1"]);
+        assert_eq!(pair.cluster.count(Request::Producer), 1);
+    }
+}
+
+#[test]
+fn a_receipt_without_a_position_counts_only_for_a_copy_that_was_sent_before() {
+    for (was_sent_before, backlog) in each([(false, 1), (true, 0)]) {
+        let (mut pair, consumer) = consuming(at_once(), singles(0..1));
+        pair.cluster.inject_times(Request::Publish, Fault::Ignore, 2);
+        let message = pair.recv(consumer);
+        pair.nack(&message);
+        pair.flush();
+        if was_sent_before {
+            pair.cluster.unload(DEAD_LETTERS);
+            pair.wait(seconds(1));
+        }
+        let send = received!(pair, Publish).pop().unwrap();
+        let nowhere = wire::MessageIdData { ledger_id: u64::MAX, entry_id: u64::MAX, ..Default::default() };
+        let receipt = wire::PublishReceipt {
+            producer_id: send.producer_id,
+            sequence_id: send.sequence_id,
+            message_id: Some(nowhere),
+            highest_sequence_id: None,
+        };
+        let mut frame = Vec::new();
+        pulsar_proto::frame::write_command(&mut frame, receipt);
+        pair.cluster.connections().into_iter().for_each(|id| pair.cluster.send_raw(id, &frame));
+        pair.wait(millis(500));
+        assert_eq!(pair.cluster.backlog(TOPIC, NAME), backlog);
+    }
+}
+
+#[test]
+fn producers_are_capped_in_number_and_closed_when_idle() {
+    let open =
+        |pair: &Pair| pair.cluster.count(Request::Producer) - pair.cluster.count(Request::CloseProducer);
+    let mut pair = Pair::default();
+    let topics = Vec::from_iter((0..300).map(|number| format!("source-{number}")));
+    topics.iter().for_each(|topic| _ = pair.publish(topic, ["poison"]));
+    let policy = DeadLetter::max_deliveries(1);
+    let subscription = Subscription::shared(NAME).topic(topics.join(",")).start(Start::Earliest);
+    let consumer = pair.subscribe(subscription.nack_delay(seconds(1)).dead_letter(policy));
+    pair.take(consumer).iter().for_each(|message| pair.nack(message));
+    assert_notice(&mut pair, consumer, "limit of 256 producers");
+    assert_eq!(open(&pair), 256);
+    assert_eq!(pair.consume(consumer, seconds(5)), NOTHING);
+    assert_eq!((open(&pair), pair.engine.status(consumer).counters.dead_letters), (256, 300));
+    pair.wait(seconds(60));
+    assert_eq!(open(&pair), 0);
+    pair.publish(&topics[0], ["poison"]);
+    fail_poison(&mut pair, consumer, nack);
+    assert_eq!(stored(&pair, "source-0-billing-DLQ"), ["poison"; 2]);
 }
 
 #[test]

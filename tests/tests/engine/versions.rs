@@ -192,8 +192,8 @@ fn what_the_broker_would_silently_pass_over_draws_a_warning() {
         let message = pair.recv(consumer);
         pair.nack(&message);
         assert_drained(&mut pair, consumer);
-        assert_eq!(was_told(&mut pair, consumer, "gets no subscription"), version < 19);
-        assert_eq!(pair.cluster.subscriptions(DEAD_LETTERS).is_empty(), version < 19);
+        assert_eq!(pair.cluster.backlog(DEAD_LETTERS, NAME), 1);
+        assert_eq!(pair.cluster.consumers(DEAD_LETTERS, NAME).len(), 0);
         assert_eq!(stored(&pair, DEAD_LETTERS), ["a"]);
     }
 }

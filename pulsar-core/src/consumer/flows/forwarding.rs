@@ -16,17 +16,21 @@ use crate::consumer::letter::{self, Retry};
 use crate::consumer::redelivery::Ticket;
 use crate::context::{Context, Timer};
 use crate::ids::{ProducerId, Slot};
-use crate::net::{Owner, Part, Signal};
+use crate::net::{Net, Owner, Part, Signal};
 use crate::producer::{Producer, Published};
 use crate::{AckToken, Error, ErrorCode, Message, Notice};
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const MAX_PRODUCERS: usize = 256;
+/// How long after its last copy a producer is closed.
+const PRODUCER_LIFE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default)]
 pub(in crate::consumer) struct Forwarding {
     /// One for each topic and schema, since schema versions do not carry over between topics.
-    producers: Vec<Producer<Parcel>>,
+    producers: BTreeMap<ProducerId, Producer<Parcel>>,
+    last_producer: u32,
     pub(super) bytes: usize,
     pub(super) next_copy: CopyNumber,
     /// The partition that each copy on its way came from.
@@ -104,41 +108,70 @@ impl Consumer {
             to: retry_topic.unwrap_or_else(|| self.plan.dead_letter_topic(message.topic())),
             bytes: message.size() + size_of::<Parcel>(),
         };
-        let is_full = self.forwarding.bytes >= self.plan.memory_budget;
-        let letter = match is_full {
-            true => {
-                Err(Error::new(ErrorCode::LimitExceeded, "too many are waiting to be stored (memory_budget)"))
-            }
-            false => letter::write(message, retry, &self.plan, cx.now(), partition.max_message_size),
-        };
+        let (is_persistent, max_size) = (partition.is_persistent, partition.max_message_size);
+        let prepared = self.check_parcel(&parcel, is_persistent).and_then(|()| {
+            let letter = letter::write(message, retry, &self.plan, cx.now(), max_size)?;
+            Ok((letter, self.producer_for(cx, &parcel, message)?))
+        });
         self.forwarding.bytes += parcel.bytes;
         self.forwarding.next_copy.0 += 1;
         self.forwarding.on_their_way.insert(parcel.number, delivery.slot);
-        match letter {
-            Ok(letter) => {
-                let id = self.producer_for(&parcel, message);
-                self.forwarding.producers[id.0 as usize].send(&mut cx.net, parcel, letter);
-                self.collect_outcomes(cx, id);
+        match prepared {
+            Ok((letter, id)) => {
+                self.drive_producer(cx, id, |producer, net| producer.send(net, parcel, letter))
             }
             Err(cause) => self.handle_forwarded(cx, parcel, Err(cause)),
         }
         self.review_end(cx, delivery.slot);
     }
 
-    fn producer_for(&mut self, parcel: &Parcel, message: &Message) -> ProducerId {
-        let producers = &mut self.forwarding.producers;
-        let found = producers
-            .iter()
-            .position(|producer| producer.topic == parcel.to && producer.schema.as_ref() == message.schema());
-        let id = ProducerId(found.unwrap_or(producers.len()) as u32);
-        if found.is_none() {
-            let policy = self.plan.dead_letter.as_ref().filter(|policy| parcel.is_dead && policy.subscribe);
-            let subscription =
-                policy.map(|policy| policy.subscription.as_ref().unwrap_or(&self.plan.name).clone());
-            let owner = Owner { consumer: self.id, part: Part::Producer(id) };
-            producers.push(Producer::new(owner, parcel.to.clone(), message.schema().cloned(), subscription));
+    fn check_parcel(&self, parcel: &Parcel, is_source_persistent: bool) -> Result<(), Error> {
+        if self.forwarding.bytes >= self.plan.memory_budget {
+            let message = "too many are waiting to be stored (memory_budget)";
+            return Err(Error::new(ErrorCode::LimitExceeded, message));
         }
-        id
+        let must_be_kept = !parcel.is_dead || self.subscription_for(parcel).is_some();
+        if is_source_persistent && must_be_kept && !parcel.to.is_persistent() {
+            let message = "a non-persistent topic would not keep it; name a persistent one";
+            return Err(Error::new(ErrorCode::InvalidConfig, message));
+        }
+        Ok(())
+    }
+
+    /// A retry topic needs none made, since the consumer itself subscribes to it.
+    fn subscription_for(&self, parcel: &Parcel) -> Option<&String> {
+        let policy = self.plan.dead_letter.as_ref().filter(|policy| parcel.is_dead && policy.subscribe)?;
+        Some(policy.subscription.as_ref().filter(|name| !name.is_empty()).unwrap_or(&self.plan.name))
+    }
+
+    fn producer_for(
+        &mut self,
+        cx: &mut Context,
+        parcel: &Parcel,
+        message: &Message,
+    ) -> Result<ProducerId, Error> {
+        let producers = &self.forwarding.producers;
+        let fits = |producer: &Producer<Parcel>| {
+            producer.topic == parcel.to && producer.schema.as_ref() == message.schema()
+        };
+        if let Some((id, _)) = producers.iter().find(|(_, producer)| fits(producer)) {
+            return Ok(*id);
+        }
+        if producers.len() >= MAX_PRODUCERS {
+            let idle = producers.iter().filter(|(_, producer)| producer.is_idle());
+            let Some((stalest, _)) = idle.min_by_key(|(_, producer)| producer.last_used) else {
+                let message = format!("the limit of {MAX_PRODUCERS} producers is reached, and all are busy");
+                return Err(Error::new(ErrorCode::LimitExceeded, message));
+            };
+            self.close_idle_producer(cx, *stalest);
+        }
+        self.forwarding.last_producer = self.forwarding.last_producer.wrapping_add(1);
+        let id = ProducerId(self.forwarding.last_producer);
+        let owner = Owner { consumer: self.id, part: Part::Producer(id) };
+        let subscription = self.subscription_for(parcel).filter(|_| parcel.to.is_persistent()).cloned();
+        let producer = Producer::new(owner, parcel.to.clone(), message.schema().cloned(), subscription);
+        self.forwarding.producers.insert(id, producer);
+        Ok(id)
     }
 
     pub(in crate::consumer) fn handle_producer_signal(
@@ -147,40 +180,47 @@ impl Consumer {
         id: ProducerId,
         signal: Signal,
     ) {
-        if let Some(producer) = self.forwarding.producers.get_mut(id.0 as usize) {
-            producer.handle(&mut cx.net, signal);
-        }
-        self.collect_outcomes(cx, id);
+        self.drive_producer(cx, id, |producer, net| producer.handle(net, signal));
     }
 
     pub(in crate::consumer) fn handle_producer_timer(&mut self, cx: &mut Context, id: ProducerId) {
-        if let Some(producer) = self.forwarding.producers.get_mut(id.0 as usize) {
-            producer.handle_timeout(&mut cx.net);
+        let producer = self.forwarding.producers.get(&id);
+        if producer.is_some_and(|it| it.is_idle() && cx.now().has_reached(it.last_used + PRODUCER_LIFE)) {
+            return self.close_idle_producer(cx, id);
         }
-        self.collect_outcomes(cx, id);
+        self.drive_producer(cx, id, Producer::handle_timeout);
+    }
+
+    fn close_idle_producer(&mut self, cx: &mut Context, id: ProducerId) {
+        if let Some(mut producer) = self.forwarding.producers.remove(&id) {
+            producer.close(&mut cx.net, &Error::closed());
+        }
+        cx.timers.cancel((self.id, Timer::Producer(id)));
     }
 
     pub(super) fn close_producers(&mut self, cx: &mut Context, cause: &Error) {
-        std::mem::take(&mut self.forwarding)
-            .producers
-            .iter_mut()
-            .for_each(|producer| producer.close(&mut cx.net, cause));
+        for producer in std::mem::take(&mut self.forwarding).producers.values_mut() {
+            producer.close(&mut cx.net, cause);
+        }
     }
 
-    fn collect_outcomes(&mut self, cx: &mut Context, id: ProducerId) {
-        let Some(producer) = self.forwarding.producers.get_mut(id.0 as usize) else { return };
+    /// Lets a producer act, and then sees to its timer and its outcomes.
+    fn drive_producer(
+        &mut self,
+        cx: &mut Context,
+        id: ProducerId,
+        act: impl FnOnce(&mut Producer<Parcel>, &mut Net),
+    ) {
+        let Some(producer) = self.forwarding.producers.get_mut(&id) else { return };
+        act(producer, &mut cx.net);
         cx.wake_by(self.id, Timer::Producer(id), producer.next_deadline());
-        let topic = producer.topic.clone();
+        if producer.is_idle() {
+            cx.wake_by(self.id, Timer::Producer(id), producer.last_used + PRODUCER_LIFE);
+        }
         for outcome in std::mem::take(&mut producer.outcomes) {
             match outcome {
                 Published::Stored(parcel) => self.handle_forwarded(cx, parcel, Ok(())),
                 Published::Failed(parcel, cause) => self.handle_forwarded(cx, parcel, Err(cause)),
-                Published::SubscriptionRefused(cause) => {
-                    let context = format!(
-                        "{topic} gets no subscription, so it keeps dead letters only as its retention policy says"
-                    );
-                    cx.events.warn(self.id, cause.context(context));
-                }
             }
         }
     }
