@@ -11,7 +11,7 @@ use pulsar_tests::live::{
 use serde_json::{Value, json};
 
 use crate::security::{assert_hidden, path};
-use crate::support::{assert_same_lines, consume, numbers};
+use crate::support::{assert_same_lines, consume, next, numbers};
 
 fn option(name: &str, keys: &KeyPair) -> [String; 2] {
     ["--decrypt-key".into(), format!("{name}={}", path(&keys.private))]
@@ -170,6 +170,50 @@ fn a_dead_letter_stays_encrypted_and_java_decrypts_it() {
         assert_eq!(ivs.len(), count);
         let java = JavaConsumer::subscribe(broker, &[&dead], json!({"private_keys": {"k": keys.private}}));
         assert!(values(&java.lines(count)) == sent, "{client:?} {algorithm}");
+    }
+}
+
+#[test]
+fn the_keys_and_properties_of_a_member_stay_encrypted_through_a_retry_and_java_reads_them() {
+    let broker = Broker::full();
+    // Only C++ batches a message that is over the broker's limit until it is compressed.
+    for (client, size) in [(Client::Java, 10), (Client::Cpp, 2 * broker.max_message_size())] {
+        let (topic, dead, keys) = (topic("failing"), topic("dead"), KeyPair::generate("rsa"));
+        let member = json!({
+            "key": "secret", "ordering_key_base64": "c2VjcmV0", "properties": {"name": "secret"},
+            "event_time": 42, "value": "x".repeat(size),
+        });
+        let messages = json!([{"key": "open", "value": "first"}, member]);
+        let request =
+            json!({"public_keys": {"k": keys.public}, "batch": 2, "codec": "zstd", "messages": messages});
+        client.produce(broker, &topic, request);
+        let keyring = Keyring::new().key("k", PrivateKey::from_file(&keys.private).unwrap());
+        let failing = Subscription::key_shared("failing").topic(&topic).decryptor(keyring).retry(true);
+        let mut consumer = subscribe(failing.dead_letter(DeadLetter::max_deliveries(2).topic(&dead)));
+        let first = next(&mut consumer);
+        consumer.ack(&first);
+        for _ in 0..2 {
+            let message = next(&mut consumer);
+            consumer.retry_later(&message, Duration::from_millis(100)).unwrap();
+        }
+        consumer.close().unwrap();
+        assert_eq!(broker.admin().backlog(&topic, "failing"), 0);
+
+        for (copies, times) in [(format!("{topic}-failing-RETRY"), "1"), (dead, "2")] {
+            let stored = next(&mut subscribe(
+                Subscription::reader().topic(&copies).on_undecryptable(OnUndecryptable::Deliver),
+            ));
+            assert_eq!((stored.key(), stored.ordering_key()), (Some("open"), None), "{client:?}");
+            assert_eq!((stored.properties().count(), stored.event_time()), (0, None), "{client:?}");
+            let java =
+                JavaConsumer::subscribe(broker, &[&copies], json!({"private_keys": {"k": keys.private}}));
+            let line = java.lines(1).remove(0);
+            for field in ["key", "ordering_key_base64", "event_time", "value"] {
+                assert!(line[field] == member[field], "{client:?} {field}");
+            }
+            let properties = ["name", "REAL_TOPIC", "RECONSUMETIMES"].map(|name| &line["properties"][name]);
+            assert_eq!(properties, ["secret", &topic, times]);
+        }
     }
 }
 
