@@ -29,7 +29,6 @@ pub struct Decoder {
 }
 
 /// What it takes to decode one message, beside its payload.
-#[derive(Debug)]
 struct Selection {
     /// `None` for a null value whose schema cannot be had.
     compiled: Option<Arc<Compiled>>,
@@ -100,7 +99,7 @@ impl Decoder {
     /// KeyValue topic.
     pub fn decode<T: DeserializeOwned>(&self, message: &impl Encoded) -> Result<Decoded<T>> {
         let selection = self.select(message)?;
-        selection.decode(message, &self.settings.limits, |bound| bound.deserialize(PhantomData))
+        selection.decode(message, &self.settings.limits, deserialize)
     }
 
     /// Like [`decode`](Self::decode), for a type that borrows strings and bytes from the message.
@@ -109,9 +108,7 @@ impl Decoder {
         message: &'a impl Encoded,
     ) -> Result<Decoded<T>> {
         let selection = self.select(message)?;
-        self.lent
-            .insert(selection)
-            .decode(message, &self.settings.limits, |bound| bound.deserialize(PhantomData))
+        self.lent.insert(selection).decode(message, &self.settings.limits, deserialize)
     }
 
     /// Decodes into a generic value.
@@ -134,7 +131,10 @@ impl Decoder {
             return Err(wrong_kind(kind, Protobuf));
         }
         let value = message.payload().map(parse).transpose();
-        let value = value.map_err(|cause| Error::new(ErrorKind::Malformed, cause.to_string()))?;
+        let refusal = |said: E| {
+            Error::malformed("the Protobuf parser refuses the payload").withholding(&said.to_string())
+        };
+        let value = value.map_err(refusal)?;
         Ok(Decoded { value, schema: schema.cloned() })
     }
 
@@ -178,6 +178,17 @@ impl Decoder {
         };
         let key = compiled.as_ref().filter(|it| it.codec.needs_key()).and_then(|_| message.key_bytes());
         Ok(Selection { compiled, key: key.map(Into::into) })
+    }
+}
+
+fn deserialize<'a, T: Deserialize<'a>>(bound: Bound<'a>) -> Result<T> {
+    bound.deserialize(PhantomData).map_err(Error::naming_fields_of::<T>)
+}
+
+/// Leaves out the key, which is part of the value.
+impl std::fmt::Debug for Selection {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Selection").field("compiled", &self.compiled).finish_non_exhaustive()
     }
 }
 

@@ -91,9 +91,9 @@ impl<'a> Bound<'a> {
     fn explain(&self, error: Error) -> Error {
         match (self.codec, self.bytes) {
             (_, None) => Error::mismatch("the value is null; decode into an `Option` to accept that"),
-            (Codec::TextOrBytes, _) => Error::new(
+            (Codec::TextOrBytes, _) => error.recast(
                 ErrorKind::MissingSchema,
-                format_args!("the message has no schema, so choose a format such as JSON: {error}"),
+                "the message has no schema, so choose a format such as JSON: ",
             ),
             _ => error,
         }

@@ -34,12 +34,22 @@ pub trait Encoded {
 }
 
 /// An [`Encoded`] put together from slices. The default is a null value with no schema.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Parts<'a> {
     payload: Option<&'a [u8]>,
     key: Option<&'a [u8]>,
     writer_schema: Option<&'a Arc<SchemaInfo>>,
     schema_id: Option<&'a [u8]>,
+}
+
+/// Leaves out the payload and the key.
+impl std::fmt::Debug for Parts<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Parts")
+            .field("size", &self.payload.map(<[u8]>::len))
+            .field("writer_schema", &self.writer_schema)
+            .finish_non_exhaustive()
+    }
 }
 
 impl<'a> Parts<'a> {

@@ -158,13 +158,17 @@ impl Value {
     }
 
     /// What it is, for an error.
-    pub(crate) fn describe(&self) -> Cow<'static, str> {
+    pub(crate) fn describe(&self) -> &'static str {
         match &self.0 {
-            Repr::Text(_) => "a string".into(),
-            Repr::Bytes(_) => "bytes".into(),
-            Repr::Array(_) => "an array".into(),
-            Repr::Object(_) => "an object".into(),
-            _ => self.to_string().into(),
+            Repr::Null => "null",
+            Repr::Bool(_) => "a boolean",
+            Repr::Int(number) if i32::try_from(*number).is_ok() => "an integer",
+            Repr::Int(_) | Repr::Unsigned(_) => "a large integer",
+            Repr::Float(_) | Repr::Double(_) | Repr::Exact(_) => "a number",
+            Repr::Text(_) => "a string",
+            Repr::Bytes(_) => "bytes",
+            Repr::Array(_) => "an array",
+            Repr::Object(_) => "an object",
         }
     }
 }

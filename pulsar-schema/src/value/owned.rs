@@ -89,6 +89,6 @@ impl<'a> MapAccess<'a> for Fields {
 
     fn next_value_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<S::Value> {
         let (name, value) = self.1.take().unwrap_or_default();
-        seed.deserialize(Owned(value)).map_err(|error| error.in_field(&name))
+        seed.deserialize(Owned(value)).map_err(|error| error.in_key(&name))
     }
 }

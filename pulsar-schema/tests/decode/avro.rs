@@ -39,7 +39,7 @@ fn what_the_reader_lacks_fails_only_the_messages_that_use_it() {
     let writer = r#"{"type":"enum","name":"E","symbols":["A","B"]}"#;
     let reader = r#"{"type":"enum","name":"E","symbols":["Z","A"]}"#;
     assert_eq!(resolve(writer, reader, b"\x00").unwrap(), r#""A""#);
-    assert!(resolve(writer, reader, b"\x02").unwrap_err().to_string().contains("no symbol `B`"));
+    assert!(resolve(writer, reader, b"\x02").unwrap_err().to_string().contains("lacks this symbol"));
     assert_eq!(resolve(writer, &reader.replace('}', r#","default":"Z"}"#), b"\x02").unwrap(), r#""Z""#);
     assert_eq!(resolve(r#"["null","int"]"#, r#""int""#, b"\x00").unwrap_err().kind(), ErrorKind::Mismatch);
 }
@@ -132,8 +132,8 @@ fn damage_is_named_with_its_place() {
     let schema = avro(&record(r#"{"name":"a","type":{"type":"array","items":["boolean","string"]}}"#));
     let cases: [(&[u8], &str); 7] = [
         (b"\x04\x00\x01\x02\x08ab", "field `a[1]`: the payload ends before the Avro value does"),
-        (b"\x02\x04", "field `a[0]`: there is no union branch 2; the schema has 2"),
-        (b"\x02\x00\x07", "field `a[0]`: 7 is not a boolean"),
+        (b"\x02\x04", "field `a[0]`: there is no such union branch; the schema has 2"),
+        (b"\x02\x00\x07", "field `a[0]`: a boolean is neither 0 nor 1"),
         (b"\x02\x02\x01", "field `a[0]`: a length is negative"),
         (b"\x02\x02\x02\xFF", "field `a[0]`: the text is not valid UTF-8 at its byte 0"),
         (&[0xFF; 11], "field `a`: an integer is longer than 64 bits"),

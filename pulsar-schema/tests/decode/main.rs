@@ -9,4 +9,5 @@ mod java;
 mod limits;
 mod protobuf;
 mod reader;
+mod secrecy;
 mod support;

@@ -84,7 +84,7 @@ fn values_must_fit_the_sample() {
     assert_eq!(check(r#"{"id":1,"lines":[{}]}"#), "field `lines[0].sku`: it is missing");
     assert_eq!(
         check(r#"{"id":1,"lines":[0,true]}"#),
-        "field `lines[1]`: expected an object or a number, found true"
+        "field `lines[1]`: expected an object or a number, found a boolean"
     );
     assert_eq!(check("[]"), "expected an object, found an array");
 }
@@ -97,9 +97,9 @@ fn an_avro_schema_describes_json() {
     let json = fixture("json");
     let decoder = reading(Format::Auto, json.schema.definition());
     for (from, to, expected) in [
-        ("PAID", "LOST", r#"field `status`: "LOST" is not one of NEW, PAID"#),
-        (":42", ":4.5", "field `customer.id`: expected a 64-bit integer, found 4.5"),
-        ("0.19", "[]", "field `rates.vat`: expected a number, found an array"),
+        ("PAID", "LOST", "field `status`: it is not one of NEW, PAID"),
+        (":42", ":4.5", "field `customer.id`: expected a 64-bit integer, found a number"),
+        ("0.19", "[]", "field `rates.*`: expected a number, found an array"),
         ("rush", "hush", "field `rush`: it is missing"),
     ] {
         let changed = json.with_payload(str::from_utf8(&json.payload).unwrap().replace(from, to).into());

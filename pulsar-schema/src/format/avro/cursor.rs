@@ -42,7 +42,7 @@ impl<'a> Cursor<'a> {
             Leaf::Null | Leaf::Integer(Integer::Plain) | Leaf::Double | Leaf::String => self.scalar(leaf)?,
             Leaf::Bool => match self.array()? {
                 [byte @ (0 | 1)] => Scalar::Bool(byte == 1),
-                [byte] => return Err(Error::malformed(format_args!("{byte} is not a boolean"))),
+                _ => return Err(Error::malformed("a boolean is neither 0 nor 1")),
             },
             Leaf::Integer(Integer::Float) => Scalar::Float(self.long()? as f32),
             Leaf::Integer(Integer::Double) => Scalar::Double(self.long()? as f64),
@@ -63,8 +63,8 @@ impl<'a> Cursor<'a> {
                     Scalar::Text((**symbol).into())
                 }
                 Err(symbol) => {
-                    let cause = format_args!("the reader's enum has no symbol `{symbol}` and no default");
-                    return Err(Error::mismatch(cause));
+                    let cause = "the reader's enum lacks this symbol, and has no default";
+                    return Err(Error::mismatch(cause).withholding(symbol));
                 }
             },
             Leaf::Fail(error) => return Err(error.clone()),
@@ -156,7 +156,7 @@ impl<'a> Cursor<'a> {
     fn choose<T>(&mut self, options: &'a [T], what: &str) -> Result<&'a T> {
         let index = self.long()?;
         usize::try_from(index).ok().and_then(|index| options.get(index)).ok_or_else(|| {
-            Error::malformed(format_args!("there is no {what} {index}; the schema has {}", options.len()))
+            Error::malformed(format_args!("there is no such {what}; the schema has {}", options.len()))
         })
     }
 

@@ -224,11 +224,11 @@ impl<'a> MapAccess<'a> for Items<'_, 'a> {
             return Ok(None);
         }
         self.key = self.cursor.string()?;
-        seed.deserialize(Scalar::Numeral(self.key.into())).map(Some).map_err(|error| error.in_field(self.key))
+        seed.deserialize(Scalar::Numeral(self.key.into())).map(Some).map_err(|error| error.in_key(self.key))
     }
 
     fn next_value_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<S::Value> {
-        let value = self.cursor.read(self.item, seed).map_err(|error| error.in_field(self.key))?;
+        let value = self.cursor.read(self.item, seed).map_err(|error| error.in_key(self.key))?;
         self.advance().map(|()| value)
     }
 

@@ -120,9 +120,9 @@ fn locate(cause: &serde_json::Error, text: &str) -> Error {
     }
     let cause = cause.to_string();
     let missing = cause.strip_prefix("missing field `").and_then(|rest| rest.split_once('`'));
-    let error = missing.map_or_else(|| Error::mismatch(&cause), |(name, _)| Error::missing(name));
+    let error = missing.map_or_else(|| Error::refusal(&cause), |(name, _)| Error::missing(name));
     places.iter().rev().fold(error, |error, place| match place {
-        Place::Field(Some(name)) => error.in_field(&String::from_utf8_lossy(name)),
+        Place::Field(Some(name)) => error.in_key(&String::from_utf8_lossy(name)),
         Place::Field(None) => error,
         Place::Item(index) => error.in_item(*index),
     })

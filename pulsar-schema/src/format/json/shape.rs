@@ -37,7 +37,7 @@ impl Shape {
             Type::Union(branches) => self.fit_any(branches, value, budget),
             _ if !is_same_sort(node, value) => Err(self.expected(&[id], value)),
             Type::Enum { symbols, .. } if !symbols.iter().any(|known| value.as_str() == Some(known)) => {
-                Err(Error::mismatch(format_args!("{value} is not one of {}", symbols.join(", "))))
+                Err(Error::mismatch(format_args!("it is not one of {}", symbols.join(", "))))
             }
             Type::Array(item) => {
                 value.as_array().into_iter().flatten().enumerate().try_for_each(|(index, value)| {
@@ -45,7 +45,7 @@ impl Shape {
                 })
             }
             Type::Map(item) => value.fields().try_for_each(|(name, value)| {
-                self.fit(*item, value, budget).map_err(|error| error.in_field(name))
+                self.fit(*item, value, budget).map_err(|error| error.in_key(name))
             }),
             Type::Record(fields) => fields.iter().try_for_each(|field| self.fit_field(field, value, budget)),
             _ => Ok(()),

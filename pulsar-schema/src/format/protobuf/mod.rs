@@ -30,6 +30,8 @@ impl Descriptor {
 fn bad_message(cause: prost::DecodeError) -> Error {
     let cause = cause.to_string();
     let too_deep = cause.ends_with("recursion limit reached");
+    // prost ends some causes with the number that it read.
+    let cause = cause.trim_end_matches(|c: char| c.is_ascii_digit() || c == ':' || c == ' ');
     Error::new(if too_deep { ErrorKind::Limit } else { ErrorKind::Malformed }, cause)
 }
 
@@ -101,6 +103,6 @@ fn convert_entry(
     budget: &mut Budget<'_>,
 ) -> Result<Field> {
     let name = convert(&key.clone().into(), field, budget)?.to_text().to_compact_string();
-    let value = convert(value, field, budget).map_err(|error| error.in_field(&name))?;
+    let value = convert(value, field, budget).map_err(|error| error.in_key(&name))?;
     Ok((name, value))
 }

@@ -1,21 +1,33 @@
 //! Why a value or a schema was refused.
 
+mod path;
+mod wording;
+
 use std::fmt::{self, Display};
 
-/// Causes quote the message and the schema, which may be megabytes long.
+use serde::Deserialize;
+
+use self::path::Place;
+
+/// Causes quote the schema, which may be megabytes long.
 const MAX_TEXT: usize = 400;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A value or a schema that could not be decoded.
-#[derive(Clone, Debug)]
+///
+/// It is safe to log: `Display` and `Debug` give the path and the kinds of things, and nothing of the payload.
+#[derive(Clone)]
 pub struct Error(Box<Details>);
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Details {
     kind: ErrorKind,
     path: String,
+    /// The same path, innermost first.
+    places: Vec<Place>,
     cause: String,
+    withheld: Option<String>,
 }
 
 /// The kinds of [`Error`].
@@ -57,10 +69,16 @@ impl Error {
         }
     }
 
-    /// The field at fault, such as `lines[2].price`, unless it is the value as a whole.
+    /// The field at fault, such as `lines[2].price`, unless it is the value as a whole. It has the keys of
+    /// maps too, which are data, and which the error's text shows as `*`.
     pub fn path(&self) -> Option<&str> {
         let path = &self.0.path;
         (!path.is_empty()).then(|| path.strip_prefix('.').unwrap_or(path))
+    }
+
+    /// What serde, your type or your Protobuf parser said of the value. It may quote the payload, so the error's text leaves it out.
+    pub fn sensitive_detail(&self) -> Option<&str> {
+        self.0.withheld.as_deref()
     }
 
     /// Whether decoding the same message again may succeed.
@@ -70,7 +88,33 @@ impl Error {
 
     #[cold]
     pub(crate) fn new(kind: ErrorKind, cause: impl Display) -> Self {
-        Self(Box::new(Details { kind, path: String::new(), cause: shorten(&cause.to_string()) }))
+        let cause = shorten(&cause.to_string());
+        Self(Box::new(Details { kind, path: String::new(), places: Vec::new(), cause, withheld: None }))
+    }
+
+    /// From what serde or a type said of a value.
+    #[cold]
+    pub(crate) fn refusal(said: &str) -> Self {
+        Self::mismatch(wording::without_data(said)).withholding(said)
+    }
+
+    pub(crate) fn withholding(mut self, said: &str) -> Self {
+        self.0.withheld = Some(shorten(said));
+        self
+    }
+
+    /// Makes it another kind of failure, with `advice` in front of its cause.
+    pub(crate) fn recast(mut self, kind: ErrorKind, advice: &str) -> Self {
+        self.0.kind = kind;
+        self.0.cause.insert_str(0, advice);
+        self
+    }
+
+    /// Shows those keys of the path that are fields of `T`.
+    #[cold]
+    pub(crate) fn naming_fields_of<'de, T: Deserialize<'de>>(mut self) -> Self {
+        path::recognise_fields::<T>(&mut self.0.places);
+        self
     }
 
     pub(crate) fn malformed(cause: impl Display) -> Self {
@@ -104,14 +148,27 @@ impl Error {
 
     /// Paths are built from the inside out as an error travels up, so that success pays nothing.
     #[cold]
-    pub(crate) fn in_field(mut self, name: &str) -> Self {
-        self.0.path.insert_str(0, &format!(".{}", shorten(name)));
+    pub(crate) fn in_field(self, name: &str) -> Self {
+        self.enter(name, true)
+    }
+
+    /// For a name that comes from the payload.
+    #[cold]
+    pub(crate) fn in_key(self, name: &str) -> Self {
+        self.enter(name, false)
+    }
+
+    fn enter(mut self, name: &str, is_declared: bool) -> Self {
+        let name = shorten(name);
+        self.0.path.insert_str(0, &format!(".{name}"));
+        self.0.places.push(Place::Named { name, is_declared });
         self
     }
 
     #[cold]
     pub(crate) fn in_item(mut self, index: usize) -> Self {
         self.0.path.insert_str(0, &format!("[{index}]"));
+        self.0.places.push(Place::Item(index));
         self
     }
 }
@@ -127,10 +184,16 @@ fn shorten(text: &str) -> String {
 
 impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(path) = self.path() {
-            write!(f, "field `{}`: ", shorten(path))?;
+        if !self.0.places.is_empty() {
+            write!(f, "field `{}`: ", shorten(&Place::join(&self.0.places)))?;
         }
         f.write_str(&self.0.cause)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "error[{}]: {self}", self.code())
     }
 }
 
@@ -138,7 +201,7 @@ impl std::error::Error for Error {}
 
 impl serde::de::Error for Error {
     fn custom<T: Display>(cause: T) -> Self {
-        Self::mismatch(cause)
+        Self::refusal(&cause.to_string())
     }
 
     fn missing_field(name: &'static str) -> Self {
