@@ -67,7 +67,8 @@ pub struct ConnectionArgs {
     /// Use the brokers' addresses under this advertised listener
     #[arg(long, value_name = "NAME")]
     listener: Option<String>,
-    /// A Pulsar client.conf. Keys that only concern other tools are ignored
+    /// A Pulsar client.conf. Keys that only concern other tools are ignored, as are those that would turn off
+    /// a check of the brokers' certificates
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Any client or consumer setting by its Java name; `-X list` prints them. May be repeated
@@ -127,6 +128,8 @@ impl ConnectionArgs {
         if let Some(token) = variable("PULSAR_TOKEN") {
             settings.set("authPlugin", "AuthenticationToken")?.set("authParams", &token)?;
         }
+        // A credential is tied to the URL that it is set beside, and one from -X is meant for this one.
+        self.apply_url(&mut settings)?;
         for Secret(setting) in &self.settings {
             let (name, value) =
                 setting.split_once('=').ok_or_else(|| usage("-X takes NAME=VALUE, or `list`"))?;
@@ -136,12 +139,18 @@ impl ConnectionArgs {
         Ok(settings)
     }
 
+    fn apply_url(&self, settings: &mut Settings) -> Result<(), Error> {
+        if let Some(url) = &self.url {
+            settings.set("serviceUrl", &Config::new(url)?.url().to_string())?;
+        }
+        Ok(())
+    }
+
     fn apply_options(&self, settings: &mut Settings) -> Result<(), Error> {
-        let url = self.url.as_deref().map(Config::new).transpose()?.map(|config| config.url().to_string());
+        self.apply_url(settings)?;
         let has_credential =
             self.token.is_some() || self.token_file.is_some() || self.oauth2_credentials.is_some();
         for (name, value) in [
-            ("serviceUrl", url.as_deref()),
             ("listenerName", self.listener.as_deref()),
             ("tlsTrustCertsFilePath", self.tls_ca.as_deref()),
             ("tlsCertificateFilePath", self.tls_cert.as_deref()),

@@ -93,6 +93,10 @@ impl FromStr for ServiceUrl {
             let shown = format!("…@{hosts}");
             return Err(ParseError::new(&shown, Parsed::ServiceUrl, "credentials do not go in the URL"));
         }
+        if let Some((before, _)) = input.split_once('?') {
+            // It may well hold a token.
+            return Err(ParseError::new(&format!("{before}?…"), Parsed::ServiceUrl, "it takes no query"));
+        }
         let refuse = |reason: String| ParseError::new(input, Parsed::ServiceUrl, reason);
         let Some((scheme, hosts)) = input.trim().split_once("://") else {
             return Err(refuse("write pulsar://HOST:6650, or pulsar+ssl://HOST:6651 for TLS".into()));

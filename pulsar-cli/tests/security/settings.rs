@@ -42,6 +42,41 @@ fn options_beat_settings_which_beat_the_environment_which_beats_the_file() {
 }
 
 #[test]
+fn a_credential_for_a_tls_url_is_not_sent_to_a_plain_one() {
+    let server = serve(Config::default());
+    let (plain, secure) = (server.url(), "pulsar+ssl://127.0.0.1:6651");
+    let by_setting = format!("-XserviceUrl={plain}");
+    let is_refused = |arguments: &[&str], variables: &[(&str, &str)]| {
+        let outcome = pulsarcat(&[&["read", "orders"], arguments].concat(), variables);
+        outcome.assert_error("invalid_config", "was given for a TLS URL, and is not sent in clear");
+        assert!(!outcome.stderr.contains("hunter2"), "{outcome:?}");
+    };
+    let token = "authPlugin=AuthenticationToken\nauthParams=token:hunter2";
+    for conf in [
+        format!("{token}\nbrokerServiceUrl={secure}"),
+        format!("webServiceUrl=https://127.0.0.1:8443\n{token}"),
+        format!("serviceUrl={secure}\nauthPlugin=AuthenticationBasic\nauthParams=userId:u,password:hunter2"),
+    ] {
+        let conf = file(conf);
+        is_refused(&["--config", &conf], &[("PULSAR_URL", plain)]);
+        is_refused(&["--config", &conf, "-u", plain], &[]);
+        is_refused(&["--config", &conf, &by_setting], &[]);
+    }
+    is_refused(&["-u", plain], &[("PULSAR_URL", secure), ("PULSAR_TOKEN", "hunter2")]);
+    let mut settings = Settings::new();
+    settings.set("serviceUrl", secure).unwrap().set("authPlugin", "token").unwrap();
+    settings.set("authParams", "hunter2").unwrap().load(file(format!("serviceUrl={plain}"))).unwrap();
+    assert!(settings.client_options().unwrap_err().to_string().contains("is not sent in clear"));
+    assert_eq!(server.cluster().commands().len(), 0);
+
+    let conf = file(format!("brokerServiceUrl={secure}\n{token}"));
+    for (own, sent) in [("--token=own", "own"), ("-XauthParams=set", "set"), ("-XauthPlugin=none", "")] {
+        read(plain, &["--config", &conf, own]).assert_hello();
+        assert_eq!(last_token(&server), sent);
+    }
+}
+
+#[test]
 fn consumer_settings_reach_the_broker_and_yield_to_options() {
     let server = serve(Config::default());
     let mut arguments = vec!["consume", "-u", server.url(), "-s", "s", "-n", "1", "--name", "of-option"];
@@ -149,6 +184,11 @@ fn a_wrong_setting_is_named_and_its_value_is_not() {
     }
     for (conf, cause) in [("\nauthPlugn=a", "line 2 of the settings file"), ("{\"a\": 1}", "is JSON")] {
         read(server.url(), &["--config", &file(conf)]).assert_error("invalid_config", cause);
+    }
+    for url in ["pulsar://user:hunter2@127.0.0.1", "pulsar://127.0.0.1/?token=hunter2"] {
+        let outcome = read(url, &[]);
+        outcome.assert_error("invalid_url", "127.0.0.1");
+        assert!(!outcome.stderr.contains("hunter2"), "{outcome:?}");
     }
     let only_http = file("webServiceUrl=http://localhost:8080/");
     pulsarcat(&["read", "orders", "--config", &only_http], &[])

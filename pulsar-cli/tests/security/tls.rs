@@ -137,6 +137,20 @@ fn the_name_is_that_of_the_host_dialled_unless_another_is_given() {
 }
 
 #[test]
+fn a_config_file_turns_no_check_off() {
+    let front = Front::start(Setup { host: "broker.test", ..USUAL });
+    let token = "authPlugin=AuthenticationToken\nauthParams=token:hunter2\n";
+    let shipped =
+        file(format!("{token}tlsAllowInsecureConnection=false\ntlsEnableHostnameVerification=false"));
+    front.read(&["--config", &shipped]).assert_error("tls", "No config file turns this check off; -X ");
+    let insecure = front.read(&["--config", &file(format!("{token}tlsAllowInsecureConnection = \"TRUE\""))]);
+    let lines = Vec::from_iter(insecure.stderr.lines());
+    assert!(lines[0].contains("is passed over") && lines[1].starts_with("error[tls]"), "{insecure:?}");
+    assert_eq!(front.server.cluster().commands().len(), 0);
+    front.read(&["--config", &shipped, "-X", "tlsEnableHostnameVerification=false"]).assert_hello();
+}
+
+#[test]
 fn dates_count_unless_nothing_does() {
     for (years, cause) in [((2020, 2021), "expired"), ((3000, 4000), "not valid for another")] {
         for is_own_authority in [false, true] {

@@ -10,7 +10,17 @@ use crate::tls::Tls;
 
 pub(super) fn plugin(options: ClientOptions, plugin: Value<'_>) -> Result<ClientOptions, Error> {
     let class = plain(plugin.text().rsplit('.').next().unwrap_or_default());
-    let parameters = || plugin.all.get(AUTH_PARAMS).ok_or_else(|| plugin.fault("needs authParams"));
+    let url = options.config.url().clone();
+    let parameters = || match plugin.all.get(AUTH_PARAMS) {
+        None => Err(plugin.fault("needs authParams")),
+        Some(parameters) if parameters.given.was_for_tls && !url.is_tls() => {
+            Err(parameters.fault(format_args!(
+                "was given for a TLS URL, and is not sent in clear to {url}; use pulsar+ssl://, or give a \
+             credential for that URL"
+            )))
+        }
+        Some(parameters) => Ok(parameters),
+    };
     match class.strip_prefix("authentication").unwrap_or(&class) {
         "disabled" | "none" => Ok(options),
         "token" => Ok(options.authenticator(token(parameters()?)?)),

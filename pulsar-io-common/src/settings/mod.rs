@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use pulsar_core::{Config, Error, ErrorCode, Subscription};
 
-use self::table::{Effect, SERVICE_URL, Setting};
+use self::table::{AUTH_PARAMS, Effect, SERVICE_URL, Setting, TLS_INSECURE, TLS_VERIFY_HOST, USE_TLS};
 use self::value::Value;
 use crate::options::ClientOptions;
 use crate::source::{Source, text, unquoted};
@@ -42,6 +42,8 @@ struct Given {
     label: String,
     /// A later value has a higher one.
     rank: usize,
+    /// Whether it once stood beside a TLS URL. A credential that did is not for a plain one.
+    was_for_tls: bool,
 }
 
 /// One line of [`Settings::list`].
@@ -74,12 +76,17 @@ impl Settings {
     /// A name ignores case, `-`, `_` and `.`. An unknown one is an error that suggests the nearest.
     pub fn set(&mut self, name: &str, value: &str) -> Result<&mut Self, Error> {
         let setting = Setting::named(name).ok_or_else(|| invalid(unknown(name)))?;
+        if setting.names[0] == SERVICE_URL {
+            self.tie_credential_to_url();
+        }
         self.put(setting, name.trim().into(), value);
         Ok(self)
     }
 
     /// Sets what a Pulsar `client.conf`, or any Java property file, holds. Empty values and the keys of
     /// other tools are passed over, but a key within two letters of a setting is an error.
+    ///
+    /// A file does not lower security: only [`set`](Self::set) turns off a check of the server's certificate.
     pub fn load(&mut self, path: impl Into<PathBuf>) -> Result<&mut Self, Error> {
         let file = Source::file("settings", path);
         let mut lines = file.parse(|bytes| properties::parse(&text(bytes))).map_err(invalid)?;
@@ -103,7 +110,20 @@ impl Settings {
         if known.is_empty() {
             self.file_warnings.push(format!("{file} sets nothing; its lines should be NAME=VALUE"));
         }
-        known.into_iter().for_each(|(setting, label, value)| self.put(setting, label, value));
+        self.tie_credential_to_url();
+        for (setting, label, value) in known {
+            let flag = Value::flag_of(unquoted(value));
+            match (setting.names[0], flag) {
+                // Pulsar ships the file with this line, so it says nothing of what its owner wants.
+                (TLS_VERIFY_HOST, Some(false)) => {}
+                (USE_TLS, Some(false)) => {}
+                (TLS_INSECURE, Some(true)) => self.file_warnings.push(format!(
+                    "{label} is passed over, as a file cannot turn off the check of certificates; \
+                     set {TLS_INSECURE} by name to do that"
+                )),
+                _ => self.put(setting, label, value),
+            }
+        }
         Ok(self)
     }
 
@@ -151,7 +171,18 @@ impl Settings {
 
     fn put(&mut self, setting: &Setting, label: String, value: &str) {
         self.count += 1;
-        self.given.insert(setting.names[0], Given { text: unquoted(value).into(), label, rank: self.count });
+        self.given.insert(
+            setting.names[0],
+            Given { text: unquoted(value).into(), label, rank: self.count, was_for_tls: false },
+        );
+    }
+
+    /// For when the URL is about to be replaced.
+    fn tie_credential_to_url(&mut self) {
+        let url = self.get(SERVICE_URL).map(|url| url.text().to_lowercase()).unwrap_or_default();
+        if let Some(credential) = self.given.get_mut(AUTH_PARAMS) {
+            credential.was_for_tls |= url.starts_with("pulsar+ssl:") || url.starts_with("https:");
+        }
     }
 
     fn get(&self, name: &str) -> Option<Value<'_>> {

@@ -44,10 +44,14 @@ impl<'a> Value<'a> {
     }
 
     pub fn flag(self) -> Result<bool, Error> {
-        match self.text().to_ascii_lowercase().as_str() {
-            "true" | "yes" | "on" | "1" => Ok(true),
-            "false" | "no" | "off" | "0" => Ok(false),
-            _ => Err(self.fault("must be true or false")),
+        Self::flag_of(self.text()).ok_or_else(|| self.fault("must be true or false"))
+    }
+
+    pub fn flag_of(text: &str) -> Option<bool> {
+        match text.to_ascii_lowercase().as_str() {
+            "true" | "yes" | "on" | "1" => Some(true),
+            "false" | "no" | "off" | "0" => Some(false),
+            _ => None,
         }
     }
 

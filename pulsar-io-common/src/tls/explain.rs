@@ -27,6 +27,13 @@ pub(super) fn path_fault(fault: &CertificateError) -> Option<&webpki::Error> {
 pub(super) fn explain(fault: &rustls::Error, tls: &Tls, is_established: bool) -> Error {
     let message = match fault {
         _ if is_established => return Error::new(ErrorCode::ConnectionLost, format!("TLS failed: {fault}")),
+        rustls::Error::InvalidCertificate(fault @ CertificateError::NotValidForNameContext { .. }) => {
+            format!(
+                "{}. No config file turns this check off; -X tlsHostnameVerificationEnable=false or \
+             Tls::verify_host_name does",
+                certificate_fault(fault, "")
+            )
+        }
         rustls::Error::InvalidCertificate(fault) => certificate_fault(
             fault,
             &tls.ca.as_ref().map_or("the system's roots".into(), ToString::to_string),

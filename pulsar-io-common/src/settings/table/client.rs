@@ -3,8 +3,8 @@
 use pulsar_core::{Backoff, Config, Error};
 
 use super::{
-    AUTH_PARAMS, AUTH_PLUGIN, Effect, MILLIS, NANOS, SECONDS, SERVICE_URL, Setting, TLS_CERTIFICATE, TLS_KEY,
-    table,
+    AUTH_PARAMS, AUTH_PLUGIN, Effect, MILLIS, NANOS, SECONDS, SERVICE_URL, Setting, TLS_CERTIFICATE,
+    TLS_INSECURE, TLS_KEY, TLS_VERIFY_HOST, USE_TLS, table,
 };
 use crate::settings::auth::{self, path, with_tls};
 use crate::settings::value::Value;
@@ -32,7 +32,7 @@ pub(super) static SETTINGS: &[Setting] = table! {
     "catchUpDelayMs": "how long a backlog's bytes may gather before a read (25); Java has no such setting"
         => Config(|config, value| Ok(config.catch_up_delay(value.time(MILLIS)?)));
 
-    "useTls": "true insists on a pulsar+ssl:// URL" => Client(|options, value| match value.flag()? {
+    USE_TLS: "true insists on a pulsar+ssl:// URL" => Client(|options, value| match value.flag()? {
         true => with_tls(options, value, |tls| tls),
         false => Ok(options),
     });
@@ -42,13 +42,13 @@ pub(super) static SETTINGS: &[Setting] = table! {
     TLS_KEY: "its private key, if that is not in the same file" => Client(auth::key);
     "tlsServerName": "the name to expect in every server's certificate; Java has no such setting"
         => Client(|options, value| with_tls(options, value, |tls| tls.server_name(value.text())));
-    "tlsHostnameVerificationEnable" | "tlsEnableHostnameVerification":
-        "whether the certificate must name the host (true, unlike in Java)"
+    TLS_VERIFY_HOST | "tlsEnableHostnameVerification":
+        "whether the certificate must name the host (true, unlike in Java); a file cannot say false"
         => Client(|options, value| match value.flag()? || !options.config.url().is_tls() {
             true => Ok(options),
             false => with_tls(options, value, |tls| tls.verify_host_name(false)),
         });
-    "tlsAllowInsecureConnection": "true checks nothing of the server"
+    TLS_INSECURE: "true checks nothing of the server; a file cannot say so"
         => Client(|options, value| match value.flag()? {
             true => with_tls(options, value, |tls| tls.insecure(true)),
             false => Ok(options),

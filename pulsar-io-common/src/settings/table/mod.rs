@@ -15,6 +15,9 @@ pub(super) const SERVICE_URL: &str = "serviceUrl";
 pub(super) const AUTH_PLUGIN: &str = "authPlugin";
 pub(super) const AUTH_PARAMS: &str = "authParams";
 pub(super) const TLS_CERTIFICATE: &str = "tlsCertificateFilePath";
+pub(super) const USE_TLS: &str = "useTls";
+pub(super) const TLS_VERIFY_HOST: &str = "tlsHostnameVerificationEnable";
+pub(super) const TLS_INSECURE: &str = "tlsAllowInsecureConnection";
 pub(super) const TLS_KEY: &str = "tlsKeyFilePath";
 
 const SECONDS: fn(u64) -> Duration = Duration::from_secs;
