@@ -4,18 +4,16 @@
 //! has passed, marks the sockets that are ready, and turns again. What may block (name resolution,
 //! connecting, credentials) is an errand on a thread of its own.
 
-use std::collections::BTreeSet;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use pulsar_core::{Action, ConnectionId, Credentials, Engine, Error, ErrorClass, ErrorCode, Time};
+use pulsar_core::{Action, ConnectionId, Engine, Error, ErrorClass, ErrorCode, Time};
 
-use crate::auth::Authenticator;
 use crate::io::dial::Dialler;
+use crate::io::errands::{Answer, Errands};
 use crate::io::low_water::LowWater;
 use crate::io::transport::Layer;
 use crate::options::ClientOptions;
@@ -53,31 +51,15 @@ pub enum Turn {
     Finished,
 }
 
-#[derive(Debug)]
-struct Errands {
-    dialler: Arc<Dialler>,
-    authenticator: Option<Arc<dyn Authenticator>>,
-    dialling: BTreeSet<ConnectionId>,
-    sender: mpsc::Sender<Answer>,
-    answers: mpsc::Receiver<Answer>,
-    waker: Waker,
-}
-
-enum Answer {
-    Dialled(ConnectionId, Result<(TcpStream, Layer), Error>),
-    Credentials(ConnectionId, Result<Credentials, Error>),
-}
-
 impl<S: Read + Write> Pump<S> {
     /// `waker` must end the driver's sleep.
     pub fn new(options: ClientOptions, waker: Waker) -> Result<(Self, Arc<Owner>), Error> {
-        let dialler = Arc::new(Dialler::new(&options).map_err(|cause| cause.fatal(ErrorClass::Create))?);
+        let dialler = Dialler::new(&options).map_err(|cause| cause.fatal(ErrorClass::Create))?;
         let (authenticator, config) = (options.chosen_authenticator(), options.config);
         let session = Arc::new(Session::new(config.authenticate(authenticator.is_some()), waker.clone()));
         #[cfg(feature = "metrics")]
         options.metrics_interval.map(|interval| crate::metrics::start(&session, interval)).transpose()?;
-        let (sender, answers) = mpsc::channel();
-        let errands = Errands { dialler, authenticator, dialling: BTreeSet::new(), sender, answers, waker };
+        let errands = Errands::new(dialler, authenticator, waker);
         Ok((
             Self { session: session.clone(), sockets: Vec::new(), errands, next_inbox_visit: None },
             Arc::new(Owner(session)),
@@ -114,8 +96,8 @@ impl<S: Read + Write> Pump<S> {
             if let Some(again) = visit_again {
                 self.next_inbox_visit = again.then(|| now + state.ack_delay);
             }
-            while let Ok(answer) = self.errands.answers.try_recv() {
-                self.errands.finish(answer, engine, now, &mut self.sockets, &mut adopt);
+            while let Some(answer) = self.errands.poll_answer() {
+                hand_over(answer, engine, now, &mut self.sockets, &mut adopt);
             }
             if engine.poll_timeout().is_some_and(|time| now.has_reached(time)) {
                 session.clock.synchronise();
@@ -123,8 +105,9 @@ impl<S: Read + Write> Pump<S> {
             }
             let mut is_busy = false;
             while let Some(action) = engine.poll_action() {
-                self.errands.carry_out(action, &mut self.sockets);
+                carry_out(action, &mut self.errands, &mut self.sockets);
             }
+            self.errands.begin();
             for place in &mut self.sockets {
                 is_busy |= place.take_if(|socket| socket.writable && !socket.write(engine, now)).is_some();
             }
@@ -215,89 +198,51 @@ impl<S: Read + Write> Socket<S> {
     }
 }
 
-impl Errands {
-    fn carry_out<S>(&mut self, action: Action, sockets: &mut [Option<Socket<S>>]) {
-        match action {
-            Action::Connect { connection, address, .. } => {
-                let dialler = self.dialler.clone();
-                self.dialling.insert(connection);
-                self.run(move || dialler.dial(&address), move |result| Answer::Dialled(connection, result));
-            }
-            Action::Close { connection, .. } => {
-                self.dialling.remove(&connection);
-                sockets
-                    .iter_mut()
-                    .for_each(|place| _ = place.take_if(|socket| socket.connection == connection));
-            }
-            Action::NeedCredentials { connection, address, challenge, .. } => {
-                let Some(authenticator) = self.authenticator.clone() else { return };
-                let ask = move || authenticator.credentials(&address, challenge.as_deref());
-                self.run(ask, move |result| Answer::Credentials(connection, result));
-            }
-            _ => {}
+fn carry_out<S>(action: Action, errands: &mut Errands, sockets: &mut [Option<Socket<S>>]) {
+    match action {
+        Action::Connect { connection, address, .. } => errands.dial(connection, address),
+        Action::Close { connection, .. } => {
+            errands.forget(connection);
+            sockets.iter_mut().for_each(|place| _ = place.take_if(|socket| socket.connection == connection));
         }
+        Action::NeedCredentials { connection, address, challenge, .. } => {
+            errands.ask(connection, address, challenge)
+        }
+        _ => {}
     }
+}
 
-    fn run<T>(
-        &self,
-        errand: impl FnOnce() -> Result<T, Error> + Send + 'static,
-        answer: impl Fn(Result<T, Error>) -> Answer + Copy + Send + 'static,
-    ) {
-        let reply = |sender: mpsc::Sender<Answer>, waker: Waker| {
-            move |result| {
-                _ = sender.send(answer(result));
-                waker.wake();
-            }
-        };
-        let from_thread = reply(self.sender.clone(), self.waker.clone());
-        let panicked = |_| Err(Error::new(ErrorCode::Credentials, "the authenticator panicked"));
-        let thread = std::thread::Builder::new().name("pulsar-connect".into());
-        if let Err(cause) =
-            thread.spawn(move || from_thread(catch_unwind(AssertUnwindSafe(errand)).unwrap_or_else(panicked)))
-        {
-            let cause =
-                Error::new(ErrorCode::Io, format!("cannot start a thread: {cause}")).with_retryable(true);
-            reply(self.sender.clone(), self.waker.clone())(Err(cause));
+fn hand_over<S>(
+    answer: Answer,
+    engine: &mut Engine,
+    now: Time,
+    sockets: &mut Vec<Option<Socket<S>>>,
+    adopt: &mut impl FnMut(usize, TcpStream) -> io::Result<S>,
+) {
+    let (connection, dialled) = match answer {
+        Answer::Credentials(connection, credentials) => {
+            return engine.handle_credentials(connection, credentials, now);
         }
-    }
-
-    fn finish<S>(
-        &mut self,
-        answer: Answer,
-        engine: &mut Engine,
-        now: Time,
-        sockets: &mut Vec<Option<Socket<S>>>,
-        adopt: &mut impl FnMut(usize, TcpStream) -> io::Result<S>,
-    ) {
-        let (connection, dialled) = match answer {
-            Answer::Credentials(connection, credentials) => {
-                return engine.handle_credentials(connection, credentials, now);
-            }
-            Answer::Dialled(connection, dialled) if self.dialling.remove(&connection) => {
-                (connection, dialled)
-            }
-            Answer::Dialled(..) => return,
-        };
-        let index = sockets.iter().position(Option::is_none).unwrap_or(sockets.len());
-        let unregistered =
-            |cause: io::Error| Error::new(ErrorCode::Io, cause.to_string()).with_retryable(true);
-        match dialled.and_then(|(stream, layer)| {
-            Ok((LowWater::of(&stream), adopt(index, stream).map_err(unregistered)?, layer))
-        }) {
-            Ok((low_water, stream, layer)) => {
-                sockets.resize_with(sockets.len().max(index + 1), || None);
-                sockets[index] = Some(Socket {
-                    stream,
-                    readable: true,
-                    writable: true,
-                    hung_up: false,
-                    connection,
-                    layer,
-                    low_water,
-                });
-                engine.handle_connected(connection, now);
-            }
-            Err(cause) => engine.handle_closed(connection, Some(cause), now),
+        Answer::Dialled(connection, dialled) => (connection, dialled),
+    };
+    let index = sockets.iter().position(Option::is_none).unwrap_or(sockets.len());
+    let unregistered = |cause: io::Error| Error::new(ErrorCode::Io, cause.to_string()).with_retryable(true);
+    match dialled.and_then(|(stream, layer)| {
+        Ok((LowWater::of(&stream), adopt(index, stream).map_err(unregistered)?, layer))
+    }) {
+        Ok((low_water, stream, layer)) => {
+            sockets.resize_with(sockets.len().max(index + 1), || None);
+            sockets[index] = Some(Socket {
+                stream,
+                readable: true,
+                writable: true,
+                hung_up: false,
+                connection,
+                layer,
+                low_water,
+            });
+            engine.handle_connected(connection, now);
         }
+        Err(cause) => engine.handle_closed(connection, Some(cause), now),
     }
 }

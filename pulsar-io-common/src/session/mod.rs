@@ -3,6 +3,7 @@
 pub(crate) mod acker;
 mod clock;
 mod inbox;
+mod logs;
 pub(crate) mod methods;
 pub(crate) mod receiver;
 
@@ -20,6 +21,7 @@ use pulsar_core::{
 
 use self::clock::Clock;
 use self::inbox::{Duty, Inbox};
+use self::logs::{Diversion, Logs};
 
 /// One client.
 #[derive(Debug)]
@@ -29,6 +31,7 @@ pub struct Session {
     state: Mutex<State>,
     /// Locked after `state`, if both are.
     inbox: Inbox,
+    logs: Logs,
 }
 
 #[derive(Debug)]
@@ -99,14 +102,20 @@ impl Session {
             operations: BTreeMap::new(),
             drained: Vec::new(),
         };
-        Self { clock: Clock::new(), wake_pump, state: Mutex::new(state), inbox: Inbox::new() }
+        Self {
+            clock: Clock::new(),
+            wake_pump,
+            state: Mutex::new(state),
+            inbox: Inbox::new(),
+            logs: Logs::default(),
+        }
     }
 
     /// Runs `act` with the engine, which has seen every ack made so far. Whoever then has something to
     /// do is woken, once the lock is free.
     #[inline]
     pub(crate) fn with<R>(&self, act: impl FnOnce(&mut State) -> R) -> R {
-        let mut guard = self.enter();
+        let (mut guard, diversion) = self.enter();
         let state = &mut *guard;
         let result = act(state);
         let woken = state.deliver_events();
@@ -117,6 +126,7 @@ impl Session {
             .is_some();
         let pump_is_needed = pump_is_needed || (state.released && state.is_finished());
         state.pump_sleeps_until = state.falls_asleep.take().or(state.pump_sleeps_until);
+        drop(diversion);
         drop(guard);
         if pump_is_needed {
             self.wake_pump.wake_by_ref();
@@ -129,19 +139,20 @@ impl Session {
     /// was would fall asleep between two reads, or on this lock.
     pub(crate) fn with_quietly<R>(&self, act: impl FnOnce(&mut Engine, Time) -> R) -> R {
         let now = self.clock.now();
-        let mut state = self.enter();
+        let (mut state, _diversion) = self.enter();
         state.pump_sleeps_until = None;
         act(&mut state.engine, now)
     }
 
     #[inline]
-    fn enter(&self) -> MutexGuard<'_, State> {
+    fn enter(&self) -> (MutexGuard<'_, State>, Option<Diversion<'_>>) {
         let mut guard = lock(&self.state);
+        let diversion = self.logs.divert();
         let state = &mut *guard;
         self.inbox.swap(&mut state.drained);
         state.drained.iter().for_each(|run| state.engine.ack(run));
         state.drained.clear();
-        guard
+        (guard, diversion)
     }
 
     #[inline]
@@ -340,7 +351,7 @@ impl Future for Operation {
     type Output = Result<Outcome, Error>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.session.with(|state| match (state.operations.remove(&self.id), &state.stopped) {
+        let progress = self.session.with(|state| match (state.operations.remove(&self.id), &state.stopped) {
             (Some(Progress::Done(result)), _) => Poll::Ready(result),
             (_, Some(cause)) => Poll::Ready(Err(cause.clone())),
             (Some(_), None) => {
@@ -350,7 +361,11 @@ impl Future for Operation {
             (None, None) => {
                 Poll::Ready(Err(Error::new(ErrorCode::Closed, "the operation has already ended")))
             }
-        })
+        });
+        if progress.is_ready() {
+            self.session.logs.flush();
+        }
+        progress
     }
 }
 

@@ -1,3 +1,4 @@
+mod credentials;
 mod jobs;
 mod lifetime;
 mod outcomes;
