@@ -83,6 +83,11 @@ impl TopicName {
         Self { full: format!("{}{suffix}", self.full).into() }
     }
 
+    #[doc(hidden)]
+    pub fn to_persistent(&self) -> Self {
+        Self { full: format!("{PERSISTENT}{}", self.path()).into() }
+    }
+
     fn split_partition(&self) -> Option<(&str, u32)> {
         let (base, digits) = self.full.rsplit_once(PARTITION_INFIX)?;
         let index = digits.parse::<i32>().ok().and_then(|index| u32::try_from(index).ok())?;

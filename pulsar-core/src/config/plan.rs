@@ -37,7 +37,8 @@ impl Plan {
             listed.extend(TopicName::parse_list(list)?);
         }
         let parse = |name: &String| name.parse::<TopicName>();
-        let beside_first = |suffix| listed.first().map(|first| sibling(first, &settings.name, suffix));
+        let default_retry = listed.first().map(|first| sibling(first, &settings.name, "RETRY"));
+        let default_dead_letter = listed.first().map(|first| dead_letter_sibling(first, &settings.name));
         let retry_target = settings.retry_topic.as_ref().map(parse).transpose()?;
         let dead_letter_target = settings.dead_letter.as_ref().and_then(|policy| policy.topic.as_ref());
         let dead_letter_target = dead_letter_target.map(parse).transpose()?;
@@ -47,8 +48,8 @@ impl Plan {
                 .as_ref()
                 .map(|text| Pattern::new(text, settings.pattern_mode))
                 .transpose()?,
-            retry_target: retry_target.or_else(|| beside_first("RETRY").filter(|_| settings.retry)),
-            dead_letter_target: dead_letter_target.or_else(|| beside_first("DLQ").filter(|_| settings.retry)),
+            retry_target: retry_target.or(default_retry.filter(|_| settings.retry)),
+            dead_letter_target: dead_letter_target.or(default_dead_letter.filter(|_| settings.retry)),
             listed,
             settings,
         };
@@ -119,7 +120,7 @@ impl Plan {
     }
 
     pub fn dead_letter_topic(&self, source: &TopicName) -> TopicName {
-        self.dead_letter_target.clone().unwrap_or_else(|| sibling(source, &self.name, "DLQ"))
+        self.dead_letter_target.clone().unwrap_or_else(|| dead_letter_sibling(source, &self.name))
     }
 
     /// A pattern that followed these would feed dead letters back to the consumer that gave up on them.
@@ -179,6 +180,11 @@ impl Plan {
         .into_iter()
         .find_map(|(holds, fault)| holds.then_some(fault))
     }
+}
+
+/// It is persistent whatever `topic` is, since a non-persistent one drops what nobody is waiting for.
+fn dead_letter_sibling(topic: &TopicName, subscription: &str) -> TopicName {
+    sibling(topic, subscription, "DLQ").to_persistent()
 }
 
 fn sibling(topic: &TopicName, subscription: &str, suffix: &str) -> TopicName {

@@ -156,8 +156,8 @@ impl DeadLetter {
         topic(topic: impl Into<String>) => topic = Some(topic.into());
         /// Names the subscription made on that topic. The default is the consumer's own.
         subscription(name: impl Into<String>) => subscription = Some(name.into());
-        /// Whether to make that subscription, as by default. Without one, a broker with no retention
-        /// policy deletes the dead letters.
+        /// Whether to make that subscription, as by default. No message moves until it exists. Turn this
+        /// off only where another subscription or a retention policy keeps the dead letters.
         create_subscription(on: bool) => subscribe = on;
     }
 }

@@ -415,6 +415,13 @@ impl Deliveries {
         members.map(|(_, member)| self.tally.shift(member, to)).count() > 0
     }
 
+    /// The members that this delivery still holds are to be dead-lettered, and never delivered again.
+    pub fn condemn(&mut self, position: Position, run: Members, serial: u32) {
+        if let Some(entry) = self.entries.get_mut(&position) {
+            entry.select(run, serial, State::Held).for_each(|(_, member)| member.is_exhausted = true);
+        }
+    }
+
     /// Whether any member of this delivery is Waiting.
     pub fn is_waiting(&mut self, position: Position, run: Members, serial: u32) -> bool {
         let entry = self.entries.get_mut(&position);

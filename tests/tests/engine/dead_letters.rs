@@ -228,6 +228,31 @@ fn a_move_that_succeeds_at_a_later_try_leaves_no_failure_behind() {
 }
 
 #[test]
+fn a_message_that_was_given_up_on_is_not_delivered_again_when_its_copy_fails() {
+    for kind in each(TYPES) {
+        let (mut pair, consumer) = consuming(giving_up(kind, 3), [shapes()[1].clone()]);
+        pair.cluster.inject(Request::Publish, Fault::Fail(ServerError::NotAllowedError));
+        assert_eq!(fail_poison(&mut pair, consumer, dead_letter).len(), 1);
+        assert_eq!(stored(&pair, DEAD_LETTERS), ["poison"]);
+        assert_drained(&mut pair, consumer);
+    }
+}
+
+#[test]
+fn the_dead_letters_of_a_non_persistent_topic_are_kept() {
+    let fleeting = "non-persistent://public/default/orders";
+    let mut pair = Pair::default();
+    let consumer =
+        pair.subscribe(Subscription::shared(NAME).topic(fleeting).dead_letter(DeadLetter::max_deliveries(1)));
+    pair.flush();
+    pair.publish(fleeting, ["a"]);
+    let message = pair.recv(consumer);
+    dead_letter(&mut pair, &message);
+    pair.call(Engine::close, consumer).unwrap();
+    assert_eq!(pair.cluster.backlog(DEAD_LETTERS, NAME), 1);
+}
+
+#[test]
 fn a_copy_that_was_lost_or_refused_is_sent_again() {
     for fault in each([Fault::Cut, Fault::Ignore, Fault::Fail(ServerError::PersistenceError)]) {
         let (mut pair, consumer) = consuming(at_once(), [Publication::single(poison())]);
@@ -342,7 +367,6 @@ fn a_copy_that_the_broker_refuses_fails_alone() {
         pair.wait(millis(500));
         assert_notice(&mut pair, consumer, &format!("{refusal:?}"));
         assert_eq!((stored(&pair, target), pair.cluster.backlog(TOPIC, NAME)), (numbers([0, 2]), 1));
-        assert_eq!(texts(&[pair.recv(consumer)]), ["1"]);
         assert_eq!(pair.cluster.count(Request::Producer), 1);
     }
 }

@@ -1,5 +1,7 @@
 //! Nacks, ack timeouts, cumulative acks, dead letters and retry topics.
 
+mod dead_letters;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 

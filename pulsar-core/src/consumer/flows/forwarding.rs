@@ -78,6 +78,11 @@ impl Consumer {
         if self.plan.dead_letter.is_none() {
             return Err(Error::no_dead_letter_policy());
         }
+        let token = message.ack_token();
+        if let Some(partition) = self.partitions.of(&token.delivery) {
+            let Ticket { position, members, serial } = token.ticket();
+            partition.deliveries.condemn(position, members, serial);
+        }
         self.forward(cx, message, State::Held, None);
         Ok(())
     }
@@ -240,7 +245,8 @@ impl Consumer {
                     self.ack(cx, &token);
                 }
                 Err(cause) => {
-                    let context = format!("message {id} of {from} stays, as it cannot be moved to {to}");
+                    let fate = if partition.is_persistent { "stays" } else { "is lost" };
+                    let context = format!("message {id} of {from} {fate}, as it cannot be moved to {to}");
                     let cause = cause.context(context);
                     let unconfirmed = Error::new(ErrorCode::AcksUnconfirmed, cause.to_string());
                     cx.events.warn(self.id, cause);
