@@ -68,10 +68,6 @@ impl Plan {
             .rfind(|until| until.id().is_none_or(|id| id.partition() == partition.partition_index()))
     }
 
-    pub fn has_end(&self) -> bool {
-        self.stop_at_end || !self.untils.is_empty()
-    }
-
     /// Whether topics and partitions that appear later can hold anything that is wanted.
     pub fn follows_changes(&self) -> bool {
         !self.stop_at_end && self.untils.iter().all(|until| until.id().is_none())

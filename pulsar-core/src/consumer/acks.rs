@@ -38,6 +38,8 @@ pub(super) struct Acks {
     pub fresh: (usize, u64),
     /// The lowest and highest entry that may have become covered since this was last taken.
     pub news: Option<(Position, Position)>,
+    /// On a compacted subscription, an entry up to which all that the broker has was handed out on this attachment.
+    pub read_through: Option<Position>,
     unsent: VecDeque<Group>,
     unsent_cumulative: Option<(Position, Round)>,
     in_flight: Vec<(RequestId, Group)>,
@@ -166,6 +168,7 @@ impl Acks {
         self.acked = acked;
         self.through = self.unsent_cumulative.map(|(position, _)| position);
         self.queued_through = self.through;
+        self.read_through = None;
     }
 
     #[inline]

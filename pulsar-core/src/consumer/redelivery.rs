@@ -46,6 +46,8 @@ pub(super) struct Redelivery {
     is_own_replay: bool,
     after_gap: Option<Position>,
     last_activity: Time,
+    /// Whether this attachment has been asked to rewind.
+    pub has_rewound: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -128,6 +130,7 @@ impl Redelivery {
     pub fn handle_attached(&mut self, now: Time) {
         (self.rewind, self.replaying, self.last_activity) = (None, true, now);
         self.is_own_replay = false;
+        self.has_rewound = false;
     }
 
     /// Goes on as if a rewind had just been sent.
@@ -169,6 +172,7 @@ impl Redelivery {
         };
         if anything_due && may_send {
             (self.replaying, self.is_own_replay, self.last_activity) = (true, true, now);
+            self.has_rewound = true;
         }
         anything_due && may_send
     }

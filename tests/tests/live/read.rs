@@ -72,9 +72,11 @@ fn a_partitioned_topic_with_an_empty_partition() {
     write_numbers(Client::Cpp, broker, &partition(&topic, 2), 7, 3);
     let lines = by_partition(read(broker, &topic, &[]));
     assert_same_lines(&lines, &by_partition(javas(broker, &topic, 19, json!({}))), "everything");
-    // An id belongs to one partition, and only that one is read.
-    assert_same_lines(&read(broker, &topic, &["--from", id(&lines[6])]), &lines[6..12], "partition 0");
-    assert_same_lines(&read(broker, &topic, &["--from", id(&lines[16])]), &lines[16..], "partition 2");
+    let one = |index, from| read(broker, &partition(&topic, index), &["--from", id(from)]);
+    assert_same_lines(&one(0, &lines[6]), &lines[6..12], "partition 0");
+    assert_same_lines(&one(2, &lines[16]), &lines[16..], "partition 2");
+    let unclear = Pulsarcat::new("read", broker.url()).args([&topic, "--from", id(&lines[6])]).run();
+    assert!(unclear.status == Some(2) && unclear.stderr.contains(&partition(&topic, 0)), "{unclear:?}");
 }
 
 #[test]

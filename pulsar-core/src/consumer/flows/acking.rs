@@ -52,6 +52,16 @@ impl Consumer {
             partition.deliveries.ack(delivery.position, *members, delivery.serial, &mut partition.acks);
         partition.counters.acks += u64::from(count);
         partition.acks.fresh.1 += u64::from(count);
+        if self.plan.compacted {
+            // A rewind can make the broker skip entries, and a compacted read has no epochs by which to notice.
+            let is_in_turn = !delivery.behind_chunks
+                && !partition.redelivery.has_rewound
+                && Some(delivery.position) <= partition.cursor.last_arrival
+                && self.queue.front(delivery.slot).is_none_or(|next| next.position > delivery.position);
+            if is_in_turn && count > 0 {
+                partition.acks.read_through = partition.acks.read_through.max(Some(delivery.position));
+            }
+        }
         let may_move_end =
             partition.end.is_bounded() && (had_outstanding || partition.deliveries.unacknowledged() == 0);
         self.schedule_acks(cx, delivery.slot);
@@ -142,6 +152,14 @@ impl Consumer {
         let Some(partition) = self.partitions.get_mut(slot) else { return };
         partition.acks.fresh = (0, 0);
         let Some(channel) = partition.link.channel() else { return };
+        // Nobody acknowledges what compaction has removed. The cursor would stay before it, and each attachment
+        // would get the compacted view again, acknowledged or not (`CompactedTopicUtils`).
+        if let Some(through) = partition.acks.read_through.filter(|_| partition.acks.has_unsent()) {
+            let unacknowledged = partition.deliveries.lowest();
+            partition
+                .acks
+                .cumulative(unacknowledged.map_or(through, |lowest| through.min(lowest.previous())));
+        }
         while let Some(group) = partition.acks.take_unsent() {
             let Some((whole, rest)) =
                 group.command(channel.link.0, |position| partition.deliveries.take_ack_set(position))
