@@ -72,6 +72,8 @@ pub struct Dispatcher {
     steps: VecDeque<Step>,
     /// How many more messages may be taken.
     allowance: u64,
+    /// How many messages jobs have been given, retries in place included.
+    deliveries: u64,
     last_number: u64,
 }
 
@@ -117,6 +119,7 @@ impl Dispatcher {
             listeners: Timers::default(),
             steps: VecDeque::new(),
             allowance: policy.max_messages,
+            deliveries: 0,
             last_number: 0,
             policy,
         })

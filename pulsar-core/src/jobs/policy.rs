@@ -81,7 +81,8 @@ macro_rules! job_settings {
             /// No more messages are taken while this many wait for their key or a retry, or while those
             /// fill the subscription's memory budget. The default is 10,000.
             max_waiting(messages: usize) => max_waiting = messages.max(1);
-            /// Takes only this many messages, and ends after their jobs.
+            /// Takes no more messages after this many deliveries, of which a retry in place is one, and ends
+            /// after their jobs. With no dead-letter policy, a failure past that number ends it too.
             stop_after(messages: u64) => max_messages = messages;
             /// Ends once no job has run or waited for this long.
             stop_when_idle(time: std::time::Duration) => idle = Some(time);

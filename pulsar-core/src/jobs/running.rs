@@ -36,13 +36,7 @@ impl Dispatcher {
     /// Moves the messages that the job has so far to the dead-letter topic, however it goes on to end.
     /// Fails without a dead-letter policy, and if the job is cancelled or has settled them.
     pub fn dead_letter(&mut self, job: JobNumber) -> Result<(), Error> {
-        let max_deliveries = self.max_deliveries.ok_or_else(Error::no_dead_letter_policy)?;
-        // Should the copy fail, a message with deliveries left would run again, after later ones of its key.
-        let keyed = self.running.get_mut(&job).filter(|it| it.key.is_some() && !it.is_cancelled);
-        for task in keyed.into_iter().flat_map(|running| &mut running.held) {
-            let spend = |message: &Message| Message { redelivery_count: max_deliveries, ..message.clone() };
-            task.messages = task.messages.iter().map(spend).collect();
-        }
+        self.max_deliveries.ok_or_else(Error::no_dead_letter_policy)?;
         self.forward(job, Verdict::DeadLetter)
     }
 
@@ -76,6 +70,7 @@ impl Dispatcher {
         if let Some(task) = self.backlog.pop_follower(key) {
             let message = task.messages[0].clone();
             running.held.push(task);
+            self.deliveries += 1;
             if self.policy.ack == AckMode::Receipt {
                 self.ack(job);
             }
@@ -105,6 +100,12 @@ impl Dispatcher {
         let mut to_retry = running.held.into_iter();
         let Some(first) = to_retry.next() else { return self.backlog.release_key(running.key) };
         to_retry.rev().for_each(|follower| self.backlog.return_follower(follower));
+        if self.deliveries >= self.policy.max_messages && self.max_deliveries.is_none() {
+            // Nothing else would end the retries of a job that always fails.
+            self.begin_stop(Ok(()), now);
+        }
+        // The retry is a delivery, as it would be after a nack.
+        self.allowance = self.allowance.saturating_sub(first.messages.len() as u64);
         let delay = self.retry_delay.delay(first.messages[0].redelivery_count - 1);
         self.timers.set(Timer::Retry(first.turn), now + delay);
         self.timers.set_by(Timer::Sweep, now + SWEEP_INTERVAL);
@@ -120,6 +121,7 @@ impl Dispatcher {
         let job = self.assign(task.messages.clone());
         let (number, key) = (job.number, task.key.clone());
         tracing::trace!(target: JOB, job = ?job.id(), messages = job.messages.len(), "starting a job");
+        self.deliveries += task.messages.len() as u64;
         self.backlog.set_runner(key.as_ref(), number);
         let running = Running {
             job: job.clone(),

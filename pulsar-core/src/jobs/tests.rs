@@ -258,6 +258,20 @@ fn a_count_or_an_idle_time_ends_it() {
 }
 
 #[test]
+fn retries_in_place_count_as_deliveries() {
+    let subscription = Subscription::shared("s").nack_delay(SECOND);
+    let mut failing = Rig::with(keyed(2).stop_after(2), subscription.clone(), "a1 a2 a3");
+    failing.steps();
+    assert_eq!([failing.fail("a1"), failing.pass(1)], ["job_failed a1", "Start a1'"]);
+    assert_eq!(failing.fail("a1"), "job_failed a1, Release a2, Release a1, Finished Ok(())");
+
+    let mut mended = Rig::with(keyed(2).stop_after(3), subscription, "a1 a2");
+    mended.steps();
+    assert_eq!([mended.fail("a1"), mended.pass(1)], ["job_failed a1", "Start a1'"]);
+    assert_eq!([mended.succeed("a1"), mended.succeed("a2")], ["Ack a1, Start a2", "Ack a2, Finished Ok(())"]);
+}
+
+#[test]
 fn withdrawn_messages_do_not_start_or_hold_their_key() {
     let subscription = Subscription::shared("s").nack_delay(Duration::MAX);
     let mut rig = Rig::with(keyed(2).retry_in_place(true), subscription, "a1 a2");

@@ -1,12 +1,13 @@
 //! `pulsarcat run`, whose jobs print their input as a line of JSON.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use pulsar_io_mio::{Handler, SubscriptionType};
+use pulsar_io_mio::{DeadLetter, ErrorCode, Handler, SubscriptionType};
 use pulsar_tests::live::{Broker, Client, JavaConsumer, PATIENCE, Pulsarcat, eventually, topic};
 use serde_json::{Value, json};
 
-use crate::support::{SUBSCRIPTION_TYPES, from_earliest, number, numbers, subscribe};
+use crate::support::{SUBSCRIPTION_TYPES, TYPES, from_earliest, next, number, numbers, subscribe};
 
 const POISON: u32 = 13;
 const FAILS_FOR_POISON: &str = r#"n=$(cat); echo "{\"value\": \"$n\"}"; test "$n" != 13"#;
@@ -115,4 +116,43 @@ fn a_conversation_takes_and_settles_the_later_messages_of_its_key() {
     let expected = (0..10).map(|first| [first, first + 10, first + 20]);
     assert_eq!(BTreeSet::from_iter(heard.try_iter()), BTreeSet::from_iter(expected));
     eventually("the backlog", 0, || broker.admin().backlog(&topic, "s"));
+}
+
+#[test]
+fn serving_keeps_order_through_a_failure_and_succeeds_only_for_what_is_done() {
+    let broker = Broker::full();
+    for kind in TYPES {
+        let topic = topic("outcomes");
+        produce(Client::Java, broker, &topic, 6, Some(3));
+        let subscription =
+            from_earliest(kind, &topic).stop_at_end(true).nack_delay(Duration::from_millis(50));
+        let mut consumer = subscribe(broker, subscription.dead_letter(DeadLetter::max_deliveries(5)));
+        let (sender, runs) = std::sync::mpsc::channel();
+        let handler = || {
+            let sender = sender.clone();
+            let work = Handler::new(move |job| {
+                sender.send(number(job.message())).unwrap();
+                match (number(job.message()), job.message().redelivery_count()) {
+                    (1, 0) => return Err("once"),
+                    (3, _) => job.stop_serving(PATIENCE),
+                    (5, _) => job.dead_letter().unwrap(),
+                    _ => {}
+                }
+                Ok(())
+            });
+            work.concurrency(4).sequence_key(|_| Some("one"))
+        };
+        assert_eq!(consumer.serve(handler()).unwrap_err().code(), ErrorCode::Incomplete, "{kind:?}");
+        assert_eq!(Vec::from_iter(runs.try_iter()), [0, 1, 1, 2, 3], "{kind:?}");
+        consumer.serve(handler()).unwrap();
+        assert_eq!(Vec::from_iter(runs.try_iter()), [4, 5], "{kind:?}");
+        assert_eq!(broker.admin().backlog(&format!("{topic}-s-DLQ"), "s"), 1, "{kind:?}");
+        broker.admin().await_backlog(&topic, "s", 0);
+
+        let mut other = subscribe(broker, from_earliest(kind, &topic).name("other").stop_at_end(true));
+        consumer.ack(&next(&mut other));
+        assert_eq!(consumer.confirm_acks().unwrap_err().code(), ErrorCode::AcksUnconfirmed, "{kind:?}");
+        other.clone().close().unwrap();
+        assert_eq!(other.recv().unwrap().unwrap_err().code(), ErrorCode::Incomplete, "{kind:?}");
+    }
 }

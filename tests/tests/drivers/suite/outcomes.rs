@@ -2,7 +2,9 @@
 
 use std::thread;
 
-use super::api::{BatchPolicy, ErrorCode};
+use pulsar_testkit::wire::ServerError;
+
+use super::api::{BatchPolicy, DeadLetter, ErrorCode};
 use super::jobs::logged;
 use super::*;
 
@@ -148,5 +150,26 @@ fn an_ack_through_another_consumer_of_the_client_counts() {
         other.ack(&next(&mut owner));
         other.confirm_acks().done().unwrap();
         assert_eq!(rig.unacked(), left);
+    }
+}
+
+#[test]
+fn serve_returns_once_its_copies_are_stored_and_fails_if_they_cannot_be() {
+    for is_refused in [false, true] {
+        let rig = Rig::with(0..2);
+        let subscription = Subscription::shared("s").retry(true).dead_letter(DeadLetter::max_deliveries(9));
+        let mut consumer = rig.subscribe(subscription);
+        rig.server.cluster().refuse_producers(is_refused.then_some(ServerError::AuthorizationError));
+        let (work, _) = logged(|job, number| {
+            let moved = if number == 0 { job.dead_letter() } else { job.retry_later(PATIENCE) };
+            moved.map_err(|_| "it has nowhere to go")
+        });
+        let served = consumer.serve(work.stop_after(2)).done().map_err(|error| error.code());
+        if is_refused {
+            assert_eq!((served, rig.unacked()), (Err(ErrorCode::AcksUnconfirmed), 2));
+        } else {
+            let stored = |topic| rig.server.cluster().messages(topic).len();
+            assert_eq!((served, stored("t-s-DLQ"), stored("t-s-RETRY"), rig.unacked()), (Ok(()), 1, 1, 0));
+        }
     }
 }
