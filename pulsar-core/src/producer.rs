@@ -335,7 +335,8 @@ impl<T> Producer<T> {
                     request_id,
                     metadata_auto_creation_enabled: Some(true),
                 };
-                self.partition_request = Some(net.ask(self.link.owner, ask));
+                let cluster = net.migrations.get(self.topic.namespace()).cloned();
+                self.partition_request = Some(net.ask_cluster(self.link.owner, cluster.as_ref(), ask));
             }
         }
     }

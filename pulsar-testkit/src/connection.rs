@@ -26,6 +26,8 @@ pub(crate) struct Attachment {
     pub subscription: String,
     /// The client cannot know that it is subscribed until it has taken this much output.
     pub confirmed_at: u64,
+    /// Whether it subscribed as AutoConsume, and so does not mind which schema the topic gets.
+    pub takes_any_schema: bool,
 }
 
 #[derive(Debug, Default)]

@@ -6,8 +6,8 @@
 
 use std::collections::BTreeMap;
 
-use pulsar_proto::TopicName;
 use pulsar_proto::wire::{self, Command};
+use pulsar_proto::{ServiceUrl, TopicName};
 
 use crate::config::Plan;
 use crate::ids::RequestId;
@@ -24,6 +24,8 @@ pub(super) struct Found {
     pub is_required: bool,
     pub may_create: bool,
     pub is_retry: bool,
+    /// Where it was found, if that was a cluster that its topic or namespace has migrated to.
+    pub cluster: Option<ServiceUrl>,
 }
 
 #[derive(Debug)]
@@ -41,6 +43,9 @@ struct Source {
     list_hash: Option<String>,
     /// The refusal last reported, so that it is not reported at every round.
     refusal: Option<ErrorCode>,
+    cluster: Option<ServiceUrl>,
+    /// The cluster to turn to, once the old one has been asked a last time for what it holds.
+    next_cluster: Option<ServiceUrl>,
 }
 
 #[derive(Debug)]
@@ -67,6 +72,8 @@ impl Discovery {
             stale: true,
             list_hash: None,
             refusal: None,
+            cluster: None,
+            next_cluster: None,
         };
         let retry = plan.retry_target.iter().map(|topic| source(Some(topic), true));
         let listed = plan.listed.iter().map(|topic| source(Some(topic), false));
@@ -88,6 +95,11 @@ impl Discovery {
 
     pub fn is_resolved(&self) -> bool {
         self.sources.iter().all(|source| source.resolved)
+    }
+
+    /// How many of the names have been answered for.
+    pub fn resolved(&self) -> usize {
+        self.sources.iter().filter(|source| source.resolved).count()
     }
 
     pub fn may_find_more(&self) -> bool {
@@ -113,13 +125,19 @@ impl Discovery {
             self.sources.iter_mut().enumerate().filter(|(_, source)| source.stale && !source.asking)
         {
             (source.stale, source.asking) = (false, true);
-            let request = net.ask(self.owner, |request_id| source.question(plan, request_id));
+            let request = net.ask_cluster(self.owner, source.cluster.as_ref(), |request_id| {
+                source.question(plan, request_id)
+            });
             self.requests.insert(request, at);
         }
         // A watcher is first sent the whole list, unless it knows that list's hash.
         if let Some((watcher, pattern)) = self.watcher.as_mut().zip(plan.followed.as_ref())
-            && self.sources.last().is_some_and(|source| source.resolved)
+            && let Some(source) = self.sources.last().filter(|source| source.resolved)
         {
+            if let Some(cluster) = source.cluster.as_ref().filter(|own| watcher.cluster() != Some(own)) {
+                watcher.close(net);
+                watcher.move_to(cluster.clone());
+            }
             watcher.start(net, &pattern.wildcard);
         }
     }
@@ -133,6 +151,35 @@ impl Discovery {
                 Some(_) => {}
                 // With the topic back, the list would look unchanged.
                 None => source.list_hash = None,
+            }
+        }
+        self.advance(net, plan);
+    }
+
+    /// New partitions and topics will appear on the new cluster only. A first subscribe waits for those there now.
+    pub fn handle_migrated(
+        &mut self,
+        net: &mut Net,
+        plan: &Plan,
+        topic: &TopicName,
+        cluster: &ServiceUrl,
+        is_first: bool,
+    ) {
+        let base = topic.base();
+        for source in &mut self.sources {
+            let is_concerned = match &source.topic {
+                Some(own) => *own == base || own == topic,
+                None => plan.followed.as_ref().is_some_and(|pattern| pattern.matches(topic)),
+            };
+            if !is_concerned || source.next_cluster.as_ref().or(source.cluster.as_ref()) == Some(cluster) {
+                continue;
+            }
+            if source.is_final || !(is_first || self.follows_changes) {
+                source.cluster = Some(cluster.clone());
+            } else {
+                source.next_cluster = Some(cluster.clone());
+                source.stale = true;
+                source.resolved &= !is_first;
             }
         }
         self.advance(net, plan);
@@ -171,7 +218,17 @@ impl Discovery {
             return Ok(Vec::new());
         };
         source.asking = false;
-        match reply.and_then(|reply| source.read_answer(plan, reply)) {
+        let answer = reply.and_then(|reply| source.read_answer(plan, reply));
+        if source.next_cluster.is_some() {
+            // While it is stale, this answers a question from before the migration.
+            if !source.stale {
+                source.cluster = source.next_cluster.take();
+                source.list_hash = None;
+                source.stale = true;
+            }
+            return Ok(answer.unwrap_or_default());
+        }
+        match answer {
             Ok(found) => {
                 source.resolved = true;
                 source.refusal = None;
@@ -222,7 +279,7 @@ impl Discovery {
             // Nothing was pushed for what appeared while there was no watcher.
             Step::Opened(..) => source.stale = true,
             Step::Pushed(Command::WatchTopicUpdate(update)) if source.resolved => {
-                return matching(plan, &update.new_topics, true);
+                return source.matching(plan, &update.new_topics);
             }
             Step::Pushed(_) => source.stale = true,
             Step::Down(cause) if cause.is_retryable() => self.retry_later(net),
@@ -282,7 +339,7 @@ impl Source {
                 if reply.changed() {
                     self.list_hash = reply.topics_hash;
                 }
-                return Ok(matching(plan, &reply.topics, self.resolved));
+                return Ok(self.matching(plan, &reply.topics));
             }
             (Some(topic), Command::PartitionMetadataResponse(reply)) => (topic, reply.partitions()),
             (_, reply) => return Err(Error::unexpected(&reply)),
@@ -313,19 +370,27 @@ impl Source {
                 is_required: !self.resolved,
                 may_create,
                 is_retry: self.is_retry,
+                cluster: self.cluster.clone(),
             })
             .collect())
     }
-}
 
-fn matching(plan: &Plan, names: &[String], is_late: bool) -> Vec<Found> {
-    let is_wanted = |topic: &TopicName| {
-        plan.followed.as_ref().is_some_and(|pattern| pattern.matches(topic))
-            && !plan.is_own_dead_letter_topic(topic)
-            && plan.retry_target != Some(topic.base())
-    };
-    let topics = names.iter().filter_map(|name| name.parse().ok()).filter(is_wanted);
-    topics
-        .map(|topic| Found { topic, is_late, is_required: false, may_create: false, is_retry: false })
-        .collect()
+    fn matching(&self, plan: &Plan, names: &[String]) -> Vec<Found> {
+        let is_wanted = |topic: &TopicName| {
+            plan.followed.as_ref().is_some_and(|pattern| pattern.matches(topic))
+                && !plan.is_own_dead_letter_topic(topic)
+                && plan.retry_target != Some(topic.base())
+        };
+        let topics = names.iter().filter_map(|name| name.parse().ok()).filter(is_wanted);
+        topics
+            .map(|topic| Found {
+                topic,
+                is_late: self.resolved,
+                is_required: false,
+                may_create: false,
+                is_retry: false,
+                cluster: self.cluster.clone(),
+            })
+            .collect()
+    }
 }

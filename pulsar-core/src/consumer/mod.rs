@@ -30,7 +30,7 @@ use std::sync::Arc;
 
 use self::chunks::ChunkMemory;
 use self::discovery::Discovery;
-use self::flows::{Acking, Forwarding, Inspection, Phase};
+use self::flows::{Acking, FirstSubscribe, Forwarding, Inspection, Phase};
 use self::partition::Partitions;
 pub(crate) use self::queue::Pin;
 use self::queue::Queue;
@@ -41,7 +41,7 @@ use crate::context::{Context, Timer};
 use crate::entry::Rules;
 use crate::ids::Slot;
 use crate::net::{Owner, Part, Signal};
-use crate::{ConsumerId, Opened, OperationId, PartitionStatus};
+use crate::{ConsumerId, Opened, OperationId, PartitionStatus, Time};
 
 #[derive(Debug)]
 pub(crate) struct Consumer {
@@ -52,6 +52,8 @@ pub(crate) struct Consumer {
     name: String,
     rules: Arc<Rules>,
     phase: Phase,
+    began: Time,
+    first_subscribe: FirstSubscribe,
     partitions: Partitions,
     /// Those that a close or a fatal error took down, as they were last.
     departed: Vec<PartitionStatus>,
@@ -94,6 +96,8 @@ impl Consumer {
                 on_undecryptable: plan.on_undecryptable,
             }),
             phase: Phase::Subscribing(operation),
+            began: cx.now(),
+            first_subscribe: FirstSubscribe::default(),
             partitions: Partitions::default(),
             departed: Vec::new(),
             queue: Queue::default(),

@@ -49,7 +49,6 @@ pub(super) struct Partition {
     pub standby: bool,
     /// The last time that this attachment was made the active one.
     pub takeover: Option<Takeover>,
-    pub migrated: bool,
     /// The broker stamps messages with this, so that those from before a redelivery of everything can be told.
     pub epoch: u64,
     /// Whether the last entry had none, as with brokers before Pulsar 2.10.
@@ -86,6 +85,13 @@ pub(super) struct Partition {
 impl Partition {
     pub fn topic(&self) -> &TopicName {
         &self.origin.topic
+    }
+
+    /// The name under which its schemas are kept. A topic's partitions migrate one by one, and each cluster
+    /// numbers the versions in its own way, so only those that have stayed share theirs.
+    #[inline]
+    pub fn schema_owner(&self) -> &TopicName {
+        if self.link.cluster().is_some() { self.topic() } else { &self.base }
     }
 
     /// A non-durable subscription at Latest has yet to learn where that is.
@@ -258,7 +264,6 @@ impl Partitions {
             was_ready: false,
             standby: false,
             takeover: None,
-            migrated: false,
             epoch: 0,
             lacks_epochs: false,
             reported: None,

@@ -7,7 +7,7 @@ use pulsar_proto::wire::{self, Command};
 use pulsar_proto::{SchemaInfo, TopicName};
 
 use crate::ids::RequestId;
-use crate::net::{Net, Owner};
+use crate::net::{Link, Net, Owner};
 use crate::{Error, Time};
 
 /// Past either, all are forgotten and fetched again as needed.
@@ -26,7 +26,7 @@ enum Fetch {
 pub(super) struct Schemas {
     pub next_retry: Option<Time>,
     owner: Owner,
-    /// By the topic's name without a partition suffix, then by version.
+    /// By [`Partition::schema_owner`](super::partition::Partition::schema_owner), then by version.
     topics: BTreeMap<TopicName, BTreeMap<Vec<u8>, Fetch>>,
     count: usize,
     /// Fetched since all were last forgotten.
@@ -43,6 +43,7 @@ impl Schemas {
     pub fn get(
         &mut self,
         net: &mut Net,
+        link: &Link,
         topic: &TopicName,
         version: &[u8],
     ) -> Option<Option<Arc<SchemaInfo>>> {
@@ -55,11 +56,15 @@ impl Schemas {
             self.bytes = 0;
             self.keep(|fetch| !matches!(fetch, Fetch::Known(_)));
         }
-        let request = net.ask(self.owner, |request_id| wire::GetSchema {
+        let question = |request_id| wire::GetSchema {
             request_id,
             topic: topic.to_string(),
             schema_version: Some(version.to_vec()),
-        });
+        };
+        let request = match link.channel() {
+            Some(channel) => net.request(self.owner, channel.connection, question),
+            None => net.ask_cluster(self.owner, link.cluster(), question),
+        };
         self.topics.entry(topic.clone()).or_default().insert(version.to_vec(), Fetch::Asking(request));
         self.count += 1;
         None
@@ -104,12 +109,11 @@ impl Schemas {
         self.keep(|fetch| !matches!(fetch, Fetch::Resting));
     }
 
-    /// A topic that is made again numbers its versions afresh.
+    /// A topic that is made again, or on another cluster, numbers its versions afresh. An answer that is on its
+    /// way is passed over too.
     pub fn forget(&mut self, topic: &TopicName) {
-        if let Some(versions) = self.topics.get_mut(topic) {
+        if let Some(versions) = self.topics.remove(topic) {
             self.count -= versions.len();
-            versions.retain(|_, fetch| !matches!(fetch, Fetch::Known(_)));
-            self.count += versions.len();
         }
     }
 

@@ -9,7 +9,7 @@ use pulsar_proto::{Position, TopicName};
 use super::cursor::start_message_id;
 use crate::Error;
 use crate::ids::RequestId;
-use crate::net::{Channel, Link, LinkKind, Net, Owner, Signal, Step};
+use crate::net::{Channel, Link, Net, Signal, Step};
 
 #[derive(Debug)]
 pub(super) struct Scout {
@@ -51,7 +51,13 @@ pub(super) struct Found {
 
 impl Scout {
     /// `subscription` begins the scout's own name, since a role may be confined to names with a prefix.
-    pub fn send(net: &mut Net, owner: Owner, topic: &TopicName, subscription: &str, errand: Errand) -> Self {
+    pub fn send(
+        net: &mut Net,
+        mut link: Link,
+        topic: &TopicName,
+        subscription: &str,
+        errand: Errand,
+    ) -> Self {
         let (position, compacted) = match errand {
             Errand::SeekTarget { position, compacted } => (position, compacted),
             Errand::SameTopic(position) => (position, false),
@@ -67,7 +73,6 @@ impl Scout {
             force_topic_creation: Some(false),
             ..Default::default()
         };
-        let mut link = Link::new(owner, LinkKind::Consumer);
         link.start(net, topic);
         Self { errand, link, command, request: None, survey: None }
     }
@@ -88,9 +93,11 @@ impl Scout {
         match self.link.handle(net, signal) {
             Step::Located(connection) => {
                 let command = self.command.clone();
+                let schema = net.abilities(connection).any_schema();
                 self.link.open(net, connection, |request_id, consumer_id| wire::Subscribe {
                     request_id,
                     consumer_id,
+                    schema,
                     ..command
                 });
                 None

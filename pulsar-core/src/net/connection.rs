@@ -70,6 +70,13 @@ impl Abilities {
         self.version >= 17
     }
 
+    /// What a consumer that declares no schema subscribes with (PIP-236). With none at all it would count as a
+    /// reader of plain bytes, and keep others from giving an empty topic its first schema.
+    pub fn any_schema(self) -> Option<wire::Schema> {
+        let kind = wire::SchemaType::AutoConsume.into();
+        (self.version >= 21).then(|| wire::Schema { name: "AutoConsume".into(), kind, ..Default::default() })
+    }
+
     /// Why a field that came with Pulsar 2.10 has no effect, if the broker is surely older. Pulsar 2.9 has the
     /// same protocol version as 2.10, and so goes unnoticed.
     pub fn predates_2_10(self) -> Option<Error> {

@@ -60,8 +60,8 @@ pub(crate) enum Step {
     Located(ConnectionId),
     Opened(Channel, Command),
     Down(Error),
-    /// Message ids will be another cluster's from the next attachment on.
-    Migrated,
+    /// The next attachment will be to this cluster. The broker's close follows.
+    Migrated(ServiceUrl),
     /// The broker sent this for the open link.
     Pushed(Command),
     /// The reply to a request that the owner made itself.
@@ -83,6 +83,22 @@ impl Link {
         }
     }
 
+    /// A new link of the same kind, to the same cluster.
+    pub fn sibling(&self, owner: Owner) -> Self {
+        Self { cluster: self.cluster.clone(), ..Self::new(owner, self.kind) }
+    }
+
+    /// `None` for the cluster of the service URL.
+    #[inline]
+    pub fn cluster(&self) -> Option<&ServiceUrl> {
+        self.cluster.as_ref()
+    }
+
+    /// Holds from the next attachment on.
+    pub fn move_to(&mut self, cluster: ServiceUrl) {
+        self.cluster = Some(cluster);
+    }
+
     #[inline]
     pub fn channel(&self) -> Option<Channel> {
         match self.state {
@@ -101,6 +117,10 @@ impl Link {
 
     pub fn start(&mut self, net: &mut Net, topic: &TopicName) {
         if self.is_down() {
+            // A consumer has to finish its backlog on the old cluster. A producer has nothing to do there.
+            if let (LinkKind::Producer, None) = (self.kind, &self.cluster) {
+                self.cluster = net.migrations.get(topic.namespace()).cloned();
+            }
             self.state =
                 State::Locating(net.locate(self.owner, topic, self.cluster.as_ref(), self.assigned.take()));
         }
@@ -205,8 +225,8 @@ impl Link {
                     .pick_url(moved.broker_service_url.as_deref(), moved.broker_service_url_tls.as_deref())
                 {
                     Ok(cluster) => {
-                        self.cluster = Some(cluster);
-                        Step::Migrated
+                        self.move_to(cluster.clone());
+                        Step::Migrated(cluster)
                     }
                     Err(cause) => {
                         self.close(net);

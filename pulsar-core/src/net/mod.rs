@@ -13,6 +13,7 @@ mod requests;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use pulsar_proto::ServiceUrl;
 use pulsar_proto::wire::Command;
 
 pub use self::catch_up::GATHERED_BYTES;
@@ -63,6 +64,8 @@ pub(crate) struct Net {
     pub signals: VecDeque<(Owner, Signal)>,
     /// A moving average over requests.
     pub round_trip: Duration,
+    /// The cluster that each namespace is known to have migrated to. No smaller unit can migrate.
+    pub migrations: BTreeMap<String, ServiceUrl>,
     connections: BTreeMap<ConnectionId, Connection>,
     routes: BTreeMap<Route, ConnectionId>,
     /// Each connection's handshake deadline, and then its next keep-alive tick.
@@ -85,6 +88,7 @@ impl Net {
             actions: VecDeque::new(),
             signals: VecDeque::new(),
             round_trip: Duration::ZERO,
+            migrations: BTreeMap::new(),
             connections: BTreeMap::new(),
             routes: BTreeMap::new(),
             timers: Timers::default(),

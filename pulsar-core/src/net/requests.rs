@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use pulsar_proto::wire::{self, Command};
-use pulsar_proto::{Position, frame};
+use pulsar_proto::{Position, ServiceUrl, frame};
 
 use super::{Connection, Net, Owner, Signal};
 use crate::ids::RequestId;
@@ -53,9 +53,15 @@ impl Net {
         self.request(owner, connection, build)
     }
 
-    /// Like [`request`](Self::request), for what any broker or proxy can answer.
-    pub fn ask<C: Into<Command>>(&mut self, owner: Owner, build: impl FnOnce(u64) -> C) -> RequestId {
-        let connection = self.connect_to_service(None);
+    /// Like [`request`](Self::request), for what any broker or proxy of a cluster can answer. `None` is the cluster
+    /// of the service URL.
+    pub fn ask_cluster<C: Into<Command>>(
+        &mut self,
+        owner: Owner,
+        cluster: Option<&ServiceUrl>,
+        build: impl FnOnce(u64) -> C,
+    ) -> RequestId {
+        let connection = self.connect_to_service(cluster);
         self.send_request(Asker::Service(owner), connection, build)
     }
 

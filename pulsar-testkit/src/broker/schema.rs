@@ -85,7 +85,10 @@ impl Cluster {
             return Ok(());
         }
         if self.schemas(topic).is_empty() {
-            if self.topics[topic].log.end() > 0 {
+            let mut consumers =
+                self.connections.values().flat_map(|connection| connection.consumers.values());
+            let is_read_as_bytes = consumers.any(|other| other.topic == topic && !other.takes_any_schema);
+            if is_read_as_bytes || self.topics[topic].log.end() > 0 {
                 return Err(Refusal::new(
                     ServerError::IncompatibleSchema,
                     "the topic is in use and has no schema",

@@ -3,7 +3,9 @@
 use super::{Outcome, Refusal, success};
 use crate::connection::Attachment;
 use crate::store::{ConsumerKey, Cursor, Log, Outlet, Subscription};
-use crate::wire::{CloseConsumer, InitialPosition, Seek, ServerError, SubType, Subscribe, Unsubscribe};
+use crate::wire::{
+    CloseConsumer, InitialPosition, SchemaType, Seek, ServerError, SubType, Subscribe, Unsubscribe,
+};
 use crate::{Cluster, ConnectionId, EntryId, name};
 
 fn first_position(request: &Subscribe, log: &Log, wall_millis: u64) -> usize {
@@ -64,7 +66,14 @@ impl Cluster {
         subscription.dispatch(&topic.log, &mut outlet);
         let connection = self.connection(id);
         let confirmed_at = connection.written() + 1;
-        let attachment = Attachment { topic: name, subscription: request.subscription.clone(), confirmed_at };
+        let takes_any_schema =
+            request.schema.as_ref().is_some_and(|schema| schema.kind() == SchemaType::AutoConsume);
+        let attachment = Attachment {
+            topic: name,
+            subscription: request.subscription.clone(),
+            confirmed_at,
+            takes_any_schema,
+        };
         connection.consumers.insert(request.consumer_id, attachment);
         success(request.request_id)
     }

@@ -1,5 +1,7 @@
 //! Attaching to brokers that are slow, out of reach, or that take nothing in.
 
+use pulsar_core::{SchemaInfo, SchemaKind};
+
 use crate::support::*;
 
 fn sticky() -> Subscription {
@@ -86,4 +88,43 @@ fn challenges_are_not_answered_faster_than_the_answers_are_taken() {
         }
     }
     assert_eq!(pair.challenges.len(), 1 + 10);
+}
+
+#[test]
+fn the_timeout_of_a_first_subscribe_counts_from_its_last_progress() {
+    let mut pair = Pair::default();
+    for number in 0..1000 {
+        pair.cluster.create_topic(&format!("cold-{number}"));
+    }
+    pair.cluster.inject_times(Request::Subscribe, Fault::DelayReply(seconds(4)), usize::MAX);
+    let consumer =
+        pair.subscribe(Subscription::shared(NAME).pattern("cold-.*").subscribe_timeout(seconds(10)));
+    assert_eq!(pair.engine.status(consumer).partitions.len(), 1000);
+    // A hundred at a time.
+    assert_eq!(pair.cluster.now(), seconds(40));
+}
+
+#[test]
+fn a_first_subscribe_whose_progress_has_stopped_ends() {
+    let mut pair = Pair::default();
+    pair.cluster.set_partitions(TOPIC, 3);
+    pair.cluster.inject(Request::Subscribe, Fault::DelayReply(seconds(8)));
+    pair.cluster.inject(Request::Subscribe, Fault::DelayReply(seconds(16)));
+    pair.cluster.inject(Request::Subscribe, Fault::Ignore);
+    let error = pair.try_subscribe(shared().subscribe_timeout(seconds(10))).unwrap_err();
+    assert_error(&error, ErrorCode::Timeout, "gave up subscribing");
+    assert_eq!(pair.cluster.now(), seconds(26));
+}
+
+#[test]
+fn a_consumer_with_no_schema_does_not_keep_an_empty_topic_from_getting_one() {
+    for protocol_version in each([20, 21]) {
+        let mut pair = Pair::new(Model { protocol_version, ..Model::default() });
+        pair.cluster.create_topic(TOPIC);
+        pair.subscribe(reader());
+        let application = pair.try_subscribe(shared().schema(SchemaInfo::new(SchemaKind::Avro, "{}")));
+        let knows_auto_consume = protocol_version >= 21;
+        assert_eq!(application.is_ok(), knows_auto_consume);
+        assert_eq!(received!(pair, Subscribe)[0].schema.is_some(), knows_auto_consume);
+    }
 }

@@ -12,6 +12,7 @@ mod limits;
 mod links;
 mod manual;
 mod messages;
+mod migration;
 mod permits;
 mod readers;
 mod receiving;

@@ -9,17 +9,16 @@ use pulsar_proto::wire::Command;
 use super::Phase;
 use crate::consumer::Consumer;
 use crate::consumer::acks::Acks;
-use crate::consumer::cursor::{Cursor, SeekStage};
+use crate::consumer::cursor::SeekStage;
 use crate::consumer::deliveries::Deliveries;
 use crate::consumer::discovery::Found;
-use crate::consumer::end::End;
 use crate::consumer::gaps::Gaps;
 use crate::consumer::partition::LANDMARK_PAUSE;
 use crate::consumer::scout::Errand;
 use crate::context::{Context, Timer};
 use crate::ids::Slot;
 use crate::net::{Signal, Step};
-use crate::{ConnectionId, Error, ErrorCode, Notice, Start};
+use crate::{ConnectionId, Error, ErrorCode, Notice};
 
 /// Twice the time in which a broker's default keep-alive gives up on a silent connection.
 const GHOST_LIFE: std::time::Duration = std::time::Duration::from_secs(120);
@@ -47,10 +46,16 @@ impl Consumer {
             return Err(Error::new(ErrorCode::LimitExceeded, message));
         }
         let lossy = !found.topic.is_persistent();
+        let cluster = found.cluster.clone();
+        let is_late = found.is_late;
         let slot = self.partitions.add(self.id, found, &self.plan, self.rules.clone(), self.acking.round);
         self.queue.add_lane(slot);
         self.window.add(slot, lossy);
-        self.attach(cx, slot);
+        if let Some(cluster) = cluster {
+            self.begin_on_new_cluster(slot, cluster, is_late);
+        }
+        self.first_subscribe.waiting.push_back(slot);
+        self.attach_waiting(cx);
         Ok(())
     }
 
@@ -112,7 +117,7 @@ impl Consumer {
             Step::Located(connection) => self.subscribe(cx, slot, connection),
             Step::Opened(..) => self.handle_subscribed(cx, slot),
             Step::Down(cause) => self.handle_down(cx, slot, cause),
-            Step::Migrated => partition.migrated = true,
+            Step::Migrated(cluster) => self.handle_migrated(cx, slot, &cluster),
             Step::Pushed(Command::ActiveConsumerChange(change)) => {
                 self.handle_role(cx, slot, change.is_active())
             }
@@ -164,7 +169,8 @@ impl Consumer {
             let context = format!("the subscription to {} gets no properties", partition.topic());
             cx.events.warn(self.id, cause.context(context));
         }
-        let command = partition.subscribe_command(&self.plan, &self.name);
+        let mut command = partition.subscribe_command(&self.plan, &self.name);
+        command.schema = command.schema.or(cx.net.abilities(connection).any_schema());
         partition.link.open(&mut cx.net, connection, |request_id, consumer_id| {
             pulsar_proto::wire::Subscribe { request_id, consumer_id, ..command }
         });
@@ -185,7 +191,7 @@ impl Consumer {
         }
         // The topic may have been made again meanwhile, with other schemas under the same versions.
         if partition.was_ready {
-            self.schemas.forget(&partition.base);
+            self.schemas.forget(partition.schema_owner());
         }
         partition.redelivery.handle_attached(cx.now());
         partition.cursor.seek.take_if(|seek| seek.stage == SeekStage::Moved);
@@ -269,22 +275,12 @@ impl Consumer {
         {
             partition.cursor.last_arrival = None;
         }
-        let migrated = std::mem::take(&mut partition.migrated);
         self.leave_attachment(cx, slot, false);
-        if migrated {
-            self.void(cx, slot);
-        } else if let Some(landmark) = landmark {
+        if let Some(landmark) = landmark {
             self.send_scout(cx, slot, Errand::SameTopic(landmark));
         }
         let Some(partition) = self.partitions.get_mut(slot) else { return };
-        if migrated {
-            partition.cursor = Cursor::new(&Start::Earliest);
-            let counted = partition.end.counted;
-            partition.end =
-                End::new(&self.plan, self.plan.until_for(partition.topic()), partition.is_persistent);
-            partition.end.counted = counted;
-            partition.may_create = true;
-        } else if was_ready && !self.plan.durable {
+        if was_ready && !self.plan.durable {
             partition.cursor.seek_time_again();
             if !self.plan.kind.is_ordered() && partition.cursor.seek.is_none() {
                 partition.cursor.haunted_until = self.window.credit(slot).broker_time(cx.now()) + GHOST_LIFE;
@@ -299,7 +295,7 @@ impl Consumer {
             cx.events.notice(self.id, Notice::Removed { topic: topic.clone() });
         }
         let is_cut_short = self.plan.has_end() && partition.was_ready && !partition.end.counted;
-        self.schemas.forget(&partition.base);
+        self.schemas.forget(partition.schema_owner());
         if is_cut_short {
             let cause = cause.context(format_args!("{topic} was deleted before all of it was read"));
             return self.fail(cx, Error::new(ErrorCode::Incomplete, cause.to_string()));
@@ -372,9 +368,13 @@ impl Consumer {
         }
     }
 
-    /// Forgets every message of the partition, and makes their tokens void.
     pub(super) fn void(&mut self, cx: &mut Context, slot: Slot) {
         self.withdraw(slot);
+        self.forget_messages(cx, slot);
+    }
+
+    /// Forgets every message of the partition, and makes their tokens void.
+    pub(super) fn forget_messages(&mut self, cx: &mut Context, slot: Slot) {
         self.drop_received(cx, slot, false);
         let generation = self.partitions.next_generation();
         let Some(partition) = self.partitions.get_mut(slot) else { return };

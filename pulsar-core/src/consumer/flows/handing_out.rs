@@ -101,7 +101,9 @@ impl Consumer {
         }
         match layout.metadata.schema_version.map(|span| span.of(&stored.raw)) {
             None | Some([]) => Some(None),
-            Some(version) => self.schemas.get(&mut cx.net, &partition.base, version),
+            Some(version) => {
+                self.schemas.get(&mut cx.net, &partition.link, partition.schema_owner(), version)
+            }
         }
     }
 

@@ -1,9 +1,7 @@
-//! A consumer's life: the first subscribe, a fatal error, and the close.
+//! A consumer's life: its phases, a fatal error, and the close.
 //!
 //! A close takes each partition down only when its dead letters are stored and its acks confirmed,
 //! attaching again for that if it must, until the deadline.
-
-use std::time::Duration;
 
 use pulsar_proto::wire::{self, Command};
 
@@ -45,22 +43,6 @@ impl Consumer {
 
     pub(super) fn is_short_of_end(&self) -> bool {
         self.plan.has_end() && self.state() != ConsumerState::AtEnd
-    }
-
-    pub(in crate::consumer) fn subscribe_timeout(&self, cx: &Context) -> Duration {
-        self.plan.subscribe_timeout.unwrap_or(cx.net.config.operation_timeout)
-    }
-
-    pub(super) fn check_subscribed(&mut self, cx: &mut Context) {
-        if let Phase::Subscribing(operation) = self.phase
-            && self.partitions.once_ready == self.partitions.len()
-            && self.discovery.is_resolved()
-        {
-            self.phase = Phase::Running;
-            cx.timers.cancel((self.id, Timer::Phase));
-            cx.events.complete(operation, Ok(Outcome::Done));
-            self.wake_receiver(cx);
-        }
     }
 
     pub(super) fn fail(&mut self, cx: &mut Context, cause: Error) {
@@ -105,6 +87,9 @@ impl Consumer {
         self.discovery.stop(&mut cx.net);
         self.abandon_seek(cx, &Error::closed());
         self.put_back.clear();
+        if unsubscribe {
+            self.attach_waiting(cx);
+        }
         for slot in self.partitions.slots() {
             self.withdraw(slot);
             self.drop_received(cx, slot, false);

@@ -10,9 +10,11 @@ mod granting;
 mod handing_out;
 mod inspecting;
 mod living;
+mod migrating;
 mod recounting;
 mod scouting;
 mod seeking;
+mod subscribing;
 mod taking_over;
 
 pub(super) use acking::Acking;
@@ -20,3 +22,4 @@ pub(super) use forwarding::Forwarding;
 pub(super) use inspecting::Inspection;
 pub(super) use living::Phase;
 pub(super) use recounting::Recount;
+pub(super) use subscribing::FirstSubscribe;

@@ -15,7 +15,8 @@ impl Consumer {
         self.recall_scout(cx, slot);
         let Some(partition) = self.partitions.get_mut(slot) else { return };
         let owner = Owner { consumer: self.id, part: Part::Scout(slot) };
-        partition.scout = Some(Scout::send(&mut cx.net, owner, partition.topic(), &self.plan.name, errand));
+        let link = partition.link.sibling(owner);
+        partition.scout = Some(Scout::send(&mut cx.net, link, partition.topic(), &self.plan.name, errand));
     }
 
     pub(super) fn recall_scout(&mut self, cx: &mut Context, slot: Slot) {
