@@ -8,6 +8,7 @@ mod damage;
 mod dead_letters;
 mod discovery;
 mod ending;
+mod jobs;
 mod limits;
 mod links;
 mod manual;
