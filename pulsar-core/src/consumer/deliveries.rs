@@ -498,6 +498,12 @@ impl Deliveries {
         entry.partial_returns
     }
 
+    /// Whether the Due message of this chunk has come back incomplete since its last delivery.
+    pub fn has_returned_in_part(&self, chunk: Position) -> bool {
+        let entry = self.due_chunked(chunk).and_then(|at| self.entries.get(&at));
+        entry.is_some_and(|entry| entry.partial_returns > 0)
+    }
+
     fn due_chunked(&self, chunk: Position) -> Option<Position> {
         let mut later = self.entries.range(chunk..);
         later.find(|(_, entry)| entry.chunks.contains(&chunk) && entry.has(State::Due)).map(|(at, _)| *at)

@@ -42,10 +42,10 @@ pub enum Notice {
     /// message. What lies around that is acknowledged entry by entry.
     #[non_exhaustive]
     CumulativeAckStopped { topic: TopicName },
-    /// An entry that could not be read because of `cause` was acknowledged, as the settings ask. Its
-    /// [bytes](crate::Damage::raw) are not kept.
+    /// Entry `id` of `topic` could not be read because of `cause`, and was acknowledged, as the settings ask.
+    /// Its [bytes](crate::Damage::raw) are not kept.
     #[non_exhaustive]
-    Discarded { cause: Error },
+    Discarded { topic: TopicName, id: MessageId, cause: Error },
     /// Something went wrong, as `cause` says, that loses no message and does not end the consumer.
     #[non_exhaustive]
     Warning { cause: Error },
@@ -69,8 +69,9 @@ impl Notice {
             | Self::Waiting { topic, .. }
             | Self::Expired { topic, .. }
             | Self::DeadLettered { topic, .. }
+            | Self::Discarded { topic, .. }
             | Self::CumulativeAckStopped { topic } => Some(topic),
-            Self::Discarded { cause } | Self::Warning { cause } => cause.damage().map(Damage::topic),
+            Self::Warning { cause } => cause.damage().map(Damage::topic),
         }
     }
 
@@ -80,7 +81,7 @@ impl Notice {
             Self::Detached { cause, .. }
             | Self::Waiting { cause, .. }
             | Self::Expired { cause, .. }
-            | Self::Discarded { cause }
+            | Self::Discarded { cause, .. }
             | Self::Warning { cause } => Some(cause),
             _ => None,
         }
@@ -106,7 +107,7 @@ impl fmt::Display for Notice {
                     "a cumulative ack on {topic} left out an entry that is damaged, being forwarded or incomplete"
                 )
             }
-            Self::Discarded { cause } => write!(f, "discarded {cause}"),
+            Self::Discarded { cause, .. } => write!(f, "discarded {cause}"),
             Self::Warning { cause } => cause.fmt(f),
         }
     }

@@ -216,8 +216,8 @@ impl Seat {
         let Some((_, life)) = self.consumer else { return Ok(()) };
         stage.journal.trace(format_args!("c{life} notice: {notice}"));
         let effect = match notice {
-            Notice::Discarded { cause, .. } => {
-                stage.oracle.discarded(life, cause)?;
+            Notice::Discarded { topic, id, cause, .. } => {
+                stage.oracle.discarded(life, topic.as_str(), id, cause)?;
                 "engine: an entry discarded by policy"
             }
             Notice::Attached { again: true, .. } => "engine: attached again",

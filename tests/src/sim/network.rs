@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 use pulsar_core::{Action, ConnectionId, Engine, Error, ErrorCode};
 use pulsar_testkit::split_frame;
+use pulsar_testkit::wire::Command;
 
 use super::dice::Dice;
 use super::journal::{Checked, ensure};
@@ -28,8 +29,10 @@ struct Wire {
     near_closed: bool,
     up: Pipe,
     down: Pipe,
-    /// What the trace has not shown yet.
-    untraced: BytesMut,
+    /// The broker's name for it, which outlives the broker's end.
+    name: Option<pulsar_testkit::ConnectionId>,
+    /// What has reached the engine, and is not yet a whole frame.
+    partial_frame: BytesMut,
 }
 
 #[derive(Debug)]
@@ -144,7 +147,8 @@ impl Client {
                 near_closed: false,
                 up: Pipe::default(),
                 down: Pipe::default(),
-                untraced: BytesMut::new(),
+                name: None,
+                partial_frame: BytesMut::new(),
             }),
             Action::Close { connection, .. } => {
                 let Some(wire) = self.wires.iter_mut().find(|wire| wire.near == connection) else { return };
@@ -168,6 +172,7 @@ impl Wire {
         let opened = stage.cluster.open(address);
         stage.journal.trace(format_args!("  {:?} is {opened:?} at {address}", self.near));
         self.far = opened.map_or(Far::Gone, Far::Open);
+        self.name = opened.ok();
         if opened.is_ok() {
             return engine.handle_connected(self.near, stage.time());
         }
@@ -197,14 +202,21 @@ impl Wire {
                 self.near_closed = true;
                 return engine.handle_closed(self.near, None, stage.time());
             };
-            if stage.journal.is_tracing {
-                self.untraced.extend_from_slice(&bytes);
-                while let Ok(Some(frame)) = split_frame(&mut self.untraced) {
-                    frame.command.inspect(|command| stage.journal.trace_command("<-", self.near, command));
-                }
-            }
+            self.observe(&bytes, stage);
             engine.handle_bytes(self.near, &bytes, stage.time());
             stage.has_read = true;
+        }
+    }
+
+    /// Shows the trace and the oracle what reaches the engine.
+    fn observe(&mut self, bytes: &[u8], stage: &mut Stage) {
+        self.partial_frame.extend_from_slice(bytes);
+        while let Ok(Some(frame)) = split_frame(&mut self.partial_frame) {
+            let Some(command) = frame.command else { continue };
+            stage.journal.trace_command("<-", self.near, &command);
+            if let (Command::Deliver(deliver), Some(name)) = (&command, self.name) {
+                stage.oracle.arrived(name, deliver, stage.journal.now);
+            }
         }
     }
 }

@@ -177,10 +177,10 @@ impl Scenario {
         }
     }
 
-    /// Whether chunked messages may have to wait for room, and so be overtaken.
-    pub fn rations_chunks(&self) -> bool {
-        self.load.has_chunks()
-            && (self.settings.max_pending_chunked < 100 || self.settings.chunk_memory < 1 << 20)
+    /// How many chunked messages are sure to find room at once.
+    pub fn room_for_chunked(&self) -> usize {
+        let largest = self.load.largest_payload + 1_000;
+        (self.settings.chunk_memory / largest).clamp(1, self.settings.max_pending_chunked)
     }
 
     pub fn client_config(&self) -> pulsar_core::Config {

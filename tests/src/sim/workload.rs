@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use pulsar_testkit::{Codec, Damage, Entry, Message, Publication, wire};
 
-use super::oracle::{Condition, Number};
+use super::oracle::{Chunk, Condition, Number};
 use super::scenario::{Scenario, topic_name};
 use super::world::Stage;
 
@@ -47,6 +47,7 @@ impl Shape {
 #[derive(Debug)]
 struct Sending {
     topic: String,
+    first_number: Number,
     entries: VecDeque<(Entry, Range<Number>)>,
 }
 
@@ -113,9 +114,10 @@ impl Workload {
         let partitions = stage.cluster.partitions(&topic_name(stage.dice.below(self.topics.len())));
         let topic = stage.dice.pick(&partitions);
         let shape = stage.dice.pick(&scenario.load.shapes);
+        let first_number = stage.oracle.ledger.messages.len();
         let entries = Draft { scenario, stage, topic: &topic, time }.entries(shape);
         let may_wait = scenario.load.interleaves && shape.is_chunked() && shape != Shape::Unfinished;
-        let mut sending = Sending { topic, entries };
+        let mut sending = Sending { topic, first_number, entries };
         while !(sending.entries.is_empty() || (may_wait && stage.dice.percent(60))) {
             sending.store_next(stage);
         }
@@ -141,7 +143,13 @@ impl Sending {
         let (ledger, entry, topic) = (id.ledger, id.entry, &self.topic);
         stage.journal.trace(format_args!("store {ledger}:{entry} #{numbers:?} chunk {chunk:?} in {topic}"));
         let is_last = chunk.is_none_or(|(index, count)| index + 1 == count);
-        stage.oracle.ledger.store(topic, id, numbers, is_last);
+        let ledger = &mut stage.oracle.ledger;
+        ledger.store(topic, id, numbers, is_last);
+        if let Some((index, count)) = chunk {
+            let chunk = Chunk { number: self.first_number, index: index as u32, count: count as u32 };
+            let topic = ledger.topic(topic);
+            ledger.chunks.insert((topic, id), chunk);
+        }
     }
 }
 

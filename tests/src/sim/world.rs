@@ -173,7 +173,9 @@ impl World {
     fn step(&mut self) -> Checked {
         self.steps += 1;
         ensure!(self.steps < MAX_STEPS, "spin", "the run has taken {MAX_STEPS} steps");
-        self.stage.cluster.advance_to(self.stage.journal.now);
+        let Stage { oracle, cluster, silenced, journal, .. } = &mut self.stage;
+        oracle.watch_open_messages(cluster, silenced, journal.now);
+        cluster.advance_to(journal.now);
         self.workload.step(&self.scenario, &mut self.stage);
         self.faults.step(&self.scenario, &mut self.stage);
         for at in 0..self.clients.len() {

@@ -84,7 +84,12 @@ fn eviction_on_request_acknowledges_only_the_oldest_message() {
     let held = pair.take(consumer);
     assert_eq!(texts(&held), ["def", "ghi"]);
     pair.wait(seconds(300));
-    assert_notice(&mut pair, consumer, "discarded");
+    let notices = pair.notices(consumer).into_iter();
+    let discarded = notices.filter_map(|notice| match notice {
+        Notice::Discarded { topic, id, .. } if topic.as_str() == TOPIC => Some(id.entry_id()),
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(discarded), [0, 6]);
     assert_eq!(Vec::from_iter(pair.cluster.acked(TOPIC, NAME).iter().map(|id| id.entry.entry)), [0, 3, 6]);
     pair.ack_all(&held);
     assert_drained(&mut pair, consumer);
@@ -336,4 +341,92 @@ fn a_nacked_message_whose_last_chunk_another_consumer_discarded_is_reported_in_t
     pair.nack(&message);
     discard_chunk(&mut pair, 2);
     assert_error(&pair.recv_error(consumer), ErrorCode::IncompleteChunks, "2 of its 3 chunks");
+}
+
+#[test]
+fn waits_for_room_do_not_count_against_a_nacked_message_that_comes_back_incomplete() {
+    let (mut pair, consumer) = consuming(shared().max_pending_chunked(1).chunk_expiry(seconds(1)), []);
+    store(&mut pair, &[("xy", 0), ("abc", 0), ("abc", 1), ("abc", 2)]);
+    let unfinished = pair.recv_error(consumer);
+    pair.engine.ack(unfinished.damage().unwrap());
+    let message = pair.recv(consumer);
+    let waits_for_room = received!(pair, Redeliver).len();
+    assert!(waits_for_room > 4);
+    pair.nack(&message);
+    discard_chunk(&mut pair, 3);
+    assert_error(&pair.recv_error(consumer), ErrorCode::IncompleteChunks, "2 of its 3 chunks");
+    assert_eq!(received!(pair, Redeliver).len() - waits_for_room, 4);
+}
+
+#[test]
+fn no_reports_pile_up_behind_the_end() {
+    let mut pair = Pair::default();
+    store(&mut pair, &[("ab", 0)]);
+    pair.publish(TOPIC, ["last"]);
+    let consumer = pair.subscribe(reader().stop_at_end(true));
+    assert_eq!(pair.read_to_end(consumer), ["last"]);
+    pair.wait(seconds(300));
+    assert_eq!(pair.engine.status(consumer).memory, 0);
+}
+
+#[test]
+fn messages_that_were_set_aside_do_not_block_the_broker_before_the_one_that_has_the_room() {
+    let mut pair = Pair::new(Model { max_unacked: 6, ..Model::default() });
+    let consumer = pair.subscribe(shared().topic("other").max_pending_chunked(1));
+    let [begin, end] = chunks("xy").try_into().unwrap();
+    pair.cluster.append("other", begin);
+    pair.flush();
+    pair.cluster.publish(TOPIC, Publication::chunked("abcde", 1));
+    assert_notice(&mut pair, consumer, "will be fetched again later");
+    pair.cluster.append("other", end);
+    pair.flush();
+    pair.cluster.publish(TOPIC, Publication::chunked("fgh", 1));
+    assert_eq!(pair.consume(consumer, seconds(10)), ["xy", "abcde", "fgh"]);
+    assert_drained(&mut pair, consumer);
+}
+
+#[test]
+fn a_nacked_message_that_returns_too_slowly_is_not_split_between_two_consumers() {
+    let slow = shared().priority(1).queue_size(1).chunk_expiry(seconds(1)).nack_delay(seconds(1));
+    let (mut pair, first) = consuming(slow, [Publication::chunked("abc", 1)]);
+    let second = pair.subscribe(shared().paused(true));
+    let message = pair.recv(first);
+    pair.publish(TOPIC, numbers(0..5));
+    assert_eq!(pair.consume(first, seconds(1)), numbers(0..5));
+    pair.nack(&message);
+    pair.hold_reads = true;
+    pair.wait(seconds(1));
+    pair.engine.resume(second, pair.now());
+    // The first chunk comes back, and the others are still on their way when it expires.
+    pair.hold_writes = true;
+    pair.hold_reads = false;
+    pair.flush();
+    pair.hold_writes = false;
+    pair.hold_reads = true;
+    pair.wait(seconds(2));
+    pair.hold_reads = false;
+    assert_eq!(pair.consume(second, seconds(300)), ["abc"]);
+    assert_drained(&mut pair, second);
+}
+
+#[test]
+fn a_resent_last_chunk_is_the_superfluous_one_even_if_it_overtakes_the_original() {
+    let (mut pair, consumer) =
+        consuming(subscription(SubscriptionType::KeyShared).chunk_expiry(seconds(1)), []);
+    store(&mut pair, &[("ab", 0)]);
+    pair.flush();
+    // The first chunk expires and is given back, and the last comes before it has returned.
+    pair.hold_writes = true;
+    pair.wait(seconds(2));
+    store(&mut pair, &[("ab", 1)]);
+    pair.flush();
+    pair.hold_writes = false;
+    pair.flush();
+    store(&mut pair, &[("ab", 1)]);
+    let message = pair.recv(consumer);
+    pair.wait(seconds(1));
+    assert_eq!((message.payload(), message.id().entry_id()), (&b"ab"[..], 1));
+    assert_eq!(Vec::from_iter(pair.cluster.acked(TOPIC, NAME).iter().map(|id| id.entry.entry)), [2]);
+    pair.engine.ack(&message);
+    assert_drained(&mut pair, consumer);
 }

@@ -74,6 +74,8 @@ pub(super) struct Assembler {
     groups: Table,
     /// The uuids of the latest complete messages, with their entries up to the one that completed them.
     completed: VecDeque<(Vec<u8>, Vec<Position>)>,
+    /// The latest last chunks that completed nothing, with their uuids.
+    stray_ends: VecDeque<(Bytes, Position)>,
     /// Set when a group had to be forgotten: from there on, no cumulative ack is known to be safe.
     forgotten: Option<Position>,
 }
@@ -107,6 +109,15 @@ impl Assembler {
 
     pub fn has_completed(&self, uuid: &[u8]) -> bool {
         self.completed.iter().any(|(done, _)| done == uuid)
+    }
+
+    /// If a producer sent this last chunk twice, the first copy, provided that came before and has left its group.
+    pub fn original_of(&self, arrival: &Arrival<'_>) -> Option<Position> {
+        let group =
+            self.groups.get(arrival.uuid).filter(|_| arrival.chunk.index + 1 == arrival.chunk.count)?;
+        let ends = self.stray_ends.iter().filter(|(uuid, _)| uuid == arrival.uuid).map(|(_, end)| *end);
+        ends.filter(|end| (group.first..arrival.position).contains(end) && !group.positions.contains(end))
+            .min()
     }
 
     /// Whether a report of damage that names this entry is still true.
@@ -172,6 +183,12 @@ impl Assembler {
             chunks.earlier.pop();
             self.remember(uuid, chunks.positions.iter().copied().filter(|own| *own <= position).collect());
             return out.push(Assembled::Message(chunks));
+        }
+        if index + 1 == group.count {
+            if self.stray_ends.len() == REMEMBERED_MESSAGES {
+                self.stray_ends.pop_front();
+            }
+            self.stray_ends.push_back((group.uuid.clone(), position));
         }
         if !group.resting && group.awaits_refetch() {
             group.resting = true;
@@ -268,7 +285,7 @@ impl Assembler {
     }
 
     /// Makes room for a new message. By default the newcomer is the one to wait, so that those under
-    /// way always finish however many producers interleave.
+    /// way always finish however many producers interleave. Only an earlier message takes the room of a later.
     fn admit(
         &mut self,
         arrival: &Arrival<'_>,
@@ -280,6 +297,14 @@ impl Assembler {
         while memory.messages >= plan.max_pending_chunked
             || (memory.messages > 0 && memory.bytes + reserved > plan.chunk_memory)
         {
+            // A broker sends what was given back before anything new. If that alone reaches its limit of
+            // unacknowledged messages, the rest of the later message never comes.
+            if let Some((first, later)) = self.groups.assembling.last()
+                && first > arrival.position
+            {
+                self.groups.edit(&later, |group| group.release(memory));
+                continue;
+            }
             let limit = if memory.messages >= plan.max_pending_chunked {
                 "max_pending_chunked"
             } else {

@@ -85,6 +85,10 @@ impl<K: Copy + Ord> Index<K> {
         self.0.first().cloned()
     }
 
+    pub fn last(&self) -> Option<(K, Bytes)> {
+        self.0.last().cloned()
+    }
+
     pub fn first_key(&self) -> Option<K> {
         self.0.first().map(|(key, _)| *key)
     }

@@ -235,13 +235,18 @@ impl Consumer {
             partition.deliveries.times_set_aside(position).saturating_sub(1).min(MOST_EXTRA_EXPIRIES);
         let time = self.window.credit(slot).broker_time(cx.now());
         let time = time.saturating_add(self.plan.chunk_expiry.saturating_mul(extra_rounds));
+        let arrival = Arrival { position, chunk, uuid, raw, time };
+        // A resent last chunk can overtake the original that we gave back. Every consumer has to take the
+        // same one for the message's end, or each would acknowledge the one that the other needs.
+        if let Some(original) = partition.assembler.original_of(&arrival)
+            && partition.deliveries.times_set_aside(original) > 0
+            && !partition.acks.covers(original)
+        {
+            partition.acks.whole(&[position]);
+            return self.schedule_acks(cx, slot);
+        }
         let mut outcomes = Vec::new();
-        partition.assembler.accept(
-            &Arrival { position, chunk, uuid, raw, time },
-            &self.plan,
-            &mut self.chunk_memory,
-            &mut outcomes,
-        );
+        partition.assembler.accept(&arrival, &self.plan, &mut self.chunk_memory, &mut outcomes);
         self.handle_assembled(cx, slot, outcomes, Some(entry));
     }
 
@@ -355,7 +360,9 @@ impl Consumer {
         if is_returning || deserves_retry {
             let context = format!("a chunked message of {} is asked for again", partition.topic());
             cx.events.warn(self.id, cause.context(context));
-            if !self.plan.kind.is_ordered() && (deserves_retry || chunks.has_first) {
+            // Its first chunks were given back while these were on their way, and may go to another consumer.
+            let was_split = partition.deliveries.has_returned_in_part(position);
+            if !self.plan.kind.is_ordered() && (deserves_retry || chunks.has_first || was_split) {
                 self.refetch(cx, slot, chunks.positions);
             } else if !self.plan.kind.is_ordered() {
                 // When it is given back, what comes of it must count as new.
@@ -371,7 +378,7 @@ impl Consumer {
                     MessageId::from_parts(position, partition.origin.partition, None, Some(chunks.first));
                 let cause = cause.context(format_args!("message {id} of {}", partition.topic())).in_source();
                 partition.counters.damaged += 1;
-                cx.events.notice(self.id, Notice::Discarded { cause });
+                cx.events.notice(self.id, Notice::Discarded { topic: partition.topic().clone(), id, cause });
             }
             return;
         }

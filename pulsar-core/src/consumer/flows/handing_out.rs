@@ -231,9 +231,11 @@ impl Consumer {
                 if error.code() == ErrorCode::ChecksumMismatch {
                     self.doubt_balance(cx, delivery.slot);
                 }
-                if discard {
+                if discard && let Some(damage) = error.damage() {
+                    let topic = damage.topic().clone();
+                    let id = damage.id().clone();
                     self.ack(cx, &AckToken { delivery, members: Members::ALL });
-                    cx.events.notice(self.id, Notice::Discarded { cause: error.without_raw() });
+                    cx.events.notice(self.id, Notice::Discarded { topic, id, cause: error.without_raw() });
                 }
             }
             Finding::Undelivered { compacted_out, exhausted } => {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pulsar_core::{Error, ErrorCode, Message, SubscriptionType};
+use pulsar_core::{Error, ErrorCode, Message, MessageId, SubscriptionType};
 use pulsar_testkit::{Cluster, EntryId};
 
 use super::{Claim, Condition, Life, Number, Oracle};
@@ -61,11 +61,11 @@ impl Standing {
         !matches!(self.state, State::Returning { .. })
     }
 
-    /// Whether it has had the deliveries that allow a dead letter.
-    pub fn is_exhausted(&self, retries: u32, max_deliveries: u32) -> bool {
-        let timed_out = matches!(self.state, State::Held { .. } | State::Acked { .. });
-        self.failures.1 + u32::from(timed_out) >= max_deliveries
-            || (self.asked_for_retry && retries + 1 >= max_deliveries)
+    /// How often it may have failed here. A request for a retry uses up the deliveries that the copy has had.
+    pub fn most_failures(&self, retries: u32) -> u32 {
+        let may_have_timed_out = matches!(self.state, State::Held { .. } | State::Acked { .. });
+        let failures = self.failures.1 + u32::from(may_have_timed_out);
+        if self.asked_for_retry { failures.max(retries + 1) } else { failures }
     }
 
     /// When the ack timeout may strike the current delivery.
@@ -122,16 +122,16 @@ impl Oracle {
         }
     }
 
-    pub fn discarded(&mut self, life: Life, cause: &Error) -> Checked {
+    pub fn discarded(&mut self, life: Life, topic: &str, id: &MessageId, cause: &Error) -> Checked {
         let settings = &self.scenario.settings;
-        if cause.damage().is_none() {
-            ensure!(settings.ack_evicted_chunks, "unasked ack", "c{life} discarded {cause}");
-            let chunked = self.ledger.messages.iter_mut().filter(|it| it.condition != Condition::Whole);
-            chunked.filter(|it| it.condition != Condition::Damaged).for_each(|it| it.abandoned = true);
-            return Ok(());
-        }
-        ensure!(settings.discards_damage, "unasked ack", "c{life} discarded {cause}");
-        self.diagnose(life, cause)?.inspect(|number| self.ledger.messages[*number].abandoned = true);
+        let is_eviction = cause.damage().is_none();
+        let is_allowed = if is_eviction { settings.ack_evicted_chunks } else { settings.discards_damage };
+        ensure!(is_allowed, "unasked ack", "c{life} discarded {cause}");
+        let Some(number) = self.find(topic, id)? else { return Ok(()) };
+        let is_founded =
+            self.is_founded(life, number, cause) || (is_eviction && self.may_be_evicted(life, number));
+        ensure!(is_founded, "false damage", "c{life} discarded {cause}");
+        self.ledger.messages[number].abandoned = true;
         Ok(())
     }
 
@@ -141,33 +141,29 @@ impl Oracle {
             return Err(Breach { check: "fatal error", detail: format!("c{life} got {error:?}") });
         };
         let number = self.find(damage.topic().as_str(), damage.id())?;
-        let lacks_chunks = error.code() == ErrorCode::IncompleteChunks;
-        let is_founded = match number.map(|number| (number, self.ledger.messages[number].condition)) {
-            Some((_, Condition::Damaged)) => !lacks_chunks,
-            Some((_, Condition::Whole)) => false,
-            Some((number, Condition::Chunked)) => lacks_chunks && self.may_lack_chunks(life, number),
-            Some((_, Condition::Unfinished)) | None => lacks_chunks,
+        let is_founded = match number {
+            Some(number) => self.is_founded(life, number, error),
+            None => error.code() == ErrorCode::IncompleteChunks,
         };
         ensure!(is_founded, "false damage", "c{life} got {error:?}");
         Ok(number)
     }
 
-    /// Whether anything but the client itself may have kept chunks of a sound message from it.
-    fn may_lack_chunks(&self, life: Life, number: Number) -> bool {
-        let scenario = &self.scenario;
-        !self.lives[life].backlog.contains(&number)
-            || scenario.settings.chunk_expiry < scenario.latency * 100
-            || !scenario.troubles.is_empty()
-            || !self.is_alone(life)
-            || scenario.cluster.max_unacked < 1000
-            || scenario.settings.ack_evicted_chunks
-            || self.may_be_skipped(number)
+    /// Whether the error is true of the message.
+    fn is_founded(&self, life: Life, number: Number, error: &Error) -> bool {
+        let lacks_chunks = error.code() == ErrorCode::IncompleteChunks;
+        match self.ledger.messages[number].condition {
+            Condition::Damaged => !lacks_chunks,
+            Condition::Whole => false,
+            Condition::Chunked => lacks_chunks && self.may_lack_chunks(life, number),
+            Condition::Unfinished => lacks_chunks,
+        }
     }
 
     /// The first message of an entry. One end of a chunked message may be a superfluous chunk.
-    fn find(&mut self, topic: &str, id: &pulsar_core::MessageId) -> Checked<Option<Number>> {
+    fn find(&mut self, topic: &str, id: &MessageId) -> Checked<Option<Number>> {
         let index = self.ledger.topic(topic);
-        let held_at = |id: &pulsar_core::MessageId| {
+        let held_at = |id: &MessageId| {
             self.ledger.entries[index].get(&EntryId { ledger: id.ledger_id(), entry: id.entry_id() })
         };
         ensure!(held_at(id).is_some(), "content", "{topic} has no entry {id}");
@@ -206,18 +202,20 @@ impl Oracle {
     fn check_first(&self, life: Life, number: Number) -> Checked {
         let (scenario, record) = (&self.scenario, &self.ledger.messages[number]);
         let Some(partition) = self.lives[life].partitions.get(&record.topic) else { return Ok(()) };
-        if !self.is_alone(life) || (self.is_durable() && partition.is_adrift) {
+        if self.is_durable() && partition.is_adrift {
             return Ok(());
         }
         // A durable subscription may be older than its consumer, and its cursor is trusted after a reconnect.
         let is_placed = !self.is_durable() || (partition.floor.is_some() && scenario.troubles.is_empty());
-        let is_barred = is_placed && self.claim(life, number) == Claim::Barred;
+        let is_barred = is_placed && self.is_alone(life) && self.claim(life, number) == Claim::Barred;
         ensure!(!is_barred, "before the start", "c{life} got #{number}, which lies before its start or seek");
         let is_ordered =
             matches!(scenario.settings.kind, SubscriptionType::Exclusive | SubscriptionType::Failover);
-        let may_be_late = record.condition == Condition::Chunked
-            && (scenario.rations_chunks() || self.may_lack_chunks(life, number));
-        let may_be_late = may_be_late || self.claim(life, number) != Claim::Owed;
+        let may_have_waited = record.condition == Condition::Chunked
+            && (self.may_be_set_aside(life, number) || self.may_lack_chunks(life, number));
+        // Another consumer's ack or seek kept it from this one, and a lost ack or a seek has brought it back.
+        let may_be_restored = !self.is_alone(life) && self.may_be_acked(number);
+        let may_be_late = may_have_waited || may_be_restored || self.claim(life, number) != Claim::Owed;
         ensure!(
             !is_ordered || may_be_late || partition.newest < record.id,
             "order",
@@ -228,7 +226,7 @@ impl Oracle {
     }
 
     fn check_repeat(&mut self, life: Life, number: Number, journal: &mut Journal) -> Checked {
-        let (is_alone, now) = (self.is_alone(life), journal.now);
+        let now = journal.now;
         let (settings, record) = (&self.scenario.settings, &self.ledger.messages[number]);
         let was_put_back = !self.lives[life].standings[&number].is_at_rest();
         ensure!(
@@ -271,8 +269,7 @@ impl Oracle {
             _ => journal.saw("redelivered: after a nack or redeliver_all"),
         }
         standing.failures.0 *= u32::from(!(may_lose_acks && record.settled));
-        let is_counted =
-            is_alone && record.condition != Condition::Damaged && !(may_lose_acks && record.settled);
+        let is_counted = record.condition != Condition::Damaged && !(may_lose_acks && record.settled);
         let is_over = settings.max_deliveries.is_some_and(|max| is_counted && standing.failures.0 >= max);
         ensure!(
             !is_over,

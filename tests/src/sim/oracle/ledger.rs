@@ -41,12 +41,21 @@ pub struct Record {
     pub abandoned: bool,
 }
 
+/// An entry that is one of `count` parts of a message.
+#[derive(Clone, Copy, Debug)]
+pub struct Chunk {
+    pub number: Number,
+    pub index: u32,
+    pub count: u32,
+}
+
 #[derive(Debug, Default)]
 pub struct Ledger {
     pub messages: Vec<Record>,
     pub topics: Vec<String>,
     /// For each topic. Markers and superfluous chunks hold no message.
     pub entries: Vec<BTreeMap<EntryId, Range<Number>>>,
+    pub chunks: BTreeMap<(Topic, EntryId), Chunk>,
 }
 
 impl Ledger {

@@ -1,6 +1,7 @@
 //! Judges a run from the outside: by what was published, what the application saw and did, and what
 //! reached the brokers. It uses nothing of the engine but the plain values of its interface.
 
+mod chunks;
 mod deliveries;
 mod ledger;
 mod progress;
@@ -10,12 +11,13 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use pulsar_testkit::{ConnectionId, MessageId};
+use pulsar_testkit::{ConnectionId, EntryId, MessageId};
 
+use self::chunks::Transit;
 use self::deliveries::Standing;
 pub use self::deliveries::{Receipt, Seen};
+pub use self::ledger::{Chunk, Condition, Floor, Number, Topic};
 use self::ledger::{Claim, Ledger};
-pub use self::ledger::{Condition, Floor, Number, Topic};
 use super::scenario::{Mode, Scenario};
 
 /// One consumer, from its subscribe to its close. Its name at the broker is `c` and this number.
@@ -24,7 +26,7 @@ pub type Life = usize;
 #[derive(Debug)]
 pub struct Oracle {
     pub ledger: Ledger,
-    /// When a broker last got a command other than a ping or a search for new topics.
+    /// When a broker last got a command other than a ping, a search for new topics or an idle producer's close.
     pub last_business: Duration,
     scenario: Rc<Scenario>,
     lives: Vec<Consumer>,
@@ -36,6 +38,8 @@ pub struct Oracle {
     copies_read: BTreeMap<String, usize>,
     /// The consumers that have sought.
     seekers: Vec<Life>,
+    /// Who has asked for an entry again by its id, which raises the broker's count of its redeliveries.
+    returns: BTreeMap<(Topic, EntryId), Vec<Life>>,
 }
 
 #[derive(Debug)]
@@ -46,6 +50,9 @@ struct Consumer {
     /// The messages that were stored whole before it subscribed.
     backlog: Vec<Number>,
     standings: BTreeMap<Number, Standing>,
+    /// A dead letter may still be on its way when a seek forgets the standing.
+    failures_before_seek: BTreeMap<Number, u32>,
+    transit: Transit,
     partitions: BTreeMap<Topic, Partition>,
     /// The floors of the seek under way.
     seeking: Vec<(Topic, usize)>,
@@ -77,6 +84,7 @@ impl Oracle {
             commands_read: 0,
             copies_read: BTreeMap::new(),
             seekers: Vec::new(),
+            returns: BTreeMap::new(),
         }
     }
 
@@ -91,6 +99,8 @@ impl Oracle {
             has_run: false,
             backlog: stored.map(|(number, _)| number).collect(),
             standings: BTreeMap::new(),
+            failures_before_seek: BTreeMap::new(),
+            transit: Transit::default(),
             partitions: BTreeMap::new(),
             seeking: Vec::new(),
             last_delivered: None,
@@ -107,7 +117,13 @@ impl Oracle {
     pub fn seeking(&mut self, life: Life, topics: &[Topic], floor: Floor) {
         self.seekers.push(life);
         let consumer = &mut self.lives[life];
-        consumer.standings.retain(|number, _| !topics.contains(&self.ledger.messages[*number].topic));
+        let messages = &self.ledger.messages;
+        let is_moved = |number: &Number| topics.contains(&messages[*number].topic);
+        for (&number, standing) in consumer.standings.iter().filter(|(number, _)| is_moved(number)) {
+            let most = consumer.failures_before_seek.entry(number).or_default();
+            *most = standing.most_failures(messages[number].retries).max(*most);
+        }
+        consumer.standings.retain(|number, _| !is_moved(number));
         for topic in topics {
             let partition = consumer.partitions.entry(*topic).or_default();
             (partition.floor, partition.is_adrift, partition.newest) = (Some(self.floors.len()), true, None);

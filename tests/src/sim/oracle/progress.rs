@@ -3,7 +3,7 @@
 use pulsar_core::{PartitionState, Status, SubscriptionType};
 use pulsar_testkit::{Cluster, ConnectionId};
 
-use super::{Claim, Condition, Life, Number, Oracle};
+use super::{Claim, Condition, Life, Number, Oracle, Topic};
 use crate::sim::journal::{Checked, Journal, ensure};
 use crate::sim::scenario::{Mode, SUBSCRIPTION};
 
@@ -22,10 +22,8 @@ impl Oracle {
             let topic = ours.topic.as_str();
             let mut known = self.lives[life].partitions.iter();
             let known = known.find(|(index, _)| self.ledger.topics[**index] == topic);
-            let Some((connection, id, subscription)) = known.and_then(|(_, it)| it.attachment.as_ref())
-            else {
-                continue;
-            };
+            let Some((&index, partition)) = known else { continue };
+            let Some((connection, id, subscription)) = &partition.attachment else { continue };
             if silenced.contains(connection) {
                 continue;
             }
@@ -40,12 +38,7 @@ impl Oracle {
             );
             let is_starved = is_hungry && state == PartitionState::QueueFull;
             ensure!(!is_starved, "no credit", "c{life} waits for messages with {permits} permits on {topic}");
-            // On Shared, permits are topped up to finish the chunked messages under way.
-            let rounds_up =
-                self.scenario.settings.kind == SubscriptionType::Shared && self.scenario.load.has_chunks();
-            let reminders = if self.scenario.settings.kind == SubscriptionType::Failover { 2 } else { 0 };
-            let size = self.scenario.settings.queue_size.filter(|_| !rounds_up);
-            let most = size.map_or(i64::MAX, |size| i64::from(size) + reminders);
+            let most = self.most_permits(life, index).map_or(i64::MAX, i64::from);
             ensure!(
                 permits <= most,
                 "memory",
@@ -56,6 +49,16 @@ impl Oracle {
             journal.saw_if(consumers.len() > 1, "broker: several consumers on a partition");
         }
         Ok(())
+    }
+
+    fn most_permits(&self, life: Life, topic: Topic) -> Option<u32> {
+        let size = self.scenario.settings.queue_size?;
+        Some(match self.scenario.settings.kind {
+            SubscriptionType::Shared => self.lives[life].transit.most_permits(topic, size),
+            // A takeover is followed by two reminders of one permit each.
+            SubscriptionType::Failover => size + 2,
+            _ => size,
+        })
     }
 
     /// The broker has said that it has these acks. It may forget those of a batch's members.

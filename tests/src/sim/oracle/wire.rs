@@ -3,7 +3,7 @@
 use pulsar_testkit::wire::{self, Command};
 use pulsar_testkit::{Cluster, ConnectionId, EntryId, StoredMessage};
 
-use super::{Condition, Number, Oracle};
+use super::{Condition, Life, Number, Oracle};
 use crate::sim::journal::{Breach, Checked, Journal, ensure};
 use crate::sim::scenario::Mode;
 
@@ -24,6 +24,7 @@ impl Oracle {
                 Command::Subscribe(subscribe) if subscribe.consumer_name.is_none() => {}
                 Command::Subscribe(subscribe) => self.note_attachment(received.connection, subscribe),
                 Command::Ack(ack) => self.check_ack(received.connection, ack, journal)?,
+                Command::Redeliver(request) => self.note_returns(received.connection, request),
                 Command::Publish(_) => self.read_copies(cluster, journal)?,
                 _ => {}
             }
@@ -37,9 +38,17 @@ impl Oracle {
         let life = subscribe.consumer_name()[1..].parse().expect("consumers are named by their number");
         let topic = self.ledger.topic(&subscribe.topic);
         self.attachments.insert((connection, subscribe.consumer_id), (life, topic));
+        self.lives[life].transit.handle_attachment(topic);
         let partition = self.lives[life].partitions.entry(topic).or_default();
         partition.attachments += 1;
         partition.attachment = Some((connection, subscribe.consumer_id, subscribe.subscription.clone()));
+    }
+
+    fn note_returns(&mut self, connection: ConnectionId, request: &wire::Redeliver) {
+        let Some(&(life, topic)) = self.attachments.get(&(connection, request.consumer_id)) else { return };
+        for id in &request.message_ids {
+            self.returns.entry((topic, EntryId::from(id))).or_default().push(life);
+        }
     }
 
     fn check_ack(&self, connection: ConnectionId, ack: &wire::Ack, journal: &mut Journal) -> Checked {
@@ -67,7 +76,7 @@ impl Oracle {
         Ok(())
     }
 
-    fn may_be_acked(&self, number: Number) -> bool {
+    pub(super) fn may_be_acked(&self, number: Number) -> bool {
         let record = &self.ledger.messages[number];
         record.settled || record.abandoned || self.may_be_skipped(number)
     }
@@ -113,18 +122,27 @@ impl Oracle {
         Ok(())
     }
 
-    /// Counts are exact only for a lone consumer. A seek forgets them, while a copy may be on its way.
+    /// Whether it may have had its last failure at some consumer.
     fn may_be_dead(&self, number: Number) -> bool {
         let (record, Some(max)) = (&self.ledger.messages[number], self.scenario.settings.max_deliveries)
         else {
             return false;
         };
-        let is_exhausted = |life: usize| {
-            let standing = self.lives[life].standings.get(&number);
-            let is_exact = self.is_alone(life) && self.seekers.is_empty();
-            self.lives[life].has_run
-                && (!is_exact || standing.is_some_and(|it| it.is_exhausted(record.retries, max)))
+        let is_exhausted = |life: Life| {
+            let consumer = &self.lives[life];
+            let current = consumer.standings.get(&number).map(|it| it.most_failures(record.retries));
+            let before_seek = consumer.failures_before_seek.get(&number).copied();
+            let own = current.max(before_seek).unwrap_or(0);
+            own > 0 && own + self.returns_elsewhere(life, number) >= max
         };
-        record.delivered && (0..self.lives.len()).any(is_exhausted)
+        (0..self.lives.len()).any(is_exhausted)
+    }
+
+    /// What the broker's count says beyond the consumer's own memory, which a seek wipes.
+    fn returns_elsewhere(&self, life: Life, number: Number) -> u32 {
+        let record = &self.ledger.messages[number];
+        let has_sought = self.lives[life].partitions[&record.topic].seeks > 0;
+        let returns = record.id.and_then(|id| self.returns.get(&(record.topic, id.entry)));
+        returns.into_iter().flatten().filter(|by| **by != life || has_sought).count() as u32
     }
 }
