@@ -16,6 +16,7 @@ mod messages;
 mod migration;
 mod permits;
 mod readers;
+mod reattaching;
 mod receiving;
 mod recordings;
 mod recovery;
