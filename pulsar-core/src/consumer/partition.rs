@@ -104,8 +104,9 @@ impl Partition {
         plan.durable && self.is_persistent && self.cursor.landmark.is_none() && self.probe.failures == 0
     }
 
+    /// Beyond its end a reader wants nothing, and so can miss nothing.
     pub fn keeps_acks_back(&self) -> bool {
-        self.gaps.as_ref().is_some_and(|gaps| gaps.ceiling().is_some())
+        !self.end.counted && self.gaps.as_ref().is_some_and(|gaps| gaps.ceiling().is_some())
     }
 
     /// When to ask the broker next where it stands, if there is anything to learn.

@@ -137,7 +137,7 @@ impl Consumer {
     /// If not, this sees to it that the question comes up again.
     fn is_worth_probing(&self, cx: &mut Context, slot: Slot) -> bool {
         let Some(partition) = self.partitions.get(slot) else { return false };
-        let is_in_doubt = partition.gaps.as_ref().is_some_and(|gaps| gaps.is_in_doubt(None));
+        let is_in_doubt = partition.gaps.as_ref().is_some_and(|gaps| gaps.is_in_doubt(partition.end.last()));
         if partition.end.needs_snapshot(cx.now()) || partition.needs_landmark(&self.plan) {
             return true;
         }
