@@ -1,15 +1,19 @@
 //! Tests against a real Apache Pulsar, in one binary so that they share its brokers. Run `scripts/live-tests`.
 
 mod acks;
+mod cluster;
 mod embedding;
+mod empty_topics;
 mod encryption;
 mod errors;
 mod examples;
 mod fields;
 mod jobs;
 mod memory;
+mod migration;
 mod moving;
 mod oauth2;
+mod patterns;
 mod read;
 mod recovery;
 mod redelivery;

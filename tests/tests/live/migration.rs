@@ -1,0 +1,114 @@
+//! A namespace migrates from the shared cluster to a standalone broker, which stands for a second cluster.
+
+use std::time::Duration;
+
+use pulsar_io_mio::{DeadLetter, Start, Subscription, SubscriptionType};
+use pulsar_tests::live::{Broker, Client, Cluster, JavaConsumer, Pulsarcat, eventually, numbered, partition};
+use serde_json::{Value, json};
+
+use crate::support::{from_earliest, next, number, subscribe, take};
+
+/// The namespace of one test, on both clusters.
+struct Migration<'a> {
+    old: &'a Broker,
+    new: &'a Broker,
+    namespace: String,
+}
+
+impl<'a> Migration<'a> {
+    fn prepare(cluster: &'a Cluster) -> Self {
+        let new = Broker::full();
+        let namespace = cluster.namespace("migrating");
+        new.admin().call("PUT", &format!("namespaces/{namespace}"), Value::Null);
+        let urls = json!({"brokerServiceUrl": new.url(), "serviceUrl": new.admin().url()});
+        cluster.admin().call("POST", "clusters/local/migrate?migrated=false", urls);
+        Self { old: cluster.service(), new, namespace }
+    }
+
+    fn topic(&self, name: &str) -> String {
+        format!("persistent://{}/{name}", self.namespace)
+    }
+
+    /// Returns once the old cluster takes no more messages for this topic.
+    fn begin(&self, topic: &str) {
+        self.old.admin().call("POST", &format!("namespaces/{}/migration", self.namespace), json!(true));
+        eventually("the state of the old topic", json!("Terminated"), || {
+            self.old.admin().call("GET", &format!("{topic}/internalStats"), Value::Null)["state"].take()
+        });
+    }
+}
+
+fn write(broker: &Broker, topic: &str, numbers: std::ops::Range<u32>) {
+    Client::Java.produce(broker, topic, json!({"messages": numbered(numbers)}));
+}
+
+fn write_order(broker: &Broker, topic: &str, fields: [&str; 2], order: &Value) {
+    let fields = fields.map(|name| json!({"name": name, "type": "int"}));
+    let schema = json!({"type": "AVRO", "definition": {"type": "record", "name": "Order", "fields": fields}});
+    Client::Java.produce(broker, topic, json!({"schema": schema, "messages": [{"value": order}]}));
+}
+
+#[test]
+fn values_are_read_with_the_schemas_of_their_own_cluster() {
+    let cluster = Cluster::take_turn();
+    let migration = Migration::prepare(&cluster);
+    let topic = migration.topic("orders");
+    let orders = [json!({"id": 2, "cents": 40}), json!({"id": 3, "cents": 50})];
+    write_order(migration.old, &topic, ["id", "cents"], &orders[0]);
+    let follower = Pulsarcat::new("read", migration.old.url()).args([&topic, "-f", "-o", "json"]).spawn();
+    assert_eq!(follower.next_json()["value"], orders[0]);
+    migration.begin(&topic);
+    write_order(migration.new, &topic, ["cents", "id"], &orders[1]);
+    assert_eq!(follower.next_json()["value"], orders[1]);
+}
+
+#[test]
+fn a_start_at_the_latest_message_neither_replays_nor_skips() {
+    let cluster = Cluster::take_turn();
+    let migration = Migration::prepare(&cluster);
+    let topic = migration.topic("orders");
+    write(migration.new, &topic, 100..103);
+    write(migration.old, &topic, 200..203);
+    let from_latest = Subscription::reader().topic(&topic).start(Start::Latest);
+    let mut follower = subscribe(migration.old, from_latest.clone());
+    // Until the follower has taken this, it stays on the old cluster, and the producer goes ahead.
+    write(migration.old, &topic, 0..1);
+    migration.begin(&topic);
+    write(migration.old, &topic, 1..3);
+    assert_eq!(take(&mut follower, 3), [0, 1, 2]);
+
+    let durable = Subscription::shared("s").topic(&topic).start(Start::Latest);
+    let mut newcomers = [from_latest, durable].map(|subscription| subscribe(migration.old, subscription));
+    write(migration.new, &topic, 3..4);
+    for consumer in newcomers.iter_mut().chain([&mut follower]) {
+        assert_eq!(take(consumer, 1), [3]);
+    }
+}
+
+#[test]
+fn the_backlog_dead_letters_and_new_partitions_all_follow() {
+    let cluster = Cluster::take_turn();
+    let migration = Migration::prepare(&cluster);
+    let topic = migration.topic("orders");
+    migration.old.admin().create_partitioned(&topic, 2);
+    migration.new.admin().create_partitioned(&topic, 2);
+    let subscription = from_earliest(SubscriptionType::Shared, &topic)
+        .dead_letter(DeadLetter::max_deliveries(1))
+        .nack_delay(Duration::from_millis(10))
+        .discovery_interval(Duration::from_secs(1));
+    let mut consumer = subscribe(migration.old, subscription);
+    write(migration.old, &partition(&topic, 0), 0..2);
+    migration.begin(&partition(&topic, 0));
+    write(migration.old, &partition(&topic, 0), 2..3);
+    for expected in 0..3 {
+        let message = next(&mut consumer);
+        assert_eq!(number(&message), expected);
+        if expected == 1 { consumer.ack(&message) } else { consumer.nack(&message) }
+    }
+    let letters = JavaConsumer::read(migration.new, &[&format!("{topic}-s-DLQ")], 2);
+    assert_eq!(Vec::from_iter(letters.iter().map(|letter| &letter["value"])), ["0", "2"]);
+
+    migration.new.admin().grow(&topic, 3);
+    write(migration.new, &partition(&topic, 2), 3..4);
+    assert_eq!(take(&mut consumer, 1), [3]);
+}
