@@ -23,7 +23,7 @@ pub struct ConnectionArgs {
     /// [env: PULSAR_URL] [default: pulsar://localhost:6650]
     #[arg(short, long, value_hint = ValueHint::Url)]
     url: Option<String>,
-    /// Give up when the first subscribe has not succeeded by then. Once attached, it reconnects for ever
+    /// Give up when the first subscribe has made no progress for this long. Once attached, it reconnects for ever
     #[arg(long, value_name = "DUR", value_parser = parse::duration, default_value = "10s")]
     timeout: Duration,
     /// A token. Other users of this machine can see arguments, so prefer the variable or a file

@@ -240,7 +240,8 @@ impl Subscription {
         stop_at_end(on: bool) => stop_at_end = on;
         /// Attaches without asking for messages, until resumed.
         paused(on: bool) => paused = on;
-        /// How long the first subscribe may take. The default is the client's operation timeout.
+        /// How long the first subscribe may go without attaching a partition. The default is the client's operation
+        /// timeout.
         subscribe_timeout(timeout: Duration) => subscribe_timeout = Some(timeout);
         /// The name that the broker shows, and by which it orders Failover consumers. The default is random.
         consumer_name(name: impl Into<String>) => consumer_name = Some(name.into());

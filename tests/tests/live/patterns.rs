@@ -36,7 +36,13 @@ fn a_pattern_works_in_a_namespace_whose_list_is_larger_than_any_message() {
     cluster.admin().create_partitioned(&crowd, 2300);
     write_numbers(Client::Java, cluster.service(), &format!("persistent://{namespace}/orders-eu"), 3, 1);
     for pattern in ["orders-.*", ".*-eu"] {
-        let read = Pulsarcat::new("read", cluster.service().url()).args(["-o", "json", "--pattern"]);
+        let read = Pulsarcat::new("read", cluster.service().url()).args([
+            "-o",
+            "json",
+            "--timeout",
+            "60s",
+            "--pattern",
+        ]);
         assert_eq!(numbers(&read.args([format!("{namespace}/{pattern}")]).run().json()), [0, 1, 2]);
     }
 }
