@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::format::codec::{Bound, Codec};
 use crate::select::cache::Cache;
 use crate::select::external::Resolver;
+use crate::select::path::{self, Finding};
 use crate::select::{Compiled, Settings, wrong_kind};
 use crate::{Encoded, Error, ErrorKind, Limits, ReaderSchema, Value};
 
@@ -136,6 +137,25 @@ impl Decoder {
         };
         let value = value.map_err(refusal)?;
         Ok(Decoded { value, schema: schema.cloned() })
+    }
+
+    /// Whether the message's schema has a place for `path`, as [`Value::lookup`] takes it. It is false where
+    /// no schema tells. This parses the schema, so it is not for every message.
+    ///
+    /// # Errors
+    /// The schema has no such place, and neither has the value.
+    pub fn check_path(&self, message: &impl Encoded, path: &str) -> Result<bool> {
+        let writer = message.writer_schema().map(Arc::as_ref).filter(|it| it.kind() != SchemaKind::Bytes);
+        let reader = self.settings.reader.as_ref().and_then(ReaderSchema::info);
+        match path::find(writer, reader, path, &self.settings.limits) {
+            Finding::Present => Ok(true),
+            Finding::Unknown => Ok(false),
+            // JSON may hold more than its schema says.
+            Finding::Absent(_) if self.decode_value(message).is_ok_and(|it| it.lookup(path).is_some()) => {
+                Ok(true)
+            }
+            Finding::Absent(cause) => Err(cause),
+        }
     }
 
     /// Whether the value is known to be the payload as it is, so that a caller may skip decoding.

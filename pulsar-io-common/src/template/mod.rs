@@ -16,6 +16,7 @@ use crate::json::write_base64;
 ///
 /// The fields are those of `pulsarcat`'s JSON lines, `{property.NAME}`, and `{value.PATH}` for a part of
 /// the decoded value. That and `{value}` need the Cargo feature `schema`. A field that a message lacks is empty.
+/// `{value.PATH?}` is the same, and says that a schema may lack it.
 /// `{key}` is base64 if the producer gave bytes. Write `{{` and `}}` for braces; `\n`, `\r`, `\t`, `\0`
 /// and `\\` mean what they do in Rust.
 ///
@@ -57,6 +58,21 @@ impl Template {
     /// [fetch schemas](pulsar_core::Subscription::fetch_schemas).
     pub fn decodes(&self) -> bool {
         self.parts.iter().any(|part| matches!(part, Part::Value(_)))
+    }
+
+    /// Whether it names any field, and so can differ between messages.
+    pub fn has_fields(&self) -> bool {
+        self.parts.iter().any(|part| !matches!(part, Part::Literal(_)))
+    }
+
+    /// Each path into the value that has no `?` after it, with the decoder that can
+    /// [check](Decoder::check_path) it.
+    #[cfg(feature = "schema")]
+    pub fn required_paths(&self) -> impl Iterator<Item = (&str, &Decoder)> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::Value(Some(path)) if !path.ends_with('?') => Some((path.as_str(), &self.decoder)),
+            _ => None,
+        })
     }
 
     /// Fails only for a value that cannot be decoded.
@@ -112,7 +128,9 @@ fn write_value(
     if path.is_some() && (value.as_str().is_some() || value.as_bytes().is_some()) {
         value = Decoder::new(Format::Json).decode_value(message)?;
     }
-    let Some(part) = value.lookup(path.unwrap_or_default()).filter(|part| !part.is_null()) else {
+    let whole_path = path.unwrap_or_default();
+    let found = value.lookup(whole_path).or_else(|| value.lookup(whole_path.strip_suffix('?')?));
+    let Some(part) = found.filter(|part| !part.is_null()) else {
         return Ok(());
     };
     match part.as_bytes().filter(|_| path.is_none()) {

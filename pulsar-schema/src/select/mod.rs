@@ -2,6 +2,7 @@
 
 pub(crate) mod cache;
 pub(crate) mod external;
+pub(crate) mod path;
 pub(crate) mod reader;
 
 use std::sync::Arc;

@@ -7,6 +7,7 @@ mod avro;
 mod formats;
 mod java;
 mod limits;
+mod paths;
 mod protobuf;
 mod reader;
 mod secrecy;

@@ -9,6 +9,7 @@ use prost_reflect::{
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::{Budget, cost};
+use crate::select::path::{DeadEnd, Finding, after_index};
 use crate::value::time::{Family, Moment};
 use crate::value::{Field, Repr};
 use crate::{Limits, Value};
@@ -19,6 +20,25 @@ pub(crate) struct Descriptor(MessageDescriptor);
 impl Descriptor {
     pub(crate) fn parse(definition: &[u8], limits: &Limits) -> Result<Self> {
         descriptor::root_message(definition, limits).map(Self)
+    }
+
+    pub(crate) fn find(&self, mut path: &str) -> Finding {
+        let mut dead_end = DeadEnd::default();
+        let mut kind = Kind::Message(self.0.clone());
+        while !path.is_empty() {
+            let mut fields = kind.as_message().into_iter().flat_map(MessageDescriptor::fields);
+            let entered = fields.find_map(|field| Some((dead_end.enter(path, field.name())?, field)));
+            drop(fields);
+            let Some((rest, field)) = entered else { return dead_end.into_finding() };
+            if rest.is_empty() || field.is_map() {
+                break;
+            }
+            let inside = if field.is_list() { after_index(rest) } else { Some(rest) };
+            let Some(inside) = inside else { return dead_end.into_finding() };
+            path = inside;
+            kind = field.kind();
+        }
+        Finding::Present
     }
 
     pub(crate) fn value(&self, bytes: &[u8], limits: &Limits) -> Result<Value> {
