@@ -3,10 +3,11 @@
 use clap::Args;
 use pulsar_io_mio::{Client, Error, Subscription};
 
+use crate::conclusion::Goal;
 use crate::connection::ConnectionArgs;
-use crate::ending::catch_signals;
 use crate::output::OutputArgs;
 use crate::report::{ReportArgs, Reporter};
+use crate::signal::catch_signals;
 use crate::source::SourceArgs;
 
 #[derive(Debug, Args)]
@@ -23,9 +24,13 @@ pub struct CommonArgs {
 
 impl CommonArgs {
     /// Sets up logs and signals, and applies `-X` and `--config` to `defaults`.
-    pub fn start(&self, defaults: Subscription) -> Result<(Reporter, Client, Subscription), Error> {
+    pub fn start(
+        &self,
+        defaults: Subscription,
+        goal: Goal,
+    ) -> Result<(Reporter, Client, Subscription), Error> {
         let reporter = Reporter::new(&self.report);
-        catch_signals();
+        catch_signals(goal.has_end);
         let (client, subscription) = self.connection.connect(defaults, &reporter)?;
         Ok((reporter, client, subscription))
     }

@@ -4,13 +4,13 @@ use clap::Args;
 use pulsar_io_mio::Error;
 
 use crate::common::CommonArgs;
-use crate::drain::{Drain, Role};
+use crate::drain::{self, Role};
 use crate::ending::Ending;
 use crate::subscription::SubscriptionArgs;
 
 const AFTER_HELP: &str = "\
-A message is acknowledged once its bytes are written to stdout. Bytes in a pipe count as written, so \
-`consume | head` acknowledges more than it shows: use `read` to look, or -n to take a number.
+A message is acknowledged once it is safe: synced to a file, or read from a pipe by a reader that then \
+came back for more. Use `read` to look without acknowledging.
 
 Examples:
   pulsarcat consume orders -s billing -t shared -o json
@@ -27,11 +27,11 @@ pub struct ConsumeArgs {
 
 pub fn run(args: &ConsumeArgs) -> Result<Ending, Error> {
     let CommonArgs { source, output, .. } = &args.common;
-    let (reporter, client, subscription) = args.common.start(args.subscription.defaults())?;
-    let (printer, subscription) = output.prepare(source.apply(subscription)?, true)?;
-    let consumer = args.subscription.join(&client, subscription)?;
+    let goal = args.subscription.goal();
+    let (reporter, client, subscription) = args.common.start(args.subscription.defaults(), goal)?;
+    let (printer, subscription) = output.prepare(source.apply(subscription)?)?;
+    let consumer = args.subscription.join(&client, subscription, output)?;
     source.warn_if_nothing_matches(&consumer, &reporter);
     args.subscription.warn_if_all_was_skipped(&consumer, &reporter);
-    Drain::new(consumer, Role::Consumer, printer, source, output.on_bad_message, reporter)
-        .run(args.subscription.leave())
+    drain::run(consumer, Role::Consumer, goal, printer, &args.common, reporter)
 }

@@ -1,19 +1,21 @@
-//! The loop of `read` and `consume`: receive, write to stdout, and acknowledge what was written.
+//! The loop of `read` and `consume`: receive, and pass each message to the outlet.
 
-use std::io;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::io::{self, ErrorKind};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
-use pulsar_io_mio::{AckToken, Consumer, Error, ErrorCode, Message};
+use pulsar_io_mio::{AckToken, Acker, Consumer, Error, ErrorCode, Message};
 
-use crate::ending::{Ending, is_signalled, on_signal};
-use crate::output::{OnBadMessage, Printer, Stdout};
+use crate::common::CommonArgs;
+use crate::conclusion::{Conclusion, Goal, Stop, Tally};
+use crate::ending::Ending;
+use crate::output::{OnBadMessage, Outlet, PathCheck, Printer};
 use crate::read::Filter;
 use crate::report::Reporter;
-use crate::source::SourceArgs;
+use crate::signal::{is_signalled, on_signal};
 use crate::tail::Tails;
 
-const FLUSH_AT: usize = 64 << 10;
+type Received = Result<Option<Message>, Error>;
 
 #[derive(Debug)]
 pub enum Role {
@@ -21,159 +23,191 @@ pub enum Role {
     Reader { filter: Filter, tails: Tails },
 }
 
+/// Why the loop is left.
 #[derive(Debug)]
-pub struct Drain {
-    consumer: Consumer,
+enum Halt {
+    Stopped(Stop),
+    Failed(Error),
+    Unwritable(io::Error),
+}
+
+#[derive(Debug)]
+struct Drain {
+    acker: Acker,
     role: Role,
     printer: Printer,
-    stdout: Stdout,
-    buffer: Vec<u8>,
-    /// The messages in `buffer`, each with where its bytes end.
-    unwritten: Vec<(usize, AckToken)>,
+    paths: PathCheck,
+    outlet: Outlet,
     wanted: u64,
-    idle: Option<Duration>,
     on_bad_message: OnBadMessage,
-    bad_messages: u64,
-    /// Whether whoever reads a reader's output has gone away.
-    is_unheard: bool,
+    tally: Tally,
     reporter: Reporter,
+    conclusion: Conclusion,
+    ended: Option<Result<Ending, Error>>,
+}
+
+pub fn run(
+    mut consumer: Consumer,
+    role: Role,
+    goal: Goal,
+    printer: Printer,
+    args: &CommonArgs,
+    reporter: Reporter,
+) -> Result<Ending, Error> {
+    let acker = matches!(role, Role::Consumer).then(|| consumer.acker());
+    let shared = Arc::new(Mutex::new(Drain {
+        acker: consumer.acker(),
+        role,
+        paths: PathCheck::new(printer.template_in_use()),
+        printer,
+        outlet: Outlet::new(acker, &reporter)?,
+        wanted: args.source.count.unwrap_or(u64::MAX),
+        on_bad_message: args.output.on_bad_message,
+        tally: Tally::default(),
+        conclusion: Conclusion::new(&consumer, goal, &reporter),
+        reporter,
+        ended: None,
+    }));
+    // Only a close wakes the long wait below, so the signal's thread ends the run itself. The lock is free
+    // only during that wait, when everything is written and acknowledged.
+    let for_signal = shared.clone();
+    on_signal(move || drop(lock(&for_signal).end(Halt::Stopped(Stop::Signal))));
+    let mut drain = lock(&shared);
+    let mut next = Ok(None);
+    loop {
+        if let Err(halt) = drain.work_until_settled(&mut consumer, next) {
+            return drain.end(halt);
+        }
+        drop(drain);
+        next = consumer.recv_timeout(args.source.idle.unwrap_or(Duration::MAX));
+        drain = lock(&shared);
+        if let Some(ended) = &drain.ended {
+            return ended.clone();
+        }
+        if matches!(next, Ok(None)) && args.source.idle.is_some() && !drain.conclusion.has_reattached() {
+            return drain.end(Halt::Stopped(Stop::Idle));
+        }
+    }
+}
+
+fn lock(shared: &Mutex<Drain>) -> MutexGuard<'_, Drain> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Drain {
-    pub fn new(
-        consumer: Consumer,
-        role: Role,
-        printer: Printer,
-        source: &SourceArgs,
-        on_bad_message: OnBadMessage,
-        reporter: Reporter,
-    ) -> Self {
-        Self {
-            consumer,
-            role,
-            printer,
-            stdout: Stdout::new(),
-            buffer: Vec::new(),
-            unwritten: Vec::new(),
-            wanted: source.count.unwrap_or(u64::MAX),
-            idle: source.idle,
-            on_bad_message,
-            bad_messages: 0,
-            is_unheard: false,
-            reporter,
-        }
-    }
-
-    pub fn run(mut self, leave: fn(&Consumer) -> Result<(), Error>) -> Result<Ending, Error> {
-        let watch = self.reporter.watch(&self.consumer);
-        // A signal wakes a waiting loop by leaving, which must not overtake acks that are still to be made.
-        let left = Arc::new(Mutex::new(None));
-        let leave_once = {
-            let (left, consumer, watch) = (left.clone(), self.consumer.clone(), watch.clone());
-            move || {
-                let mut left = left.lock().unwrap_or_else(PoisonError::into_inner);
-                left.get_or_insert_with(|| (watch.finish(&consumer), leave(&consumer))).clone()
-            }
-        };
-        let from_signal = leave_once.clone();
-        on_signal(move || drop(from_signal()));
-        let drained = self.drain(&left);
-        let (counters, left) = leave_once();
-        watch.report_end(&counters, self.bad_messages);
-        drained.and(left)?;
-        Ok(if self.bad_messages + counters.damaged > 0 { Ending::WithBadMessages } else { Ending::Done })
-    }
-
-    /// Holds `busy` except while it waits with everything written and acknowledged.
-    fn drain<T>(&mut self, busy: &Mutex<T>) -> Result<(), Error> {
-        let mut next = Ok(None);
+    /// Returns when no message comes and the outlet owes no ack.
+    fn work_until_settled(&mut self, consumer: &mut Consumer, mut next: Received) -> Result<(), Halt> {
         loop {
-            let guard = busy.lock().unwrap_or_else(PoisonError::into_inner);
-            let worked = self.work(next);
-            let goes_on = self.flush().and(worked)? && !self.is_unheard;
-            drop(guard);
-            if !goes_on {
-                return Ok(());
-            }
-            let since = Instant::now();
-            next = self.consumer.recv_timeout(self.idle.unwrap_or(Duration::MAX));
-            if matches!(next, Ok(None)) && self.idle.is_some_and(|idle| since.elapsed() >= idle) {
-                return Ok(());
+            self.work(consumer, next)?;
+            self.outlet.flush()?;
+            let Some(patience) = self.outlet.patience() else { return Ok(()) };
+            next = consumer.recv_timeout(patience);
+            if matches!(next, Ok(None)) {
+                self.outlet.settle()?;
             }
         }
     }
 
-    /// Handles `next` and whatever else has come. Returns whether to wait for more.
-    fn work(&mut self, mut next: Result<Option<Message>, Error>) -> Result<bool, Error> {
-        while self.wanted > 0 && !self.is_unheard && !is_signalled() {
+    /// Handles `next` and whatever else has come.
+    fn work(&mut self, consumer: &mut Consumer, mut next: Received) -> Result<(), Halt> {
+        while self.wanted > 0 {
+            if is_signalled() {
+                return Err(Halt::Stopped(Stop::Signal));
+            }
             let from_tail = match &mut self.role {
                 Role::Reader { tails, .. } if matches!(next, Ok(None)) => tails.items.pop_front(),
                 _ => None,
             };
             let is_tail = from_tail.is_some();
             let item = from_tail.or_else(|| std::mem::replace(&mut next, Ok(None)).transpose());
-            match item.or_else(|| self.consumer.try_recv().transpose()) {
-                None => return Ok(true),
+            match item.or_else(|| consumer.try_recv().transpose()) {
+                None => return Ok(()),
                 Some(Ok(message)) => self.show(&message, is_tail)?,
-                Some(Err(end)) if end.code() == ErrorCode::EndOfStream => break,
-                Some(Err(error)) if error.is_fatal() => return Err(error),
+                Some(Err(end)) if end.code() == ErrorCode::EndOfStream => {
+                    return Err(Halt::Stopped(Stop::End));
+                }
+                Some(Err(error)) if error.is_fatal() => return Err(error.into()),
                 Some(Err(error)) => {
                     self.handle_bad(error.damage().map(|damage| damage.ack_token()), error)?
                 }
             }
         }
-        Ok(false)
+        Err(Halt::Stopped(Stop::Enough))
     }
 
     #[inline]
-    fn show(&mut self, message: &Message, is_tail: bool) -> Result<(), Error> {
+    fn show(&mut self, message: &Message, is_tail: bool) -> Result<(), Halt> {
         if let Role::Reader { filter, tails } = &self.role
             && (!filter.accepts(message) || (!is_tail && tails.covers(message)))
         {
             return Ok(());
         }
-        if let Err(cause) = self.printer.print(message, &mut self.buffer) {
+        self.paths.check(message)?;
+        if let Err(cause) = self.printer.print(message, self.outlet.buffer()) {
             let cause = cause.context(format_args!("message {} of {}", message.id(), message.topic()));
             return self.handle_bad(Some(message.ack_token()), cause);
         }
         self.wanted -= 1;
-        match self.role {
-            Role::Reader { .. } => {}
-            Role::Consumer if self.buffer.is_empty() => self.consumer.ack(message),
-            Role::Consumer => self.unwritten.push((self.buffer.len(), message.ack_token())),
-        }
-        if self.buffer.len() >= FLUSH_AT || self.unwritten.len() >= FLUSH_AT { self.flush() } else { Ok(()) }
+        self.tally.handled += 1;
+        Ok(self.outlet.end_message(message)?)
     }
 
-    fn handle_bad(&mut self, token: Option<AckToken>, cause: Error) -> Result<(), Error> {
+    fn handle_bad(&mut self, token: Option<AckToken>, cause: Error) -> Result<(), Halt> {
         // So that on a terminal the report stands in the message's place.
-        self.flush()?;
+        self.outlet.flush()?;
         let discards = self.on_bad_message.handle(&cause, &self.reporter)?;
-        self.bad_messages += 1;
-        token.filter(|_| discards).inspect(|token| self.consumer.ack(token));
+        self.tally.bad += 1;
+        if let Some(token) = token.filter(|_| discards) {
+            self.acker.ack(&token);
+        }
         Ok(())
     }
 
-    fn flush(&mut self) -> Result<(), Error> {
-        let (written, result) = self.stdout.write(&self.buffer);
-        self.buffer.clear();
-        self.buffer.shrink_to(4 * FLUSH_AT);
-        self.unwritten
-            .drain(..)
-            .filter(|(end, _)| *end <= written)
-            .for_each(|(_, token)| self.consumer.ack(&token));
-        let Err(cause) = result else { return Ok(()) };
-        let advice = match (cause.kind(), &self.role) {
-            (io::ErrorKind::BrokenPipe, Role::Reader { .. }) => {
-                self.is_unheard = true;
-                return Ok(());
+    fn end(&mut self, halt: Halt) -> Result<Ending, Error> {
+        if let Some(ended) = &self.ended {
+            return ended.clone();
+        }
+        let stopped = match halt {
+            Halt::Unwritable(cause) => self.judge_unwritable(&cause),
+            Halt::Stopped(stop) => match self.outlet.finish() {
+                Ok(()) => Ok(stop),
+                Err(cause) => self.judge_unwritable(&cause),
+            },
+            Halt::Failed(cause) => {
+                _ = self.outlet.finish();
+                Err(cause)
             }
-            (io::ErrorKind::BrokenPipe, _) => {
-                "; what was already in the pipe is acknowledged. Use `pulsarcat read` to look, or -n to take a number of messages"
+        };
+        let tally = Tally { handled: self.tally.handled - self.outlet.undelivered(), ..self.tally };
+        self.ended.insert(self.conclusion.reach(stopped, tally)).clone()
+    }
+
+    fn judge_unwritable(&self, cause: &io::Error) -> Result<Stop, Error> {
+        let is_unheard =
+            matches!(cause.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset | ErrorKind::TimedOut);
+        let advice = match self.role {
+            _ if is_unheard && is_signalled() => return Ok(Stop::Signal),
+            Role::Reader { .. } if is_unheard && cause.kind() != ErrorKind::TimedOut => {
+                return Ok(Stop::Enough);
             }
-            (_, Role::Consumer) => "; what was not written stays unacknowledged",
-            _ => "",
+            Role::Reader { .. } => "",
+            Role::Consumer if is_unheard => {
+                "; what its reader may not have handled stays unacknowledged. Use `pulsarcat read` to look, or -n to take a number of messages"
+            }
+            Role::Consumer => "; what was not written stays unacknowledged",
         };
         Err(Error::new(ErrorCode::Io, format!("cannot write to stdout: {cause}{advice}")))
+    }
+}
+
+impl From<Error> for Halt {
+    fn from(cause: Error) -> Self {
+        Self::Failed(cause)
+    }
+}
+
+impl From<io::Error> for Halt {
+    fn from(cause: io::Error) -> Self {
+        Self::Unwritable(cause)
     }
 }

@@ -1,10 +1,12 @@
 //! `pulsarcat`: Apache Pulsar topics in a terminal.
 
 mod common;
+mod conclusion;
 mod connection;
 mod consume;
 mod decryption;
 mod demo;
+mod digest;
 mod drain;
 mod ending;
 mod kcat;
@@ -14,6 +16,7 @@ mod read;
 mod report;
 #[cfg(unix)]
 mod run;
+mod signal;
 mod silence;
 mod source;
 mod subscription;
@@ -34,7 +37,8 @@ Examples:
   pulsarcat run orders -s billing -j 8 -- ./bill    a job each, eight at once
   pulsarcat completions bash                        complete options with Tab
 
-Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but with bad messages, 130 a second signal.";
+Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but with bad messages or failed jobs, \
+4 stopped before its end, 130 a second signal.";
 
 const DEMO_HELP: &str = "\
 The model listens on a free loopback port, and nothing is left behind.

@@ -1,11 +1,12 @@
 //! `pulsarcat read`.
 
 use clap::Args;
-use pulsar_io_mio::{Consumer, Error, Message, Start, Subscription, Until};
+use pulsar_io_mio::{Error, Message, MessageId, Start, Subscription, Until};
 
 use crate::common::CommonArgs;
-use crate::drain::{Drain, Role};
-use crate::ending::Ending;
+use crate::conclusion::Goal;
+use crate::drain::{self, Role};
+use crate::ending::{Ending, usage};
 use crate::source::WithOption;
 use crate::{parse, tail};
 
@@ -19,11 +20,12 @@ Examples:
 #[command(after_help = AFTER_HELP, next_help_heading = "What to read")]
 pub struct ReadArgs {
     /// Begin here, inclusive: earliest, latest, a message id, a time, or an age such as 15m [default: earliest]
+    /// An id is for its own partition. Repeat this with an id for each, or with a start for the others
     #[arg(long, value_name = "WHERE", value_parser = parse::start)]
-    from: Option<Start>,
-    /// Stop before this time, or after this message id
+    from: Vec<Start>,
+    /// Leave out what was published from this time on, or stop after this message id. May be repeated like --from
     #[arg(long, value_name = "WHERE", value_parser = parse::until)]
-    until: Option<Until>,
+    until: Vec<Until>,
     /// The last N messages of each partition
     #[arg(long, value_name = "N", conflicts_with_all = ["from", "until"])]
     tail: Option<usize>,
@@ -63,20 +65,48 @@ impl Filter {
 
 pub fn run(args: &ReadArgs) -> Result<Ending, Error> {
     let CommonArgs { source, output, .. } = &args.common;
-    let (reporter, client, reader) = args.common.start(Subscription::reader())?;
+    let goal = Goal { has_end: !args.follow || !args.until.is_empty(), unsubscribes: false };
+    let (reporter, client, reader) = args.common.start(Subscription::reader(), goal)?;
     let prefix = args.subscription_prefix.as_ref().map(|prefix| format!("{prefix}-reader"));
-    let (printer, reader) = output.prepare(reader.with(prefix, Subscription::name), false)?;
-    let start = args.from.clone().or(args.tail.map(|_| Start::Latest));
-    let whole = source
-        .apply(reader.clone())?
-        .with(start, Subscription::start)
-        .with(args.until.clone(), Subscription::until);
+    let (printer, reader) = output.prepare(reader.with(prefix, Subscription::name))?;
+    let starts = general_first("--from", &args.from, |start| match start {
+        Start::At(id) => Some(id),
+        _ => None,
+    })?;
+    let ends = general_first("--until", &args.until, |until| match until {
+        Until::Id(id) => Some(id),
+        _ => None,
+    })?;
+    let whole = source.apply(reader.clone())?.with(args.tail.map(|_| Start::Latest), Subscription::start);
+    let whole = starts.into_iter().fold(whole, Subscription::start);
+    let whole = ends.into_iter().fold(whole, Subscription::until);
     let consumer = client.subscribe(whole.stop_at_end(!args.follow))?;
     source.warn_if_nothing_matches(&consumer, &reporter);
     let tails = match args.tail {
-        Some(count) => tail::gather(&client, &consumer, &source.tune(reader), &args.filter, count)?,
+        Some(count) => {
+            let reader = source.tune(reader);
+            tail::Search { client: &client, reader, filter: &args.filter, count, reporter: &reporter }
+                .gather(&consumer)?
+        }
         None => tail::Tails::default(),
     };
     let role = Role::Reader { filter: args.filter.clone(), tails };
-    Drain::new(consumer, role, printer, source, output.on_bad_message, reporter).run(Consumer::close)
+    drain::run(consumer, role, goal, printer, &args.common, reporter)
+}
+
+/// A subscription wants the value for all partitions before the ids that are for one each.
+fn general_first<T: Clone>(
+    option: &str,
+    values: &[T],
+    id_of: fn(&T) -> Option<&MessageId>,
+) -> Result<Vec<T>, Error> {
+    let scope = |value: &T| id_of(value).map(MessageId::partition);
+    let mut sorted = values.to_vec();
+    sorted.sort_by_key(scope);
+    if sorted.windows(2).any(|pair| scope(&pair[0]) == scope(&pair[1])) {
+        return Err(usage(format!(
+            "{option} takes one id for each partition, and one other value for the rest"
+        )));
+    }
+    Ok(sorted)
 }

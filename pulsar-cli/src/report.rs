@@ -2,8 +2,10 @@
 
 use std::fmt::Display;
 use std::io::{IsTerminal, Write};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
-use std::thread::{self, JoinHandle};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
 use clap::{ArgAction, Args};
@@ -13,6 +15,7 @@ use tracing::{Level, Metadata};
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::prelude::*;
 
+use crate::digest::Digest;
 use crate::silence::{self, Silence};
 
 const PROGRESS_AFTER: Duration = Duration::from_secs(1);
@@ -39,16 +42,42 @@ pub struct Reporter {
     logs: bool,
     stats: bool,
     progress: Option<ProgressBar>,
+    started: Instant,
+    seen: Arc<Seen>,
+}
+
+/// What the reporter's clones have learnt.
+#[derive(Debug, Default)]
+struct Seen {
+    /// Received by readers other than the one that is watched.
+    messages_aside: AtomicU64,
+    bytes_aside: AtomicU64,
+    /// Whether the library has said why it waits.
+    waiting: AtomicBool,
+    expired: AtomicBool,
+    discarded: AtomicBool,
+    closing: AtomicBool,
+    digest: Mutex<Digest>,
 }
 
 /// The threads that report on a running consumer.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Watch {
     reporter: Reporter,
-    started: Instant,
-    /// Dropping the sender ends the thread that shows progress.
-    progress: Arc<Mutex<Option<mpsc::Sender<()>>>>,
-    threads: Arc<Mutex<Vec<JoinHandle<()>>>>,
+    notices: Option<JoinHandle<()>>,
+    pace: Option<JoinHandle<()>>,
+}
+
+/// What only the notices tell of.
+#[derive(Clone, Copy, Debug)]
+pub struct Losses {
+    pub has_expired: bool,
+    pub has_discarded: bool,
+}
+
+/// Such as "1 message" or "2 messages".
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// One line on stderr. Nothing can be done about a stderr that fails.
@@ -83,6 +112,8 @@ impl Reporter {
             logs: args.verbose > 0,
             stats: args.stats,
             progress: shows_progress.then(ProgressBar::new_spinner),
+            started: Instant::now(),
+            seen: Arc::default(),
         }
     }
 
@@ -98,82 +129,131 @@ impl Reporter {
         }
     }
 
-    /// Call [`Watch::finish`] before the consumer is closed, and [`Watch::report_end`] after.
+    /// Adds what another reader has received to the closing counters.
+    pub fn count_aside(&self, counters: &Counters) {
+        self.seen.messages_aside.fetch_add(counters.messages, Relaxed);
+        self.seen.bytes_aside.fetch_add(counters.bytes, Relaxed);
+    }
+
+    /// Call [`Watch::stop_pacing`] before the consumer is closed, and [`Watch::report_end`] after.
     pub fn watch(&self, consumer: &Consumer) -> Watch {
-        let (keep_going, stop) = mpsc::channel();
-        let (notices, pace) = ((self.clone(), consumer.clone()), (self.clone(), consumer.clone()));
-        let threads = match self.quiet {
-            true => Vec::new(),
-            false => vec![
-                thread::spawn(move || notices.0.relay_notices(&notices.1)),
-                thread::spawn(move || pace.0.follow_pace(&pace.1, &stop)),
-            ],
-        };
-        Watch {
-            reporter: self.clone(),
-            started: Instant::now(),
-            progress: Arc::new(Mutex::new(Some(keep_going))),
-            threads: Arc::new(Mutex::new(threads)),
-        }
+        let (reporter, watched) = (self.clone(), consumer.clone());
+        let pace = (!self.quiet).then(|| thread::spawn(move || reporter.follow_pace(&watched)));
+        let pacer = pace.as_ref().map(|pace| pace.thread().clone());
+        let (reporter, watched) = (self.clone(), consumer.clone());
+        let notices = thread::spawn(move || reporter.relay_notices(&watched, pacer.as_ref()));
+        Watch { reporter: self.clone(), notices: Some(notices), pace }
     }
 
-    fn relay_notices(&self, consumer: &Consumer) {
-        while let Some(notice) = consumer.recv_notice().filter(|_| !self.logs) {
+    /// The exit status depends on some notices, so they are collected however little is to be said.
+    fn relay_notices(&self, consumer: &Consumer, pacer: Option<&Thread>) {
+        while let Some(notice) = consumer.recv_notice() {
             match notice {
-                Notice::Attached { again: false, .. } | Notice::Active { .. } | Notice::Standby { .. } => {}
-                _ if notice.is_trouble() => self.warn(notice),
-                _ => self.tell(notice),
+                Notice::Attached { again: false, .. } | Notice::Active { .. } | Notice::Standby { .. } => {
+                    continue;
+                }
+                Notice::Waiting { .. } => self.seen.waiting.store(true, Relaxed),
+                Notice::Expired { .. } => self.seen.expired.store(true, Relaxed),
+                Notice::Discarded { .. } => self.seen.discarded.store(true, Relaxed),
+                _ => {}
+            }
+            let Some(pacer) = pacer.filter(|_| !self.logs) else { continue };
+            // These name a message that is gone from the subscription.
+            let is_record = matches!(notice, Notice::DeadLettered { .. } | Notice::Discarded { .. });
+            if is_record || self.digest().admits(&notice, Instant::now()) {
+                self.tell_notice(&notice, &notice);
+            } else {
+                pacer.unpark();
             }
         }
     }
 
-    /// Ends as soon as it has nothing more to say, so that an idle consumer does not wake for it.
-    fn follow_pace(&self, consumer: &Consumer, stop: &mpsc::Receiver<()>) {
-        let (started, mut silence) = (Instant::now(), Some(Silence::new()));
+    fn digest(&self) -> MutexGuard<'_, Digest> {
+        self.seen.digest.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn tell_counts(&self, counts: Vec<(u64, Notice)>) {
+        for (count, latest) in counts {
+            self.tell_notice(&latest, format_args!("and {count} more like this: {latest}"));
+        }
+    }
+
+    fn tell_notice(&self, notice: &Notice, text: impl Display) {
+        if notice.is_trouble() { self.warn(text) } else { self.tell(text) }
+    }
+
+    /// Says what is due by the clock. With nothing due it sleeps for good, so that an idle consumer does not
+    /// wake for it.
+    fn follow_pace(&self, consumer: &Consumer) {
+        let started = Instant::now();
+        let mut silence = Some(Silence::new());
         let pause = if self.progress.is_some() { PROGRESS_EVERY } else { silence::WORTH_EXPLAINING / 4 };
-        while (silence.is_some() || self.progress.is_some())
-            && stop.recv_timeout(pause) == Err(mpsc::RecvTimeoutError::Timeout)
-        {
-            let status = consumer.status();
-            if silence.take_if(|silence| silence.is_worth_explaining(&status)).is_some() {
-                let why = silence::explain(&status, consumer.inspect_brokers());
-                // Closing fails the inspection, which is no news.
-                if stop.try_recv() == Err(mpsc::TryRecvError::Empty) {
-                    self.tell(format_args!("no message in {:?}: {why}", silence::WORTH_EXPLAINING));
-                }
+        let mut look_at = Some(started + pause);
+        loop {
+            let counts = self.digest().take_due(Instant::now());
+            self.tell_counts(counts);
+            if look_at.is_some_and(|time| Instant::now() >= time) {
+                self.look(consumer, &mut silence, started);
+                look_at = (silence.is_some() || self.progress.is_some()).then(|| Instant::now() + pause);
             }
-            if let Some(bar) = self.progress.as_ref().filter(|_| started.elapsed() >= PROGRESS_AFTER) {
-                bar.set_message(format!(
-                    "{} messages, {}, {} a second",
-                    HumanCount(status.counters.messages),
-                    HumanBytes(status.counters.bytes),
-                    HumanCount((status.counters.messages as f64 / started.elapsed().as_secs_f64()) as u64),
-                ));
-                bar.tick();
+            let next_count = self.digest().next_deadline();
+            // An inspection also parks this thread, and may have used up the wake-up that a close gave it.
+            if self.seen.closing.load(Relaxed) {
+                return;
             }
+            match look_at.into_iter().chain(next_count).min() {
+                Some(time) => thread::park_timeout(time.saturating_duration_since(Instant::now())),
+                None => thread::park(),
+            }
+        }
+    }
+
+    fn look(&self, consumer: &Consumer, silence: &mut Option<Silence>, started: Instant) {
+        let status = consumer.status();
+        if silence.take_if(|silence| silence.is_worth_explaining(&status)).is_some() {
+            let why = silence::explain(&status, consumer.inspect_brokers());
+            // Closing fails the inspection, which is no news.
+            if !self.seen.closing.load(Relaxed) && !self.seen.waiting.load(Relaxed) {
+                self.tell(format_args!("no message in {:?}: {why}", silence::WORTH_EXPLAINING));
+            }
+        }
+        if let Some(bar) = self.progress.as_ref().filter(|_| started.elapsed() >= PROGRESS_AFTER) {
+            bar.set_message(format!(
+                "{} messages, {}, {} a second",
+                HumanCount(status.counters.messages),
+                HumanBytes(status.counters.bytes),
+                HumanCount((status.counters.messages as f64 / started.elapsed().as_secs_f64()) as u64),
+            ));
+            bar.tick();
         }
     }
 }
 
 impl Watch {
-    /// The counters, which a closed consumer no longer has.
-    pub fn finish(&self, consumer: &Consumer) -> Counters {
-        self.progress.lock().unwrap_or_else(PoisonError::into_inner).take();
-        consumer.status().counters
+    pub fn stop_pacing(&mut self) {
+        self.reporter.seen.closing.store(true, Relaxed);
+        if let Some(pace) = &self.pace {
+            pace.thread().unpark();
+        }
     }
 
-    pub fn report_end(&self, counters: &Counters, bad_messages: u64) {
-        let threads = std::mem::take(&mut *self.threads.lock().unwrap_or_else(PoisonError::into_inner));
-        threads.into_iter().for_each(|thread| drop(thread.join()));
-        self.reporter.progress.iter().for_each(ProgressBar::finish_and_clear);
-        if self.reporter.stats {
-            let Counters { messages, bytes, acks, nacks, dead_letters, reconnects, .. } = counters;
+    pub fn report_end(&mut self, counters: &Counters, bad_messages: u64) -> Losses {
+        self.notices.take().into_iter().chain(self.pace.take()).for_each(|thread| drop(thread.join()));
+        let counts = self.reporter.digest().take_rest();
+        self.reporter.tell_counts(counts);
+        let Reporter { progress, stats, started, seen, .. } = &self.reporter;
+        progress.iter().for_each(ProgressBar::finish_and_clear);
+        if *stats {
+            let Counters { acks, nacks, dead_letters, reconnects, .. } = counters;
             say(format_args!(
-                "received={messages} bytes={bytes} acked={acks} nacked={nacks} dead_letters={dead_letters} bad={} \
+                "received={} bytes={} acked={acks} nacked={nacks} dead_letters={dead_letters} bad={} \
                  reconnects={reconnects} seconds={:.3}",
+                counters.messages + seen.messages_aside.load(Relaxed),
+                counters.bytes + seen.bytes_aside.load(Relaxed),
                 bad_messages.max(counters.damaged),
-                self.started.elapsed().as_secs_f64(),
+                started.elapsed().as_secs_f64(),
             ));
         }
+        Losses { has_expired: seen.expired.load(Relaxed), has_discarded: seen.discarded.load(Relaxed) }
     }
 }

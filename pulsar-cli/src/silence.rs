@@ -28,16 +28,23 @@ impl Silence {
     }
 }
 
+/// Which partitions are not attached, if any.
+pub fn detachment(status: &Status) -> Option<String> {
+    let mut detached = status.partitions.iter().filter(|it| it.state == PartitionState::Attaching);
+    let first = detached.next()?;
+    let cause = first.last_error.as_ref().map_or_else(|| "no answer yet".into(), ToString::to_string);
+    let (count, total) = (1 + detached.count(), status.partitions.len());
+    Some(format!("{count} of {total} partitions are not attached, such as {}: {cause}", first.topic))
+}
+
 pub fn explain(status: &Status, views: Result<Vec<BrokerView>, Error>) -> String {
     let total = status.partitions.len();
     let in_state = |state| status.partitions.iter().filter(move |partition| partition.state == state);
     if total == 0 {
         return "no topic matches the pattern".into();
     }
-    if let Some(first) = in_state(PartitionState::Attaching).next() {
-        let cause = first.last_error.as_ref().map_or_else(|| "no answer yet".into(), ToString::to_string);
-        let count = in_state(PartitionState::Attaching).count();
-        return format!("{count} of {total} partitions are not attached, such as {}: {cause}", first.topic);
+    if let Some(detachment) = detachment(status) {
+        return detachment;
     }
     if in_state(PartitionState::Standby).count() == total {
         return "this consumer is on standby, and another Failover consumer gets the messages".into();
@@ -67,7 +74,7 @@ pub fn explain(status: &Status, views: Result<Vec<BrokerView>, Error>) -> String
         0 => "there is no backlog. Older messages lie before the start: see --from and --seek".into(),
         backlog => format!(
             "the backlog of {backlog} entries is with other consumers, delayed, in an open transaction, \
-             or behind a chunk that the broker withholds"
+             or held up by a dispatch rate limit, by storage, or by a chunk that the broker withholds"
         ),
     }
 }

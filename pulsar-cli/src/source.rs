@@ -30,7 +30,7 @@ pub struct SourceArgs {
     /// End after this many messages; no other message is acknowledged
     #[arg(short = 'n', long, value_name = "N")]
     pub count: Option<u64>,
-    /// End after this long with nothing to do
+    /// End after this long with nothing to do. Before the end, or during an outage, that is status 4
     #[arg(long, value_name = "DUR", value_parser = parse::duration)]
     pub idle: Option<Duration>,
     /// Fix how many messages are fetched ahead [default: it sizes itself]

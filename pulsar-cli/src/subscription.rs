@@ -1,9 +1,11 @@
-//! The options of the subcommands that join a subscription, and the joining and leaving itself.
+//! The options of the subcommands that join a subscription, and the joining itself.
 
 use clap::{Args, ValueEnum};
 use pulsar_io_mio::{Client, Consumer, Error, Start, Subscription, SubscriptionType};
 
+use crate::conclusion::Goal;
 use crate::ending::usage;
+use crate::output::OutputArgs;
 use crate::report::Reporter;
 use crate::source::WithOption;
 use crate::{kcat, parse};
@@ -26,9 +28,12 @@ pub struct SubscriptionArgs {
     /// End when everything that was there at the start is settled
     #[arg(short, long)]
     exit_at_end: bool,
-    /// Delete the subscription at the end
+    /// Delete the subscription once the run has finished and left nothing undone
     #[arg(long)]
     unsubscribe: bool,
+    /// Have the broker check --schema against the topic's. A topic that has none may get it as its own
+    #[arg(long, requires = "schema")]
+    declare_schema: bool,
     /// The consumer's name [default: pulsarcat-VERSION-SUBSCRIPTION-HOST]
     #[arg(long)]
     name: Option<String>,
@@ -67,7 +72,13 @@ impl SubscriptionArgs {
         Subscription::exclusive(&self.subscription).consumer_name(name)
     }
 
-    pub fn join(&self, client: &Client, subscription: Subscription) -> Result<Consumer, Error> {
+    /// This may create or move the subscription, so every other argument must have been checked.
+    pub fn join(
+        &self,
+        client: &Client,
+        subscription: Subscription,
+        output: &OutputArgs,
+    ) -> Result<Consumer, Error> {
         if self.from.as_ref().is_some_and(|from| !matches!(from, Start::Earliest | Start::Latest)) {
             return Err(usage(
                 "--from places only a new subscription, at earliest or latest; for an id or a time use --seek",
@@ -79,8 +90,10 @@ impl SubscriptionArgs {
             Type::Failover => SubscriptionType::Failover,
             Type::KeyShared => SubscriptionType::KeyShared,
         });
+        let declaration = self.declare_schema.then(|| output.declaration()).transpose()?;
         let subscription = subscription
             .name(&self.subscription)
+            .with(declaration, Subscription::schema)
             .with(kind, Subscription::subscription_type)
             .with(self.from.clone(), Subscription::start)
             .with(self.name.as_ref(), Subscription::consumer_name)
@@ -114,8 +127,7 @@ impl SubscriptionArgs {
         }
     }
 
-    /// Waits until the broker has every ack.
-    pub fn leave(&self) -> fn(&Consumer) -> Result<(), Error> {
-        if self.unsubscribe { Consumer::unsubscribe } else { Consumer::close }
+    pub fn goal(&self) -> Goal {
+        Goal { has_end: self.exit_at_end, unsubscribes: self.unsubscribe }
     }
 }

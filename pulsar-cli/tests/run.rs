@@ -7,7 +7,8 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
-use pulsar_testkit::{Config, Damage, Message, Publication, Server};
+use pulsar_testkit::wire::ServerError;
+use pulsar_testkit::{Config, Damage, Fault, Message, Publication, Request, Server};
 use rustix::process::{Pid, Signal, kill_process};
 
 struct Rig(Server);
@@ -87,7 +88,7 @@ fn the_ack_descriptor_and_the_ack_modes_settle_as_they_say() {
         r#"read -r how; case $how in ack*) echo >&$PULSAR_ACK_FD;; esac; case $how in *fail) exit 7;; esac"#;
     for (mode, unacked) in [("success", 1), ("receipt", 0), ("explicit", 2)] {
         let rig = Rig::of(["ok", "fail", "ack", "ack-fail"]);
-        rig.sh(&format!("-n 4 --ack {mode}"), script).is(0, "", unacked).says("exit status: 7");
+        rig.sh(&format!("-n 4 --ack {mode}"), script).is(3, "", unacked).says("exit status: 7");
     }
 }
 
@@ -115,7 +116,7 @@ fn twenty_megabytes_may_be_read_ignored_or_left_to_a_child() {
     let rig = Rig::of([(); 4].map(|()| Message::new(vec![b'x'; 20_000_000])));
     rig.sh("-n 1", "wc -c | tr -d ' '").is(0, "20000000\n", 60);
     rig.sh("-n 1", "true").is(0, "", 40);
-    rig.sh("-n 1 --job-timeout 200ms", "sleep 1000").is(0, "", 40).says("[job_timeout]");
+    rig.sh("-n 1 --job-timeout 200ms", "sleep 1000").is(3, "", 40).says("[job_timeout]");
     // The child holds stdin and the ack descriptor, reads nothing, and ends only after pulsarcat has.
     rig.sh("-n 1", "exec 4<&0; (while kill -0 $PPID; do sleep 0.1; done) >/dev/null 2>&1 &").is(0, "", 20);
 }
@@ -132,11 +133,11 @@ fn a_timeout_ends_the_job_and_its_children_even_if_they_ignore_it() {
     for trap in ["", "trap '' TERM;"] {
         let ran = Rig::of(["a"])
             .sh("-n 1 --job-timeout 1s", &format!("{trap} sleep 1000 & (sleep 1000 &); sleep 1000"));
-        ran.is(0, "", 1).says("it ran longer than 1s");
+        ran.is(3, "", 1).says("it ran longer than 1s");
     }
     Rig::of(["a"])
         .sh("-n 1 --job-timeout 1s", "trap 'echo tidy; exit 0' TERM; sleep 1000 & wait")
-        .is(0, "tidy\n", 1);
+        .is(3, "tidy\n", 1);
 }
 
 #[test]
@@ -156,7 +157,7 @@ fn keep_order_retries_in_place_until_the_dead_letter_topic() {
     let rig = Rig::of(["a", "b"]);
     let script = r#"v=$(cat); printf "$v$PULSAR_REDELIVERY_COUNT "; test $v = b"#;
     rig.sh("-e --keep-order --nack-delay 1ms --nack-backoff 1s --dead-letter dead", script).is(
-        0,
+        3,
         "a0 a1 a2 b0 ",
         0,
     );
@@ -167,7 +168,7 @@ fn keep_order_retries_in_place_until_the_dead_letter_topic() {
 fn a_batch_is_json_lines_and_one_status() {
     let rig = Rig::of(["a", "b", "c"]);
     let options = "--batch --batch-count 2 --batch-timeout 1h -n 3";
-    rig.sh(options, r#"grep -c '^{.*"value":".\"}$'; test $PULSAR_MESSAGE_COUNT = 2"#).is(0, "2\n1\n", 1);
+    rig.sh(options, r#"grep -c '^{.*"value":".\"}$'; test $PULSAR_MESSAGE_COUNT = 2"#).is(3, "2\n1\n", 1);
     rig.sh("--batch -e --format {value},", "cat").is(0, "c,", 0);
 }
 
@@ -207,6 +208,9 @@ fn options_that_cannot_work_are_usage_errors() {
         "--sequence-key {kye}",
         "--ack receipt --keep-order",
         "--nack-backoff 10s",
+        "--sequence-key key",
+        "--job-id id",
+        "--let-later-pass",
     ];
     refused.into_iter().for_each(|options| _ = rig.sh(options, "echo ran").is(2, "", 1).says("error"));
     rig.sh("--idle 100ms -n 0", "echo ran").is(0, "", 1);
@@ -215,7 +219,7 @@ fn options_that_cannot_work_are_usage_errors() {
 #[test]
 fn a_failed_job_is_reported_once_with_or_without_a_log() {
     for options in ["-n 1", "-n 1 -v"] {
-        let ran = Rig::of(["a"]).sh(options, "exit 7").is(0, "", 1).says("[job_failed]");
+        let ran = Rig::of(["a"]).sh(options, "exit 7").is(3, "", 1).says("[job_failed]");
         assert_eq!(ran.stderr.matches("exit status: 7").count(), 1, "{}", ran.stderr);
     }
 }
@@ -236,7 +240,7 @@ fn on_every_type_a_failed_message_comes_back_behind_the_others_and_then_dies() {
         let rig = Rig::of(["a", "b"]);
         let options = format!("-e -t {kind} --nack-delay 10ms --max-deliveries 2");
         rig.sh(&options, r#"v=$(cat); printf "$v$PULSAR_REDELIVERY_COUNT "; test $v = b"#).is(
-            0,
+            3,
             "a0 b0 a1 ",
             0,
         );
@@ -254,4 +258,81 @@ fn a_batch_also_ends_at_its_bytes_or_its_timeout() {
     );
     rig.publish(Publication::single("dd"));
     rig.sh("--batch --batch-timeout 10ms --format {value}", "cat; kill $PPID").is(0, "dd", 0);
+}
+
+#[test]
+fn a_job_that_fails_for_good_is_status_3_and_one_that_recovers_is_not() {
+    Rig::of(["a", "b", "c"]).sh("-n 3", "false").is(3, "", 3);
+    Rig::of(["a", "b", "c"]).sh("-n 3 --sequence-key {key} --nack-delay 1ms", "false").is(3, "", 3);
+    Rig::of(["a"]).sh("-e --nack-delay 1ms", "test $PULSAR_REDELIVERY_COUNT = 1").is(0, "", 0);
+}
+
+#[test]
+fn a_signal_or_idleness_before_the_end_is_status_4_and_a_count_is_not() {
+    let rig = Rig::of(["a", "b", "c"]);
+    rig.sh("-e", "kill $PPID; sleep 1; cat")
+        .is(4, "a", 2)
+        .says("error[incomplete]: after 1 message: a signal");
+    rig.sh("-e -n 1", "cat").is(0, "b", 1);
+    rig.sh("-e --idle 500ms", "false").is(4, "", 1).says("--idle ran out before its end");
+}
+
+#[test]
+fn an_outage_is_no_idleness() {
+    let rig = Rig::of(["a"]);
+    let child = rig.start("--idle 2s", &["true"]);
+    rig.0.wait_until(|cluster| cluster.unacked("t", "s").is_empty());
+    rig.0.cluster().inject_times(Request::Subscribe, Fault::Fail(ServerError::ServiceNotReady), usize::MAX);
+    rig.0.cluster().unload("t");
+    rig.wait(child).is(4, "", 0).says("during an outage");
+}
+
+#[test]
+fn a_failed_job_keeps_the_subscription() {
+    Rig::of(["a"]).sh("-n 1 --unsubscribe", "false").is(3, "", 1).says("the subscription is kept");
+}
+
+#[test]
+fn only_an_empty_line_or_ack_acknowledges_early() {
+    for (script, unacked) in [
+        ("echo debug >&3", 1),
+        ("echo >&3", 1),
+        ("echo debug >&$PULSAR_ACK_FD", 1),
+        ("printf back >&$PULSAR_ACK_FD", 1),
+        ("printf debug >&$PULSAR_ACK_FD; sleep 0.1; echo >&$PULSAR_ACK_FD", 1),
+        ("echo ack >&$PULSAR_ACK_FD", 0),
+        ("printf ack >&$PULSAR_ACK_FD", 0),
+        ("(echo debug; echo) >&$PULSAR_ACK_FD", 0),
+    ] {
+        Rig::of(["a"]).sh("-n 1", &format!("{script}; exit 1")).is(3, "", unacked);
+    }
+    Rig::of(["a"]).sh("-n 1", "echo debug >&$PULSAR_ACK_FD").is(0, "", 0).says("only an empty line or `ack`");
+}
+
+#[test]
+fn a_run_too_short_to_dead_letter_says_what_to_use_and_that_works() {
+    let rig = Rig::of(["a"]);
+    rig.sh("--idle 500ms --max-deliveries 3", "false")
+        .is(3, "", 1)
+        .says("1 message failed and did not reach --max-deliveries 3")
+        .says("use -e");
+    let ran = rig.sh("-e --nack-delay 1ms --max-deliveries 3", "false").is(3, "", 0);
+    assert!(!ran.stderr.contains("did not reach"), "{}", ran.stderr);
+}
+
+#[test]
+fn dead_letters_may_do_without_a_subscription() {
+    let rig = Rig::of(["a"]);
+    rig.sh("-e --max-deliveries 1 --no-dead-letter-subscription", "false").is(3, "", 0);
+    assert_eq!(rig.0.cluster().messages("t-s-DLQ").len(), 1);
+    assert_eq!(rig.0.cluster().subscriptions("t-s-DLQ"), [""; 0]);
+}
+
+#[test]
+fn a_key_keeps_its_order_through_a_failure_unless_later_ones_may_pass() {
+    let script = r#"v=$(cat); test $v$PULSAR_REDELIVERY_COUNT != m10 && printf "$v ""#;
+    for (option, order) in [("", "m0 m1 m2 m3 "), ("--let-later-pass", "m0 m2 m3 m1 ")] {
+        let rig = Rig::of(["m0", "m1", "m2", "m3"].map(|value| Message::new(value).key("k")));
+        rig.sh(&format!("-e --sequence-key {{key}} --nack-delay 200ms {option}"), script).is(0, order, 0);
+    }
 }

@@ -1,17 +1,25 @@
 //! The options that say how messages are shown.
 
+mod disk;
+#[cfg_attr(not(target_os = "linux"), path = "no_gauge.rs")]
+mod gauge;
+mod outlet;
+mod paths;
+mod pipe;
 mod printer;
 mod stdout;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use clap::{Args, ValueEnum};
 use pulsar_io_mio::schema::{Decoder, Format, ReaderSchema};
-use pulsar_io_mio::{Error, Subscription, Template};
+use pulsar_io_mio::{Error, SchemaInfo, Subscription, Template};
 
+pub use self::outlet::Outlet;
+pub use self::paths::PathCheck;
 pub use self::printer::Printer;
-pub use self::stdout::Stdout;
 use crate::decryption::DecryptionArgs;
 use crate::ending::usage;
 use crate::parse;
@@ -21,11 +29,11 @@ use crate::source::WithOption;
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Output")]
 pub struct OutputArgs {
-    /// value: the value and a newline; json: one object a line [default: value]
+    /// value: the value and a newline; json: one object a line; none: nothing, though `consume` still acknowledges [default: value]
     #[arg(short, long, value_name = "FORM", value_parser = parse::choice_with::<Output>(offset_hint))]
     pub output: Option<Output>,
     /// Text with the JSON fields in braces, such as '{key}\t{property.region}\t{value}\n'
-    #[arg(long, value_name = "TEMPLATE", conflicts_with = "output")]
+    #[arg(long, value_name = "TEMPLATE", value_parser = template, conflicts_with = "output")]
     pub format: Option<Template>,
     /// How values are read; auto follows the schema that each message was written with
     #[arg(long, value_name = "AS", value_parser = parse::choice::<Decode>(), default_value = "auto")]
@@ -33,6 +41,9 @@ pub struct OutputArgs {
     /// A reader schema: an Avro schema, a Pulsar schema file, or for JSON a sample document
     #[arg(long, value_name = "FILE")]
     schema: Option<PathBuf>,
+    /// The file may be a pipe, which can be read only once.
+    #[arg(skip)]
+    parsed_schema: OnceLock<Result<ReaderSchema, Error>>,
     #[command(flatten)]
     decryption: DecryptionArgs,
     /// For a damaged, undecryptable or undecodable message: skip leaves it unacknowledged, discard acknowledges it
@@ -86,28 +97,32 @@ fn offset_hint(value: &str) -> Option<String> {
     Some(format!("unlike in kcat, -o is the output's form here: write `{instead}`"))
 }
 
+/// A template with no field would be the same for every message, which is never what was meant.
+pub fn template(text: &str) -> Result<Template, String> {
+    let template = text.parse::<Template>().map_err(|cause| cause.to_string())?;
+    if template.has_fields() {
+        return Ok(template);
+    }
+    Err(match Output::from_str(text, true) {
+        Ok(_) => format!(
+            "it names no field. Fields go in braces, as in '{{value}}\\n'; or do you mean `-o {text}`?"
+        ),
+        Err(_) => "it names no field. Fields go in braces, as in '{key}'".into(),
+    })
+}
+
 impl OutputArgs {
-    /// With `declares`, a reader schema also goes to the broker, which checks it and may register it.
-    pub fn prepare(
-        &self,
-        subscription: Subscription,
-        declares: bool,
-    ) -> Result<(Printer, Subscription), Error> {
+    pub fn prepare(&self, subscription: Subscription) -> Result<(Printer, Subscription), Error> {
         let on_terminal = std::io::stdout().is_terminal();
-        self.prepare_for(
-            Medium { default: Output::Value, value: r"{value}\n", on_terminal },
-            subscription,
-            declares,
-        )
+        self.prepare_for(Medium { default: Output::Value, value: r"{value}\n", on_terminal }, subscription)
     }
 
     pub fn prepare_for(
         &self,
         Medium { default, value, on_terminal }: Medium,
         subscription: Subscription,
-        declares: bool,
     ) -> Result<(Printer, Subscription), Error> {
-        let (decoder, declaration) = self.decoder()?;
+        let decoder = self.decoder()?;
         let printer = match (&self.format, self.output.unwrap_or(default)) {
             (Some(template), _) => Printer::template(template.clone().with_decoder(decoder), on_terminal),
             (None, Output::Value) => {
@@ -116,29 +131,53 @@ impl OutputArgs {
             (None, Output::Json) => Printer::json(decoder, self.decode == Decode::Bytes),
             (None, Output::None) => Printer::Nothing,
         };
-        let subscription = subscription
-            .flag(printer.decodes() && self.decode != Decode::Bytes, Subscription::fetch_schemas)
-            .with(declaration.filter(|_| declares), Subscription::schema);
+        let subscription =
+            subscription.flag(printer.decodes() && self.decode != Decode::Bytes, Subscription::fetch_schemas);
         Ok((printer, self.decryption.apply(subscription)?))
     }
 
-    /// The decoder, and the schema that a subscription may declare.
-    pub fn decoder(&self) -> Result<(Decoder, Option<pulsar_io_mio::SchemaInfo>), Error> {
-        let format = match self.decode {
-            Decode::Auto => Format::Auto,
-            Decode::Bytes => Format::Bytes,
-            Decode::String => Format::String,
-            Decode::Json => Format::Json,
-            Decode::Avro => Format::Avro,
+    pub fn decoder(&self) -> Result<Decoder, Error> {
+        let decoder = Decoder::new(self.decode.into());
+        match self.reader_schema()? {
+            Some(schema) => {
+                decoder.with_reader_schema(schema.clone()).map_err(|cause| self.refuse_schema(&cause))
+            }
+            None => Ok(decoder),
+        }
+    }
+
+    /// The reader schema as a subscription declares it.
+    pub fn declaration(&self) -> Result<SchemaInfo, Error> {
+        let declaration = self.reader_schema()?.and_then(|schema| schema.declaration(self.decode.into()));
+        declaration.ok_or_else(|| {
+            self.refuse_schema(&"it is a sample document, and --declare-schema needs a schema")
+        })
+    }
+
+    fn reader_schema(&self) -> Result<Option<&ReaderSchema>, Error> {
+        let Some(path) = &self.schema else { return Ok(None) };
+        let read = || {
+            let file = std::fs::read(path).map_err(|cause| self.refuse_schema(&cause))?;
+            ReaderSchema::parse(&file).map_err(|cause| self.refuse_schema(&cause))
         };
-        let Some(path) = &self.schema else { return Ok((Decoder::new(format), None)) };
-        let refuse = |cause: &dyn std::fmt::Display| {
-            usage(format!("cannot use the schema file {}: {cause}", path.display()))
-        };
-        let file = std::fs::read(path).map_err(|cause| refuse(&cause))?;
-        let schema = ReaderSchema::parse(&file).map_err(|cause| refuse(&cause))?;
-        let declaration = schema.declaration(format);
-        Ok((Decoder::new(format).with_reader_schema(schema).map_err(|cause| refuse(&cause))?, declaration))
+        self.parsed_schema.get_or_init(read).as_ref().map(Some).map_err(Error::clone)
+    }
+
+    fn refuse_schema(&self, cause: &dyn std::fmt::Display) -> Error {
+        let path = self.schema.clone().unwrap_or_default();
+        usage(format!("cannot use the schema file {}: {cause}", path.display()))
+    }
+}
+
+impl From<Decode> for Format {
+    fn from(decode: Decode) -> Self {
+        match decode {
+            Decode::Auto => Self::Auto,
+            Decode::Bytes => Self::Bytes,
+            Decode::String => Self::String,
+            Decode::Json => Self::Json,
+            Decode::Avro => Self::Avro,
+        }
     }
 }
 

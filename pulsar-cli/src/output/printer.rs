@@ -20,6 +20,10 @@ impl Printer {
         Self::Json { decoder, always_base64 }
     }
 
+    pub fn template_in_use(&self) -> Option<&Template> {
+        if let Self::Template { template, .. } = self { Some(template) } else { None }
+    }
+
     pub fn decodes(&self) -> bool {
         match self {
             Self::Nothing => false,

@@ -5,19 +5,23 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::time::Duration;
 
 #[derive(Debug)]
-pub struct Stdout(io::Result<File>);
+pub struct Stdout(File);
 
 impl Stdout {
-    pub fn new() -> Self {
+    pub fn new() -> io::Result<Self> {
         #[cfg(unix)]
         let handle = std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned();
         #[cfg(windows)]
         let handle = std::os::windows::io::AsHandle::as_handle(&io::stdout()).try_clone_to_owned();
-        Self(handle.map(File::from))
+        Ok(Self(handle?.into()))
+    }
+
+    pub fn file(&self) -> &File {
+        &self.0
     }
 
     /// How many bytes were written, and why not all.
-    pub fn write(&mut self, bytes: &[u8]) -> (usize, io::Result<()>) {
+    pub fn write(&self, bytes: &[u8]) -> (usize, io::Result<()>) {
         // A Windows console would read the bytes in its own code page. The standard library converts them.
         if cfg!(windows) && io::stdout().is_terminal() {
             let mut console = io::stdout().lock();
@@ -27,12 +31,7 @@ impl Stdout {
         }
         let mut written = 0;
         while written < bytes.len() {
-            match self
-                .0
-                .as_mut()
-                .map_err(|cause| cause.kind().into())
-                .and_then(|file| file.write(&bytes[written..]))
-            {
+            match self.file().write(&bytes[written..]) {
                 Ok(0) => return (written, Err(ErrorKind::WriteZero.into())),
                 Ok(count) => written += count,
                 Err(cause) if cause.kind() == ErrorKind::Interrupted => {}

@@ -1,32 +1,36 @@
 //! `pulsarcat run`.
 
+mod ack_channel;
 mod environment;
+mod failures;
 mod options;
 mod process;
 mod runner;
 
 use std::ffi::OsString;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use clap::Args;
 use pulsar_io_mio::schema::Decoder;
-use pulsar_io_mio::{Error, Handler};
+use pulsar_io_mio::{Consumer, Error, ErrorCode, Handler, PartitionState};
 
 use self::options::{Ack, JobArgs};
 pub use self::process::kill_jobs;
 use self::runner::Runner;
 use crate::common::CommonArgs;
-use crate::ending::{Ending, on_signal, usage};
-use crate::output::{Medium, Output};
+use crate::conclusion::{Conclusion, Stop};
+use crate::ending::{Ending, incomplete, usage};
+use crate::output::{Medium, Output, PathCheck};
+use crate::report::counted;
+use crate::signal::{is_signalled, on_signal};
 use crate::source::WithOption;
 use crate::subscription::SubscriptionArgs;
 
 const AFTER_HELP: &str = "\
 COMMAND runs directly, with no shell, and no text from a message goes into its arguments. Its stdin is the \
 message as -o or --format gives it, with no newline after a value. Exit status 0 acknowledges; after any other \
-end the message comes back. Writing a line to the descriptor in PULSAR_ACK_FD acknowledges early.
+end the message comes back. Writing an empty line or `ack` to the descriptor in PULSAR_ACK_FD acknowledges early.
 
 Its environment has PULSAR_TOPIC, PULSAR_MESSAGE_ID, PULSAR_KEY, PULSAR_PROPERTIES (JSON), \
 PULSAR_REDELIVERY_COUNT, PULSAR_JOB_ID and PULSAR_MESSAGE_COUNT. One with a NUL byte or over 120 KiB is left \
@@ -57,37 +61,89 @@ pub fn run(args: &RunArgs) -> Result<Ending, Error> {
     check_program(program)?;
     // An ack costs little beside a process, and one that waits is a job run twice after a crash.
     let defaults = args.subscription.defaults().ack_group_time(Duration::ZERO);
-    let (reporter, client, subscription) = args.common.start(defaults)?;
+    let goal = args.subscription.goal();
+    let (reporter, client, subscription) = args.common.start(defaults, goal)?;
     let stdin = match args.jobs.batch {
         true => Medium { default: Output::Json, value: r"{value}\n", on_terminal: false },
         false => Medium { default: Output::Value, value: "{value}", on_terminal: false },
     };
     let subscription = args.jobs.apply(source.apply(subscription)?)?;
-    let (printer, subscription) = output.prepare_for(stdin, subscription, true)?;
-    let (decoder, _) = output.decoder()?;
-    let mut consumer = args.subscription.join(&client, subscription)?;
+    let (printer, subscription) = output.prepare_for(stdin, subscription)?;
+    let decoder = output.decoder()?;
+    let job_templates = [args.jobs.sequence_key(&decoder), args.jobs.job_id(&decoder)];
+    let paths = PathCheck::new(job_templates.iter().flatten().chain(printer.template_in_use()));
+    let mut consumer = args.subscription.join(&client, subscription, output)?;
     source.warn_if_nothing_matches(&consumer, &reporter);
     args.subscription.warn_if_all_was_skipped(&consumer, &reporter);
 
-    let watch = reporter.watch(&consumer);
+    let mut conclusion = Conclusion::new(&consumer, goal, &reporter);
     let runner = Arc::new(Runner {
         program: program.clone(),
         arguments: arguments.to_vec(),
         printer: printer.into(),
+        paths: paths.into(),
         consumer: consumer.clone(),
         acks_on_receipt: args.jobs.ack == Ack::Receipt,
         on_bad_message: output.on_bad_message,
         reporter,
+        started: Default::default(),
         bad_messages: Default::default(),
+        failures: Default::default(),
         fatal: Default::default(),
     });
-    let served = consumer.serve(handler(args, &runner, &decoder));
-    let counters = watch.finish(&consumer);
-    let left = args.subscription.leave()(&consumer);
-    let bad_messages = runner.bad_messages.load(Ordering::Relaxed);
-    watch.report_end(&counters, bad_messages);
-    runner.fatal.get().cloned().map_or(served, Err).and(left)?;
-    Ok(if bad_messages + counters.damaged > 0 { Ending::WithBadMessages } else { Ending::Done })
+    let stopped = loop {
+        let stopped = serve(args, &mut consumer, &runner, &decoder);
+        if !matches!(stopped, Ok(Stop::Idle)) || !conclusion.has_reattached() {
+            break stopped;
+        }
+    };
+    let tally = runner.tally();
+    let undecided = tally.failed.saturating_sub(consumer.status().counters.dead_letters);
+    if let Some(limit) = args.jobs.max_deliveries().filter(|_| undecided > 0) {
+        runner.reporter.warn(format_args!(
+            "{} failed and did not reach --max-deliveries {limit}. The next start may count from 1 again, so short \
+             runs never dead-letter: use -e in place of --idle or -n, with a short --nack-delay",
+            counted(undecided, "message")
+        ));
+    }
+    conclusion.reach(stopped, tally)
+}
+
+/// Runs jobs until something stops that, and says what.
+fn serve(
+    args: &RunArgs,
+    consumer: &mut Consumer,
+    runner: &Arc<Runner>,
+    decoder: &Decoder,
+) -> Result<Stop, Error> {
+    let served = consumer.serve(handler(args, runner, decoder));
+    if let Some(cause) = runner.fatal.get() {
+        return Err(cause.clone());
+    }
+    let status = consumer.status();
+    let is_closed = status.partitions.iter().any(|partition| partition.state == PartitionState::Closed);
+    let is_short = match &served {
+        Ok(()) => status.short_of_end,
+        Err(cause) if is_closed => return Err(cause.clone()),
+        Err(cause) if cause.code() == ErrorCode::Incomplete => true,
+        // The close tries again, and reports them.
+        Err(cause) if cause.code() == ErrorCode::AcksUnconfirmed => status.short_of_end,
+        Err(cause) => return Err(cause.clone()),
+    };
+    let source = &args.common.source;
+    if args.subscription.goal().has_end && !is_short {
+        Ok(Stop::End)
+    } else if is_signalled() {
+        Ok(Stop::Signal)
+    } else if source.count.is_some_and(|count| runner.tally().handled >= count) {
+        Ok(Stop::Enough)
+    } else if source.idle.is_some() && !status.partitions.iter().all(|it| it.state == PartitionState::AtEnd) {
+        Ok(Stop::Idle)
+    } else if is_short {
+        served.and(Err(incomplete("it stopped before its end")))
+    } else {
+        served.map(|()| Stop::End)
+    }
 }
 
 fn handler(args: &RunArgs, runner: &Arc<Runner>, decoder: &Decoder) -> Handler {
@@ -95,9 +151,13 @@ fn handler(args: &RunArgs, runner: &Arc<Runner>, decoder: &Decoder) -> Handler {
     let handler = args.jobs.configure(Handler::new(move |job| for_jobs.run(job)), decoder);
     let [at_signal, in_filter, at_failure] = [(); 3].map(|()| handler.stopper());
     on_signal(move || at_signal.stop(Duration::MAX));
+    if is_signalled() {
+        handler.stopper().stop(Duration::MAX);
+    }
+    let handled = runner.tally().handled;
     let mut key = args.jobs.sequence_key(decoder);
     handler
-        .with(args.common.source.count, Handler::stop_after)
+        .with(args.common.source.count.map(|count| count.saturating_sub(handled)), Handler::stop_after)
         .with(args.common.source.idle, Handler::stop_when_idle)
         .filter(move |message| for_filter.screen(message, key.as_mut(), &in_filter))
         .on_failure(move |failure| for_failures.handle_failure(failure, &at_failure))

@@ -8,6 +8,7 @@ use pulsar_io_mio::schema::Decoder;
 use pulsar_io_mio::{AckMode, Backoff, BatchPolicy, DeadLetter, Error, Handler, Subscription, Template};
 
 use crate::ending::usage;
+use crate::output::template;
 use crate::parse;
 use crate::source::WithOption;
 
@@ -21,13 +22,16 @@ pub struct JobArgs {
     #[arg(short, long, value_name = "N", default_value = "1")]
     jobs: NonZeroUsize,
     /// Jobs with an equal key run one at a time, in order: '{key}', '{property.account}', '{value.customer.id}'
-    #[arg(long, value_name = "TEMPLATE", conflicts_with = "batch")]
+    #[arg(long, value_name = "TEMPLATE", value_parser = template, conflicts_with = "batch")]
     sequence_key: Option<Template>,
-    /// Retry a failed job in place, holding back its key, instead of letting it come back out of order
+    /// While a failed job waits for its retry, let later ones of its key pass it
+    #[arg(long, requires = "sequence_key", conflicts_with = "keep_order")]
+    let_later_pass: bool,
+    /// Retry a failed job before anything later, as --sequence-key does within a key
     #[arg(long)]
     keep_order: bool,
     /// Names a job in its environment and in reports [default: {id}]
-    #[arg(long, value_name = "TEMPLATE")]
+    #[arg(long, value_name = "TEMPLATE", value_parser = template)]
     job_id: Option<Template>,
     /// End a job and its children after this long, as a failure
     #[arg(long, value_name = "DUR", value_parser = parse::duration)]
@@ -47,6 +51,9 @@ pub struct JobArgs {
     /// Where such a message goes [default: TOPIC-SUBSCRIPTION-DLQ]
     #[arg(long, value_name = "TOPIC")]
     dead_letter: Option<String>,
+    /// Store dead letters without making a subscription for them, where another subscription or a retention policy keeps them
+    #[arg(long)]
+    no_dead_letter_subscription: bool,
     /// One job per batch, as JSON lines unless -o or --format is given; its status settles them all
     #[arg(long)]
     pub batch: bool,
@@ -75,8 +82,7 @@ impl JobArgs {
     /// This also refuses options that contradict each other, before a subscription is made for nothing.
     pub fn apply(&self, subscription: Subscription) -> Result<Subscription, Error> {
         let delay = self.nack_delay.unwrap_or(NACK_DELAY);
-        let max_deliveries =
-            self.max_deliveries.map(NonZeroU32::get).or(self.dead_letter.as_ref().map(|_| MAX_DELIVERIES));
+        let max_deliveries = self.max_deliveries();
         if self.nack_backoff.is_some_and(|max| max < delay || delay.is_zero()) {
             return Err(usage(format!(
                 "--nack-backoff doubles --nack-delay, which is {delay:?} and must be above zero and at most MAX"
@@ -89,7 +95,9 @@ impl JobArgs {
             return Err(usage("--job-timeout must be above zero"));
         }
         let dead_letter = max_deliveries.map(|count| {
-            DeadLetter::max_deliveries(count).with(self.dead_letter.as_ref(), DeadLetter::topic)
+            DeadLetter::max_deliveries(count)
+                .with(self.dead_letter.as_ref(), DeadLetter::topic)
+                .with(self.no_dead_letter_subscription.then_some(false), DeadLetter::create_subscription)
         });
         Ok(subscription
             .with(self.nack_delay, Subscription::nack_delay)
@@ -101,6 +109,14 @@ impl JobArgs {
             ))
     }
 
+    pub fn max_deliveries(&self) -> Option<u32> {
+        self.max_deliveries.map(NonZeroU32::get).or(self.dead_letter.as_ref().map(|_| MAX_DELIVERIES))
+    }
+
+    pub fn job_id(&self, decoder: &Decoder) -> Option<Template> {
+        self.job_id.clone().map(|template| template.with_decoder(decoder.clone()))
+    }
+
     pub fn sequence_key(&self, decoder: &Decoder) -> Option<Template> {
         self.sequence_key.clone().map(|template| template.with_decoder(decoder.clone()))
     }
@@ -110,12 +126,12 @@ impl JobArgs {
             .max_messages(self.batch_count.get())
             .max_bytes(self.batch_bytes)
             .timeout(self.batch_timeout);
-        let job_id = self.job_id.clone().map(|template| template.with_decoder(decoder.clone()));
         handler
             .concurrency(self.jobs.get())
-            .retry_in_place(self.keep_order)
+            .flag(self.keep_order, Handler::retry_in_place)
+            .with(self.let_later_pass.then_some(false), Handler::retry_in_place)
             .with(self.sequence_key(decoder), Handler::sequence_key_template)
-            .with(job_id, Handler::job_id_template)
+            .with(self.job_id(decoder), Handler::job_id_template)
             .with(self.job_timeout, Handler::timeout)
             .with(self.batch.then_some(batch), Handler::batch)
             .ack_mode(match self.ack {

@@ -6,7 +6,6 @@
 
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Seek, Write};
-use std::os::fd::RawFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -19,8 +18,8 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, ioctl_fionbio, retry_on_intr};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
 
-/// Some shells can redirect only to one digit.
-const ACK_FD: RawFd = 3;
+use super::ack_channel::{ACK_FD, AckChannel};
+
 /// From SIGTERM to SIGKILL.
 const TIME_TO_TIDY_UP: Duration = Duration::from_secs(2);
 const ENDED: u8 = 0;
@@ -59,7 +58,7 @@ fn stdin_with(input: &[u8]) -> io::Result<File> {
 #[derive(Debug)]
 pub struct Process {
     child: Child,
-    acks: Option<PipeReader>,
+    acks: AckChannel,
     /// Carries [`ENDED`] and [`CANCELLED`], so that one `poll` waits for everything.
     news: PipeReader,
     tell: Arc<PipeWriter>,
@@ -67,19 +66,20 @@ pub struct Process {
 
 impl Process {
     pub fn spawn(mut command: Command, input: &[u8]) -> io::Result<Self> {
-        let ((acks, its_acks), (news, tell)) = (io::pipe()?, io::pipe()?);
-        [&acks, &news].into_iter().try_for_each(|pipe| ioctl_fionbio(pipe, true))?;
+        let (acks, its_acks) = AckChannel::open()?;
+        let (news, tell) = io::pipe()?;
+        ioctl_fionbio(&news, true)?;
         let mapping = FdMapping { parent_fd: its_acks.into(), child_fd: ACK_FD };
         command.fd_mappings(vec![mapping]).map_err(io::Error::other)?;
         command.env("PULSAR_ACK_FD", ACK_FD.to_string()).stdin(stdin_with(input)?).process_group(0);
         let mut running = running();
         let child = command.spawn()?;
         running.push(Pid::from_child(&child));
-        Ok(Self { child, acks: Some(acks), news, tell: Arc::new(tell) })
+        Ok(Self { child, acks, news, tell: Arc::new(tell) })
     }
 
     /// Waits for its end, and brings that about if the job is cancelled.
-    pub fn finish(mut self, job: &Job) -> io::Result<ExitStatus> {
+    pub fn finish(&mut self, job: &Job) -> io::Result<ExitStatus> {
         let pid = Pid::from_child(&self.child);
         let (tell_cancelled, tell_ended) = (self.tell.clone(), self.tell.clone());
         job.on_cancel(move || drop((&*tell_cancelled).write(&[CANCELLED])));
@@ -96,15 +96,23 @@ impl Process {
         attended.and(status)
     }
 
+    /// Whether it wrote anything but acks to their descriptor.
+    pub fn wrote_strays(&self) -> bool {
+        self.acks.has_strays
+    }
+
     /// Returns when the process has ended, or has had its time after being told to.
     fn attend(&mut self, job: &Job) -> io::Result<()> {
         let mut kill_at: Option<Instant> = None;
         loop {
             let mut news = [0; 2];
             let count = self.news.read(&mut news).unwrap_or(0);
+            let has_ended = news[..count].contains(&ENDED);
             // After the news, so that an ack written just before the end is not missed.
-            self.read_acks(job);
-            if news[..count].contains(&ENDED) || kill_at.is_some_and(|time| Instant::now() >= time) {
+            if self.acks.has_ack(has_ended) {
+                job.ack();
+            }
+            if has_ended || kill_at.is_some_and(|time| Instant::now() >= time) {
                 return Ok(());
             } else if count > 0 {
                 _ = kill_process_group(Pid::from_child(&self.child), Signal::TERM);
@@ -114,17 +122,9 @@ impl Process {
         }
     }
 
-    fn read_acks(&mut self, job: &Job) {
-        match self.acks.as_mut().map(|acks| acks.read(&mut [0; 4096])) {
-            Some(Ok(0)) => self.acks = None,
-            Some(Ok(_)) => _ = job.ack(),
-            Some(Err(_)) | None => {}
-        }
-    }
-
     fn sleep(&self, until: Option<Instant>) -> io::Result<()> {
         let mut fds = vec![PollFd::new(&self.news, PollFlags::IN)];
-        fds.extend(self.acks.iter().map(|acks| PollFd::new(acks, PollFlags::IN)));
+        fds.extend(self.acks.pipe().map(|acks| PollFd::new(acks, PollFlags::IN)));
         let timeout = until.and_then(|time| time.saturating_duration_since(Instant::now()).try_into().ok());
         match poll(&mut fds, timeout.as_ref()) {
             Ok(_) | Err(Errno::INTR) => Ok(()),

@@ -4,15 +4,18 @@ use std::ffi::OsString;
 use std::io;
 use std::process::Command;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, Once, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
 use std::time::Duration;
 
 use pulsar_io_mio::{AckToken, Consumer, Error, ErrorCode, Failure, Job, Message, Stopper, Template};
 use rustix::io::Errno;
 
+use super::ack_channel::ACK_FD;
 use super::environment;
+use super::failures::Failures;
 use super::process::Process;
-use crate::output::{OnBadMessage, Printer};
+use crate::conclusion::Tally;
+use crate::output::{OnBadMessage, PathCheck, Printer};
 use crate::report::Reporter;
 
 const PAUSE_FOR_RESOURCES: Duration = Duration::from_millis(100);
@@ -22,18 +25,29 @@ pub struct Runner {
     pub program: OsString,
     pub arguments: Vec<OsString>,
     pub printer: Mutex<Printer>,
+    pub paths: Mutex<PathCheck>,
     pub consumer: Consumer,
     /// Whether the broker must have the ack before the command starts.
     pub acks_on_receipt: bool,
     pub on_bad_message: OnBadMessage,
     pub reporter: Reporter,
+    /// Messages whose job has started, retries included.
+    pub started: AtomicU64,
     pub bad_messages: AtomicU64,
-    /// Why the run is to end with status 1.
+    pub failures: Mutex<Failures>,
+    /// Why the run is to end with an error.
     pub fatal: OnceLock<Error>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Runner {
     pub fn run(&self, job: &Job) -> Result<(), Error> {
+        static TOLD_OF_STRAYS: Once = Once::new();
+        lock(&self.failures).handle_start(job.messages());
+        self.started.fetch_add(job.messages().len() as u64, Ordering::Relaxed);
         let input = self.print(job.messages())?;
         if self.acks_on_receipt
             && let Err(cause) = self.consumer.confirm_acks()
@@ -41,15 +55,37 @@ impl Runner {
             // The ack may still count, and the message would then never have had its job.
             self.reporter.warn(format_args!("job {} starts all the same: {cause}", job.id()));
         }
-        match self.spawn(job, input)?.finish(job) {
+        let mut process = self.spawn(job, input)?;
+        let ended = process.finish(job);
+        if process.wrote_strays() {
+            TOLD_OF_STRAYS.call_once(|| {
+                self.reporter.warn(format_args!(
+                    "job {} wrote text to descriptor {ACK_FD}, where only an empty line or `ack` acknowledges",
+                    job.id()
+                ))
+            });
+        }
+        match ended {
             Ok(status) if status.success() => Ok(()),
             Ok(status) => Err(Error::new(ErrorCode::JobFailed, format!("it ended with {status}"))),
             Err(cause) => Err(Error::new(ErrorCode::Io, format!("cannot wait for it: {cause}"))),
         }
     }
 
+    pub fn tally(&self) -> Tally {
+        Tally {
+            handled: self.started.load(Ordering::Relaxed),
+            bad: self.bad_messages.load(Ordering::Relaxed),
+            failed: lock(&self.failures).count(),
+        }
+    }
+
     /// Whether the message can be given to a job.
     pub fn screen(&self, message: &Message, key: Option<&mut Template>, stopper: &Stopper) -> bool {
+        if let Err(cause) = lock(&self.paths).check(message) {
+            self.fail(cause, stopper);
+            return false;
+        }
         let printed = self.print(std::slice::from_ref(message));
         let Err(cause) = printed.and_then(|_| key.map(|key| key.render(message)).transpose()) else {
             return true;
@@ -60,6 +96,7 @@ impl Runner {
     }
 
     pub fn handle_failure(&self, failure: &Failure, stopper: &Stopper) {
+        lock(&self.failures).handle_failure(failure.messages());
         match (failure.error().damage(), failure.messages()) {
             (Some(damage), _) => self.handle_bad(&damage.ack_token(), failure.error(), stopper),
             (None, [first, ..]) => self.reporter.warn(format_args!(
@@ -78,16 +115,18 @@ impl Runner {
         match self.on_bad_message.handle(cause, &self.reporter) {
             Ok(true) => self.consumer.ack(token),
             Ok(false) => {}
-            Err(cause) => {
-                _ = self.fatal.set(cause);
-                stopper.stop(Duration::MAX);
-            }
+            Err(cause) => self.fail(cause, stopper),
         }
     }
 
+    fn fail(&self, cause: Error, stopper: &Stopper) {
+        _ = self.fatal.set(cause);
+        stopper.stop(Duration::MAX);
+    }
+
     fn print(&self, messages: &[Message]) -> Result<Vec<u8>, Error> {
-        let (mut printer, mut out) =
-            (self.printer.lock().unwrap_or_else(PoisonError::into_inner), Vec::new());
+        let mut printer = lock(&self.printer);
+        let mut out = Vec::new();
         messages.iter().try_for_each(|message| printer.print(message, &mut out)).map(|()| out)
     }
 
@@ -115,7 +154,7 @@ impl Runner {
                     TOLD_OF_SHORTAGE.call_once(|| {
                         self.reporter.warn(format_args!("{}; jobs wait their turn", refusal(&cause)))
                     });
-                    if !job.is_cancelled() && !crate::ending::is_signalled() {
+                    if !job.is_cancelled() && !crate::signal::is_signalled() {
                         std::thread::sleep(PAUSE_FOR_RESOURCES);
                         continue;
                     }

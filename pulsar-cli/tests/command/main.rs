@@ -1,10 +1,18 @@
 //! `pulsarcat` against the model broker.
 
 mod ending;
+#[cfg(target_os = "linux")]
+mod files;
+mod mistakes;
 mod options;
 mod output;
+#[cfg(target_os = "linux")]
+mod pipes;
 mod reports;
+#[cfg(unix)]
+mod statuses;
 mod support;
+mod tail;
 #[cfg(unix)]
 mod terminal;
 mod usage;

@@ -34,14 +34,28 @@ fn a_missing_topic_is_an_error_unless_it_may_be_created() {
 }
 
 #[test]
-fn an_id_reads_or_moves_its_own_partition_only() {
+fn an_id_is_for_its_own_partition_and_leaves_no_other_out_in_silence() {
     let server = broker([]);
     let partitions = server.cluster().set_partitions("p", 2);
     server.cluster().publish(&partitions[0], Publication::batch(["a", "b"]));
     server.cluster().publish(&partitions[1], Publication::batch(["c", "d"]));
     let ids = run(&server, r"consume p -s s --from earliest -e --format {value}={id}\n").stdout;
     let id = ids.lines().find_map(|line| line.strip_prefix("b=")).unwrap();
-    assert_eq!(run(&server, &format!("read p --from {id}")).stdout, "b\n");
+    let refused = run(&server, &format!("read p --from {id}"));
+    assert!(refused.status == 2 && refused.stderr.contains(&partitions[0]), "{refused:?}");
+    assert_eq!(run(&server, &format!("read {} --from {id}", partitions[0])).stdout, "b\n");
+    let other = ids.lines().find_map(|line| line.strip_prefix("c=")).unwrap();
+    for (options, expected) in [
+        (format!("--from {id} --from earliest"), "bcd"),
+        (format!("--from {id} --from latest"), "b"),
+        (format!("--until {other} --until {id}"), "abc"),
+    ] {
+        let mut letters: Vec<_> =
+            run(&server, &format!("read p {options} --format {{value}}")).stdout.chars().collect();
+        letters.sort();
+        assert_eq!(String::from_iter(letters), expected);
+    }
+    assert_eq!(run(&server, "read p --from earliest --from latest").status, 2);
     assert_eq!(run(&server, &format!("consume p -s s -e --seek {id}")).stdout, "b\n");
     assert_eq!(run(&server, "consume p -s s -e --from earliest").stdout, "");
 }

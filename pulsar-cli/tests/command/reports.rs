@@ -51,3 +51,17 @@ fn logs_and_counters_stay_off_stdout() {
     assert_eq!(outcome.stdout, "a\nb\n");
     assert!(outcome.stderr.contains("attached to") && outcome.stderr.contains(" acked=2 "), "{outcome:?}");
 }
+
+#[test]
+fn an_outage_on_a_thousand_topics_is_summed_up() {
+    let server = broker([]);
+    let partitions = server.cluster().set_partitions("p", 1000);
+    server.cluster().publish(&partitions[0], Publication::single("a"));
+    let mut child = Running::start(&mut command(&server, "read p -f -n 1001 --timeout 60s"));
+    assert_eq!(child.stdout_line(), "a");
+    server.cluster().cut_all();
+    partitions.iter().for_each(|topic| _ = server.cluster().publish(topic, Publication::single("b")));
+    let outcome = child.outcome();
+    assert!(outcome.status == 0 && outcome.stderr.lines().count() <= 20, "{}", outcome.stderr);
+    assert!(outcome.stderr.contains("warning: and 997 more like this: not attached"), "{}", outcome.stderr);
+}

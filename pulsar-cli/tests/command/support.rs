@@ -44,6 +44,17 @@ pub fn broker_with(config: Config, publications: impl IntoIterator<Item = Public
     server
 }
 
+/// The numbers below `count`, in batches of ten.
+pub fn numbers(count: usize) -> Vec<Publication> {
+    let numbers: Vec<String> = (0..count).map(|number| number.to_string()).collect();
+    numbers.chunks(10).map(|batch| Publication::batch(batch.iter().map(String::as_str))).collect()
+}
+
+/// A path that no other test uses.
+pub fn scratch_file(name: &str) -> String {
+    format!("{}/{name}-{}", env!("CARGO_TARGET_TMPDIR"), std::process::id())
+}
+
 pub fn unacked(server: &Server) -> usize {
     server.cluster().unacked("t", "s").len()
 }
@@ -75,6 +86,13 @@ impl Running {
     #[cfg(unix)]
     pub fn signal(&self, signal: rustix::process::Signal) {
         rustix::process::kill_process(rustix::process::Pid::from_child(&self.0), signal).unwrap();
+    }
+
+    /// Waits for its end, with what it has yet to write.
+    pub fn outcome(&mut self) -> Outcome {
+        let stdout = std::io::read_to_string(self.0.stdout.as_mut().unwrap()).unwrap();
+        let stderr = std::io::read_to_string(self.0.stderr.as_mut().unwrap()).unwrap();
+        Outcome { status: self.status().unwrap(), stdout, stderr }
     }
 
     pub fn status(&mut self) -> Option<i32> {

@@ -155,7 +155,19 @@ impl Outcome {
     /// The lines of `-o json`, from a run that must have succeeded.
     #[track_caller]
     pub fn json(&self) -> Vec<Value> {
-        assert_eq!(self.status, Some(0), "the status of `{}`. Its stderr:\n{}", self.command, self.stderr);
+        self.json_with_status(0)
+    }
+
+    /// The lines of `-o json`, from a run that must have ended with `status`.
+    #[track_caller]
+    pub fn json_with_status(&self, status: i32) -> Vec<Value> {
+        assert_eq!(
+            self.status,
+            Some(status),
+            "the status of `{}`. Its stderr:\n{}",
+            self.command,
+            self.stderr
+        );
         self.stdout.split_inclusive(|byte| *byte == b'\n').map(parse_line).collect()
     }
 }

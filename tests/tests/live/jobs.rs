@@ -42,9 +42,9 @@ fn one_message_always_fails(broker: &Broker, client: Client, batch: Option<u32>,
     produce(client, broker, &topic, 70, batch);
     for kind in SUBSCRIPTION_TYPES {
         let context = format!("{kind}, {client:?}, {batch:?} {options}");
-        let runs = numbers(&keyed(broker, &topic, kind, options, FAILS_FOR_POISON).run().json());
+        let runs = numbers(&keyed(broker, &topic, kind, options, FAILS_FOR_POISON).run().json_with_status(3));
         assert_eq!(runs.iter().filter(|number| **number == POISON).count(), 3, "{context}");
-        let counts = |number: &u32| *number != POISON || !options.is_empty();
+        let counts = |number: &u32| *number != POISON || options.is_empty();
         let wanted = (0..POISON).chain([POISON; 2]).chain(POISON..70);
         assert_eq!(by_key(runs.into_iter().filter(counts)), by_key(wanted.filter(counts)), "{context}");
         broker.admin().await_backlog(&topic, kind, 0);
@@ -56,18 +56,18 @@ fn one_message_always_fails(broker: &Broker, client: Client, batch: Option<u32>,
 
 #[test]
 fn a_message_that_always_fails_is_dead_lettered() {
-    one_message_always_fails(Broker::full(), Client::Java, Some(7), "");
-    one_message_always_fails(Broker::full(), Client::Cpp, None, "");
+    one_message_always_fails(Broker::full(), Client::Java, Some(7), "--let-later-pass");
+    one_message_always_fails(Broker::full(), Client::Cpp, None, "--let-later-pass");
 }
 
 #[test]
 fn a_message_that_always_fails_in_place_is_dead_lettered() {
-    one_message_always_fails(Broker::full(), Client::Java, Some(7), "--keep-order");
+    one_message_always_fails(Broker::full(), Client::Java, Some(7), "");
 }
 
 #[test]
 fn without_batch_index_acks_its_neighbours_still_run_once() {
-    one_message_always_fails(Broker::as_shipped(), Client::Cpp, Some(7), "");
+    one_message_always_fails(Broker::as_shipped(), Client::Cpp, Some(7), "--let-later-pass");
 }
 
 #[test]
@@ -81,7 +81,9 @@ fn after_a_kill_and_a_restart_no_message_is_missing() {
     for kind in SUBSCRIPTION_TYPES {
         let mut first = keyed(broker, &topic, kind, "", killer).run();
         assert_eq!(first.status.replace(0), None, "{}", first.stderr);
-        let second = keyed(broker, &topic, kind, "", &slow).run().json();
+        let second = keyed(broker, &topic, kind, "", &slow).run();
+        // Either run may be the one that dead-letters it.
+        let second = second.json_with_status(if second.stderr.contains("job_failed") { 3 } else { 0 });
         assert!(second.len() < 200, "{kind}: the first run's acks counted");
         let done = BTreeSet::from_iter(numbers(&[first.json(), second].concat()));
         assert_eq!(done, BTreeSet::from_iter(0..210), "{kind}");

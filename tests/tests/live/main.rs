@@ -2,6 +2,7 @@
 
 mod acks;
 mod cluster;
+mod command;
 mod embedding;
 mod empty_topics;
 mod encryption;

@@ -105,6 +105,6 @@ fn three_versions_of_an_avro_schema_and_messages_with_none() {
     };
     let mismatched = with_schema("read", &[]);
     assert!(mismatched.status == Some(3) && mismatched.stderr.contains("`id`"), "{mismatched:?}");
-    let refused = with_schema("consume", &["-s", "s"]);
+    let refused = with_schema("consume", &["-s", "s", "--declare-schema"]);
     assert!(refused.stderr.starts_with("error[incompatible_schema]"), "{refused:?}");
 }

@@ -1,0 +1,146 @@
+//! Judges a run that has stopped, and leaves its subscription accordingly.
+
+use pulsar_io_mio::{Consumer, Error, ErrorCode, PartitionState, Status};
+
+use crate::ending::{Ending, incomplete};
+use crate::report::{Reporter, Watch, counted};
+
+/// Why no more messages are taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// The stream has reached its end.
+    End,
+    /// No more are wanted: `-n` is reached, or the reader of `read`'s output has gone.
+    Enough,
+    Signal,
+    Idle,
+}
+
+/// What became of the messages.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    /// Printed, or given to a job.
+    pub handled: u64,
+    /// Skipped or discarded.
+    pub bad: u64,
+    /// Those whose last job failed.
+    pub failed: u64,
+}
+
+/// What the command line asks of the end.
+#[derive(Clone, Copy, Debug)]
+pub struct Goal {
+    /// Whether the run has an end of its own, so that a signal or idleness cuts it short.
+    pub has_end: bool,
+    pub unsubscribes: bool,
+}
+
+#[derive(Debug)]
+pub struct Conclusion {
+    consumer: Consumer,
+    goal: Goal,
+    reporter: Reporter,
+    watch: Watch,
+    reconnects_seen: u64,
+}
+
+impl Conclusion {
+    /// Also begins to report on the consumer.
+    pub fn new(consumer: &Consumer, goal: Goal, reporter: &Reporter) -> Self {
+        Self {
+            consumer: consumer.clone(),
+            goal,
+            reporter: reporter.clone(),
+            watch: reporter.watch(consumer),
+            reconnects_seen: consumer.status().counters.reconnects,
+        }
+    }
+
+    /// Whether a partition has attached again since the last call. The wait that has just run out was then
+    /// partly an outage, and shows no idleness.
+    pub fn has_reattached(&mut self) -> bool {
+        let reconnects = self.consumer.status().counters.reconnects;
+        std::mem::replace(&mut self.reconnects_seen, reconnects) != reconnects
+    }
+
+    /// Closes the consumer. Call it once, when every ack has been made.
+    pub fn reach(&mut self, stopped: Result<Stop, Error>, tally: Tally) -> Result<Ending, Error> {
+        self.watch.stop_pacing();
+        let status = self.consumer.status();
+        let stopped = stopped.and_then(|stop| self.check_finished(stop, &status).map(|()| stop));
+        let left = self.leave(stopped.as_ref().ok().copied(), tally);
+        let counters = self.consumer.status().counters;
+        let losses = self.watch.report_end(&counters, tally.bad);
+
+        let shortfall = match stopped {
+            Err(cause) if cause.code() == ErrorCode::Incomplete => Some(cause),
+            Err(cause) => return Err(cause),
+            Ok(_) if losses.has_expired => Some(incomplete("others expired before they could be read")),
+            Ok(_) => None,
+        };
+        if let Some(cause) = shortfall {
+            let and_acks = left.err().map(|cause| format!("; {cause}")).unwrap_or_default();
+            return Err(incomplete(format!("{}: {cause}{and_acks}", self.progress(tally, &status))));
+        }
+        left?;
+        let casualties = tally.bad + tally.failed + counters.damaged + counters.dead_letters;
+        Ok(if casualties > 0 || losses.has_discarded { Ending::WithCasualties } else { Ending::Done })
+    }
+
+    fn check_finished(&self, stop: Stop, status: &Status) -> Result<(), Error> {
+        match stop {
+            Stop::Signal if self.goal.has_end => Err(incomplete("a signal stopped it before its end")),
+            Stop::Idle => {
+                if let Some(outage) = self.outage(status) {
+                    return Err(incomplete(format!("--idle ran out during an outage: {outage}")));
+                }
+                if self.goal.has_end { Err(incomplete("--idle ran out before its end")) } else { Ok(()) }
+            }
+            Stop::End | Stop::Enough | Stop::Signal => Ok(()),
+        }
+    }
+
+    fn outage(&self, status: &Status) -> Option<String> {
+        let detached = crate::silence::detachment(status);
+        if detached.is_some() || self.goal.has_end {
+            return detached;
+        }
+        // A broker that hangs looks attached until its pings are missed, so it has to answer a question.
+        let failure = self.consumer.inspect_brokers().err();
+        failure.filter(Error::is_retryable).map(|cause| cause.to_string())
+    }
+
+    fn progress(&self, tally: Tally, status: &Status) -> String {
+        let messages = counted(tally.handled, "message");
+        let total = status.partitions.len();
+        if !self.goal.has_end || total < 2 {
+            return format!("after {messages}");
+        }
+        let ended = status.partitions.iter().filter(|it| it.state == PartitionState::AtEnd).count();
+        format!("after {messages}, with {ended} of {total} partitions at their end")
+    }
+
+    /// Waits until the broker has every ack. `finished` is `None` after a failure or a shortfall.
+    fn leave(&self, finished: Option<Stop>, tally: Tally) -> Result<(), Error> {
+        if !self.goal.unsubscribes {
+            return self.consumer.close();
+        }
+        let Some(reason) = self.reason_to_keep(finished, tally) else { return self.consumer.unsubscribe() };
+        self.reporter.warn(format_args!(
+            "the subscription is kept, as {reason}; `consume -n 0 --unsubscribe` deletes it with its backlog"
+        ));
+        self.consumer.close()
+    }
+
+    fn reason_to_keep(&self, finished: Option<Stop>, tally: Tally) -> Option<&'static str> {
+        let Some(stop) = finished else { return Some("the run did not finish") };
+        if tally.bad + tally.failed == 0 && matches!(stop, Stop::End | Stop::Enough) {
+            return None;
+        }
+        match self.consumer.confirm_acks().and_then(|()| self.consumer.inspect_brokers()) {
+            Ok(views) if views.iter().all(|view| view.backlog == 0) => None,
+            Ok(_) => Some("it has messages that were not handled"),
+            Err(_) => Some("the broker does not say whether it has a backlog"),
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! A mistyped argument acknowledges nothing, moves nothing and registers nothing.
+
+use crate::support::*;
+
+const PART: &str =
+    r#"{"type":"record","name":"Part","fields":[{"name":"name","type":"string"},{"name":"n","type":"int"}]}"#;
+const BARE_PART: &str = r#"{"type":"record","name":"Part","fields":[{"name":"name","type":"string"}]}"#;
+const BOLT: (&str, &[u8]) = (PART, b"\x08bolt\x06");
+const BARE_NUT: (&str, &[u8]) = (BARE_PART, b"\x06nut");
+
+/// Each message with its Avro schema.
+fn typed(messages: &[(&str, &[u8])]) -> Server {
+    let server = broker([]);
+    for (definition, payload) in messages {
+        let schema_data = definition.as_bytes().to_vec().into();
+        let schema = wire::Schema { kind: wire::SchemaType::Avro.into(), schema_data, ..Default::default() };
+        let version = server.cluster().add_schema("t", schema);
+        server.cluster().publish("t", Publication::single(payload.to_vec()).schema_version(version));
+    }
+    server
+}
+
+#[test]
+fn a_wrong_argument_is_found_before_the_subscription_is_touched() {
+    let server = broker([Publication::single("a")]);
+    for (options, advice) in [
+        ("--format json", "-o json"),
+        (r"--format value\n", "names no field"),
+        ("--format=", "names no field"),
+        ("--schema /no/such/file", "cannot use the schema file"),
+        ("--decrypt-key oops", "NAME=FILE"),
+        ("--declare-schema", "--schema"),
+        ("--from 15m", "--seek"),
+        ("--queue 0", "at least 1"),
+    ] {
+        let outcome = run(&server, &format!("consume t -s s -e --seek latest --unsubscribe {options}"));
+        assert!(outcome.status == 2 && outcome.stderr.contains(advice), "{options}: {outcome:?}");
+    }
+    assert_eq!(server.cluster().count(Request::Subscribe), 0);
+}
+
+#[test]
+fn a_path_that_the_schema_lacks_is_an_error_before_any_ack() {
+    let server = typed(&[BOLT, BOLT]);
+    for arguments in [
+        r"read t --format {value.nn}\n",
+        r"consume t -s s -e --format {value.name}{value.nn}\n",
+        r"consume t -s s -e --format {value.nn} --on-bad-message discard",
+        #[cfg(unix)]
+        "run t -s s -e --format {value.nn} --ack receipt -- /bin/sh",
+        #[cfg(unix)]
+        "run t -s s -e --sequence-key {value.nn} -- /bin/echo",
+        #[cfg(unix)]
+        "run t -s s -e --job-id {value.nn} -- /bin/echo",
+    ] {
+        let outcome = run(&server, arguments);
+        assert_eq!((outcome.status, outcome.stdout.as_str(), unacked(&server)), (2, "", 2), "{outcome:?}");
+        assert!(
+            outcome.stderr.contains("{value.nn}") && outcome.stderr.contains("only n, name"),
+            "{outcome:?}"
+        );
+    }
+}
+
+#[test]
+fn a_path_that_only_some_versions_have_is_empty_in_the_others() {
+    assert_eq!(run(&typed(&[BOLT, BARE_NUT]), "read t --format <{value.n}>").stdout, "<3><>");
+    let evolved = typed(&[BARE_NUT, BOLT]);
+    assert!(run(&evolved, "read t --format <{value.n}>").stderr.contains("write {value.n?}"));
+    assert_eq!(run(&evolved, "read t --format <{value.n?}>").stdout, "<><3>");
+}
+
+#[test]
+fn a_reader_schema_is_declared_only_on_request() {
+    let (server, file) = (broker([]), scratch_file("part"));
+    std::fs::write(&file, PART).unwrap();
+    for (option, is_declared) in [("", false), (" --declare-schema", true)] {
+        let outcome = finish(command(&server, &format!("consume t -s s -e{option} --schema")).arg(&file));
+        let declared = last_subscribe(&server).schema.filter(|schema| !schema.schema_data.is_empty());
+        assert_eq!((outcome.status, declared.is_some()), (0, is_declared), "{outcome:?}");
+    }
+    std::fs::write(&file, r#"{"name": "a sample"}"#).unwrap();
+    let outcome = finish(command(&server, "consume t -s s -e --declare-schema --schema").arg(&file));
+    assert!(outcome.status == 2 && outcome.stderr.contains("sample document"), "{outcome:?}");
+}
