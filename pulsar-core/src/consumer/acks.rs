@@ -119,6 +119,11 @@ impl Acks {
         Some(position) <= self.through || self.acked.contains(position)
     }
 
+    /// The highest entry that is acknowledged with all before it.
+    pub fn through(&self) -> Option<Position> {
+        self.through
+    }
+
     pub fn covered_chunk_once(&self, position: Position) -> bool {
         self.acked_chunks.contains(position)
     }

@@ -141,6 +141,10 @@ impl End {
         self.tally = Tally::default();
     }
 
+    pub fn has_taken_any(&self) -> bool {
+        !self.tally.taken.is_empty()
+    }
+
     /// `backlog` was counted after the end was known and before this attachment had permits. It includes
     /// every entry up to the end that can still come.
     pub fn handle_first_backlog(&mut self, backlog: u64) {

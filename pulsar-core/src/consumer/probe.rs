@@ -99,8 +99,11 @@ impl Probe {
 
     /// Whether the broker answers from its memory, and has not for a good while from its storage.
     pub fn finds_storage_silent(&self, now: Time) -> bool {
-        self.backlog.is_some()
-            && self.unanswered_since.is_some_and(|since| now.since(since) >= WORTH_EXPLAINING)
+        self.backlog.is_some() && self.is_overdue(now)
+    }
+
+    pub fn is_overdue(&self, now: Time) -> bool {
+        self.unanswered_since.is_some_and(|since| now.since(since) >= WORTH_EXPLAINING)
     }
 
     /// `None` if the same was said a short while ago.

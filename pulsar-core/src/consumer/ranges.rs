@@ -46,6 +46,10 @@ impl Ranges {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.runs.is_empty()
+    }
+
     /// Whether it has ever been past its limit.
     pub fn has_forgotten(&self) -> bool {
         self.has_forgotten

@@ -127,3 +127,15 @@ fn a_consumer_stops_at_the_end_only_once_its_nacks_have_come_back() {
         assert_eq!(pair.read_to_end(again), NOTHING);
     }
 }
+
+#[test]
+fn a_reader_that_is_closed_just_after_a_gap_still_learns_that_messages_expired() {
+    let mut pair = Pair::default();
+    let ids = pair.publish(TOPIC, numbers(0..30));
+    let consumer = pair.subscribe(reader().queue_size(1));
+    pair.flush();
+    pair.cluster.trim(TOPIC, ids[9]);
+    assert_eq!(texts(&[pair.recv(consumer), pair.recv(consumer)]), ["0", "10"]);
+    pair.call(Engine::close, consumer).unwrap();
+    assert_notice(&mut pair, consumer, "before they were read");
+}

@@ -70,7 +70,10 @@ impl Consumer {
     /// Call before the first permits of an attachment.
     pub(super) fn ask_first_backlog(&mut self, cx: &mut Context, slot: Slot) {
         let Some(partition) = self.partitions.get_mut(slot) else { return };
+        // An entry that was kept from the last attachment would be counted, but may not be in the backlog.
+        let is_fresh = self.queue.front(slot).is_none() && !partition.end.has_taken_any();
         if let Some(channel) = partition.link.channel()
+            && is_fresh
             && partition.end.is_open()
             && !self.plan.kind.is_ordered()
         {
@@ -94,9 +97,9 @@ impl Consumer {
     pub(in crate::consumer) fn probe_end(&mut self, cx: &mut Context, slot: Slot) {
         let is_open = self.is_open();
         let Some(partition) = self.partitions.get(slot).filter(|_| is_open) else { return };
-        let Some(channel) = partition.link.channel().filter(|_| partition.cursor.seek.is_none()) else {
+        if partition.link.channel().is_none() || partition.cursor.seek.is_some() {
             return;
-        };
+        }
         if partition.probe.last_id_request.is_some() {
             if partition.probe.finds_storage_silent(cx.now()) {
                 self.explain_wait(cx, slot, Hindrance::Storage);
@@ -108,9 +111,35 @@ impl Consumer {
         if partition.ready && !self.is_worth_probing(cx, slot) {
             return;
         }
+        self.send_probe(cx, slot);
+    }
+
+    /// Whether a reader that is closing has yet to learn if it missed messages among those that it handed out.
+    pub(super) fn awaits_last_check(&mut self, cx: &mut Context, slot: Slot) -> bool {
+        let Some(partition) = self.partitions.get(slot) else { return false };
+        let Some(read_through) = partition.acks.through() else { return false };
+        let is_in_doubt = partition.gaps.as_ref().is_some_and(|gaps| gaps.is_in_doubt(Some(read_through)));
+        if !is_in_doubt || partition.link.channel().is_none() {
+            return false;
+        }
+        if partition.probe.is_overdue(cx.now()) || partition.probe.failures > 0 {
+            let message =
+                format!("the broker has not said whether messages of {} expired unread", partition.topic());
+            cx.events.warn(self.id, Error::new(ErrorCode::Timeout, message));
+            return false;
+        }
+        if partition.probe.last_id_request.is_none() {
+            self.send_probe(cx, slot);
+        }
+        cx.wake_by(self.id, Timer::Close(slot), cx.now() + WORTH_EXPLAINING);
+        true
+    }
+
+    fn send_probe(&mut self, cx: &mut Context, slot: Slot) {
         // The answers are of most use once the broker has every ack.
         self.flush_acks(cx, slot);
         let Some(partition) = self.partitions.get_mut(slot) else { return };
+        let Some(channel) = partition.link.channel() else { return };
         let (owner, consumer_id) = (partition.link.owner, channel.link.0);
         partition.probe.begin(
             partition.counters.bytes,

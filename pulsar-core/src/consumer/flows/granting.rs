@@ -133,7 +133,11 @@ impl Consumer {
                 partition.acks.whole(entry.positions_to_repeat());
             }
             let is_outdated = entry.reports_chunks() && !partition.assembler.is_given_up(entry.position);
-            !is_acked && !is_outdated && !partition.deliveries.hides(entry.position, entry.positions())
+            let is_held = partition.deliveries.hides(entry.position, entry.positions());
+            if is_held && partition.end.last().is_some() {
+                partition.end.handle_taken(entry.positions());
+            }
+            !is_acked && !is_outdated && !is_held
         });
         if copies > 0 {
             self.window.dequeue(slot, copies);

@@ -115,6 +115,9 @@ impl Consumer {
     pub(in crate::consumer) fn advance_close(&mut self, cx: &mut Context, slot: Slot) {
         let Phase::Closing { unsubscribe, .. } = self.phase else { return };
         self.flush_acks(cx, slot);
+        if self.awaits_last_check(cx, slot) {
+            return;
+        }
         let Some(partition) =
             self.partitions.get_mut(slot).filter(|partition| partition.last_request.is_none())
         else {
