@@ -20,7 +20,8 @@ fn a_short_partition_is_read_once_and_counted() {
     let mut lines: Vec<_> = outcome.stdout.lines().collect();
     lines.sort_by_key(|line| line.split(' ').next());
     assert_eq!(lines, expected);
-    assert_eq!((server.cluster().count(Request::Subscribe), received(&outcome)), (2 * 32, 96));
+    // One subscribe asks whether the namespace has migrated.
+    assert_eq!((server.cluster().count(Request::Subscribe), received(&outcome)), (2 * 32 + 1, 96));
 }
 
 #[test]

@@ -30,7 +30,7 @@ use std::sync::Arc;
 
 use self::chunks::ChunkMemory;
 use self::discovery::Discovery;
-use self::flows::{Acking, FirstSubscribe, Forwarding, Inspection, Phase};
+use self::flows::{Acking, FirstSubscribe, Forwarding, Inspection, Phase, Whereabouts};
 use self::partition::Partitions;
 pub(crate) use self::queue::Pin;
 use self::queue::Queue;
@@ -54,6 +54,7 @@ pub(crate) struct Consumer {
     phase: Phase,
     began: Time,
     first_subscribe: FirstSubscribe,
+    whereabouts: Whereabouts,
     partitions: Partitions,
     /// Those that a close or a fatal error took down, as they were last.
     departed: Vec<PartitionStatus>,
@@ -98,6 +99,7 @@ impl Consumer {
             phase: Phase::Subscribing(operation),
             began: cx.now(),
             first_subscribe: FirstSubscribe::default(),
+            whereabouts: Whereabouts::default(),
             partitions: Partitions::default(),
             departed: Vec::new(),
             queue: Queue::default(),

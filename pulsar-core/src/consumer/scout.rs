@@ -4,7 +4,7 @@
 
 use pulsar_proto::view::EntryLayout;
 use pulsar_proto::wire::{self, Command};
-use pulsar_proto::{Position, TopicName};
+use pulsar_proto::{Position, ServiceUrl, TopicName};
 
 use super::cursor::start_message_id;
 use crate::Error;
@@ -29,9 +29,11 @@ pub(super) enum Errand {
     SameTopic(Position),
     /// Whether the topic stores anything outside its compacted view.
     Originals,
+    /// Whether the topic has migrated. A broker tells that only to a consumer with nothing left to read.
+    Migration,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Survey {
     /// `None` if the topic is empty.
     pub last: Option<Position>,
@@ -62,6 +64,7 @@ impl Scout {
             Errand::SeekTarget { position, compacted } => (position, compacted),
             Errand::SameTopic(position) => (position, false),
             Errand::Originals => (Position::EARLIEST, false),
+            Errand::Migration => (Position::LATEST, false),
         };
         let command = wire::Subscribe {
             topic: topic.to_string(),
@@ -79,6 +82,11 @@ impl Scout {
 
     pub fn errand(&self) -> Errand {
         self.errand
+    }
+
+    /// Where it was sent, or where the broker has sent it on to.
+    pub fn cluster(&self) -> Option<&ServiceUrl> {
+        self.link.cluster()
     }
 
     pub fn recall(mut self, net: &mut Net) {
@@ -101,6 +109,9 @@ impl Scout {
                     ..command
                 });
                 None
+            }
+            Step::Opened(..) | Step::Migrated(_) if self.errand == Errand::Migration => {
+                Some(Ok(Survey::default()))
             }
             Step::Opened(Channel { connection, link }, _) => {
                 let question = |request_id| wire::GetLastMessageId { consumer_id: link.0, request_id };

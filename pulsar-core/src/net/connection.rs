@@ -70,6 +70,10 @@ impl Abilities {
         self.version >= 17
     }
 
+    pub fn migrations(self) -> bool {
+        self.version >= 20
+    }
+
     /// What a consumer that declares no schema subscribes with (PIP-236). With none at all it would count as a
     /// reader of plain bytes, and keep others from giving an empty topic its first schema.
     pub fn any_schema(self) -> Option<wire::Schema> {

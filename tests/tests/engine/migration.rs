@@ -27,6 +27,18 @@ fn migrate(pair: &mut Pair) {
     pair.cluster.stop_broker(0);
 }
 
+/// Answers the last subscribe as a broker does where there is no backlog, and shuts the old cluster down.
+fn send_last_subscriber_on(pair: &mut Pair) {
+    let moved = wire::TopicMigrated {
+        resource_id: received!(pair, Subscribe).last().unwrap().consumer_id,
+        resource_type: wire::ResourceType::Consumer.into(),
+        broker_service_url: Some("pulsar://broker-1:6650".into()),
+        broker_service_url_tls: None,
+    };
+    pair.send_raw(&pulsar_testkit::command_frame(moved));
+    pair.cluster.stop_broker(0);
+}
+
 /// Puts a topic with none of the old one's messages or schemas in its place.
 fn replace_topic(pair: &mut Pair, partitions: u32) {
     pair.cluster.delete_topic(TOPIC);
@@ -102,14 +114,7 @@ fn a_consumer_that_is_sent_on_at_its_subscribe_keeps_its_start() {
         pair.cluster.inject(Request::Subscribe, Fault::Ignore);
         let (consumer, operation) = pair.engine.subscribe(subscription, pair.now()).unwrap();
         pair.flush();
-        let moved = wire::TopicMigrated {
-            resource_id: received!(pair, Subscribe)[0].consumer_id,
-            resource_type: wire::ResourceType::Consumer.into(),
-            broker_service_url: Some("pulsar://broker-1:6650".into()),
-            broker_service_url_tls: None,
-        };
-        pair.send_raw(&pulsar_testkit::command_frame(moved));
-        pair.cluster.stop_broker(0);
+        send_last_subscriber_on(&mut pair);
         pair.finish(operation).unwrap();
         pair.publish(TOPIC, ["new"]);
         assert_eq!(pair.consume(consumer, seconds(1)), expected);
@@ -165,4 +170,30 @@ fn dead_letters_go_to_the_new_cluster() {
     pair.nack(&message);
     pair.wait(seconds(120));
     assert_eq!(stored(&pair, DEAD_LETTERS), ["a"]);
+}
+
+#[test]
+fn a_reader_with_an_end_reads_on_to_the_new_clusters_last_message() {
+    let mut pair = on_old_cluster(0);
+    pair.publish(TOPIC, ["old"]);
+    let consumer = pair.subscribe(reader().stop_at_end(true));
+    pair.cluster.inject(Request::Subscribe, Fault::Ignore);
+    assert_eq!(pair.recv(consumer).payload(), b"old");
+    pair.flush();
+    assert_eq!(pair.engine.state(consumer), ConsumerState::Running);
+    send_last_subscriber_on(&mut pair);
+    replace_topic(&mut pair, 0);
+    pair.publish(TOPIC, ["new"]);
+    assert_eq!(pair.read_to_end(consumer), ["new"]);
+}
+
+#[test]
+fn a_reader_asks_once_whether_its_namespace_has_migrated() {
+    let mut pair = on_old_cluster(8);
+    for partition in pair.cluster.partitions(TOPIC) {
+        pair.publish(&partition, ["a"]);
+    }
+    let consumer = pair.subscribe(reader().stop_at_end(true));
+    assert_eq!(pair.read_to_end(consumer).len(), 8);
+    assert_eq!(pair.cluster.count(Request::Subscribe), 8 + 1);
 }

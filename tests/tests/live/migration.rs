@@ -49,7 +49,7 @@ fn write_order(broker: &Broker, topic: &str, fields: [&str; 2], order: &Value) {
 }
 
 #[test]
-fn values_are_read_with_the_schemas_of_their_own_cluster() {
+fn a_read_spans_both_clusters_with_the_schemas_of_each() {
     let cluster = Cluster::take_turn();
     let migration = Migration::prepare(&cluster);
     let topic = migration.topic("orders");
@@ -60,6 +60,9 @@ fn values_are_read_with_the_schemas_of_their_own_cluster() {
     migration.begin(&topic);
     write_order(migration.new, &topic, ["cents", "id"], &orders[1]);
     assert_eq!(follower.next_json()["value"], orders[1]);
+
+    let whole = Pulsarcat::new("read", migration.old.url()).args([&topic, "-o", "json"]).run().json();
+    assert_eq!(Vec::from_iter(whole.into_iter().map(|mut line| line["value"].take())), orders);
 }
 
 #[test]

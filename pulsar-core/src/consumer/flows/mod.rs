@@ -21,5 +21,6 @@ pub(super) use acking::Acking;
 pub(super) use forwarding::Forwarding;
 pub(super) use inspecting::Inspection;
 pub(super) use living::Phase;
+pub(super) use migrating::Whereabouts;
 pub(super) use recounting::Recount;
 pub(super) use subscribing::FirstSubscribe;

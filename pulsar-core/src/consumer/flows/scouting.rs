@@ -42,9 +42,11 @@ impl Consumer {
     }
 
     fn handle_survey(&mut self, cx: &mut Context, slot: Slot, errand: Errand, result: Result<Survey, Error>) {
+        let cluster = self.partitions.get(slot).and_then(|it| it.scout.as_ref()?.cluster().cloned());
         self.recall_scout(cx, slot);
         let Some(partition) = self.partitions.get_mut(slot) else { return };
         match errand {
+            Errand::Migration => self.handle_whereabouts(cx, slot, cluster),
             Errand::SeekTarget { .. } => self.handle_seek_target(cx, slot, result),
             Errand::SameTopic(landmark) => {
                 let is_stored = |survey: Survey| {
