@@ -88,14 +88,22 @@ impl Engine {
         now: Time,
     ) -> Option<Result<Vec<Message>, Error>> {
         self.set_appetite(id, policy.max_messages);
-        let source = || match self.poll_message(id, now) {
-            None if !self.state(id).has_ended() => Poll::Pending,
-            item => Poll::Ready(item),
+        let is_timed = self.consumers.get(&id).is_some_and(|consumer| consumer.plan.ack_timeout.is_some());
+        let source = || {
+            let at_hand = self.consumers.get_mut(&id).and_then(|consumer| consumer.walk.next());
+            match at_hand.or_else(|| self.open_next(id, now)) {
+                None if !self.state(id).has_ended() => Poll::Pending,
+                item => Poll::Ready(item),
+            }
         };
-        match batcher.poll(policy, now, source) {
-            Poll::Ready(batch) => batch,
-            Poll::Pending => None,
+        let Poll::Ready(batch) = batcher.poll(policy, now, source) else { return None };
+        // While a message waits in the batcher, the application cannot have failed to acknowledge it.
+        if is_timed && let Some(Ok(messages)) = &batch {
+            for message in messages {
+                self.handle_taken(message, now);
+            }
         }
+        batch
     }
 
     /// The consumer's next entry, for a driver that opens entries away from the engine. With an ack

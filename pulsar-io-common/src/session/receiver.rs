@@ -180,14 +180,32 @@ impl Receiver {
 
     /// The next item of the entry at hand, which needs no waker.
     pub fn next_at_hand(&mut self) -> Option<Result<Message, Error>> {
-        self.batcher.take_one().or_else(|| self.walker.next_at_hand())
+        self.take_gathered().or_else(|| self.walker.next_at_hand())
+    }
+
+    fn take_gathered(&mut self) -> Option<Result<Message, Error>> {
+        let item = self.batcher.take_one()?;
+        if let Ok(message) = &item {
+            self.start_ack_timeouts(std::slice::from_ref(message));
+        }
+        Some(item)
+    }
+
+    fn start_ack_timeouts(&self, messages: &[Message]) {
+        if self.walker.is_timed {
+            self.with_engine(|engine, _, now| {
+                for message in messages {
+                    engine.handle_taken(message, now);
+                }
+            });
+        }
     }
 
     /// Without a waker, nobody is woken for what comes later.
     #[inline]
     pub fn poll_next(&mut self, waker: Option<&Waker>) -> Poll<Option<Result<Message, Error>>> {
         if !self.batcher.is_empty()
-            && let Some(item) = self.batcher.take_one()
+            && let Some(item) = self.take_gathered()
         {
             return Poll::Ready(Some(item));
         }
@@ -232,7 +250,14 @@ impl Receiver {
             self.with_engine(|engine, id, _| engine.set_appetite(id, policy.appetite()));
         }
         let now = self.acker().session.clock.now();
-        match self.batcher.poll(policy, now, || self.walker.poll_next(Some(waker))) {
+        // While a message waits in the batcher, the application cannot have failed to acknowledge it.
+        let is_timed = std::mem::replace(&mut self.walker.is_timed, false);
+        let polled = self.batcher.poll(policy, now, || self.walker.poll_next(Some(waker)));
+        self.walker.is_timed = is_timed;
+        if let Poll::Ready(Some(Ok(messages))) = &polled {
+            self.start_ack_timeouts(messages);
+        }
+        match polled {
             Poll::Ready(None) => Poll::Ready(self.check_end().map(Err)),
             batch => batch,
         }

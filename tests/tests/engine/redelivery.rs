@@ -119,6 +119,19 @@ fn the_ack_clock_starts_when_the_application_takes_the_message() {
 }
 
 #[test]
+fn the_ack_clock_of_a_batch_starts_when_it_is_complete() {
+    let (mut pair, consumer) = consuming(shared().ack_timeout(seconds(3)), singles(0..1));
+    let mut batcher = pulsar_core::Batcher::default();
+    let policy = pulsar_core::BatchPolicy::new().timeout(seconds(10));
+    assert!(pair.engine.poll_batch(consumer, &mut batcher, &policy, pair.now()).is_none());
+    pair.wait(seconds(10));
+    let batch = pair.engine.poll_batch(consumer, &mut batcher, &policy, pair.now()).unwrap().unwrap();
+    assert_eq!(texts(&batch), ["0"]);
+    assert_eq!(pair.consume(consumer, millis(2999)), NOTHING);
+    assert_eq!(pair.consume(consumer, millis(100)), ["0"]);
+}
+
+#[test]
 fn a_message_comes_back_after_its_ack_timeout_and_that_back_off() {
     for kind in each(TYPES) {
         let subscription =

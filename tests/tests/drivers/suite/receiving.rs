@@ -98,6 +98,15 @@ fn a_nack_or_an_ack_timeout_brings_back_that_message_only() {
 }
 
 #[test]
+fn the_ack_timeout_of_a_batch_starts_when_it_is_returned() {
+    let rig = Rig::with(0..1);
+    let mut consumer = rig.subscribe(subscription().ack_timeout(MOMENT));
+    let batch = consumer.recv_batch(&BatchPolicy::new().timeout(MOMENT * 10)).done().unwrap().unwrap();
+    assert_eq!(Vec::from_iter(batch.iter().map(Message::redelivery_count)), [0]);
+    assert_eq!(next(&mut consumer).redelivery_count(), 1);
+}
+
+#[test]
 fn clones_share_the_messages() {
     let rig = Rig::with(0..5000);
     let consumer = rig.consumer();
