@@ -24,6 +24,8 @@ pub struct Seat {
     whims: Vec<Duration>,
     pending: Vec<(OperationId, Call)>,
     paused: bool,
+    /// Whether it has closed its consumer at the end, for good.
+    has_retired: bool,
 }
 
 /// Confirmations and closes carry the messages that were acknowledged before them.
@@ -48,6 +50,7 @@ impl Seat {
             whims: stage.dice.moments(count, scenario.turbulence),
             pending: Vec::new(),
             paused: false,
+            has_retired: false,
         }
     }
 
@@ -73,7 +76,17 @@ impl Seat {
             engine.resume(id, stage.time());
             self.paused = false;
         }
+        if stage.is_healed && scenario.seats > 1 && self.has_finished(scenario, engine) {
+            // The others may have a later end, and need what this one has prefetched or is active for.
+            self.has_retired = true;
+            self.close(stage, engine);
+        }
         self.worker.as_mut().map_or(Ok(()), |worker| worker.step(scenario, stage, engine))
+    }
+
+    fn has_finished(&self, scenario: &Scenario, engine: &Engine) -> bool {
+        let (Some((id, _)), Some(worker)) = (self.consumer, &self.worker) else { return false };
+        worker.saw_end && engine.state(id).has_ended() && self.check_idle(scenario, engine).is_ok()
     }
 
     fn subscribe(&mut self, scenario: &Scenario, stage: &mut Stage, engine: &mut Engine) -> Checked {
@@ -180,8 +193,8 @@ impl Seat {
             ensure!(is_excused, "needless failure", "c{life}'s {call:?} failed with {cause:?}");
             stage.journal.saw_if(!is_inherent, "application: an operation failed");
         }
-        let again_at =
-            (!stage.is_ending).then(|| stage.journal.now + stage.dice.up_to(scenario.turbulence / 8));
+        let again_at = (!stage.is_ending && !self.has_retired)
+            .then(|| stage.journal.now + stage.dice.up_to(scenario.turbulence / 8));
         match call {
             Call::Subscribe => {
                 stage.oracle.subscribed(life, result.is_ok());
@@ -220,6 +233,11 @@ impl Seat {
                 stage.oracle.discarded(life, topic.as_str(), id, cause)?;
                 "engine: an entry discarded by policy"
             }
+            Notice::Expired { .. } => {
+                let detail = format!("nothing expires here, yet c{life} was told that {notice}");
+                return Err(Breach { check: "false expiry", detail });
+            }
+            Notice::Waiting { .. } => "engine: a wait for the end explained",
             Notice::Attached { again: true, .. } => "engine: attached again",
             Notice::Standby { .. } => "engine: on standby",
             Notice::CumulativeAckStopped { .. } => "engine: a cumulative ack stopped short",
@@ -239,6 +257,9 @@ impl Seat {
     /// Holds once the consumer runs on every partition, and the application has nothing in its hands.
     pub fn check_idle(&self, scenario: &Scenario, engine: &Engine) -> Checked {
         self.check_nothing_pending()?;
+        if self.has_retired {
+            return Ok(());
+        }
         let (Some((id, life)), Some(worker)) = (self.consumer, &self.worker) else {
             return Err(Breach { check: "detached", detail: "a seat has no consumer".to_owned() });
         };

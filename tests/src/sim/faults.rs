@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use pulsar_testkit::wire::ServerError;
-use pulsar_testkit::{Fault, Request};
+use pulsar_testkit::{DispatchRate, Fault, Request};
 
+use super::oracle::Hindrances;
 use super::scenario::Scenario;
 use super::world::Stage;
 
@@ -23,6 +24,8 @@ pub enum Trouble {
     LateReply,
     CutAtRequest,
     RefusedProducers,
+    Throttle,
+    LostStorage,
 }
 
 impl Trouble {
@@ -40,6 +43,8 @@ impl Trouble {
         Self::LateReply,
         Self::CutAtRequest,
         Self::RefusedProducers,
+        Self::Throttle,
+        Self::LostStorage,
     ];
 }
 
@@ -93,11 +98,12 @@ impl Faults {
             stage.journal.saw_if(stage.cluster.count(request) > before, effect);
         }
         stage.cluster.heal();
+        stage.oracle.hindrances = Hindrances::default();
         stage.journal.trace(format_args!("healed"));
     }
 
     fn strike(&mut self, scenario: &Scenario, stage: &mut Stage, trouble: Trouble) {
-        let Stage { cluster, dice, journal, .. } = stage;
+        let Stage { cluster, dice, journal, oracle, .. } = stage;
         let broker = dice.below(scenario.cluster.brokers.len());
         let topic = dice.pick(&cluster.topics());
         let connections = cluster.connections();
@@ -137,6 +143,21 @@ impl Faults {
             (Trouble::Transfer, _) => {
                 cluster.transfer(&topic, broker);
                 return journal.saw_if(has_consumers, "fault: a topic transferred");
+            }
+            (Trouble::Throttle, _) => {
+                let rates = [DispatchRate::Messages(1), DispatchRate::Messages(20), DispatchRate::Bytes(50)];
+                let rate = dice.percent(75).then(|| dice.pick(&rates));
+                journal.trace(format_args!("FAULT the rate is {rate:?}"));
+                cluster.throttle(rate);
+                oracle.hindrances.is_throttled = rate.is_some();
+                return journal.saw_if(has_consumers && rate.is_some(), "fault: a subscription throttled");
+            }
+            (Trouble::LostStorage, _) => {
+                let time = dice.millis(&[200, 6_000, 40_000]);
+                journal.trace(format_args!("FAULT the storage is lost for {time:?}"));
+                cluster.lose_storage(time);
+                oracle.hindrances.storage_back_at = journal.now + time;
+                return journal.saw_if(has_consumers, "fault: the storage lost");
             }
             (Trouble::RefusedProducers, _) => {
                 cluster.refuse_producers(dice.pick(&[

@@ -136,35 +136,37 @@ impl Scenario {
         let mut settings = Settings::draw(dice);
         let mut habits = Habits::draw(dice);
         let may_share = settings.mode == Mode::Durable && settings.kind != SubscriptionType::Exclusive;
-        let seats = if may_share && !settings.stop_at_end { dice.pick(&[1, 1, 2, 3]) } else { 1 };
+        let seats = if may_share { dice.pick(&[1, 1, 2, 3]) } else { 1 };
+        let trouble_chance = dice.pick(&[0, 15, 15, 40, 100]);
+        let troubles = dice.some_of(Trouble::ALL, trouble_chance);
         reconcile(&mut load, &mut settings, &mut habits, seats);
+        if settings.kind == SubscriptionType::Shared && load.has_chunks() {
+            spare_shared_chunks(&mut load, &mut settings, &mut habits, &troubles);
+        }
         let mut cluster = Config::with_brokers(dice.between(1, 3));
         cluster.proxy = dice.percent(10).then(|| "proxy:6650".to_owned());
         cluster.protocol_version = dice.pick(&[21, 21, 21, 19, 17, 15]);
+        // Without the cursor's position, nothing shows a standby how far the active consumer has got.
+        if settings.stop_at_end && seats > 1 && settings.kind == SubscriptionType::Failover {
+            cluster.protocol_version = cluster.protocol_version.max(19);
+            // Nor does the cursor, once it has stopped at chunks that the active one never acknowledges.
+            load.shapes.retain(|shape| *shape != Shape::Unfinished);
+        }
         cluster.topic_watchers = cluster.protocol_version > 19 && dice.percent(70);
         cluster.batch_index_acks = dice.percent(60);
         cluster.entry_metadata = dice.percent(50);
         cluster.hide_markers = dice.percent(50);
         cluster.last_id_counts_markers = dice.percent(50);
         // Half-sent messages could use up a small limit, and the broker would never send the rest.
-        // To a consumer that stops at the end and holds messages, the silence of a blocked broker is the end.
-        let may_block = !(settings.stop_at_end || (load.has_chunks() && load.interleaves));
+        let may_block = !(load.has_chunks() && load.interleaves);
         cluster.max_unacked = if may_block && dice.percent(30) { 24 } else { 50_000 };
         cluster.failover_delay = dice.millis(&[0, 1000]);
         cluster.failover_deafness = cluster.failover_delay / 50;
         cluster.keep_alive = Some(dice.millis(&[10_000, 30_000]));
         // Dead letters are then cut into chunks.
-        cluster.max_message_size = Some(if !settings.retry && dice.percent(20) { 1200 } else { 5 << 20 });
-        let trouble_chance = dice.pick(&[0, 15, 15, 40, 100]);
-        let turbulence = dice.millis(&[300, 3_000, 20_000, 90_000]);
-        let troubles = dice.some_of(Trouble::ALL, trouble_chance);
-        // Without the cursor's position, nothing shows that a connection which fell silent still holds messages.
-        let is_shared = matches!(settings.kind, SubscriptionType::Shared | SubscriptionType::KeyShared);
-        if is_shared && settings.stop_at_end && troubles.contains(&Trouble::Silence) {
-            cluster.protocol_version = cluster.protocol_version.max(19);
-        }
+        cluster.max_message_size = Some(if !settings.retry && dice.percent(40) { 1200 } else { 5 << 20 });
         Self {
-            turbulence,
+            turbulence: dice.millis(&[300, 3_000, 20_000, 90_000]),
             troubles,
             latency: Duration::from_micros(dice.pick(&[100, 2_000, 20_000, 100_000])),
             splitting: dice.pick(&[0, 0, 20, 70]),
@@ -244,16 +246,6 @@ fn reconcile(load: &mut Load, settings: &mut Settings, habits: &mut Habits, seat
         settings.kind = SubscriptionType::Exclusive;
         (settings.ack_timeout, settings.max_deliveries) = (None, None);
     }
-    if settings.kind == SubscriptionType::Shared && load.has_chunks() {
-        // A Shared broker never sends a chunk whose first is behind the cursor, and stops at it.
-        load.shapes.retain(|shape| *shape != Shape::LastChunkTwice);
-        (settings.start, habits.seeks) = (Place::Earliest, vec![Place::Earliest]);
-        settings.ack_evicted_chunks = false;
-        if settings.discards_damage {
-            load.shapes.retain(|shape| *shape != Shape::Unfinished);
-            settings.chunk_expiry = NEVER;
-        }
-    }
     if settings.mode == Mode::Durable && (settings.start != Place::Latest || seats > 1) {
         settings.start = Place::Earliest;
     }
@@ -262,7 +254,7 @@ fn reconcile(load: &mut Load, settings: &mut Settings, habits: &mut Habits, seat
     }
     load.grows &= !settings.stop_at_end;
     settings.retry &= settings.mode == Mode::Durable && !settings.stop_at_end;
-    if settings.stop_at_end || settings.start == Place::Latest {
+    if settings.start == Place::Latest {
         habits.whims.retain(|whim| *whim != Whim::Reopen);
     }
     if !matches!(settings.kind, SubscriptionType::Exclusive | SubscriptionType::Failover) {
@@ -270,11 +262,30 @@ fn reconcile(load: &mut Load, settings: &mut Settings, habits: &mut Habits, seat
     }
     habits.retry *= u32::from(settings.retry);
     habits.poison = habits.poison.filter(|_| settings.max_deliveries.is_some());
-    // A batch in the making hides when each message's timeout began, and jobs have a timeout of their own.
-    settings.ack_timeout =
-        settings.ack_timeout.filter(|_| matches!(habits.intake, Intake::Messages | Intake::Entries));
     if habits.intake == Intake::Jobs {
         (habits.cumulative, habits.again) = (0, 0);
+        // Jobs have a timeout of their own.
+        settings.ack_timeout = None;
+    }
+}
+
+/// A Shared broker sends a later chunk only to the consumer that it has just sent the first. If that one is
+/// behind the cursor, it stops at the later chunk for good, whatever its client does.
+fn spare_shared_chunks(load: &mut Load, settings: &mut Settings, habits: &mut Habits, troubles: &[Trouble]) {
+    load.shapes.retain(|shape| *shape != Shape::LastChunkTwice);
+    if load.interleaves {
+        // Any other place may lie inside a message.
+        settings.start = Place::Earliest;
+        habits.seeks = vec![Place::Earliest];
+    }
+    // An eviction acknowledges the first chunks, so the rest must come on the same attachment.
+    let may_detach = !troubles.is_empty()
+        || settings.memory_limit < 1 << 20
+        || habits.whims.iter().any(|whim| matches!(whim, Whim::Seek | Whim::Reopen));
+    settings.ack_evicted_chunks &= !may_detach;
+    if settings.discards_damage {
+        load.shapes.retain(|shape| *shape != Shape::Unfinished);
+        settings.chunk_expiry = NEVER;
     }
 }
 

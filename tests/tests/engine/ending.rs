@@ -151,6 +151,22 @@ fn what_another_consumer_holds_is_waited_for() {
 }
 
 #[test]
+fn what_our_own_silent_connection_still_holds_is_waited_for() {
+    for kind in each([SubscriptionType::Shared, SubscriptionType::KeyShared]) {
+        let impatient =
+            |config: pulsar_core::Config| config.keep_alive(seconds(5)).operation_timeout(seconds(5));
+        let mut pair = Pair::with_client(Model::default(), impatient);
+        for key in numbers(0..10) {
+            pair.cluster.publish(TOPIC, Publication::single(Sent::new(&key).key(key.clone())));
+        }
+        let consumer = pair.subscribe(subscription(kind).stop_at_end(true).queue_size(1));
+        pair.cluster.silence(pair.cluster.connections()[0]);
+        assert!(pair.wait_until(seconds(60), |pair| pair.cluster.consumers(TOPIC, NAME).len() == 2));
+        assert_eq!(sorted(pair.read_to_end(consumer)), numbers(0..10));
+    }
+}
+
+#[test]
 fn a_nacked_message_that_another_consumer_settles_is_not_waited_for() {
     let (mut pair, consumer) = consuming(shared().stop_at_end(true).nack_delay(seconds(1)), singles(0..2));
     let held = pair.take(consumer);

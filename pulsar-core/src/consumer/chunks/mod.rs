@@ -285,7 +285,8 @@ impl Assembler {
     }
 
     /// Makes room for a new message. By default the newcomer is the one to wait, so that those under
-    /// way always finish however many producers interleave. Only an earlier message takes the room of a later.
+    /// way always finish however many producers interleave. On Shared and Key_Shared, an earlier message
+    /// takes the room of a later one.
     fn admit(
         &mut self,
         arrival: &Arrival<'_>,
@@ -299,7 +300,8 @@ impl Assembler {
         {
             // A broker sends what was given back before anything new. If that alone reaches its limit of
             // unacknowledged messages, the rest of the later message never comes.
-            if let Some((first, later)) = self.groups.assembling.last()
+            if !plan.kind.is_ordered()
+                && let Some((first, later)) = self.groups.assembling.last()
                 && first > arrival.position
             {
                 self.groups.edit(&later, |group| group.release(memory));

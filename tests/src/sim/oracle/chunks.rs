@@ -98,6 +98,7 @@ impl Oracle {
 
     /// Call whenever time has passed, before anything else happens.
     pub fn watch_open_messages(&mut self, cluster: &Cluster, silenced: &[ConnectionId], now: Duration) {
+        let is_hindered = self.hindrances.is_throttled || now <= self.hindrances.storage_back_at;
         for life in 0..self.lives.len() {
             let mut mishaps = Vec::new();
             let transit = &self.lives[life].transit;
@@ -107,7 +108,7 @@ impl Oracle {
                 }
                 let is_stored = self.ledger.messages[number].id.is_some();
                 if !transit.had(number, Mishap::HeldUp)
-                    && (!is_stored || self.is_cut_off(life, message.topic, cluster, silenced))
+                    && (!is_stored || is_hindered || self.is_cut_off(life, message.topic, cluster, silenced))
                 {
                     mishaps.push((number, Mishap::HeldUp));
                 }

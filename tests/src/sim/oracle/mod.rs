@@ -28,6 +28,7 @@ pub struct Oracle {
     pub ledger: Ledger,
     /// When a broker last got a command other than a ping, a search for new topics or an idle producer's close.
     pub last_business: Duration,
+    pub hindrances: Hindrances,
     scenario: Rc<Scenario>,
     lives: Vec<Consumer>,
     /// Every start and seek so far, with the topic that it is confined to.
@@ -40,6 +41,13 @@ pub struct Oracle {
     seekers: Vec<Life>,
     /// Who has asked for an entry again by its id, which raises the broker's count of its redeliveries.
     returns: BTreeMap<(Topic, EntryId), Vec<Life>>,
+}
+
+/// What keeps every broker from sending.
+#[derive(Debug, Default)]
+pub struct Hindrances {
+    pub is_throttled: bool,
+    pub storage_back_at: Duration,
 }
 
 #[derive(Debug)]
@@ -77,6 +85,7 @@ impl Oracle {
         Self {
             ledger: Ledger::default(),
             last_business: Duration::ZERO,
+            hindrances: Hindrances::default(),
             scenario,
             lives: Vec::new(),
             floors: Vec::new(),

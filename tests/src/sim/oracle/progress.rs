@@ -82,9 +82,15 @@ impl Oracle {
     /// The consumer says that it has reached its end.
     pub fn check_end(&self, life: Life) -> Checked {
         let consumer = &self.lives[life];
-        for number in consumer.backlog.iter().copied().filter(|number| self.is_owed(life, *number)) {
-            let standing = consumer.standings.get(&number);
-            let is_done = standing.is_some_and(|it| it.is_at_rest() || self.ledger.messages[number].settled);
+        for &number in &consumer.backlog {
+            let (record, standing) = (&self.ledger.messages[number], consumer.standings.get(&number));
+            let is_due = if self.is_alone(life) {
+                self.is_owed(life, number)
+            } else {
+                // What another consumer still holds may yet come back.
+                record.condition != Condition::Unfinished && !self.may_be_acked(number)
+            };
+            let is_done = !is_due || standing.is_some_and(|it| it.is_at_rest() || record.settled);
             ensure!(is_done, "early end", "c{life} ended while #{number} is {standing:?}");
         }
         Ok(())
