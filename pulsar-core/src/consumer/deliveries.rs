@@ -14,7 +14,7 @@
 //! While a batch is acknowledged in order and nothing fails, its state is one number. Anything else
 //! expands it to a state for each member.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use pulsar_proto::Position;
 
@@ -216,7 +216,10 @@ impl Deliveries {
     pub fn held_entries(&self) -> impl Iterator<Item = Position> {
         let is_at_rest = |member: &Member| matches!(member.state, State::Held | State::Acked);
         let held = self.entries.iter().filter(move |(_, entry)| entry.members.iter().all(is_at_rest));
-        held.flat_map(|(position, entry)| entry.positions(position)).copied()
+        // Successive reports of an incomplete message name some of the same chunks.
+        let positions: BTreeSet<Position> =
+            held.flat_map(|(position, entry)| entry.positions(position)).copied().collect();
+        positions.into_iter()
     }
 
     pub fn due_entries(&self) -> impl Iterator<Item = Position> {

@@ -189,7 +189,11 @@ impl Seat {
             let is_inherent = matches!(call, Call::Inspect)
                 || matches!(cause.code(), ErrorCode::Unsupported | ErrorCode::Closed)
                 || (matches!(call, Call::Confirm(..)) && self.worker.is_none());
-            let is_excused = is_inherent || (!scenario.troubles.is_empty() && !stage.is_ending);
+            // A copy that found no room has not moved its message, and a confirmation has to say so.
+            let lacks_room = cause.code() == ErrorCode::AcksUnconfirmed
+                && scenario.settings.memory_budget < 1 << 20
+                && cause.to_string().ends_with("(memory_budget)");
+            let is_excused = is_inherent || lacks_room || (!scenario.troubles.is_empty() && !stage.is_ending);
             ensure!(is_excused, "needless failure", "c{life}'s {call:?} failed with {cause:?}");
             stage.journal.saw_if(!is_inherent, "application: an operation failed");
         }

@@ -149,8 +149,9 @@ impl Scenario {
         // Without the cursor's position, nothing shows a standby how far the active consumer has got.
         if settings.stop_at_end && seats > 1 && settings.kind == SubscriptionType::Failover {
             cluster.protocol_version = cluster.protocol_version.max(19);
-            // Nor does the cursor, once it has stopped at chunks that the active one never acknowledges.
+            // Nor does the cursor, once it has stopped at chunks of a message that is not whole by the end.
             load.shapes.retain(|shape| *shape != Shape::Unfinished);
+            load.interleaves = false;
         }
         cluster.topic_watchers = cluster.protocol_version > 19 && dice.percent(70);
         cluster.batch_index_acks = dice.percent(60);

@@ -366,7 +366,31 @@ fn no_reports_pile_up_behind_the_end() {
     let consumer = pair.subscribe(reader().stop_at_end(true));
     assert_eq!(pair.read_to_end(consumer), ["last"]);
     pair.wait(seconds(300));
-    assert_eq!(pair.engine.status(consumer).memory, 0);
+    assert_eq!(pair.engine.status(consumer).queued, 0);
+}
+
+#[test]
+fn a_message_that_began_at_the_end_keeps_its_turn_if_a_nack_makes_the_stream_go_on() {
+    let (mut pair, consumer) = consuming(exclusive().stop_at_end(true), singles(0..1));
+    let held = pair.recv(consumer);
+    store(&mut pair, &[("ab", 0)]);
+    assert!(pair.next(consumer).is_none());
+    pair.nack(&held);
+    store(&mut pair, &[("ab", 1)]);
+    pair.publish(TOPIC, ["c"]);
+    assert_eq!(pair.read_to_end(consumer), ["ab", "c", "0"]);
+}
+
+#[test]
+fn a_partition_at_its_end_gives_its_room_to_one_that_is_not() {
+    let mut pair = Pair::default();
+    pair.cluster.append("other", chunks("xy").remove(0));
+    pair.cluster.publish(TOPIC, Publication::single("first"));
+    pair.cluster.publish(TOPIC, Publication::chunked("abc", 1));
+    let subscription = exclusive().topic("other").stop_at_end(true).max_pending_chunked(1).queue_size(2);
+    let consumer = pair.subscribe(subscription);
+    assert_eq!(pair.read_to_end(consumer), ["first", "abc"]);
+    assert!(!pair.notices(consumer).iter().any(Notice::is_trouble));
 }
 
 #[test]
@@ -429,4 +453,16 @@ fn a_resent_last_chunk_is_the_superfluous_one_even_if_it_overtakes_the_original(
     assert_eq!(Vec::from_iter(pair.cluster.acked(TOPIC, NAME).iter().map(|id| id.entry.entry)), [2]);
     pair.engine.ack(&message);
     assert_drained(&mut pair, consumer);
+}
+
+#[test]
+fn a_chunk_that_two_held_reports_name_counts_once_towards_the_end() {
+    let mut pair = Pair::default();
+    store(&mut pair, &[("abc", 0), ("abc", 1)]);
+    pair.publish(TOPIC, ["last"]);
+    pair.cluster.throttle(Some(pulsar_testkit::DispatchRate::Bytes(1)));
+    let consumer = pair.subscribe(exclusive().stop_at_end(true).chunk_expiry(seconds(1)).queue_size(1));
+    assert_error(&pair.recv_error(consumer), ErrorCode::IncompleteChunks, "1 of its 3 chunks");
+    assert_error(&pair.recv_error(consumer), ErrorCode::IncompleteChunks, "2 of its 3 chunks");
+    assert_eq!(pair.read_to_end(consumer), ["last"]);
 }

@@ -42,6 +42,14 @@ pub(super) struct ChunkMemory {
     pub bytes: usize,
 }
 
+impl ChunkMemory {
+    /// Whether the message that begins with this chunk can be admitted.
+    pub fn has_room(&self, arrival: &Arrival<'_>, plan: &Plan) -> bool {
+        self.messages < plan.max_pending_chunked
+            && (self.messages == 0 || self.bytes + arrival.stated_size() <= plan.chunk_memory)
+    }
+}
+
 pub(super) struct Arrival<'a> {
     pub position: Position,
     pub chunk: &'a Chunk,
@@ -49,6 +57,12 @@ pub(super) struct Arrival<'a> {
     pub raw: &'a Bytes,
     /// On the clock that stands while the broker has no credit.
     pub time: Duration,
+}
+
+impl Arrival<'_> {
+    fn stated_size(&self) -> usize {
+        (self.chunk.total_size.max(0) as usize).max(self.raw.len())
+    }
 }
 
 #[derive(Debug)]
@@ -294,10 +308,8 @@ impl Assembler {
         memory: &mut ChunkMemory,
         out: &mut Vec<Assembled>,
     ) -> Option<Parts> {
-        let reserved = (arrival.chunk.total_size.max(0) as usize).max(arrival.raw.len());
-        while memory.messages >= plan.max_pending_chunked
-            || (memory.messages > 0 && memory.bytes + reserved > plan.chunk_memory)
-        {
+        let reserved = arrival.stated_size();
+        while !memory.has_room(arrival, plan) {
             // A broker sends what was given back before anything new. If that alone reaches its limit of
             // unacknowledged messages, the rest of the later message never comes.
             if !plan.kind.is_ordered()

@@ -245,9 +245,27 @@ impl Consumer {
             partition.acks.whole(&[position]);
             return self.schedule_acks(cx, slot);
         }
+        if chunk.index == 0 && !self.chunk_memory.has_room(&arrival, &self.plan) {
+            self.free_room_behind_ends();
+        }
+        let Some(partition) = self.partitions.get_mut(slot) else { return };
         let mut outcomes = Vec::new();
         partition.assembler.accept(&arrival, &self.plan, &mut self.chunk_memory, &mut outcomes);
         self.handle_assembled(cx, slot, outcomes, Some(entry));
+    }
+
+    /// A partition at its end gets no more credit, so its half-received messages would keep their room for good.
+    /// They lose it only when another needs it: a nack can take the partition back from its end, and they
+    /// would then come out of order.
+    fn free_room_behind_ends(&mut self) {
+        if self.partitions.at_end == 0 {
+            return;
+        }
+        for slot in self.partitions.slots() {
+            if let Some(partition) = self.partitions.get_mut(slot).filter(|partition| partition.end.counted) {
+                partition.assembler.make_room(&mut self.chunk_memory);
+            }
+        }
     }
 
     /// At the end nobody takes the reports, and they would only fill the queue.

@@ -50,10 +50,6 @@ impl Consumer {
         }
         let reached = reached && self.may_end_on_this_cluster(cx, slot);
         let Some(partition) = self.partitions.get_mut(slot) else { return };
-        if reached {
-            // It gets no more credit, so they would hold that room against the other partitions for good.
-            partition.assembler.make_room(&mut self.chunk_memory);
-        }
         let counted = std::mem::replace(&mut partition.end.counted, reached);
         if counted && !reached {
             cx.wake_by(self.id, Timer::End(slot), partition.next_probe(cx.now()));
