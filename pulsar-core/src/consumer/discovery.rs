@@ -46,6 +46,7 @@ struct Source {
     cluster: Option<ServiceUrl>,
     /// The cluster to turn to, once the old one has been asked a last time for what it holds.
     next_cluster: Option<ServiceUrl>,
+    awaits_new_cluster: bool,
 }
 
 #[derive(Debug)]
@@ -74,6 +75,7 @@ impl Discovery {
             refusal: None,
             cluster: None,
             next_cluster: None,
+            awaits_new_cluster: false,
         };
         let retry = plan.retry_target.iter().map(|topic| source(Some(topic), true));
         let listed = plan.listed.iter().map(|topic| source(Some(topic), false));
@@ -100,6 +102,11 @@ impl Discovery {
     /// How many of the names have been answered for.
     pub fn resolved(&self) -> usize {
         self.sources.iter().filter(|source| source.resolved).count()
+    }
+
+    /// Whether a cluster that something has migrated to has yet to say what it holds.
+    pub fn awaits_new_cluster(&self) -> bool {
+        self.sources.iter().any(|source| source.awaits_new_cluster)
     }
 
     pub fn may_find_more(&self) -> bool {
@@ -174,10 +181,11 @@ impl Discovery {
             if !is_concerned || source.next_cluster.as_ref().or(source.cluster.as_ref()) == Some(cluster) {
                 continue;
             }
-            if source.is_final || !(is_first || self.follows_changes) {
+            if source.is_final || !(is_first || self.follows_changes || plan.stop_at_end) {
                 source.cluster = Some(cluster.clone());
             } else {
                 source.next_cluster = Some(cluster.clone());
+                source.awaits_new_cluster = true;
                 source.stale = true;
                 source.resolved &= !is_first;
             }
@@ -228,6 +236,7 @@ impl Discovery {
             }
             return Ok(answer.unwrap_or_default());
         }
+        source.awaits_new_cluster &= answer.as_ref().is_err_and(Error::is_retryable);
         match answer {
             Ok(found) => {
                 source.resolved = true;

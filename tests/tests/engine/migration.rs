@@ -197,3 +197,18 @@ fn a_reader_asks_once_whether_its_namespace_has_migrated() {
     assert_eq!(pair.read_to_end(consumer).len(), 8);
     assert_eq!(pair.cluster.count(Request::Subscribe), 8 + 1);
 }
+
+#[test]
+fn a_reader_does_not_end_before_it_knows_the_new_clusters_partitions() {
+    let mut pair = on_old_cluster(1);
+    pair.publish(&pair.cluster.partitions(TOPIC)[0], ["old"]);
+    let consumer = pair.subscribe(reader().stop_at_end(true));
+    pair.cluster.inject(Request::Subscribe, Fault::Ignore);
+    pair.recv(consumer);
+    pair.flush();
+    pair.cluster.inject_times(Request::PartitionMetadata, Fault::Fail(ServerError::ServiceNotReady), 5);
+    send_last_subscriber_on(&mut pair);
+    replace_topic(&mut pair, 2);
+    pair.publish(&pair.cluster.partitions(TOPIC)[1], ["new"]);
+    assert_eq!(pair.read_to_end(consumer), ["new"]);
+}

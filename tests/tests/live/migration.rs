@@ -6,7 +6,7 @@ use pulsar_io_mio::{DeadLetter, Start, Subscription, SubscriptionType};
 use pulsar_tests::live::{Broker, Client, Cluster, JavaConsumer, Pulsarcat, eventually, numbered, partition};
 use serde_json::{Value, json};
 
-use crate::support::{from_earliest, next, number, subscribe, take};
+use crate::support::{by_partition, from_earliest, next, number, numbers, subscribe, take};
 
 /// The namespace of one test, on both clusters.
 struct Migration<'a> {
@@ -114,4 +114,22 @@ fn the_backlog_dead_letters_and_new_partitions_all_follow() {
     migration.new.admin().grow(&topic, 3);
     write(migration.new, &partition(&topic, 2), 3..4);
     assert_eq!(take(&mut consumer, 1), [3]);
+}
+
+#[test]
+fn a_read_takes_in_the_partitions_that_only_the_new_cluster_has() {
+    let cluster = Cluster::take_turn();
+    let migration = Migration::prepare(&cluster);
+    let topic = migration.topic("orders");
+    migration.old.admin().create_partitioned(&topic, 2);
+    migration.new.admin().create_partitioned(&topic, 3);
+    for index in 0..2 {
+        write(migration.old, &partition(&topic, index), index..index + 1);
+    }
+    (0..2).for_each(|index| migration.begin(&partition(&topic, index)));
+    for index in 0..3 {
+        write(migration.new, &partition(&topic, index), index + 2..index + 3);
+    }
+    let read = Pulsarcat::new("read", migration.old.url()).args([&topic, "-o", "json"]);
+    assert_eq!(numbers(&by_partition(read.run().json())), [0, 2, 1, 3, 4]);
 }

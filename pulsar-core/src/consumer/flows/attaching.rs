@@ -32,6 +32,7 @@ impl Consumer {
             Err(cause) if matches!(self.phase, Phase::Running) => cx.events.warn(self.id, cause),
             Err(cause) => self.fail(cx, cause),
         }
+        self.wake_receiver(cx);
     }
 
     fn add_partition(&mut self, cx: &mut Context, found: Found) -> Result<(), Error> {

@@ -17,6 +17,7 @@ impl Consumer {
     pub(super) fn is_at_end(&self) -> bool {
         self.partitions.at_end == self.partitions.len()
             && self.seek.is_none()
+            && !self.discovery.awaits_new_cluster()
             && (self.plan.has_end() || !self.discovery.may_find_more())
     }
 
