@@ -6,6 +6,7 @@ mod command;
 mod embedding;
 mod empty_topics;
 mod encryption;
+mod ending;
 mod errors;
 mod examples;
 mod fields;
