@@ -31,6 +31,8 @@ pub(super) struct Cursor {
     pub landmark: Option<Position>,
     /// Whether that entry was still there after the broker ended the last attachment.
     pub is_same_topic: bool,
+    /// The id to start at, until its entry has come.
+    pub unmet_start: Option<MessageId>,
     target: Option<Target>,
 }
 
@@ -88,6 +90,7 @@ impl Cursor {
             shed_at: None,
             landmark: None,
             is_same_topic: false,
+            unmet_start: start.id().filter(|id| names_entry(id)).cloned(),
             target,
         };
         cursor.seek_time_again();
@@ -134,6 +137,11 @@ impl Cursor {
             }
         }
     }
+}
+
+/// Other clients also have ids that stand for the earliest and the latest message.
+pub(super) fn names_entry(id: &MessageId) -> bool {
+    id.entry_id() >= 0 && id.position() != Position::LATEST
 }
 
 /// Where a non-durable subscription is to begin.

@@ -29,6 +29,10 @@ pub(super) struct End {
     /// Whether a count has shown that everything up to the end was handed out.
     all_taken: bool,
     arrived: Option<Position>,
+    /// Whether the last entry itself has come, on any attachment.
+    has_met_last: bool,
+    /// What an earlier attachment left of its backlog.
+    left_over: u64,
     tally: Tally,
 }
 
@@ -129,6 +133,7 @@ impl End {
     #[inline]
     pub fn handle_arrival(&mut self, position: Position) {
         self.arrived = self.arrived.max(Some(position));
+        self.has_met_last |= self.goal.last == Some(position);
     }
 
     /// What had arrived was dropped, and will come again.
@@ -138,7 +143,19 @@ impl End {
 
     /// What the application holds may now also go to other consumers, who may acknowledge it.
     pub fn forget_taken(&mut self) {
+        self.left_over = self.untaken();
         self.tally = Tally::default();
+    }
+
+    /// The id to stop at, if its entry has never come.
+    pub fn unmet_until(&self) -> Option<&MessageId> {
+        let id = self.goal.until.as_ref()?.id()?;
+        Some(id).filter(|id| !self.has_met_last || self.goal.last != Some(id.position()))
+    }
+
+    /// How many entries of the backlog were not handed out, if the last one is among them.
+    pub fn missed_to_the_last(&self) -> u64 {
+        if self.has_met_last { 0 } else { self.untaken() }
     }
 
     pub fn has_taken_any(&self) -> bool {
@@ -214,6 +231,12 @@ impl End {
         let is_beyond = |first: Position| self.goal.last.is_some_and(|last| first > last);
         let is_drained = progress.first_queued.is_none_or(is_beyond);
         is_drained && (self.settled || self.terminated || (self.has_all_come(plan) && !progress.outstanding))
+    }
+
+    fn untaken(&self) -> u64 {
+        self.tally
+            .first_backlog
+            .map_or(self.left_over, |backlog| backlog.saturating_sub(self.tally.taken_within))
     }
 
     fn review_tally(&mut self) {

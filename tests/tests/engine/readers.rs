@@ -139,3 +139,43 @@ fn a_reader_that_is_closed_just_after_a_gap_still_learns_that_messages_expired()
     pair.call(Engine::close, consumer).unwrap();
     assert_notice(&mut pair, consumer, "before they were read");
 }
+
+#[test]
+fn a_reader_says_when_an_id_is_not_among_the_messages() {
+    let mut pair = Pair::default();
+    let mut foreign = pair.publish("before", ["x"]);
+    pair.publish(TOPIC, ["a"]);
+    foreign.extend(pair.publish("between", ["x"]));
+    pair.cluster.unload(TOPIC);
+    pair.publish(TOPIC, ["b"]);
+    foreign.extend(pair.publish("after", ["x"]));
+    for entry in each(foreign) {
+        let id = pulsar_core::MessageId::new(entry.ledger, entry.entry);
+        let consumer = pair.subscribe(reader().start(Start::At(id.clone())).stop_at_end(true));
+        pair.read_to_end(consumer);
+        assert!(pair.notices(consumer).iter().any(|notice| matches!(notice, Notice::Expired { .. })));
+        let consumer = pair.subscribe(reader().until(Until::Id(id)).stop_at_end(true));
+        pair.read_to_end(consumer);
+        assert_notice(&mut pair, consumer, "the id to stop at");
+    }
+}
+
+#[test]
+fn a_backlog_that_is_settled_from_outside_is_not_passed_over_in_silence() {
+    for kind in each(TYPES) {
+        for is_deleted in each([false, true]) {
+            let mut pair = Pair::default();
+            let ids = pair.publish(TOPIC, numbers(0..30));
+            let consumer = pair.subscribe(subscription(kind).queue_size(2).stop_at_end(true));
+            let first = pair.recv(consumer);
+            pair.engine.ack(&first);
+            if is_deleted {
+                pair.cluster.delete_subscription(TOPIC, NAME);
+            } else {
+                pair.cluster.expire(TOPIC, ids[29]);
+            }
+            assert!(pair.read_to_end(consumer).len() < 5);
+            assert_notice(&mut pair, consumer, "were settled without this consumer");
+        }
+    }
+}

@@ -158,7 +158,7 @@ fn a_reader_of_a_hash_range_ends_with_what_the_broker_would_have_chosen() {
 
 #[test]
 fn a_compacted_topic_ends_with_or_without_its_original_entries() {
-    let (broker, topic) = (Broker::full(), topic("compacted"));
+    let (broker, topic) = (Broker::as_shipped(), topic("compacted"));
     let keyed = |range: Range<u32>| {
         let message = |number: u32| json!({"key": (number % 3).to_string(), "value": number.to_string()});
         json!({"messages": Vec::from_iter(range.map(message))})

@@ -90,7 +90,9 @@ fn an_existing_subscription_keeps_its_backlog() {
 
 /// Compacts messages written as `key=value`, and expects the values `kept`. An empty value deletes its key.
 fn compacted(written: &str, kept: &[&str]) {
-    let broker = Broker::full();
+    // With transactions on, a compaction that begins while the topic's transaction buffer is recovering leaves the
+    // broker calling the topic empty until its next message (`PersistentTopic.getLastDispatchablePosition`).
+    let broker = Broker::as_shipped();
     let pairs = written.split(' ').map(|pair| pair.split_once('=').unwrap());
     let messages: Vec<_> = pairs.map(|(key, value)| json!({"key": key, "value": value})).collect();
     for mut request in [json!({}), json!({"batch": 3, "codec": "lz4"})] {

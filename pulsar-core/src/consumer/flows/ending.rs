@@ -63,7 +63,49 @@ impl Consumer {
                 self.partitions.slots().into_iter().for_each(|slot| self.watch_chunks(cx, slot));
             }
         }
+        if reached && !counted {
+            self.report_unmet_end(cx, slot);
+        }
         self.wake_receiver(cx);
+    }
+
+    /// A broker begins at whatever follows an id that it does not store. Call once that would have come.
+    #[inline]
+    pub(super) fn report_unmet_start(&mut self, cx: &mut Context, slot: Slot) {
+        if let Some(partition) = self.partitions.get_mut(slot)
+            && let Some(id) = partition.cursor.unmet_start.take()
+            && self.plan.watches_gaps()
+            && !self.plan.compacted
+        {
+            let message = format!(
+                "the id to start at, {id}, is not among its messages. It is another topic's, or has been deleted, \
+                 perhaps with later ones"
+            );
+            let cause = Error::new(ErrorCode::InvalidMessageId, message).in_source();
+            cx.events.notice(self.id, Notice::Expired { topic: partition.topic().clone(), cause });
+        }
+    }
+
+    fn report_unmet_end(&mut self, cx: &mut Context, slot: Slot) {
+        let Some(partition) = self.partitions.get(slot).filter(|_| self.is_open()) else { return };
+        let topic = partition.topic();
+        if let Some(id) = partition.end.unmet_until() {
+            if !self.plan.compacted {
+                let message =
+                    format!("the id to stop at, {id}, was not among the messages read from {topic}");
+                cx.events.warn(self.id, Error::new(ErrorCode::InvalidMessageId, message));
+            }
+            return;
+        }
+        let missed = partition.end.missed_to_the_last();
+        if missed > 0 {
+            let message = format!(
+                "{missed} entries of the backlog of {topic} were settled without this consumer: by another one, \
+                 by an operator, or by their time to live"
+            );
+            cx.events.warn(self.id, Error::new(ErrorCode::Incomplete, message));
+        }
+        self.report_unmet_start(cx, slot);
     }
 
     /// Call before the first permits of an attachment.
@@ -74,7 +116,8 @@ impl Consumer {
         if let Some(channel) = partition.link.channel()
             && is_fresh
             && partition.end.is_open()
-            && !self.plan.kind.is_ordered()
+            && !self.plan.is_reader
+            && !self.plan.compacted
         {
             let question = |request_id| wire::ConsumerStats { consumer_id: channel.link.0, request_id };
             partition.probe.first_stats_request =

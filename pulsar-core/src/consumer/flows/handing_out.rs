@@ -134,6 +134,7 @@ impl Consumer {
 
     #[inline(always)]
     fn hand_out(&mut self, cx: &mut Context, slot: Slot, schema: Option<Arc<SchemaInfo>>) -> Option<Sealed> {
+        self.report_unmet_start(cx, slot);
         let chosen = self.choose_members(slot);
         let sealed = self.queue.pop(|queued| {
             let ((serial, fates), partition) = (chosen?, self.partitions.get_mut(slot)?);

@@ -13,14 +13,14 @@ use pulsar_proto::{MessageId, Position, TopicName};
 
 use super::Phase;
 use crate::consumer::Consumer;
-use crate::consumer::cursor::{Cursor, Destination, Seek, SeekStage};
+use crate::consumer::cursor::{Cursor, Destination, Seek, SeekStage, names_entry};
 use crate::consumer::scout::{Errand, Survey};
 use crate::context::{Context, Timer};
 use crate::ids::Slot;
 use crate::{Error, ErrorCode, OperationId, Outcome, Start};
 
 /// How far the clock that a seek's time was read from may be ahead of ours.
-const CLOCK_SKEW: Duration = Duration::from_secs(60);
+const CLOCK_SKEW: Duration = Duration::from_secs(5);
 
 impl Consumer {
     /// With a `topic`, only it or its partitions move.
@@ -70,10 +70,8 @@ impl Consumer {
             // Nobody shares its cursor, so a new one at the right place will do.
             self.reattach(cx, slot, false);
         } else {
-            let names_entry =
-                to.id().is_some_and(|id| id.entry_id() >= 0 && id.position() != Position::LATEST);
-            let stage =
-                if names_entry && self.plan.durable { SeekStage::Unchecked } else { SeekStage::Unsent };
+            let needs_check = self.plan.durable && to.id().is_some_and(names_entry);
+            let stage = if needs_check { SeekStage::Unchecked } else { SeekStage::Unsent };
             partition.cursor.seek = Some(Seek::new(to, stage));
             self.look_for_seek_target(cx, slot);
             // An earlier seek that timed out may have kept the partition from attaching.
