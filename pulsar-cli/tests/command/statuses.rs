@@ -88,7 +88,7 @@ fn an_outage_is_no_idleness() {
 
 #[test]
 fn messages_that_expire_under_a_reader_are_status_4_however_little_is_said() {
-    for option in ["", " -q", " -v", " -f --idle 2s"] {
+    for option in ["", " -q", " -v", " -f --idle 2s", " -f -n 2"] {
         let server = throttled();
         let mut child = Running::start(&mut command(&server, &format!("read t --queue 1{option}")));
         assert_eq!(child.stdout_line(), "a");
