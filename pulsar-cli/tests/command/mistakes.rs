@@ -12,7 +12,7 @@ const BARE_NUT: (&str, &[u8]) = (BARE_PART, b"\x06nut");
 fn typed(messages: &[(&str, &[u8])]) -> Server {
     let server = broker([]);
     for (definition, payload) in messages {
-        let schema_data = definition.as_bytes().to_vec().into();
+        let schema_data = definition.as_bytes().to_vec();
         let schema = wire::Schema { kind: wire::SchemaType::Avro.into(), schema_data, ..Default::default() };
         let version = server.cluster().add_schema("t", schema);
         server.cluster().publish("t", Publication::single(payload.to_vec()).schema_version(version));
