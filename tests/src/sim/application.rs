@@ -237,10 +237,7 @@ impl Seat {
                 stage.oracle.discarded(life, topic.as_str(), id, cause)?;
                 "engine: an entry discarded by policy"
             }
-            Notice::Expired { .. } => {
-                let detail = format!("nothing expires here, yet c{life} was told that {notice}");
-                return Err(Breach { check: "false expiry", detail });
-            }
+            Notice::Expired { topic, .. } => return stage.oracle.check_expiry(life, topic.as_str()),
             Notice::Waiting { .. } => "engine: a wait for the end explained",
             Notice::Attached { again: true, .. } => "engine: attached again",
             Notice::Standby { .. } => "engine: on standby",

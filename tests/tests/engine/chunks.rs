@@ -466,3 +466,19 @@ fn a_chunk_that_two_held_reports_name_counts_once_towards_the_end() {
     assert_error(&pair.recv_error(consumer), ErrorCode::IncompleteChunks, "2 of its 3 chunks");
     assert_eq!(pair.read_to_end(consumer), ["last"]);
 }
+
+#[test]
+fn a_slow_replay_of_an_acknowledged_message_does_not_lose_its_first_chunk() {
+    let publications = [Publication::chunked("abc", 1), Publication::single("d")];
+    let (mut pair, consumer) = consuming(shared().queue_size(1).chunk_expiry(seconds(1)), publications);
+    assert_eq!(pair.consume(consumer, seconds(1)), ["abc", "d"]);
+    pair.cluster.throttle(Some(pulsar_testkit::DispatchRate::Bytes(1)));
+    let operator = pair.subscribe(shared().paused(true));
+    pair.seek(operator, Start::Earliest).unwrap();
+    pair.wait(seconds(10));
+    assert_eq!(pair.cluster.backlog(TOPIC, NAME), 4);
+    assert_error(&pair.recv_error(consumer), ErrorCode::IncompleteChunks, "1 of its 3 chunks");
+    pair.cluster.throttle(None);
+    assert_eq!(sorted(pair.consume(consumer, seconds(100))), ["d", "abc"]);
+    assert_drained(&mut pair, consumer);
+}

@@ -388,7 +388,11 @@ impl Consumer {
             }
             return;
         }
-        let was_acked = chunks.positions.iter().all(|at| partition.acks.covered_chunk_once(*at));
+        // After another consumer's seek, a message that was acknowledged begins again with its first chunk.
+        // If that alone were acknowledged, the rest would be lost, and a Shared broker would stop at it.
+        let may_be_replay = chunks.has_first && self.plan.durable;
+        let was_acked =
+            !may_be_replay && chunks.positions.iter().all(|at| partition.acks.covered_chunk_once(*at));
         if was_acked || (self.plan.ack_evicted_chunks && cause.code() == ErrorCode::IncompleteChunks) {
             partition.acks.whole(&chunks.positions);
             if !was_acked {

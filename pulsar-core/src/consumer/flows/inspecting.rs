@@ -94,7 +94,10 @@ impl Consumer {
             _ if partition.standby => PartitionState::Standby,
             _ if self.paused => PartitionState::Paused,
             _ if self.queue.is_held_back(slot) => PartitionState::HeldBack,
-            _ if self.window.credit(slot).balance <= 0 => PartitionState::QueueFull,
+            // Past its end it gets no credit, however empty its queue is.
+            _ if self.window.credit(slot).balance <= 0 && !partition.end.is_passed() => {
+                PartitionState::QueueFull
+            }
             _ => PartitionState::Receiving,
         }
     }

@@ -1,7 +1,9 @@
 //! Judges quiet moments and the end: permits, confirmed acks, and what is still owed.
 
+use std::ops::Range;
+
 use pulsar_core::{PartitionState, Status, SubscriptionType};
-use pulsar_testkit::{Cluster, ConnectionId};
+use pulsar_testkit::{Cluster, ConnectionId, EntryId};
 
 use super::{Claim, Condition, Life, Number, Oracle, Topic};
 use crate::sim::journal::{Checked, Journal, ensure};
@@ -93,6 +95,27 @@ impl Oracle {
             let is_done = !is_due || standing.is_some_and(|it| it.is_at_rest() || record.settled);
             ensure!(is_done, "early end", "c{life} ended while #{number} is {standing:?}");
         }
+        Ok(())
+    }
+
+    /// The consumer says that it has missed messages, though none ever expires here.
+    pub fn check_expiry(&mut self, life: Life, name: &str) -> Checked {
+        let topic = self.ledger.topic(name);
+        let cluster = &self.scenario.cluster;
+        // If an older broker names a marker as its last id and then swallows it, the cursor passes the end with
+        // nothing sent, just as at an expiry.
+        let is_marker = |(entry, held): (&EntryId, &Range<Number>)| {
+            held.is_empty() && !self.ledger.chunks.contains_key(&(topic, *entry))
+        };
+        let may_end_in_marker = cluster.hide_markers
+            && cluster.last_id_counts_markers
+            && self.ledger.entries[topic].iter().any(is_marker);
+        let got_nothing = self.lives[life].partitions[&topic].newest.is_none();
+        ensure!(
+            may_end_in_marker && got_nothing,
+            "false expiry",
+            "c{life} says it missed messages of {name}"
+        );
         Ok(())
     }
 
