@@ -1,7 +1,7 @@
 //! The options that `read`, `consume` and `run` all have.
 
 use clap::Args;
-use pulsar_io_mio::{Client, Error, Subscription};
+use pulsar_io_mio::{Client, Error, ErrorCode, Subscription};
 
 use crate::conclusion::Goal;
 use crate::connection::ConnectionArgs;
@@ -29,6 +29,10 @@ impl CommonArgs {
         defaults: Subscription,
         goal: Goal,
     ) -> Result<(Reporter, Client, Subscription), Error> {
+        if crate::inherited::stdout_was_closed() {
+            let cause = "stdout is closed; to throw the output away, send it to /dev/null";
+            return Err(Error::new(ErrorCode::Io, cause));
+        }
         let reporter = Reporter::new(&self.report);
         catch_signals(goal.has_end);
         let (client, subscription) = self.connection.connect(defaults, &reporter)?;

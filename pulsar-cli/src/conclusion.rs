@@ -125,22 +125,36 @@ impl Conclusion {
         if !self.goal.unsubscribes {
             return self.consumer.close();
         }
-        let Some(reason) = self.reason_to_keep(finished, tally) else { return self.consumer.unsubscribe() };
+        let Some(stop) = finished else { return self.keep("the run did not finish") };
+        let has_all_it_asked_for = tally.bad + tally.failed == 0 && matches!(stop, Stop::End | Stop::Enough);
+        match self.backlog() {
+            Ok(0) => self.unsubscribe(),
+            Ok(entries) if has_all_it_asked_for => {
+                self.unsubscribe()?;
+                self.reporter
+                    .warn(format_args!("the subscription is deleted with its backlog (entries: {entries})"));
+                Ok(())
+            }
+            Err(_) if has_all_it_asked_for => self.unsubscribe(),
+            Ok(_) => self.keep("it has messages that were not handled"),
+            Err(_) => self.keep("the broker does not say whether it has a backlog"),
+        }
+    }
+
+    fn backlog(&self) -> Result<u64, Error> {
+        self.consumer.confirm_acks()?;
+        Ok(self.consumer.inspect_brokers()?.iter().map(|view| view.backlog).sum())
+    }
+
+    fn unsubscribe(&self) -> Result<(), Error> {
+        let context = "cannot delete the subscription, which a broker refuses while other consumers use it";
+        self.consumer.unsubscribe().map_err(|cause| cause.context(context))
+    }
+
+    fn keep(&self, reason: &str) -> Result<(), Error> {
         self.reporter.warn(format_args!(
             "the subscription is kept, as {reason}; `consume -n 0 --unsubscribe` deletes it with its backlog"
         ));
         self.consumer.close()
-    }
-
-    fn reason_to_keep(&self, finished: Option<Stop>, tally: Tally) -> Option<&'static str> {
-        let Some(stop) = finished else { return Some("the run did not finish") };
-        if tally.bad + tally.failed == 0 && matches!(stop, Stop::End | Stop::Enough) {
-            return None;
-        }
-        match self.consumer.confirm_acks().and_then(|()| self.consumer.inspect_brokers()) {
-            Ok(views) if views.iter().all(|view| view.backlog == 0) => None,
-            Ok(_) => Some("it has messages that were not handled"),
-            Err(_) => Some("the broker does not say whether it has a backlog"),
-        }
     }
 }

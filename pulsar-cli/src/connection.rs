@@ -104,6 +104,10 @@ impl ConnectionArgs {
         defaults: Subscription,
         reporter: &Reporter,
     ) -> Result<(Client, Subscription), Error> {
+        // Unquoted, the token itself would be taken for a topic, and so be sent and printed.
+        if self.token.as_ref().is_some_and(|Secret(token)| token.trim().eq_ignore_ascii_case("bearer")) {
+            return Err(usage("--token takes the token alone: leave out the word Bearer"));
+        }
         let settings = self.settings()?;
         let (options, subscription) = (settings.client_options()?, settings.apply_to(defaults)?);
         // With -v, the library has logged them.

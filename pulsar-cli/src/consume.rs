@@ -31,7 +31,7 @@ pub fn run(args: &ConsumeArgs) -> Result<Ending, Error> {
     let (reporter, client, subscription) = args.common.start(args.subscription.defaults(), goal)?;
     let (printer, subscription) = output.prepare(source.apply(subscription)?)?;
     let consumer = args.subscription.join(&client, subscription, output)?;
-    source.warn_if_nothing_matches(&consumer, &reporter);
+    source.check_matches(&consumer, !goal.has_end, &reporter)?;
     args.subscription.warn_if_all_was_skipped(&consumer, &reporter);
     drain::run(consumer, Role::Consumer, goal, printer, &args.common, reporter)
 }

@@ -44,7 +44,7 @@ fn advice(error: &Error) -> &'static str {
         ErrorCode::TopicNotFound if error.class() == pulsar_io_mio::ErrorClass::Create => {
             "; check the name, or pass --create"
         }
-        ErrorCode::ConsumerBusy => {
+        ErrorCode::ConsumerBusy if error.class() != pulsar_io_mio::ErrorClass::Other => {
             "; stop the other consumer, give both the same shared --type, or use `pulsarcat read`"
         }
         ErrorCode::ConnectFailed => "; check --url, and that the broker is running",

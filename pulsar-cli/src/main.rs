@@ -9,6 +9,7 @@ mod demo;
 mod digest;
 mod drain;
 mod ending;
+mod inherited;
 mod kcat;
 mod output;
 mod parse;

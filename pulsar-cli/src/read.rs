@@ -81,7 +81,7 @@ pub fn run(args: &ReadArgs) -> Result<Ending, Error> {
     let whole = starts.into_iter().fold(whole, Subscription::start);
     let whole = ends.into_iter().fold(whole, Subscription::until);
     let consumer = client.subscribe(whole.stop_at_end(!args.follow))?;
-    source.warn_if_nothing_matches(&consumer, &reporter);
+    source.check_matches(&consumer, args.follow, &reporter)?;
     let tails = match args.tail {
         Some(count) => {
             let reader = source.tune(reader);

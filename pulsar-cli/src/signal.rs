@@ -11,7 +11,7 @@ type Stop = Box<dyn FnOnce() + Send>;
 static SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 static ON_SIGNAL: Mutex<Option<Stop>> = Mutex::new(None);
 
-/// From now on the first SIGINT or SIGTERM does what [`on_signal`] has set, and the second ends the process
+/// From now on the first signal to stop does what [`on_signal`] has set, and the second ends the process
 /// with status 130. Until something is set, the first ends it too: as incomplete if it `has_end`.
 pub fn catch_signals(has_end: bool) {
     let mut is_first = true;
@@ -27,10 +27,11 @@ pub fn catch_signals(has_end: bool) {
 
 #[cfg(unix)]
 fn listen(mut handle: impl FnMut() + Send + 'static) {
-    use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
-    // `nohup` takes stderr off the terminal, and a handler would undo its ignoring of SIGHUP.
-    let hangup = std::io::IsTerminal::is_terminal(&std::io::stderr()).then_some(SIGHUP);
-    let stopping: Vec<_> = [SIGINT, SIGTERM].into_iter().chain(hangup).collect();
+    use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+    // A handler would undo what `nohup`, or a shell for a background job, has asked for.
+    let unless_ignored =
+        [SIGHUP, SIGQUIT].into_iter().filter(|signal| !crate::inherited::is_ignored(*signal));
+    let stopping: Vec<_> = [SIGINT, SIGTERM].into_iter().chain(unless_ignored).collect();
     let Ok(mut signals) = signal_hook::iterator::Signals::new(&stopping) else { return };
     std::thread::spawn(move || signals.forever().for_each(|_| handle()));
     // Ctrl-C also ends the reader of stdout. The flag is up before that shows as a broken pipe.

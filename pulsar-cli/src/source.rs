@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use pulsar_io_mio::{Consumer, Error, PatternMode, Subscription};
+use pulsar_io_mio::{Consumer, Error, ErrorCode, PatternMode, Subscription};
 
 use crate::ending::usage;
 use crate::parse;
@@ -106,15 +106,28 @@ impl SourceArgs {
             .with(self.chunk_expiry, Subscription::chunk_expiry)
     }
 
-    pub fn warn_if_nothing_matches(&self, consumer: &Consumer, reporter: &Reporter) {
+    /// A pattern that matches nothing is like a missing topic, unless the run `follows` those that come later.
+    pub fn check_matches(
+        &self,
+        consumer: &Consumer,
+        follows: bool,
+        reporter: &Reporter,
+    ) -> Result<(), Error> {
         let Some(pattern) = self.pattern.as_ref().filter(|_| consumer.status().partitions.is_empty()) else {
-            return;
+            return Ok(());
         };
         let as_regex = pattern.replace(".*", "*").replace('*', ".*");
         let advice = match as_regex == *pattern {
             true => String::new(),
             false => format!("; it is a regular expression, so you may mean {as_regex:?}"),
         };
+        if !follows {
+            return Err(Error::new(
+                ErrorCode::TopicNotFound,
+                format!("no topic matches {pattern:?}{advice}"),
+            ));
+        }
         reporter.warn(format_args!("no topic matches {pattern:?} yet{advice}"));
+        Ok(())
     }
 }

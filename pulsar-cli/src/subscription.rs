@@ -28,7 +28,7 @@ pub struct SubscriptionArgs {
     /// End when everything that was there at the start is settled
     #[arg(short, long)]
     exit_at_end: bool,
-    /// Delete the subscription once the run has finished and left nothing undone
+    /// Delete the subscription after a run that has finished. After -n or -e, messages not yet taken go with it
     #[arg(long)]
     unsubscribe: bool,
     /// Have the broker check --schema against the topic's. A topic that has none may get it as its own

@@ -194,6 +194,7 @@ fn a_command_that_cannot_start_ends_the_run() {
     let write = r#"echo '#!/no/such/interpreter' > "$0"; chmod +x "$0""#;
     assert!(Command::new("sh").args(["-c", write, &script]).status().unwrap().success());
     rig.wait(rig.start("", &[&script])).is(1, "", 2).says("error[io]: cannot start");
+    rig.wait(rig.start("--ack receipt", &[&script])).is(1, "", 2).says("#! line names");
 }
 
 #[test]
@@ -334,5 +335,30 @@ fn a_key_keeps_its_order_through_a_failure_unless_later_ones_may_pass() {
     for (option, order) in [("", "m0 m1 m2 m3 "), ("--let-later-pass", "m0 m2 m3 m1 ")] {
         let rig = Rig::of(["m0", "m1", "m2", "m3"].map(|value| Message::new(value).key("k")));
         rig.sh(&format!("-e --sequence-key {{key}} --nack-delay 200ms {option}"), script).is(0, order, 0);
+    }
+}
+
+#[test]
+fn a_hangup_or_a_quit_lets_the_job_finish() {
+    for signal in ["HUP", "QUIT"] {
+        let rig = Rig::of(["a", "b"]);
+        // The tests may themselves have been started with these ignored.
+        let restore = "import os, signal, sys
+for number in signal.SIGHUP, signal.SIGQUIT: signal.signal(number, signal.SIG_DFL)
+os.execv(sys.argv[1], sys.argv[1:])";
+        let mut pulsarcat = Command::new("python3");
+        pulsarcat.args([
+            "-c",
+            restore,
+            env!("CARGO_BIN_EXE_pulsarcat"),
+            "run",
+            "t",
+            "-s",
+            "s",
+            "-u",
+            rig.0.url(),
+        ]);
+        pulsarcat.args(["--", "sh", "-c", &format!("kill -{signal} $PPID; sleep 1; cat")]);
+        rig.wait(pulsarcat.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()).is(0, "a", 1);
     }
 }

@@ -5,6 +5,7 @@ mod environment;
 mod failures;
 mod options;
 mod process;
+mod program;
 mod runner;
 
 use std::ffi::OsString;
@@ -58,7 +59,7 @@ pub struct RunArgs {
 pub fn run(args: &RunArgs) -> Result<Ending, Error> {
     let CommonArgs { source, output, .. } = &args.common;
     let (program, arguments) = args.command.split_first().ok_or_else(|| usage("give a command after --"))?;
-    check_program(program)?;
+    program::check(program)?;
     // An ack costs little beside a process, and one that waits is a job run twice after a crash.
     let defaults = args.subscription.defaults().ack_group_time(Duration::ZERO);
     let goal = args.subscription.goal();
@@ -73,7 +74,7 @@ pub fn run(args: &RunArgs) -> Result<Ending, Error> {
     let job_templates = [args.jobs.sequence_key(&decoder), args.jobs.job_id(&decoder)];
     let paths = PathCheck::new(job_templates.iter().flatten().chain(printer.template_in_use()));
     let mut consumer = args.subscription.join(&client, subscription, output)?;
-    source.warn_if_nothing_matches(&consumer, &reporter);
+    source.check_matches(&consumer, !goal.has_end, &reporter)?;
     args.subscription.warn_if_all_was_skipped(&consumer, &reporter);
 
     let mut conclusion = Conclusion::new(&consumer, goal, &reporter);
@@ -161,14 +162,4 @@ fn handler(args: &RunArgs, runner: &Arc<Runner>, decoder: &Decoder) -> Handler {
         .with(args.common.source.idle, Handler::stop_when_idle)
         .filter(move |message| for_filter.screen(message, key.as_mut(), &in_filter))
         .on_failure(move |failure| for_failures.handle_failure(failure, &at_failure))
-}
-
-fn check_program(program: &OsString) -> Result<(), Error> {
-    let advice = match program.as_encoded_bytes() {
-        text if text.contains(&b' ') => "; there is no shell, so for a command line write -- sh -c '…'",
-        text if text.contains(&b'/') => "",
-        _ => " in PATH",
-    };
-    let refusal = |_| usage(format!("cannot run {program:?}: there is no such executable file{advice}"));
-    which::which(program).map(drop).map_err(refusal)
 }

@@ -83,3 +83,32 @@ fn a_reader_schema_is_declared_only_on_request() {
     let outcome = finish(command(&server, "consume t -s s -e --declare-schema --schema").arg(&file));
     assert!(outcome.status == 2 && outcome.stderr.contains("sample document"), "{outcome:?}");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_closed_stdout_is_an_error_before_any_subscribe() {
+    let server = broker([Publication::single("a")]);
+    for arguments in ["read t", "consume t -s s -e", "run t -s s -e -- cat"] {
+        let mut closing = std::process::Command::new("sh");
+        closing.args(["-c", r#"exec "$@" >&-"#, "sh", env!("CARGO_BIN_EXE_pulsarcat")]);
+        let outcome = finish(closing.args(arguments.split(' ')).env("PULSAR_URL", server.url()));
+        assert!(outcome.status == 1 && outcome.stderr.contains("stdout is closed"), "{outcome:?}");
+    }
+    assert_eq!(server.cluster().count(Request::Subscribe), 0);
+}
+
+#[test]
+fn a_token_after_an_unquoted_bearer_is_neither_sent_nor_shown() {
+    let server = broker([]);
+    let outcome = run(&server, "read t --token Bearer eyJsecret");
+    assert!(outcome.status == 2 && !outcome.stderr.contains("eyJsecret"), "{outcome:?}");
+    assert_eq!(server.cluster().count(Request::Connect), 0);
+}
+
+#[test]
+fn a_pattern_that_matches_nothing_fails_a_run_with_an_end() {
+    for arguments in ["read --pattern x.*", "consume --pattern x.* -s s -e"] {
+        let outcome = run(&broker([]), arguments);
+        assert!(outcome.status == 1 && outcome.stderr.starts_with("error[topic_not_found]"), "{outcome:?}");
+    }
+}

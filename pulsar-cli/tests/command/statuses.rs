@@ -155,3 +155,16 @@ fn only_a_finished_run_deletes_its_subscription() {
         assert!(is_kept(&server, finish(command(&server, "consume t -s s -e --unsubscribe").stdout(full))));
     }
 }
+
+#[test]
+fn deleting_a_subscription_tells_of_its_backlog_and_of_other_consumers() {
+    let outcome = run(&throttled(), "consume t -s s --queue 1 -n 1 --unsubscribe");
+    assert!(outcome.status == 0 && outcome.stderr.contains("with its backlog (entries: 2)"), "{outcome:?}");
+
+    let server = broker([]);
+    let _other = Running::start(&mut command(&server, "consume t -s s -t shared"));
+    server.wait_until(|cluster| cluster.consumers("t", "s").len() == 1);
+    let outcome = run(&server, "consume t -s s -t shared -n 0 --unsubscribe");
+    assert!(outcome.status == 1 && outcome.stderr.contains("while other consumers use it"), "{outcome:?}");
+    assert!(!outcome.stderr.contains("--type"), "{outcome:?}");
+}
