@@ -70,7 +70,7 @@ impl Conclusion {
         let stopped = stopped.and_then(|stop| self.check_finished(stop, &status).map(|()| stop));
         let left = self.leave(stopped.as_ref().ok().copied(), tally);
         let counters = self.consumer.status().counters;
-        let losses = self.watch.report_end(&counters, tally.bad);
+        let losses = self.watch.report_end(&self.consumer, tally.bad);
 
         let shortfall = match stopped {
             Err(cause) if cause.code() == ErrorCode::Incomplete => Some(cause),

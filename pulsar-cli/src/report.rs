@@ -157,12 +157,14 @@ impl Reporter {
                 Notice::Discarded { .. } => self.seen.discarded.store(true, Relaxed),
                 _ => {}
             }
-            let Some(pacer) = pacer.filter(|_| !self.logs) else { continue };
+            if self.quiet || self.logs {
+                continue;
+            }
             // These name a message that is gone from the subscription.
             let is_record = matches!(notice, Notice::DeadLettered { .. } | Notice::Discarded { .. });
             if is_record || self.digest().admits(&notice, Instant::now()) {
                 self.tell_notice(&notice, &notice);
-            } else {
+            } else if let Some(pacer) = pacer {
                 pacer.unpark();
             }
         }
@@ -237,8 +239,11 @@ impl Watch {
         }
     }
 
-    pub fn report_end(&mut self, counters: &Counters, bad_messages: u64) -> Losses {
+    pub fn report_end(&mut self, consumer: &Consumer, bad_messages: u64) -> Losses {
         self.notices.take().into_iter().chain(self.pace.take()).for_each(|thread| drop(thread.join()));
+        // The wait for notices ends as a close begins, and the close itself may find that messages expired.
+        self.reporter.relay_notices(consumer, None);
+        let counters = consumer.status().counters;
         let counts = self.reporter.digest().take_rest();
         self.reporter.tell_counts(counts);
         let Reporter { progress, stats, started, seen, .. } = &self.reporter;
