@@ -241,8 +241,6 @@ impl Watch {
 
     pub fn report_end(&mut self, consumer: &Consumer, bad_messages: u64) -> Losses {
         self.notices.take().into_iter().chain(self.pace.take()).for_each(|thread| drop(thread.join()));
-        // The wait for notices ends as a close begins, and the close itself may find that messages expired.
-        self.reporter.relay_notices(consumer, None);
         let counters = consumer.status().counters;
         let counts = self.reporter.digest().take_rest();
         self.reporter.tell_counts(counts);

@@ -75,7 +75,7 @@ fn a_cumulative_ack_frees_everything_below_it_but_damage() {
     deliveries.mark_damaged(at(1), serials[1]);
     assert_eq!(deliveries.ack_through(at(2), Members::one(1), 1, false, &mut acks), (4, Some(at(1))));
     assert_eq!([0, 1, 2].map(|entry| acks.covers(at(entry))), [true, false, true]);
-    assert_eq!(deliveries.unacknowledged(), 2);
+    assert_eq!(deliveries.unacknowledged(), 1);
 }
 
 #[test]

@@ -271,8 +271,9 @@ impl Receiver {
     pub fn poll_notice(&self, cx: Option<&mut Context<'_>>) -> Poll<Option<Notice>> {
         let id = self.walker.consumer.id;
         self.acker().session.with(|state| {
-            let is_over = state.stopped.is_some() || state.engine.state(id) == ConsumerState::Closed;
             let mailbox = state.mailboxes.entry(id).or_default();
+            // A close that is still under way can bring notices of its own.
+            let is_over = state.stopped.is_some() || mailbox.last_status.is_some();
             let notice = mailbox.notices.pop_front();
             if notice.is_some() || is_over {
                 return Poll::Ready(notice);
