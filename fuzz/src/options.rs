@@ -4,8 +4,8 @@ use pulsar_io_mio::{Message, Template};
 
 use super::input::Input;
 
-// A link to the file of `pulsarcat`, since `cargo package` would not follow a path out of this crate.
-#[path = "parse.rs"]
+// A link to the module of `pulsarcat`, since `cargo package` would not follow a path out of this crate.
+#[path = "parse/mod.rs"]
 #[allow(dead_code, reason = "named choices are left to clap")]
 mod parse;
 

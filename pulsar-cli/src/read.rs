@@ -1,7 +1,7 @@
 //! `pulsarcat read`.
 
 use clap::Args;
-use pulsar_io_mio::{Error, Message, MessageId, Start, Subscription, Until};
+use pulsar_io_mio::{Error, ErrorCode, Message, MessageId, Start, Subscription, Until};
 
 use crate::common::CommonArgs;
 use crate::conclusion::Goal;
@@ -21,10 +21,10 @@ Examples:
 pub struct ReadArgs {
     /// Begin here, inclusive: earliest, latest, a message id, a time, or an age such as 15m [default: earliest]
     /// An id is for its own partition. Repeat this with an id for each, or with a start for the others
-    #[arg(long, value_name = "WHERE", value_parser = parse::start)]
+    #[arg(long, value_name = "WHERE", value_parser = parse::start, allow_hyphen_values = true)]
     from: Vec<Start>,
     /// Leave out what was published from this time on, or stop after this message id. May be repeated like --from
-    #[arg(long, value_name = "WHERE", value_parser = parse::until)]
+    #[arg(long, value_name = "WHERE", value_parser = parse::until, allow_hyphen_values = true)]
     until: Vec<Until>,
     /// The last N messages of each partition
     #[arg(long, value_name = "N", conflicts_with_all = ["from", "until"])]
@@ -64,6 +64,7 @@ impl Filter {
 }
 
 pub fn run(args: &ReadArgs) -> Result<Ending, Error> {
+    check_range(&args.from, &args.until)?;
     let CommonArgs { source, output, .. } = &args.common;
     let goal = Goal { has_end: !args.follow || !args.until.is_empty(), unsubscribes: false };
     let (reporter, client, reader) = args.common.start(Subscription::reader(), goal)?;
@@ -80,7 +81,8 @@ pub fn run(args: &ReadArgs) -> Result<Ending, Error> {
     let whole = source.apply(reader.clone())?.with(args.tail.map(|_| Start::Latest), Subscription::start);
     let whole = starts.into_iter().fold(whole, Subscription::start);
     let whole = ends.into_iter().fold(whole, Subscription::until);
-    let consumer = client.subscribe(whole.stop_at_end(!args.follow))?;
+    let consumer =
+        client.subscribe(whole.stop_at_end(!args.follow)).map_err(|cause| with_clock_hint(cause, args))?;
     source.check_matches(&consumer, args.follow, &reporter)?;
     let tails = match args.tail {
         Some(count) => {
@@ -92,6 +94,37 @@ pub fn run(args: &ReadArgs) -> Result<Ending, Error> {
     };
     let role = Role::Reader { filter: args.filter.clone(), tails };
     drain::run(consumer, role, goal, printer, &args.common, reporter)
+}
+
+fn check_range(starts: &[Start], ends: &[Until]) -> Result<(), Error> {
+    let is_backward = |start: &Start, end: &Until| match (start, end) {
+        (Start::Time(start), Until::Time(end)) => end < start,
+        (Start::At(start), Until::Id(end)) => {
+            let first = (start.ledger_id(), start.entry_id(), start.batch_index().unwrap_or(0));
+            let last = (end.ledger_id(), end.entry_id(), end.batch_index().unwrap_or(u32::MAX));
+            let partitions = start.partition().zip(end.partition());
+            partitions.is_none_or(|(of_start, of_end)| of_start == of_end) && last < first
+        }
+        _ => false,
+    };
+    if starts.iter().any(|start| ends.iter().any(|end| is_backward(start, end))) {
+        return Err(usage("the range ends before it starts: --until is earlier than --from"));
+    }
+    Ok(())
+}
+
+/// `12:30:10` is read as an id, since ids are printed so. One that the topic refuses may have been a time.
+fn with_clock_hint(cause: Error, args: &ReadArgs) -> Error {
+    let starts = args.from.iter().filter_map(|start| if let Start::At(id) = start { Some(id) } else { None });
+    let ends = args.until.iter().filter_map(|end| if let Until::Id(id) = end { Some(id) } else { None });
+    let clock =
+        starts.chain(ends).map(MessageId::to_string).find(|id| id.parse::<jiff::civil::Time>().is_ok());
+    match clock {
+        Some(clock) if cause.code() == ErrorCode::InvalidMessageId => {
+            cause.context(format_args!("{clock} is read as an id (for the time, write 'today {clock}')"))
+        }
+        _ => cause,
+    }
 }
 
 /// A subscription wants the value for all partitions before the ids that are for one each.

@@ -20,10 +20,10 @@ pub struct SubscriptionArgs {
     #[arg(short = 't', long = "type", value_name = "TYPE", value_parser = parse::choice_with::<Type>(kcat::topic_hint))]
     kind: Option<Type>,
     /// Where a new subscription begins: earliest or latest [default: latest]
-    #[arg(long, value_name = "WHERE", value_parser = parse::start)]
+    #[arg(long, value_name = "WHERE", value_parser = parse::start, allow_hyphen_values = true)]
     from: Option<Start>,
     /// Move the subscription first: to earliest, latest, a message id or a time
-    #[arg(long, value_name = "WHERE", value_parser = parse::start)]
+    #[arg(long, value_name = "WHERE", value_parser = parse::start, allow_hyphen_values = true)]
     seek: Option<Start>,
     /// End when everything that was there at the start is settled
     #[arg(short, long)]

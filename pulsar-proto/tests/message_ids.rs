@@ -8,10 +8,20 @@ fn id(text: &str) -> MessageId {
 }
 
 #[test]
-fn java_and_cpp_text_forms_are_read() {
+fn the_text_forms_of_other_clients_and_tools_are_read() {
     for (text, java) in [
         ("3:4:-1", "3:4:-1"),
         ("3:4", "3:4:-1"),
+        ("3:4:2:7:persistent://a/b/c-partition-2", "3:4:2:7"),
+        ("Message ID: 3:4", "3:4:-1"),
+        ("Batch Message ID: 3:4:7", "3:4:-1:7"),
+        (r#"{"ledgerId" : 3, "entryId" : 4, "partitionIndex" : -1, "batchIndex": 7}"#, "3:4:-1:7"),
+        ("MessageIdData { ledger_id: 3, entry_id: 4, partition: Some(2), batch_index: None }", "3:4:2"),
+        ("CAMQBDAA", "3:4:-1"),
+        ("CAMQBA==", "3:4:-1"),
+        ("CAMQBBj///////////8BIAc=", "3:4:-1:7"),
+        ("CAMQBBj___________8BIAc", "3:4:-1:7"),
+        ("0803100418022007", "3:4:2:7"),
         (" 3:4:2:7 ", "3:4:2:7"),
         ("3:4:-1:-1", "3:4:-1"),
         ("(3,4,2,7)", "3:4:2:7"),
@@ -26,7 +36,21 @@ fn java_and_cpp_text_forms_are_read() {
 
 #[test]
 fn other_text_is_refused() {
-    for text in ["", "3", "a:b", "1:2:3:4:5", "1:2:-2", "1:-2", "(1,2", "3:4:0;3:1:0", "1:2:3000000000"] {
+    for text in [
+        "",
+        "3",
+        "a:b",
+        "1:2:3:4:5",
+        "1:2:-2",
+        "1:-2",
+        "(1,2",
+        "3:4:0;3:1:0",
+        "1:2:3000000000",
+        "CAM=",
+        "080310",
+        r#"{"ledgerId": 3}"#,
+        r#"{"ledgerId": 3.5, "entryId": 4}"#,
+    ] {
         assert!(text.parse::<MessageId>().is_err(), "{text}");
     }
 }

@@ -8,6 +8,7 @@ mod options;
 mod output;
 #[cfg(target_os = "linux")]
 mod pipes;
+mod positions;
 mod reports;
 #[cfg(unix)]
 mod statuses;

@@ -50,10 +50,7 @@ fn a_key_is_read_as_people_save_it() {
         let body: String = pem.lines().filter(|line| !line.starts_with('-')).collect();
         for saved in [
             format!("\u{FEFF}# ours\r\n{}", pem.replace('\n', " \r\n")).into_bytes(),
-            pem.replace('\n', "\n    ").into_bytes(),
-            pem.replace('\n', " ").into_bytes(),
-            pem.replace('\n', "\\n").into_bytes(),
-            pem.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            format!("\u{FEFF}{pem}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
             BASE64_STANDARD.decode(body).unwrap(),
         ] {
             assert_decrypts(algorithm, &[&file(saved)]);
@@ -75,6 +72,10 @@ fn a_file_that_is_no_usable_key_says_what_it_is() {
         (format!("{KEYS}/ed25519.pem"), "neither a valid RSA key nor an EC key"),
         (format!("{KEYS}/missing.pem"), "cannot read the private key file"),
         (file(""), "is empty"),
+        (file(pem.replace('\n', "\n    ")), "a line of their own"),
+        (file(pem.replace('\n', " ")), "a line of their own"),
+        (file(pem.replace('\n', "\\n")), "a line of their own"),
+        (file(b"\xE9"), "is not text"),
         (file(&pem[..100]), "cut short"),
         (file(pem.replace("MHc", "M!c")), "damaged"),
         (pem.clone(), "in place of its path"),

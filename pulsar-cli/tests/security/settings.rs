@@ -161,6 +161,32 @@ fn a_client_conf_is_read_as_it_is() {
 }
 
 #[test]
+fn a_property_file_is_javas_and_a_line_meant_for_a_shell_is_refused() {
+    let server = serve(Config::default());
+    for (line, name) in [
+        ("consumerName=team #1", "team #1"),
+        (r"consumerName a \# b", "a # b"),
+        (r#"consumerName:\"a\""#, "\"a\""),
+    ] {
+        let arguments = ["consume", "orders", "-u", server.url(), "-s", name, "-n1", "--from=earliest"];
+        pulsarcat(&[&arguments[..], &["--config", &file(line)]].concat(), &[]).assert_hello();
+        assert_eq!(last_subscribe(&server).consumer_name(), name);
+    }
+    for (line, cause) in [
+        (&b"consumerName=a # ours"[..], "give a comment its own line"),
+        (b"consumerName=\"a\"", "has quotes"),
+        (b"\"consumerName\"=a", "has a quote"),
+        (b"export consumerName=a", "no `export`"),
+        (b"consumerName=caf\xE9", "is not text"),
+    ] {
+        let path = file(line);
+        let outcome = read(server.url(), &["--config", &path]);
+        outcome.assert_error("invalid_config", cause);
+        assert!(outcome.stderr.contains(&path), "{outcome:?}");
+    }
+}
+
+#[test]
 fn a_wrong_setting_is_named_and_its_value_is_not() {
     let server = serve(Config::default());
     for (setting, cause) in [

@@ -143,7 +143,7 @@ fn a_config_file_turns_no_check_off() {
     let shipped =
         file(format!("{token}tlsAllowInsecureConnection=false\ntlsEnableHostnameVerification=false"));
     front.read(&["--config", &shipped]).assert_error("tls", "No config file turns this check off; -X ");
-    let insecure = front.read(&["--config", &file(format!("{token}tlsAllowInsecureConnection = \"TRUE\""))]);
+    let insecure = front.read(&["--config", &file(format!("{token}tlsAllowInsecureConnection = TRUE"))]);
     let lines = Vec::from_iter(insecure.stderr.lines());
     assert!(lines[0].contains("is passed over") && lines[1].starts_with("error[tls]"), "{insecure:?}");
     assert_eq!(front.server.cluster().commands().len(), 0);

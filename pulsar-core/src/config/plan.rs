@@ -53,19 +53,48 @@ impl Plan {
             listed,
             settings,
         };
+        let start_ids = plan.starts.iter().filter_map(Start::id);
+        start_ids.chain(plan.untils.iter().filter_map(Until::id)).try_for_each(Self::check_id_range)?;
         plan.fault().map_or(Ok(plan), |fault| Err(Error::new(ErrorCode::InvalidConfig, fault)))
     }
 
+    pub fn check_id_range(id: &MessageId) -> Result<(), Error> {
+        if id.is_in_range() {
+            return Ok(());
+        }
+        let message = format!("the id {id} has a part below -1, or a partition or index above {}", i32::MAX);
+        Err(Error::new(ErrorCode::InvalidMessageId, message))
+    }
+
+    /// Whether an id can be that of a message in `topic`. Go calls a topic with no partitions partition 0.
+    /// The admin tools print ids with no partition, which leaves no doubt where the partition was named.
+    pub fn id_fits(&self, id: &MessageId, topic: &TopicName) -> bool {
+        match (id.partition(), topic.partition_index()) {
+            (Some(0), None) => true,
+            (None, Some(_)) => self.listed.contains(topic),
+            (of_id, of_topic) => of_id == of_topic,
+        }
+    }
+
     pub fn start_for(&self, partition: &TopicName) -> &Start {
-        let applies =
-            |start: &&Start| start.id().is_none_or(|id| id.partition() == partition.partition_index());
+        let applies = |start: &&Start| start.id().is_none_or(|id| self.id_fits(id, partition));
         self.starts.iter().rfind(applies).unwrap_or(&self.default_start)
     }
 
     pub fn until_for(&self, partition: &TopicName) -> Option<&Until> {
-        self.untils
-            .iter()
-            .rfind(|until| until.id().is_none_or(|id| id.partition() == partition.partition_index()))
+        self.untils.iter().rfind(|until| until.id().is_none_or(|id| self.id_fits(id, partition)))
+    }
+
+    /// What else an id that fits no partition may have been meant as, to follow the refusal.
+    pub fn id_advice(id: &MessageId) -> String {
+        match (id.partition(), id.batch_index()) {
+            (Some(third), None) => {
+                let member = MessageId::new(id.ledger_id(), id.entry_id()).with_batch_index(third);
+                format!(". If {third} is its index in a batch, as pulsar-admin prints it, write {member}")
+            }
+            (None, _) => ". It names no partition, so give its partition as the topic".into(),
+            _ => String::new(),
+        }
     }
 
     /// Whether topics and partitions that appear later can hold anything that is wanted.
@@ -91,10 +120,11 @@ impl Plan {
         for (given, what, for_the_rest) in
             [(starts, "start", "earliest, latest or a time"), (untils, "end", "a time")]
         {
-            let fits = |id: &MessageId, topic: &TopicName| id.partition() == topic.partition_index();
+            let fits = |id: &MessageId, topic: &TopicName| self.id_fits(id, topic);
             for id in given.iter().flatten() {
                 let Some(own) = partitions.iter().find(|topic| fits(id, topic)) else {
-                    let message = format!("the id {id} belongs to none of its partitions");
+                    let message =
+                        format!("the id {id} belongs to none of its partitions{}", Self::id_advice(id));
                     return Err(Error::new(ErrorCode::InvalidMessageId, message));
                 };
                 let is_covered = |topic| given.iter().any(|id| id.is_none_or(|id| fits(id, topic)));

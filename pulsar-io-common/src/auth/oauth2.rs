@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use pulsar_core::{BrokerAddress, Credentials, Error};
 use serde_json::{Value, json};
 use ureq::http::{Response, Uri};
@@ -20,6 +22,7 @@ use crate::tls;
 const OPENID_METADATA: &str = "/.well-known/openid-configuration";
 /// Below the client's default connect timeout, so that an error names the issuer.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(8);
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'*');
 const MAX_ANSWER_SIZE: u64 = 1 << 20;
 
 /// Gets access tokens from an OAuth2 issuer with a client's id and secret, and uses each for nine tenths
@@ -107,27 +110,45 @@ impl OAuth2 {
             .ok_or_else(|| unobtainable(format!("no issuer is set, and no issuer_url is in {}", self.key)))?;
         let form = [
             ("grant_type", Some("client_credentials")),
-            ("client_id", field("client_id")),
-            ("client_secret", field("client_secret")),
             ("audience", self.audience.as_deref().or(field("audience"))),
             ("scope", self.scope.as_deref().or(field("scope"))),
         ];
         let form: Vec<_> = form.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
-        let granted = self.ask(&issuer, &form, field("client_secret").unwrap_or_default());
+        let granted = self.ask(
+            &issuer,
+            form,
+            field("client_id").unwrap_or_default(),
+            field("client_secret").unwrap_or_default(),
+        );
         granted.map_err(|cause| cause.context(format_args!("no token from the OAuth2 issuer {issuer:?}")))
     }
 
-    fn ask(&self, issuer: &Issuer, form: &[(&str, &str)], secret: &str) -> Result<Grant, Error> {
+    fn ask<'a>(
+        &self,
+        issuer: &Issuer,
+        mut form: Vec<(&str, &'a str)>,
+        id: &'a str,
+        secret: &'a str,
+    ) -> Result<Grant, Error> {
         let metadata_url = issuer.metadata_url(&self.metadata_path)?;
         let agent = self.agent(&metadata_url)?;
-        let metadata = read_answer(agent.get(&metadata_url).call(), secret)
+        // RFC 6749, section 2.3.1, has both parts escaped before they are joined.
+        let escaped_secret = utf8_percent_encode(secret, ESCAPED).to_string();
+        let basic = BASE64_STANDARD.encode(format!("{}:{escaped_secret}", utf8_percent_encode(id, ESCAPED)));
+        let secrets = [basic.as_str(), &escaped_secret, secret];
+        let metadata = read_answer(agent.get(&metadata_url).call(), &secrets)
             .map_err(|cause| cause.context(metadata_url.path()))?;
         let endpoint = metadata["token_endpoint"].as_str();
         let endpoint = endpoint.ok_or_else(|| unobtainable("its metadata names no token_endpoint"))?;
         let asked = SystemTime::now();
         // A redirect could lead the secret anywhere.
-        let request = agent.post(endpoint).config().max_redirects(0).build();
-        let answer = read_answer(request.send_form(form.iter().copied()), secret)?;
+        let mut request = agent.post(endpoint).config().max_redirects(0).build();
+        if wants_basic(&metadata) {
+            request = request.header("authorization", format!("Basic {basic}"));
+        } else {
+            form.extend([("client_id", id), ("client_secret", secret)]);
+        }
+        let answer = read_answer(request.send_form(form), &secrets)?;
         let token = answer["access_token"].as_str().filter(|token| !token.is_empty());
         let token = token.ok_or_else(|| unobtainable("its answer has no access_token"))?;
         let seconds = &answer["expires_in"];
@@ -209,10 +230,15 @@ impl fmt::Debug for Issuer {
     }
 }
 
+/// Java's client puts the secret in the body, so an issuer that serves Pulsar takes that unless it says otherwise.
+fn wants_basic(metadata: &Value) -> bool {
+    let methods = metadata["token_endpoint_auth_methods_supported"].as_array();
+    let offers = |name: &str| methods.is_some_and(|methods| methods.iter().any(|method| method == name));
+    offers("client_secret_basic") && !offers("client_secret_post")
+}
+
 fn read_key(bytes: &[u8]) -> Result<Value, String> {
-    let mut text = text(bytes);
-    let key = json_comments::StripComments::new(text.as_bytes());
-    text = std::io::read_to_string(key).unwrap_or(text);
+    let text = text(bytes)?;
     // Parsing into a `Value` fails only on syntax, and those errors quote nothing.
     let key: Value = serde_json::from_str(&text).map_err(|cause| format!("is not JSON: {cause}"))?;
     let is_missing = |name: &&str| key[name].as_str().is_none_or(|text| text.trim().is_empty());
@@ -222,7 +248,7 @@ fn read_key(bytes: &[u8]) -> Result<Value, String> {
     }
 }
 
-fn read_answer(answer: Result<Response<Body>, ureq::Error>, secret: &str) -> Result<Value, Error> {
+fn read_answer(answer: Result<Response<Body>, ureq::Error>, secrets: &[&str]) -> Result<Value, Error> {
     let mut answer = answer.map_err(explain)?;
     let body = answer.body_mut().with_config().limit(MAX_ANSWER_SIZE).read_to_vec().map_err(explain)?;
     let (status, body) = (answer.status(), serde_json::from_slice::<Value>(&body));
@@ -231,7 +257,8 @@ fn read_answer(answer: Result<Response<Body>, ureq::Error>, secret: &str) -> Res
     }
     let body = body.unwrap_or_default();
     let said = ["error", "error_description"].into_iter().filter_map(|name| body[name].as_str());
-    let said: String = said.map(|text| format!(": {}", text.replace(secret, "…"))).collect();
+    let said: String = said.map(|text| format!(": {text}")).collect();
+    let said = secrets.iter().fold(said, |said, secret| said.replace(secret, "…"));
     // An issuer may quote the request, in which the secret is escaped.
     let said = said.split("client_secret=").next().unwrap_or_default();
     let said: String = said.chars().take(300).map(|c| if c.is_control() { ' ' } else { c }).collect();

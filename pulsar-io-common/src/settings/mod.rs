@@ -79,7 +79,7 @@ impl Settings {
         if setting.names[0] == SERVICE_URL {
             self.tie_credential_to_url();
         }
-        self.put(setting, name.trim().into(), value);
+        self.put(setting, name.trim().into(), unquoted(value));
         Ok(self)
     }
 
@@ -89,18 +89,36 @@ impl Settings {
     /// A file does not lower security: only [`set`](Self::set) turns off a check of the server's certificate.
     pub fn load(&mut self, path: impl Into<PathBuf>) -> Result<&mut Self, Error> {
         let file = Source::file("settings", path);
-        let mut lines = file.parse(|bytes| properties::parse(&text(bytes))).map_err(invalid)?;
+        let mut lines = file.parse(|bytes| properties::parse(&text(bytes)?)).map_err(invalid)?;
         // Pulsar's own tool takes the first of these that is set.
         let url_names = ["brokerServiceUrl", SERVICE_URL, "webServiceUrl"].map(table::plain);
         let url_rank =
             |line: &properties::Line| url_names.iter().position(|url| *url == table::plain(&line.key));
-        lines.retain(|line| !line.value.is_empty());
+        lines.retain(|line| !line.value.trim().is_empty());
         lines.sort_by_key(|line| std::cmp::Reverse(url_rank(line)));
         let mut known = Vec::new();
         for line in &lines {
             let place = format!("line {} of {file}", line.number);
             match Setting::named(url_rank(line).map_or(&line.key, |_| SERVICE_URL)) {
-                Some(setting) => known.push((setting, format!("{} ({place})", line.key), &line.value)),
+                Some(setting) => {
+                    let label = format!("{} ({place})", line.key);
+                    if let Some(doubt) = line.doubt() {
+                        return Err(invalid(format!("{label} {doubt}")));
+                    }
+                    known.push((setting, label, &line.value));
+                }
+                None if line.key == "export" && names_setting(&line.value) => {
+                    return Err(invalid(format!(
+                        "{place}: a property file has no `export`; remove that word"
+                    )));
+                }
+                None if line.key.contains(|c: char| !c.is_ascii_graphic() || "\"'".contains(c))
+                    && names_setting(&line.key) =>
+                {
+                    return Err(invalid(format!(
+                        "{place}: the name has a quote or an invisible character; remove it"
+                    )));
+                }
                 None if Setting::nearest(&line.key).is_some_and(|(_, distance)| distance <= 2) => {
                     return Err(invalid(format!("{place}: {}", unknown(&line.key))));
                 }
@@ -112,7 +130,7 @@ impl Settings {
         }
         self.tie_credential_to_url();
         for (setting, label, value) in known {
-            let flag = Value::flag_of(unquoted(value));
+            let flag = Value::flag_of(value.trim());
             match (setting.names[0], flag) {
                 // Pulsar ships the file with this line, so it says nothing of what its owner wants.
                 (TLS_VERIFY_HOST, Some(false)) => {}
@@ -173,7 +191,7 @@ impl Settings {
         self.count += 1;
         self.given.insert(
             setting.names[0],
-            Given { text: unquoted(value).into(), label, rank: self.count, was_for_tls: false },
+            Given { text: value.trim().into(), label, rank: self.count, was_for_tls: false },
         );
     }
 
@@ -200,6 +218,13 @@ impl fmt::Debug for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Settings").field("names", &self.given.keys()).finish_non_exhaustive()
     }
+}
+
+/// Whether its first word is a setting's name.
+fn names_setting(text: &str) -> bool {
+    let mut words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c));
+    let word = words.find(|word| !word.is_empty());
+    word.is_some_and(|word| Setting::named(word).is_some() || word.ends_with("ServiceUrl"))
 }
 
 fn unknown(name: &str) -> String {

@@ -1,14 +1,40 @@
-//! Java's property files, with each key's line number. Spaces after a value are not part of it.
+//! Java's property files, with each key's line number.
+
+const BLANKS: [char; 3] = [' ', '\t', '\x0C'];
 
 pub(super) struct Line {
     pub number: usize,
     pub key: String,
     pub value: String,
+    /// All that follows the key, with its escapes.
+    written: String,
+}
+
+impl Line {
+    /// What a shell would take off the value, and Java leaves in it. Its writer may have meant either.
+    pub fn doubt(&self) -> Option<&'static str> {
+        let value = self.written.trim_start_matches(is_separator).trim_end();
+        let is_quoted = crate::source::unquoted(value) != value;
+        let has_comment = self.written.split(BLANKS).skip(1).any(|word| word == "#");
+        let is_password = self.key.starts_with("authParam") && value.contains("password");
+        if is_quoted {
+            Some(
+                "has quotes, which a property file keeps in the value; remove them, or write \\\" to keep them",
+            )
+        } else if has_comment && !is_password {
+            Some(
+                "has a # that a property file keeps in the value; give a comment its own line, or write \\# to keep it",
+            )
+        } else {
+            None
+        }
+    }
 }
 
 /// The fault is for [`Source::parse`](crate::source::Source::parse).
 pub(super) fn parse(text: &str) -> Result<Vec<Line>, String> {
-    let mut lines = (1..).zip(text.lines().map(str::trim));
+    let lines = text.lines().flat_map(|line| line.split('\r'));
+    let mut lines = (1..).zip(lines.map(|line| line.trim_start_matches(BLANKS)));
     let mut parsed = Vec::new();
     while let Some((number, line)) = lines.next() {
         if line.is_empty() || line.starts_with(['#', '!']) {
@@ -21,25 +47,30 @@ pub(super) fn parse(text: &str) -> Result<Vec<Line>, String> {
             line.pop();
             line += lines.next().map_or("", |(_, next)| next);
         }
-        let line = line.strip_prefix("export ").unwrap_or(&line).trim_start();
-        let (key, rest) = line.split_at(line.find(is_separator).unwrap_or(line.len()));
-        let rest = rest.trim_start();
-        let value = without_comment(rest.strip_prefix(['=', ':']).unwrap_or(rest), key).trim();
-        let value = unescape(value).ok_or_else(|| format!("has a malformed \\u escape in line {number}"))?;
-        parsed.push(Line { number, key: crate::source::unquoted(key).into(), value });
+        let (key, written) = line.split_at(key_length(&line));
+        let rest = written.trim_start_matches(BLANKS);
+        let value = rest.strip_prefix(['=', ':']).unwrap_or(rest).trim_start_matches(BLANKS);
+        let plain =
+            |text| unescape(text).ok_or_else(|| format!("has a malformed \\u escape in line {number}"));
+        parsed.push(Line { number, key: plain(key)?, value: plain(value)?, written: written.into() });
     }
     Ok(parsed)
 }
 
 fn is_separator(c: char) -> bool {
-    c == '=' || c == ':' || c.is_whitespace()
+    c == '=' || c == ':' || BLANKS.contains(&c)
 }
 
-/// Java has no comment after a value, but people write one. Only a password is likely to hold ` # `.
-fn without_comment<'a>(value: &'a str, key: &str) -> &'a str {
-    let may_hold_one = key.to_ascii_lowercase().starts_with("authparam") && value.contains("password");
-    let start = [" #", "\t#"].iter().filter_map(|sign| value.find(sign)).min();
-    start.filter(|_| !may_hold_one).map_or(value, |start| &value[..start])
+fn key_length(line: &str) -> usize {
+    let mut chars = line.char_indices();
+    while let Some((at, c)) = chars.next() {
+        if c == '\\' {
+            chars.next();
+        } else if is_separator(c) {
+            return at;
+        }
+    }
+    line.len()
 }
 
 fn unescape(text: &str) -> Option<String> {
@@ -48,7 +79,8 @@ fn unescape(text: &str) -> Option<String> {
         let plain = match if c == '\\' { chars.next() } else { None } {
             None => c,
             Some('u') => {
-                units.push(u16::from_str_radix(&chars.by_ref().take(4).collect::<String>(), 16).ok()?);
+                let digits: String = chars.by_ref().take(4).filter(char::is_ascii_hexdigit).collect();
+                units.push(u16::from_str_radix(&digits, 16).ok().filter(|_| digits.len() == 4)?);
                 continue;
             }
             Some('t') => '\t',
@@ -68,12 +100,13 @@ mod tests {
 
     #[test]
     fn every_form_of_a_line_is_read() {
-        let text = "# no\n! no\n\n a = 1 \nb:2\nc 3 # three\nd=x\\:y\\u00e9\\\\\ne=1,\\\n  2\nexport f=\ng=a#b\n\
+        let text = "# no\n! no\n\n a = 1 \rb:2\r\nc 3 # three\nd=x\\:y\\u00e9\\\\\ne=1,\\\n  2\nexport f=\ng\\ h=a#b\n\
                     authParams=userId:u,password:a #b";
         let lines = parse(text).unwrap();
         let lines: Vec<_> =
             lines.iter().map(|line| format!("{} {}={}", line.number, line.key, line.value)).collect();
-        let expected = ["4 a=1", "5 b=2", "6 c=3", "7 d=x:yé\\", "8 e=1,2", "10 f=", "11 g=a#b"];
+        let expected =
+            ["4 a=1 ", "5 b=2", "6 c=3 # three", "7 d=x:yé\\", "8 e=1,2", "10 export=f=", "11 g h=a#b"];
         assert_eq!(lines[..7], expected);
         assert_eq!(lines[7], "12 authParams=userId:u,password:a #b");
     }

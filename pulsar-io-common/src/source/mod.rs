@@ -3,6 +3,7 @@
 #[cfg(any(feature = "tls", feature = "encryption"))]
 pub(crate) mod pem;
 
+use std::borrow::Cow;
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
@@ -69,24 +70,13 @@ impl fmt::Debug for Source {
     }
 }
 
-/// The text of a file that begins with a byte order mark or with ASCII, with `\n` between its lines. What
-/// is not Unicode is Latin-1, as in Java's property files.
-pub(crate) fn text(bytes: &[u8]) -> String {
-    fn units<const N: usize, T>(bytes: &[u8], unit: fn([u8; N]) -> T) -> impl Iterator<Item = T> {
-        bytes.as_chunks().0.iter().map(move |chunk| unit(*chunk))
+/// UTF-8, or UTF-16 with a byte order mark. The fault is for [`Source::parse`].
+pub(crate) fn text(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed || text.contains('\0') {
+        return Err("is not text in UTF-8, or in UTF-16 with a byte order mark; save it as UTF-8".into());
     }
-    let utf16 = |unit| String::from_utf16_lossy(&units(bytes, unit).collect::<Vec<_>>());
-    let utf32 = |unit| units(bytes, unit).filter_map(char::from_u32).collect();
-    let text = match bytes {
-        [0xFF, 0xFE, 0, 0, ..] | [_, 0, 0, 0, ..] => utf32(u32::from_le_bytes),
-        [0, 0, ..] => utf32(u32::from_be_bytes),
-        [0xFF, 0xFE, ..] | [_, 0, ..] => utf16(u16::from_le_bytes),
-        [0xFE, 0xFF, ..] | [0, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8(bytes.to_vec())
-            .unwrap_or_else(|_| bytes.iter().copied().map(char::from).collect()),
-    };
-    // Files that were joined have a mark at each seam, and DOS ends a file with Ctrl-Z.
-    text.trim_end_matches('\x1A').replace('\u{FEFF}', "").replace("\r\n", "\n").replace('\r', "\n")
+    Ok(text)
 }
 
 /// Takes off spaces, and then one pair of quotes.
@@ -101,16 +91,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn text_is_read_in_the_encodings_that_editors_save() {
-        let marked = "\u{FEFF}a=é\r\n";
+    fn a_byte_order_mark_is_honoured_and_nothing_is_guessed() {
+        let marked = "\u{FEFF}a=é";
         for bytes in [
             marked.as_bytes().to_vec(),
-            b"a=\xE9\r".to_vec(),
             marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            marked.encode_utf16().skip(1).flat_map(u16::to_be_bytes).collect(),
-            marked.chars().flat_map(|c| u32::from(c).to_le_bytes()).collect(),
+            marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
         ] {
-            assert_eq!(text(&bytes), "a=é\n");
+            assert_eq!(text(&bytes).unwrap(), "a=é");
+        }
+        for bytes in [&b"a=\xE9"[..], b"a\0=\0", b"\xFF\xFE\0\0a\0\0\0"] {
+            assert!(text(bytes).unwrap_err().starts_with("is not text"));
         }
     }
 

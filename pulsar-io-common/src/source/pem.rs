@@ -12,7 +12,7 @@ pub(crate) fn certificates(bytes: &[u8]) -> Result<Vec<rustls_pki_types::Certifi
     if is_der(bytes) {
         return Ok(vec![bytes.to_vec().into()]);
     }
-    let text = tidy(bytes);
+    let text = text(bytes)?;
     let all = PemObject::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>();
     let all = all.and_then(|all| if all.is_empty() { Err(Error::NoItemsFound) } else { Ok(all) });
     all.map_err(|cause| fault(&cause, &text, "certificate"))
@@ -24,7 +24,7 @@ pub(crate) fn private_key(bytes: &[u8]) -> Result<PrivateKeyDer<'static>, String
             "holds no private key in PKCS#1, PKCS#8 or SEC1; convert a key store to PEM".into()
         });
     }
-    let text = tidy(bytes);
+    let text = text(bytes)?;
     if text.contains("BEGIN ENCRYPTED PRIVATE KEY") || text.contains("Proc-Type: 4,ENCRYPTED") {
         return Err("is protected by a password; write it out without one, with `openssl pkey`".into());
     }
@@ -40,21 +40,17 @@ fn is_der(bytes: &[u8]) -> bool {
     }
 }
 
-/// PEM that has been through YAML or a variable is indented, or on one line with spaces or `\n` in it.
-fn tidy(bytes: &[u8]) -> String {
-    let text = text(bytes).replace("\\n", "\n");
-    let uncommented: Vec<&str> = text.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
-    let text = uncommented.join("\n");
-    let part = |part: &str| match part.starts_with("BEGIN ") || part.starts_with("END ") {
-        true => format!("-----{part}-----\n"),
-        false => part.lines().map(|line| format!("{}\n", line.trim())).collect(),
-    };
-    text.split("-----").map(part).collect()
-}
-
 fn fault(cause: &Error, text: &str, wanted: &str) -> String {
     let label = text.lines().find_map(|line| line.strip_prefix("-----BEGIN ")?.strip_suffix("-----"));
     let is_label = |label: &&str| label.len() < 40 && !label.contains(char::is_lowercase);
+    let is_misplaced = |line: &str| {
+        let is_marker = line.contains("-----BEGIN ") || line.contains("-----END ");
+        is_marker && !(line.starts_with("-----") && line.matches("-----").count() == 2)
+    };
+    if text.split(['\r', '\n']).any(is_misplaced) {
+        return "is not PEM: -----BEGIN and -----END must each have a line of their own, with no indent"
+            .into();
+    }
     match (cause, label.filter(is_label)) {
         (Error::NoItemsFound, Some(label)) => format!("holds no {wanted}, but PEM of the kind {label}"),
         (Error::NoItemsFound, None) if text.trim().is_empty() => "is empty".into(),

@@ -12,6 +12,7 @@ use pulsar_proto::wire::Command;
 use pulsar_proto::{MessageId, Position, TopicName};
 
 use super::Phase;
+use crate::config::Plan;
 use crate::consumer::Consumer;
 use crate::consumer::cursor::{Cursor, Destination, Seek, SeekStage, names_entry};
 use crate::consumer::scout::{Errand, Survey};
@@ -125,8 +126,15 @@ impl Consumer {
             Some(topic) => *topic == partition.base || topic == partition.topic(),
             None => !partition.is_retry,
         });
-        let chosen: Vec<_> =
-            named.filter(|(_, it)| to.id().is_none_or(|id| id.partition() == it.origin.partition)).collect();
+        let mut chosen: Vec<_> = named.collect();
+        if let Some(id) = to.id() {
+            Plan::check_id_range(id)?;
+            chosen.retain(|(_, it)| self.plan.id_fits(id, it.topic()));
+            // Among several topics, an id that this client printed is for one that has its very partition.
+            if chosen.iter().any(|(_, it)| it.origin.partition == id.partition()) {
+                chosen.retain(|(_, it)| it.origin.partition == id.partition());
+            }
+        }
         if let Some((_, lossy)) = chosen.iter().find(|(_, partition)| !partition.is_persistent) {
             return refuse(
                 ErrorCode::Unsupported,
@@ -136,7 +144,7 @@ impl Consumer {
         match (chosen.len(), to.id(), topic) {
             (0, Some(id), _) => refuse(
                 ErrorCode::InvalidMessageId,
-                format!("the id {id} belongs to no partition that is consumed"),
+                format!("the id {id} belongs to no partition that is consumed{}", Plan::id_advice(id)),
             ),
             (2.., Some(id), _) => refuse(
                 ErrorCode::InvalidMessageId,

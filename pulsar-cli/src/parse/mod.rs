@@ -1,13 +1,16 @@
 //! The values that options take.
 
+mod time;
+mod zone;
+
 use std::ffi::OsStr;
 use std::marker::PhantomData;
 use std::time::Duration;
 
 use clap::ValueEnum;
 use clap::builder::{EnumValueParser, PossibleValue, TypedValueParser};
-use jiff::tz::TimeZone;
-use jiff::{Timestamp, ZonedDateTime, civil};
+use jiff::ZonedDateTime;
+use jiff::civil::Time;
 use pulsar_io_mio::{MessageId, Start, Until};
 
 pub fn duration(text: &str) -> Result<Duration, String> {
@@ -37,7 +40,9 @@ pub fn start(text: &str) -> Result<Start, String> {
     match fold(text).as_str() {
         "earliest" => Ok(Start::Earliest),
         "latest" => Ok(Start::Latest),
-        _ => match until(text).map_err(|why| why.replace("write a", "write earliest, latest, a"))? {
+        _ => match until(text)
+            .map_err(|why| why.replace("write a message", "write earliest, latest, a message"))?
+        {
             Until::Id(id) => Ok(Start::At(id)),
             Until::Time(time) => Ok(Start::Time(time)),
             _ => Err("this cannot be a start".into()),
@@ -47,36 +52,19 @@ pub fn start(text: &str) -> Result<Start, String> {
 
 pub fn until(text: &str) -> Result<Until, String> {
     let text = text.trim();
-    // `12:30` and `12:30:00` are more likely times of day than ids.
-    let is_time_of_day =
-        text.split(':').all(|part| part.len() == 2 && part.bytes().all(|byte| byte.is_ascii_digit()))
-            && (text.len() == 5 || text.split(':').any(|part| part.starts_with('0')));
+    let parts: Vec<&str> = text.split(':').collect();
+    let is_clock = parts.iter().skip(1).all(|part| part.len() == 2)
+        && ["%H:%M", "%H:%M:%S"].iter().any(|layout| Time::strptime(layout, text).is_ok());
+    // No client pads the numbers of an id.
+    let is_padded = parts.len() > 1 && parts.iter().any(|part| part.len() == 2 && part.starts_with('0'));
+    let is_time = is_padded || (is_clock && text.len() == "HH:MM".len());
     match text.parse::<MessageId>() {
-        Ok(id) if !is_time_of_day => Ok(Until::Id(id)),
-        _ => time(text, &ZonedDateTime::now()).map(Until::Time),
-    }
-}
-
-/// In epoch milliseconds.
-fn time(text: &str, now: &ZonedDateTime) -> Result<u64, String> {
-    const SMALLEST_MILLIS: u64 = 100_000_000_000;
-    match text.parse::<u64>() {
-        Ok(number @ (0 | SMALLEST_MILLIS..)) => return Ok(number),
-        Ok(number) => {
-            return Err(format!(
-                "as epoch milliseconds that is before 1974; for seconds write {number}000, for an age {number}s"
-            ));
+        Ok(id) if is_clock && !is_time && parts.len() == 2 => {
+            Err(format!("write 0{text} for the time of day, or {id} for the message id"))
         }
-        Err(_) => {}
+        Ok(id) if !is_time => Ok(Until::Id(id)),
+        _ => time::epoch_millis(text, &ZonedDateTime::now()).map(Until::Time),
     }
-    let local = |zone: &TimeZone| text.parse::<civil::DateTime>().and_then(|time| zone.to_timestamp(time));
-    let stamp = text.parse::<Timestamp>().or_else(|_| local(now.time_zone()));
-    let millis = match (stamp, duration(text)) {
-        (Ok(stamp), _) => stamp.as_millisecond(),
-        (_, Ok(age)) => now.timestamp().as_millisecond().saturating_sub(age.as_millis().try_into().unwrap_or(i64::MAX)),
-        _ => return Err("write a message id, a time such as 2026-01-31 or 2026-01-31T12:30:00Z, epoch milliseconds, or an age such as 15m".into()),
-    };
-    Ok(millis.max(0) as u64)
 }
 
 fn fold(text: &str) -> String {
@@ -135,30 +123,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn times_are_read_in_each_form() {
-        let now = Timestamp::from_second(1_800_000_000)
-            .unwrap()
-            .to_zoned_datetime(TimeZone::fixed(jiff::tz::offset(2)));
-        for (text, millis) in [
-            ("2026-01-31T12:30:00.250Z", 1_769_862_600_250),
-            ("2026-01-31T12:30:00+01:00", 1_769_859_000_000),
-            ("2026-01-31 12:30", 1_769_855_400_000),
-            ("2026-01-31", 1_769_810_400_000),
-            ("1769862600250", 1_769_862_600_250),
-            ("15m", 1_799_999_100_000),
-            ("0", 0),
-        ] {
-            assert_eq!(time(text, &now), Ok(millis), "{text}");
-        }
-        assert!(time("1769862600", &now).unwrap_err().contains("1769862600000"));
-    }
-
-    #[test]
     fn an_id_is_told_from_a_time_of_day() {
         for id in ["12:30:-1", "12:30:10", "(12,30,0,-1)", "3:1:0;3:4:0"] {
             assert_eq!(start(id), Ok(Start::At(id.parse().unwrap())));
         }
-        assert!(start("12:30").is_err() && start("12:30:00").is_err());
+        for time in ["12:30", "12:30:00", "9:05"] {
+            assert!(!matches!(start(time), Ok(Start::At(_))), "{time}");
+        }
+        assert!(matches!(start("00:00"), Ok(Start::Time(_))));
         assert_eq!(start("Earliest"), Ok(Start::Earliest));
     }
 

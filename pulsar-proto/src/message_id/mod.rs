@@ -1,9 +1,10 @@
 //! Message ids, and their text and byte forms.
 
+mod printed;
+
 use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::str::FromStr;
 
 use prost::Message as _;
 
@@ -50,7 +51,8 @@ impl Position {
 ///
 /// Ids of one partition are ordered as their messages are delivered. The text form is Java's:
 /// `ledger:entry:partition`, then `:index` inside a batch, and `first;last` for a chunked message.
-/// Parsing also takes C++'s `(ledger,entry,partition,index)`.
+/// Parsing also takes `(ledger,entry,partition,index)` of C++, Python and Node, what DotPulsar, pulsar-rs,
+/// pulsar-admin and the admin API print, and the byte form in base64 or hex.
 #[derive(Clone)]
 pub struct MessageId {
     position: Position,
@@ -73,7 +75,7 @@ impl MessageId {
         self
     }
 
-    /// Names one member of the entry's batch.
+    /// Names one member of the entry's batch. A start, end or seek refuses an index above `i32::MAX`.
     #[must_use]
     pub fn with_batch_index(mut self, index: u32) -> Self {
         self.batch_index = Some(index);
@@ -139,23 +141,6 @@ impl MessageId {
     fn key(&self) -> (Position, Option<u32>, Option<u32>) {
         (self.position, self.batch_index, self.partition)
     }
-
-    fn parse_one(text: &str) -> Option<Self> {
-        let text = text.trim();
-        let fields = match text.strip_prefix('(') {
-            Some(rest) => rest.strip_suffix(')')?.split(','),
-            None => text.split(':'),
-        };
-        let numbers: Vec<i64> = fields.map(|field| field.trim().parse().ok()).collect::<Option<_>>()?;
-        let optional = |at: usize| match numbers.get(at) {
-            None | Some(-1) => Some(None),
-            Some(&number) => i32::try_from(number).ok().and_then(|n| u32::try_from(n).ok()).map(Some),
-        };
-        if !(2..=4).contains(&numbers.len()) || numbers[0] < -1 || numbers[1] < -1 {
-            return None;
-        }
-        Some(Self { partition: optional(2)?, batch_index: optional(3)?, ..Self::new(numbers[0], numbers[1]) })
-    }
 }
 
 #[doc(hidden)]
@@ -173,6 +158,14 @@ impl MessageId {
     ) -> Self {
         let (batch_index, batch_size) = batch.unzip();
         Self { position, partition, batch_index, batch_size, first_chunk }
+    }
+
+    /// Whether the protocol can carry each of its parts.
+    pub fn is_in_range(&self) -> bool {
+        let mut numbers = [self.partition, self.batch_index].into_iter().flatten();
+        self.position.ledger >= -1
+            && self.position.entry >= -1
+            && numbers.all(|number| i32::try_from(number).is_ok())
     }
 
     pub fn position(&self) -> Position {
@@ -196,29 +189,15 @@ impl MessageId {
     }
 
     pub fn to_wire(&self) -> wire::MessageIdData {
+        // A cast would give a negative number, which means no partition or the whole entry.
+        let signed = |number: u32| i32::try_from(number).unwrap_or(i32::MAX);
         wire::MessageIdData {
-            partition: self.partition.map(|number| number as i32),
-            batch_index: self.batch_index.map(|number| number as i32),
-            batch_size: self.batch_size.map(|number| number as i32),
+            partition: self.partition.map(signed),
+            batch_index: self.batch_index.map(signed),
+            batch_size: self.batch_size.map(signed),
             first_chunk_message_id: self.first_chunk().map(|first| Box::new(first.to_wire())),
             ..self.position.to_wire()
         }
-    }
-}
-
-impl FromStr for MessageId {
-    type Err = ParseError;
-
-    fn from_str(text: &str) -> Result<Self, ParseError> {
-        // C++ joins the two ends of a chunked message with an arrow in some versions.
-        let id = match text.split_once(';').or_else(|| text.split_once("->")) {
-            Some((first, last)) => Self::parse_one(first)
-                .zip(Self::parse_one(last))
-                .filter(|(first, last)| first.position <= last.position)
-                .map(|(first, last)| Self { first_chunk: Some(first.position), ..last }),
-            None => Self::parse_one(text),
-        };
-        id.ok_or_else(|| ParseError::new(text, Parsed::MessageId, "write LEDGER:ENTRY:PARTITION[:INDEX]"))
     }
 }
 

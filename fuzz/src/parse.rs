@@ -1,1 +1,0 @@
-../../pulsar-cli/src/parse.rs
