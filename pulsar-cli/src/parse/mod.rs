@@ -56,7 +56,7 @@ pub fn until(text: &str) -> Result<Until, String> {
     let is_clock = parts.iter().skip(1).all(|part| part.len() == 2)
         && ["%H:%M", "%H:%M:%S"].iter().any(|layout| Time::strptime(layout, text).is_ok());
     // No client pads the numbers of an id.
-    let is_padded = parts.len() > 1 && parts.iter().any(|part| part.len() == 2 && part.starts_with('0'));
+    let is_padded = parts.iter().any(|part| matches!(part.as_bytes(), [b'0', b'0'..=b'9']));
     let is_time = is_padded || (is_clock && text.len() == "HH:MM".len());
     match text.parse::<MessageId>() {
         Ok(id) if is_clock && !is_time && parts.len() == 2 => {
@@ -124,7 +124,15 @@ mod tests {
 
     #[test]
     fn an_id_is_told_from_a_time_of_day() {
-        for id in ["12:30:-1", "12:30:10", "(12,30,0,-1)", "3:1:0;3:4:0"] {
+        for id in [
+            "12:30:-1",
+            "12:30:10",
+            "(12,30,0,-1)",
+            "3:1:0;3:4:0",
+            r#"{"ledgerId":3,"entryId":0}"#,
+            "08501002",
+            "CFAQAg==",
+        ] {
             assert_eq!(start(id), Ok(Start::At(id.parse().unwrap())));
         }
         for time in ["12:30", "12:30:00", "9:05"] {
