@@ -10,6 +10,8 @@ use serde::de::DeserializeOwned;
 
 use crate::error::Result;
 use crate::format::codec::{Bound, Codec};
+use crate::format::json::dialect;
+use crate::format::text::Charset;
 use crate::select::cache::Cache;
 use crate::select::external::Resolver;
 use crate::select::path::{self, Finding};
@@ -74,6 +76,22 @@ impl Decoder {
     pub fn with_reader_schema(self, schema: ReaderSchema) -> Result<Self> {
         schema.check_format(self.settings.format)?;
         Ok(self.configure(|settings| settings.reader = Some(schema)))
+    }
+
+    /// Reads text in this charset, such as `UTF-16LE`, whichever its schema names. A payload with no schema
+    /// is then text too.
+    ///
+    /// # Errors
+    /// The charset is unknown.
+    pub fn with_charset(self, name: &str) -> Result<Self> {
+        let charset = Charset::named(name)?;
+        Ok(self.configure(|settings| settings.charset = Some(charset)))
+    }
+
+    /// Reads INT16, INT32 and INT64 as the Go client writes them. Nothing in a message shows that it did.
+    #[must_use]
+    pub fn with_little_endian_integers(self) -> Self {
+        self.configure(|settings| settings.little_endian_integers = true)
     }
 
     /// Replaces the default limits.
@@ -166,7 +184,7 @@ impl Decoder {
             || message.schema_id().is_some();
         match self.settings.format {
             Format::Bytes => true,
-            Format::Auto => !has_schema && self.settings.reader.is_none(),
+            Format::Auto => !has_schema && self.settings.reader.is_none() && self.settings.charset.is_none(),
             _ => false,
         }
     }
@@ -202,7 +220,23 @@ impl Decoder {
 }
 
 fn deserialize<'a, T: Deserialize<'a>>(bound: Bound<'a>) -> Result<T> {
-    bound.deserialize(PhantomData).map_err(Error::naming_fields_of::<T>)
+    bound
+        .deserialize(PhantomData)
+        .or_else(|error| deserialize_via_value(bound, error))
+        .map_err(Error::naming_fields_of::<T>)
+}
+
+/// serde_json cannot give a type NaN or an infinity, however the producer spelt it.
+#[cold]
+fn deserialize_via_value<'a, T: Deserialize<'a>>(bound: Bound<'a>, first: Error) -> Result<T> {
+    let may_have_json = matches!(bound.codec, Codec::Json(_) | Codec::KeyValue(_));
+    if !may_have_json || ![bound.bytes, bound.key].into_iter().flatten().any(dialect::may_be_present) {
+        return Err(first);
+    }
+    match (Bound { json_via_value: true, ..bound }).deserialize(PhantomData) {
+        Err(_) if first.kind() != ErrorKind::Malformed => Err(first),
+        outcome => outcome,
+    }
 }
 
 /// Leaves out the key, which is part of the value.
@@ -227,7 +261,11 @@ impl Selection {
     ) -> Result<Decoded<T>> {
         let compiled = self.compiled.as_deref();
         let codec = compiled.map_or(&Codec::Bytes, |compiled| &compiled.codec);
-        let value = read(Bound { codec, limits, bytes: message.payload(), key: self.key.as_deref() })?;
+        // A key with an empty payload is a delete to the compactor, and most clients can write no other.
+        let is_delete =
+            |bytes: &[u8]| bytes.is_empty() && !codec.can_be_empty() && message.key_bytes().is_some();
+        let bytes = message.payload().filter(|bytes| !is_delete(bytes));
+        let value = read(Bound { codec, limits, bytes, key: self.key.as_deref(), json_via_value: false })?;
         Ok(Decoded { value, schema: compiled.and_then(|compiled| compiled.schema(message.writer_schema())) })
     }
 }

@@ -41,6 +41,15 @@ pub struct OutputArgs {
     /// A reader schema: an Avro schema, a Pulsar schema file, or for JSON a sample document
     #[arg(long, value_name = "FILE")]
     schema: Option<PathBuf>,
+    /// A JSON document whose fields each value must have, even if it looks like a schema
+    #[arg(long, value_name = "FILE", conflicts_with = "schema")]
+    sample: Option<PathBuf>,
+    /// The charset of text values, such as UTF-16LE [default: the schema's, or else UTF-8]
+    #[arg(long, value_name = "NAME")]
+    charset: Option<String>,
+    /// Read INT16, INT32 and INT64 values as the Go client writes them
+    #[arg(long)]
+    little_endian: bool,
     /// The file may be a pipe, which can be read only once.
     #[arg(skip)]
     parsed_schema: OnceLock<Result<ReaderSchema, Error>>,
@@ -137,7 +146,16 @@ impl OutputArgs {
     }
 
     pub fn decoder(&self) -> Result<Decoder, Error> {
-        let decoder = Decoder::new(self.decode.into());
+        let mut decoder = Decoder::new(self.decode.into());
+        if let Some(name) = &self.charset {
+            if !matches!(self.decode, Decode::Auto | Decode::String) {
+                return Err(usage("--charset is for text, so it needs --decode auto or string"));
+            }
+            decoder = decoder.with_charset(name).map_err(|cause| usage(format!("--charset: {cause}")))?;
+        }
+        if self.little_endian {
+            decoder = decoder.with_little_endian_integers();
+        }
         match self.reader_schema()? {
             Some(schema) => {
                 decoder.with_reader_schema(schema.clone()).map_err(|cause| self.refuse_schema(&cause))
@@ -155,16 +173,28 @@ impl OutputArgs {
     }
 
     fn reader_schema(&self) -> Result<Option<&ReaderSchema>, Error> {
-        let Some(path) = &self.schema else { return Ok(None) };
+        let Some(path) = self.schema_file() else { return Ok(None) };
         let read = || {
             let file = std::fs::read(path).map_err(|cause| self.refuse_schema(&cause))?;
-            ReaderSchema::parse(&file).map_err(|cause| self.refuse_schema(&cause))
+            if self.sample.is_some() {
+                return ReaderSchema::sample(&file).map_err(|cause| self.refuse_schema(&cause));
+            }
+            ReaderSchema::parse(&file).map_err(|cause| match ReaderSchema::sample(&file) {
+                Ok(_) => {
+                    self.refuse_schema(&format_args!("{cause}. If it is a sample document, use --sample"))
+                }
+                Err(_) => self.refuse_schema(&cause),
+            })
         };
         self.parsed_schema.get_or_init(read).as_ref().map(Some).map_err(Error::clone)
     }
 
+    fn schema_file(&self) -> Option<&PathBuf> {
+        self.schema.as_ref().or(self.sample.as_ref())
+    }
+
     fn refuse_schema(&self, cause: &dyn std::fmt::Display) -> Error {
-        let path = self.schema.clone().unwrap_or_default();
+        let path = self.schema_file().cloned().unwrap_or_default();
         usage(format!("cannot use the schema file {}: {cause}", path.display()))
     }
 }

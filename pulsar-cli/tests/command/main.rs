@@ -17,3 +17,4 @@ mod tail;
 #[cfg(unix)]
 mod terminal;
 mod usage;
+mod values;

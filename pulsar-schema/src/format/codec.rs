@@ -9,8 +9,8 @@ use crate::format::json::{self, Shape};
 use crate::format::key_value::Pair;
 use crate::format::primitive::Primitive;
 use crate::format::text::Charset;
-use crate::value::Builder;
 use crate::value::scalar::Scalar;
+use crate::value::{Builder, Owned};
 use crate::{Limits, Value};
 
 #[derive(Debug)]
@@ -31,6 +31,19 @@ impl Codec {
     pub(crate) fn needs_key(&self) -> bool {
         matches!(self, Self::KeyValue(pair) if pair.separated)
     }
+
+    /// Whether an empty payload is a value.
+    pub(crate) fn can_be_empty(&self) -> bool {
+        match self {
+            Self::Bytes | Self::TextOrBytes | Self::Text(_) => true,
+            Self::Primitive(_) | Self::Json(_) => false,
+            #[cfg(feature = "avro")]
+            Self::Avro(plan) => plan.can_be_empty,
+            #[cfg(feature = "protobuf")]
+            Self::Protobuf(_) => true,
+            Self::KeyValue(pair) => pair.separated && pair.value.can_be_empty(),
+        }
+    }
 }
 
 /// A codec together with the bytes that it is to read.
@@ -40,6 +53,8 @@ pub(crate) struct Bound<'a> {
     pub(crate) limits: &'a Limits,
     pub(crate) bytes: Option<&'a [u8]>,
     pub(crate) key: Option<&'a [u8]>,
+    /// JSON reaches a serde type by way of a [`Value`], which can hold NaN but has nothing to lend.
+    pub(crate) json_via_value: bool,
 }
 
 impl<'a> Bound<'a> {
@@ -47,6 +62,9 @@ impl<'a> Bound<'a> {
         let scalar = match (self.codec, self.bytes) {
             (Codec::KeyValue(pair), _) if self.is_pair() => return seed.deserialize(pair.bind(self)?),
             (Codec::KeyValue(_), _) | (_, None) => Scalar::Null,
+            (Codec::Json(_), Some(_)) if self.json_via_value => {
+                return seed.deserialize(Owned(self.value()?));
+            }
             (Codec::Json(shape), Some(bytes)) => {
                 if shape.is_some() {
                     self.value()?;
@@ -56,7 +74,7 @@ impl<'a> Bound<'a> {
             #[cfg(feature = "avro")]
             (Codec::Avro(plan), Some(bytes)) => return plan.deserialize(bytes, self.limits, seed),
             #[cfg(feature = "protobuf")]
-            (Codec::Protobuf(_), Some(_)) => return seed.deserialize(crate::value::Owned(self.value()?)),
+            (Codec::Protobuf(_), Some(_)) => return seed.deserialize(Owned(self.value()?)),
             (Codec::Bytes, Some(bytes)) => Scalar::Bytes(bytes.into()),
             (Codec::TextOrBytes, Some(bytes)) => Scalar::TextOrBytes(bytes),
             (Codec::Text(charset), Some(bytes)) => Scalar::Text(charset.decode(bytes)?),

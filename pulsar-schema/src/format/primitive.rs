@@ -1,4 +1,4 @@
-//! Pulsar's schemas of one number or one time, all big-endian and of fixed width.
+//! Pulsar's schemas of one number or one time, all of fixed width, and big-endian but for Go's integers.
 
 use pulsar_proto::SchemaKind;
 
@@ -39,6 +39,17 @@ impl Primitive {
             _ => return None,
         };
         Some(Self { kind, read })
+    }
+
+    /// As the Go client writes them. Its floats are big-endian.
+    pub(crate) fn with_little_endian_integers(mut self) -> Self {
+        self.read = match self.kind {
+            SchemaKind::Int16 => |b| Some(Scalar::Int(i16::from_le_bytes(b.try_into().ok()?).into())),
+            SchemaKind::Int32 => |b| Some(Scalar::Int(i32::from_le_bytes(b.try_into().ok()?).into())),
+            SchemaKind::Int64 => |b| Some(Scalar::Int(i64::from_le_bytes(b.try_into().ok()?))),
+            _ => self.read,
+        };
+        self
     }
 
     pub(crate) fn read(self, bytes: &[u8]) -> Result<Scalar<'static>> {

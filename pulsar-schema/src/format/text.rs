@@ -1,8 +1,8 @@
-//! Text in the charsets that Java names, and in the encodings that editors save.
+//! Text in the charsets that Java names, and the text of a file.
 
 use std::borrow::Cow;
 
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use pulsar_proto::SchemaInfo;
 
 use crate::error::{Error, ErrorKind, Result};
@@ -14,7 +14,7 @@ pub(crate) enum Charset {
     Utf8,
     /// The web's standard, which `encoding_rs` follows, reads this name as windows-1252.
     Latin1,
-    /// Big-endian, unless a byte order mark says otherwise.
+    /// Java always writes a byte order mark under this name. DotPulsar writes none, and is little-endian.
     Utf16,
     Utf32(fn([u8; 4]) -> u32),
     Other(&'static Encoding),
@@ -22,11 +22,16 @@ pub(crate) enum Charset {
 
 impl Charset {
     pub(crate) fn of(schema: &SchemaInfo) -> Result<Self> {
-        let Some(name) = schema.properties().get("__charset") else { return Ok(Self::Utf8) };
+        schema.properties().get("__charset").map_or(Ok(Self::Utf8), |name| Self::named(name))
+    }
+
+    pub(crate) fn named(name: &str) -> Result<Self> {
         Ok(match name.trim().to_ascii_uppercase().replace(['-', '_'], "").as_str() {
             "" | "UTF8" | "USASCII" | "ASCII" => Self::Utf8,
             "ISO88591" | "LATIN1" => Self::Latin1,
             "UTF16" => Self::Utf16,
+            "UTF16LE" => Self::Other(UTF_16LE),
+            "UTF16BE" => Self::Other(UTF_16BE),
             "UTF32" | "UTF32BE" => Self::Utf32(u32::from_be_bytes),
             "UTF32LE" => Self::Utf32(u32::from_le_bytes),
             _ => Self::Other(Encoding::for_label_no_replacement(name.as_bytes()).ok_or_else(|| {
@@ -41,8 +46,8 @@ impl Charset {
             Self::Utf8 => utf8(bytes).map(Cow::Borrowed),
             Self::Latin1 => Ok(encoding_rs::mem::decode_latin1(bytes)),
             Self::Utf16 => match bytes {
-                [0xFF, 0xFE, rest @ ..] => Self::Other(UTF_16LE).decode(rest),
-                [0xFE, 0xFF, rest @ ..] | rest => Self::Other(UTF_16BE).decode(rest),
+                [0xFE, 0xFF, rest @ ..] => Self::Other(UTF_16BE).decode(rest),
+                [0xFF, 0xFE, rest @ ..] | rest => Self::Other(UTF_16LE).decode(rest),
             },
             Self::Utf32(unit) => bytes
                 .chunks(4)
@@ -63,14 +68,11 @@ pub(crate) fn utf8(bytes: &[u8]) -> Result<&str> {
     })
 }
 
-/// The text of a JSON file. It starts with a byte order mark or with ASCII, and either gives its encoding away.
-pub(crate) fn of_file(bytes: &[u8]) -> Result<String> {
-    let charset = match bytes {
-        [0xFF, 0xFE, 0, 0, ..] | [_, 0, 0, 0, ..] => Charset::Utf32(u32::from_le_bytes),
-        [0, 0, ..] => Charset::Utf32(u32::from_be_bytes),
-        [0xFF, 0xFE, ..] | [_, 0, ..] => Charset::Other(UTF_16LE),
-        [0xFE, 0xFF, ..] | [0, ..] => Charset::Other(UTF_16BE),
-        _ => Charset::Utf8,
-    };
-    Ok(charset.decode(bytes)?.trim_start_matches('\u{FEFF}').to_owned())
+/// The text of a file: UTF-8, unless a byte order mark says UTF-16.
+pub(crate) fn of_file(bytes: &[u8]) -> Result<Cow<'_, str>> {
+    let (text, _, is_malformed) = UTF_8.decode(bytes);
+    if is_malformed || text.contains('\0') {
+        return Err(Error::invalid_schema("it is not text in UTF-8, or in UTF-16 with a byte order mark"));
+    }
+    Ok(text)
 }

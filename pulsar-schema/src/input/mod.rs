@@ -22,7 +22,7 @@ pub trait Encoded {
     }
 
     /// The key's bytes, with base64 undone, or `None` for a null key. It is asked for only when a
-    /// KeyValue schema keeps its key apart from the payload.
+    /// KeyValue schema keeps its key apart from the payload, or when the payload is empty.
     fn key_bytes(&self) -> Option<Cow<'_, [u8]>> {
         None
     }

@@ -2,6 +2,7 @@
 
 pub(crate) mod cache;
 pub(crate) mod external;
+mod file;
 pub(crate) mod path;
 pub(crate) mod reader;
 
@@ -27,6 +28,9 @@ pub(crate) struct Settings {
     pub(crate) reader: Option<ReaderSchema>,
     pub(crate) limits: Limits,
     pub(crate) resolver: Resolver,
+    /// For text, in place of the charset that its schema names.
+    pub(crate) charset: Option<Charset>,
+    pub(crate) little_endian_integers: bool,
 }
 
 #[derive(Debug)]
@@ -60,6 +64,7 @@ struct Request<'a> {
     writer: Option<&'a SchemaInfo>,
     reader: Option<&'a SchemaInfo>,
     sample: Option<&'a Arc<Shape>>,
+    charset: Option<Charset>,
     ids: Ids<'a>,
     nesting: usize,
 }
@@ -67,15 +72,14 @@ struct Request<'a> {
 impl Settings {
     pub(crate) fn compile(&self, writer: Option<&Arc<SchemaInfo>>, id: Option<&[u8]>) -> Result<Compiled> {
         let writer = writer.map(Arc::as_ref);
-        let reader = self.reader.as_ref();
         match self.format {
             Format::Bytes => Ok(Compiled { codec: Codec::Bytes, origin: Origin::Nowhere }),
             Format::String => {
                 let is_text = |schema: &&SchemaInfo| schema.kind() == SchemaKind::String;
                 let writer = writer.filter(is_text);
-                self.select(Request::new(self.format, writer, reader, Ids::default()))
+                self.select(Request::new(self, writer, Ids::default()))
             }
-            _ => self.select(Request::new(self.format, writer, reader, Ids::parse(id)?)),
+            _ => self.select(Request::new(self, writer, Ids::parse(id)?)),
         }
     }
 
@@ -111,25 +115,53 @@ impl Settings {
             return self.pair(schema, request);
         }
         match request.agreed_kind(schema.kind())? {
-            SchemaKind::String => Ok(Codec::Text(Charset::of(schema)?)),
+            SchemaKind::String => request.charset.map_or_else(|| Charset::of(schema), Ok).map(Codec::Text),
             SchemaKind::Json => Ok(Codec::Json(match request.reader {
-                Some(reader) => Some(Arc::new(Shape::of_schema(reader.definition(), &self.limits)?)),
+                Some(reader) => {
+                    let writer = request.writer.filter(|writer| writer.kind() == SchemaKind::Json);
+                    let writer = writer.map(SchemaInfo::definition);
+                    Some(Arc::new(Shape::of_schema(reader.definition(), writer, &self.limits)?))
+                }
                 None => request.sample.cloned(),
             })),
             #[cfg(feature = "avro")]
             SchemaKind::Avro => {
                 let reader = request.writer.and(request.reader).map(SchemaInfo::definition);
-                crate::format::avro::Plan::new(schema.definition(), reader, &self.limits).map(Codec::Avro)
+                crate::format::avro::Plan::new(schema, reader, &self.limits).map(Codec::Avro)
             }
             #[cfg(feature = "protobuf")]
             SchemaKind::ProtobufNative => {
                 let definition = request.reader.unwrap_or(schema).definition();
                 crate::format::protobuf::Descriptor::parse(definition, &self.limits).map(Codec::Protobuf)
             }
-            // The definition of a PROTOBUF schema has no field numbers, so only the user's type can read it.
-            SchemaKind::Protobuf | SchemaKind::Bytes => Ok(Codec::Bytes),
-            kind => Primitive::of(kind).map(Codec::Primitive).ok_or_else(|| unsupported(kind)),
+            SchemaKind::Protobuf => self.listed_protobuf(request),
+            SchemaKind::Bytes => Ok(Codec::Bytes),
+            kind => {
+                let primitive = Primitive::of(kind).ok_or_else(|| unsupported(kind))?;
+                if self.little_endian_integers {
+                    return Ok(Codec::Primitive(primitive.with_little_endian_integers()));
+                }
+                Ok(Codec::Primitive(primitive))
+            }
         }
+    }
+
+    /// The definition of a PROTOBUF schema has no field numbers. Unless a property lists them, only the
+    /// user's own type can read the bytes.
+    #[cfg_attr(
+        not(feature = "protobuf"),
+        allow(unused_variables, clippy::unused_self, clippy::unnecessary_wraps)
+    )]
+    fn listed_protobuf(&self, request: Request<'_>) -> Result<Codec> {
+        #[cfg(feature = "protobuf")]
+        for schema in [request.reader, request.writer].into_iter().flatten() {
+            if let Some(descriptor) =
+                crate::format::protobuf::Descriptor::of_parsing_info(schema, &self.limits)
+            {
+                return descriptor.map(Codec::Protobuf);
+            }
+        }
+        Ok(Codec::Bytes)
     }
 
     /// The format applies to the value, and so does a reader schema that is not a KeyValue itself.
@@ -149,6 +181,7 @@ impl Settings {
             writer: writers.as_ref().map(|[key, _]| key),
             reader: readers.as_ref().map(|[key, _]| key),
             sample: None,
+            charset: None,
             ids: Ids { key: None, value: request.ids.key },
             nesting,
         };
@@ -168,14 +201,10 @@ impl Settings {
 }
 
 impl<'a> Request<'a> {
-    fn new(
-        format: Format,
-        writer: Option<&'a SchemaInfo>,
-        reader: Option<&'a ReaderSchema>,
-        ids: Ids<'a>,
-    ) -> Self {
+    fn new(settings: &'a Settings, writer: Option<&'a SchemaInfo>, ids: Ids<'a>) -> Self {
+        let reader = settings.reader.as_ref();
         let (sample, reader) = (reader.and_then(ReaderSchema::shape), reader.and_then(ReaderSchema::info));
-        Self { format, writer, reader, sample, ids, nesting: 0 }
+        Self { format: settings.format, writer, reader, sample, charset: settings.charset, ids, nesting: 0 }
     }
 
     fn kind_of_reader(&self) -> Option<SchemaKind> {
@@ -185,12 +214,12 @@ impl<'a> Request<'a> {
     fn without_schema(&self) -> Result<Codec> {
         match (self.format, self.sample) {
             (Format::Json, _) | (_, Some(_)) => Ok(Codec::Json(self.sample.cloned())),
-            (Format::String, _) => Ok(Codec::Text(Charset::Utf8)),
+            (Format::String, _) => Ok(Codec::Text(self.charset.unwrap_or(Charset::Utf8))),
             (Format::Avro, _) => Err(Error::new(
                 ErrorKind::MissingSchema,
                 "the message has no schema, and Avro cannot be read without one: give a reader schema",
             )),
-            _ => Ok(Codec::TextOrBytes),
+            _ => Ok(self.charset.map_or(Codec::TextOrBytes, Codec::Text)),
         }
     }
 

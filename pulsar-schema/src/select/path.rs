@@ -100,6 +100,11 @@ fn find_in(schema: &SchemaInfo, path: &str, limits: &Limits) -> Finding {
         #[cfg(feature = "protobuf")]
         SchemaKind::ProtobufNative => crate::format::protobuf::Descriptor::parse(schema.definition(), limits)
             .map_or(Finding::Unknown, |descriptor| descriptor.find(path)),
+        #[cfg(feature = "protobuf")]
+        SchemaKind::Protobuf => match crate::format::protobuf::Descriptor::of_parsing_info(schema, limits) {
+            Some(Ok(descriptor)) => descriptor.find(path),
+            _ => Finding::Unknown,
+        },
         kind if Primitive::of(kind).is_some() => DeadEnd::default().into_finding(),
         _ => Finding::Unknown,
     }

@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
 use super::{Repr, Value};
-use crate::format::json::{Token, Tokens};
+use crate::format::json::{Token, Tokens, dialect};
 
 /// A claimed length is not proof that the items exist.
 const MAX_RESERVED: usize = 1024;
@@ -78,7 +78,11 @@ impl<'de> Visitor<'de> for &mut Builder<'_> {
     }
 
     fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
-        Ok(Value(match self.digits() {
+        let digits = self.digits();
+        if let Some(number) = digits.and_then(dialect::non_finite) {
+            return Ok(Value(Repr::Double(number)));
+        }
+        Ok(Value(match digits {
             Some(digits) if !survives_as_double(digits) => Repr::Exact(digits.into()),
             _ => Repr::Double(value),
         }))

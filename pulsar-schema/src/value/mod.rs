@@ -1,7 +1,6 @@
 //! The generic value.
 
 mod build;
-#[cfg(feature = "protobuf")]
 mod owned;
 pub(crate) mod scalar;
 pub(crate) mod time;
@@ -16,7 +15,6 @@ use serde::ser::{Error, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 pub(crate) use build::Builder;
-#[cfg(feature = "protobuf")]
 pub(crate) use owned::Owned;
 
 /// A decoded value of any schema. `Display` and `Serialize` give it as plain JSON.

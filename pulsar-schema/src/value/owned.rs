@@ -2,10 +2,12 @@
 
 use std::{iter, vec};
 
+use serde::de::value::MapAccessDeserializer;
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::{Field, Repr, Value};
 use crate::error::{Error, Result};
+use crate::format::json::dialect;
 use crate::value::scalar::Scalar;
 
 pub(crate) struct Owned(pub(crate) Value);
@@ -23,7 +25,8 @@ macro_rules! by_scalar {
                 Repr::Int(number) => Scalar::Int(number),
                 Repr::Float(number) => Scalar::Float(number),
                 Repr::Double(number) => Scalar::Double(number),
-                Repr::Text(text) | Repr::Exact(text) => Scalar::Text(text.into_string().into()),
+                Repr::Exact(digits) => Scalar::Double(digits.parse().map_err(Error::malformed)?),
+                Repr::Text(text) => Scalar::Text(text.into_string().into()),
                 Repr::Bytes(bytes) => Scalar::Bytes(bytes.into()),
             };
             scalar.$method($($argument,)* visitor)
@@ -38,7 +41,34 @@ impl<'a> Deserializer<'a> for Owned {
         deserialize_any()
         deserialize_seq()
         deserialize_tuple(length: usize)
-        deserialize_enum(name: &'static str, variants: &'static [&'static str])
+    }
+
+    fn deserialize_enum<V: Visitor<'a>>(
+        self,
+        name: &'static str,
+        variants: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value> {
+        match self.0.0 {
+            Repr::Text(text) => {
+                Scalar::Text(text.into_string().into()).deserialize_enum(name, variants, visitor)
+            }
+            Repr::Object(fields) if fields.len() == 1 => {
+                visitor.visit_enum(MapAccessDeserializer::new(Fields(fields.into_iter(), None)))
+            }
+            other => Self(Value(other)).deserialize_any(visitor),
+        }
+    }
+
+    fn deserialize_f64<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
+        match self.0.as_str().and_then(dialect::non_finite) {
+            Some(number) => visitor.visit_f64(number),
+            None => self.deserialize_any(visitor),
+        }
+    }
+
+    fn deserialize_f32<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
+        self.deserialize_f64(visitor)
     }
 
     fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
@@ -52,7 +82,7 @@ impl<'a> Deserializer<'a> for Owned {
     serde::forward_to_deserialize_any! {
         <V: Visitor<'a>>
         unit unit_struct map struct tuple_struct identifier ignored_any
-        bool char str string bytes byte_buf f32 f64 i8 i16 i32 i64 i128 u8 u16 u32 u64 u128
+        bool char str string bytes byte_buf i8 i16 i32 i64 i128 u8 u16 u32 u64 u128
     }
 }
 

@@ -67,7 +67,7 @@ fn expected(name: &str) -> String {
         "native-map" => {
             r#"{"fields":{"a":{"number_value":1.5},"b":{"list_value":{"values":[{"number_value":1.5}]}}}}"#
         }
-        "protobuf" => return fixture(name).line["payload"].to_string(),
+        "protobuf" => r#"{"seconds":1709210096,"nanos":789000000}"#,
         _ => panic!("nothing is expected of {name}"),
     }
     .replace("LINE", line)

@@ -8,6 +8,7 @@ mod formats;
 mod java;
 mod limits;
 mod paths;
+mod producers;
 mod protobuf;
 mod reader;
 mod secrecy;

@@ -16,6 +16,9 @@ impl Plan {
         limits: &'a Limits,
         seed: S,
     ) -> Result<S::Value> {
+        let input = input.get(self.header..).ok_or_else(|| {
+            Error::malformed(format_args!("the payload is shorter than its header of {} bytes", self.header))
+        })?;
         let mut cursor = Cursor { plan: self, input, budget: limits.budget(input.len()) };
         let value = cursor.read(self.root(), seed)?;
         match cursor.input.len() {

@@ -3,22 +3,31 @@
 //! What cannot be resolved becomes a step that fails, as in Java: a branch or a symbol that the reader
 //! lacks harms only the messages that use it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::mem::discriminant;
 use std::ops::Index;
 use std::sync::Arc;
 
+use pulsar_proto::SchemaInfo;
+
 use super::defaults;
 use super::schema::{Field, Logical, Node, NodeId, Schema, Type};
-use crate::Limits;
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::json;
 use crate::limits::{Budget, cost};
 use crate::value::time::{Clock, Unit};
+use crate::{Limits, Value};
+
+const READ_OFFSET: &str = "__AVRO_READ_OFFSET__";
 
 #[derive(Debug)]
 pub(crate) struct Plan {
     /// The first is the root.
     steps: Vec<Step>,
+    /// How many bytes come before the value.
+    pub(super) header: usize,
+    /// Whether the writer's schema has a value that takes no bytes.
+    pub(crate) can_be_empty: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -90,7 +99,9 @@ pub(super) enum Source {
 }
 
 impl Plan {
-    pub(crate) fn new(writer: &[u8], reader: Option<&[u8]>, limits: &Limits) -> Result<Self> {
+    pub(crate) fn new(writer: &SchemaInfo, reader: Option<&[u8]>, limits: &Limits) -> Result<Self> {
+        let header = header_length(writer, limits)?;
+        let writer = writer.definition();
         let mut schema = Schema::default();
         let written = schema.parse(writer, limits)?;
         let wanted = reader.map_or(Ok(written), |reader| schema.parse(reader, limits))?;
@@ -103,12 +114,41 @@ impl Plan {
             let action = planner.action(written, wanted).map_err(Error::in_schema)?;
             steps.push(Step { action, name: schema[wanted].short_name().into() });
         }
-        Ok(Self { steps })
+        Ok(Self { steps, header, can_be_empty: header == 0 && takes_no_bytes(&schema, written) })
     }
 
     pub(super) fn root(&self) -> &Step {
         &self.steps[0]
     }
+}
+
+/// The Kafka Connect adaptor, and so Debezium, keeps Confluent's header before each value, and gives its
+/// length in a property. Java's `GenericAvroReader` also finds it in the definition.
+fn header_length(writer: &SchemaInfo, limits: &Limits) -> Result<usize> {
+    let length = match writer.properties().get(READ_OFFSET) {
+        Some(property) => Value::text(property.as_str()),
+        None => match json::document(writer.definition(), limits)?.get(READ_OFFSET) {
+            Some(attribute) => attribute.clone(),
+            None => return Ok(0),
+        },
+    };
+    let invalid = || Error::invalid_schema(format_args!("{READ_OFFSET} is {length}, not a number of bytes"));
+    super::schema::integer(&length).and_then(|length| length.try_into().ok()).ok_or_else(invalid)
+}
+
+fn takes_no_bytes(schema: &Schema, root: NodeId) -> bool {
+    let mut to_visit = vec![root];
+    let mut visited = HashSet::new();
+    while let Some(id) = to_visit.pop() {
+        match &schema[id].ty {
+            Type::Null | Type::Fixed(0) => {}
+            Type::Record(fields) => {
+                to_visit.extend(fields.iter().map(|field| field.node).filter(|&id| visited.insert(id)));
+            }
+            _ => return false,
+        }
+    }
+    true
 }
 
 impl Index<StepId> for Plan {
@@ -166,7 +206,7 @@ impl Planner<'_> {
             (Type::Record(from), Type::Record(to)) => self.record(from, to)?,
             (Type::Enum { symbols: from, .. }, Type::Enum { symbols: to, default }) => {
                 self.budget.spend(from.len() + to.len())?;
-                let known: std::collections::HashSet<_> = to.iter().collect();
+                let known: HashSet<_> = to.iter().collect();
                 let resolve = |symbol| known.get(symbol).copied().or(default.as_ref()).ok_or(symbol);
                 Action::Leaf(Leaf::Enum(
                     from.iter().map(|s| resolve(s).cloned().map_err(Arc::clone)).collect(),

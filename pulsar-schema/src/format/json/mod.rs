@@ -1,7 +1,10 @@
 //! JSON payloads, and the JSON that schemas are written in.
 
+pub(crate) mod dialect;
 mod shape;
 mod tokens;
+
+use std::borrow::Cow;
 
 use serde::de::DeserializeSeed;
 use serde_json::error::Category;
@@ -9,7 +12,7 @@ use serde_json::error::Category;
 pub(crate) use shape::Shape;
 pub(crate) use tokens::{Token, Tokens};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::format::text;
 use crate::value::Builder;
 use crate::{Limits, Value};
@@ -24,43 +27,32 @@ pub(crate) fn deserialize<'a, S: DeserializeSeed<'a>>(
 
 pub(crate) fn value(bytes: &[u8], limits: &Limits) -> Result<Value> {
     let text = checked(bytes, limits)?;
-    parse(text, &mut Builder::for_json(text))
+    let error = match parse(text, &mut Builder::for_json(text)) {
+        Err(error) if error.kind() == ErrorKind::Malformed => error,
+        outcome => return outcome,
+    };
+    match dialect::made_strict(text) {
+        Cow::Owned(strict) => parse(&strict, &mut Builder::for_json(text)),
+        Cow::Borrowed(_) => Err(error),
+    }
 }
 
-/// Reads the JSON of a schema, which a person may have written: in any Unicode encoding, with comments
-/// and trailing commas.
+/// Reads the JSON of a schema as the broker's `StructSchemaDataValidator` does, which lets comments pass,
+/// and bytes that are not UTF-8.
 pub(crate) fn document(bytes: &[u8], limits: &Limits) -> Result<Value> {
     limits.check_schema_size(bytes)?;
-    let read = || {
-        let mut text = text::of_file(bytes)?;
-        // A line comment ends only at a line feed.
-        if !text.contains('\n') {
-            text = text.replace('\r', "\n");
-        }
-        text.push('\n');
-        let stripped = std::io::read_to_string(json_comments::StripComments::new(text.as_bytes()));
-        // Stripping fails on an open string or a stray slash, and the parser says where that is.
-        let mut bytes = stripped.unwrap_or(text).into_bytes();
-        blank_trailing_commas(&mut bytes);
-        match bytes.trim_ascii_end() {
-            [] => Err(Error::invalid_schema("it is empty")),
-            bytes => value(bytes, limits),
-        }
+    let text = String::from_utf8_lossy(bytes);
+    let document = match dialect::without_comments(&text).trim_ascii_end() {
+        "" => Err(Error::invalid_schema("it is empty")),
+        text => value(text.as_bytes(), limits),
     };
-    read().map_err(Error::in_schema)
+    document.map_err(Error::in_schema)
 }
 
-fn blank_trailing_commas(text: &mut [u8]) {
-    let mut tokens = Tokens::new(text);
-    let mut commas = Vec::new();
-    while let Some(token) = tokens.next() {
-        if token == Token::Comma && matches!(tokens.rest.trim_ascii_start(), [b'}' | b']', ..]) {
-            commas.push(text.len() - tokens.rest.len() - 1);
-        }
-    }
-    for comma in commas {
-        text[comma] = b' ';
-    }
+/// Until PIP-464, brokers also took JSON Schema as the definition of a JSON schema.
+pub(crate) fn is_json_schema(document: &Value) -> bool {
+    let is_object = document.get("type").and_then(Value::as_str) == Some("object");
+    is_object && document.get("properties").is_some_and(Value::is_object)
 }
 
 /// The text, once it is known to keep to the limits.

@@ -9,7 +9,10 @@ pub(crate) enum Token<'a> {
     Comma,
     /// Without its quotes, and still escaped.
     Text(&'a [u8]),
+    /// Also a word that begins as `NaN` or `Infinity` does.
     Number(&'a [u8]),
+    /// As in Java.
+    Comment,
     /// A byte of `true`, `false`, `null`, a colon, or of something that is not JSON.
     Other,
 }
@@ -41,8 +44,16 @@ impl<'a> Iterator for Tokens<'a> {
                 }
                 (Token::Text(&text[1..end.min(text.len())]), end + 1)
             }
-            b'-' | b'0'..=b'9' => {
-                let in_number = |byte: &&u8| matches!(byte, b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E');
+            b'/' if text.starts_with(b"//") => {
+                (Token::Comment, text.iter().take_while(|byte| !matches!(byte, b'\n' | b'\r')).count())
+            }
+            b'/' if text.starts_with(b"/*") => match text[2..].windows(2).position(|pair| pair == b"*/") {
+                Some(inside) => (Token::Comment, inside + 4),
+                None => (Token::Other, text.len()),
+            },
+            b'-' | b'0'..=b'9' | b'N' | b'I' => {
+                let in_number =
+                    |byte: &&u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'+' | b'.');
                 let length = text.iter().take_while(in_number).count();
                 (Token::Number(&text[..length]), length)
             }

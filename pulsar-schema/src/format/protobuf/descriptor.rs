@@ -26,6 +26,9 @@ pub(super) fn root_message(definition: &[u8], limits: &Limits) -> Result<Message
     };
     let bytes = BASE64_STANDARD.decode(text("fileDescriptorSet")?).map_err(invalid)?;
     let mut set = FileDescriptorSet::decode(bytes.as_slice()).map_err(invalid)?;
+    // The C++ client lists a file once for each path of imports that reaches it.
+    let mut names = BTreeSet::new();
+    set.file.retain(|file| names.insert(file.name.clone()));
     let budget = &mut limits.budget(bytes.len());
     flatten_public_imports(&mut set.file, budget)?;
     set.file.iter_mut().try_for_each(|file| reduce_file(file, budget))?;

@@ -1,6 +1,7 @@
-//! Protobuf, by the descriptor in a PROTOBUF_NATIVE schema.
+//! Protobuf, by the descriptor in a PROTOBUF_NATIVE schema or the list of fields in a PROTOBUF one.
 
 mod descriptor;
+mod parsing_info;
 
 use compact_str::ToCompactString;
 use prost_reflect::{
@@ -12,7 +13,7 @@ use crate::limits::{Budget, cost};
 use crate::select::path::{DeadEnd, Finding, after_index};
 use crate::value::time::{Family, Moment};
 use crate::value::{Field, Repr};
-use crate::{Limits, Value};
+use crate::{Limits, SchemaInfo, Value};
 
 #[derive(Debug)]
 pub(crate) struct Descriptor(MessageDescriptor);
@@ -20,6 +21,12 @@ pub(crate) struct Descriptor(MessageDescriptor);
 impl Descriptor {
     pub(crate) fn parse(definition: &[u8], limits: &Limits) -> Result<Self> {
         descriptor::root_message(definition, limits).map(Self)
+    }
+
+    /// For a PROTOBUF schema. Only the Java client lists the fields.
+    pub(crate) fn of_parsing_info(schema: &SchemaInfo, limits: &Limits) -> Option<Result<Self>> {
+        let info = schema.properties().get(parsing_info::PROPERTY)?;
+        Some(parsing_info::root_message(info, limits).map(Self))
     }
 
     pub(crate) fn find(&self, mut path: &str) -> Finding {
