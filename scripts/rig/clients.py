@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from . import CHECKOUT, cached, jars, program, step
@@ -38,3 +38,22 @@ def cpp() -> list[str]:
 
     environment = cached(f"venv-{fingerprint([requirements], sys.version)}", build)
     return [str(environment / "bin/python"), str(SOURCES / "cpp.py")]
+
+
+def python() -> list[str]:
+    interpreter = cpp()[0]
+    return [interpreter, str(SOURCES / "python" / "records.py")]
+
+
+def go() -> list[str]:
+    module = SOURCES / "go"
+
+    def build(folder: Path) -> None:
+        compiler = program("go", "install Go, version 1.24 or later")
+        step("Building the Go client's driver",
+             [compiler, "build", "-C", module, "-buildvcs=false", "-o", folder / "official"])
+
+    return [str(cached(f"go-{fingerprint(sorted(module.iterdir()), 'go')}", build) / "official")]
+
+
+DRIVERS: dict[str, Callable[[], list[str]]] = {"java": java, "cpp": cpp, "python": python, "go": go}

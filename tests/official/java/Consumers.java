@@ -123,11 +123,11 @@ final class Consumers {
             ObjectNode encryption = line.putObject("encryption").put("decrypted", !context.isEncrypted());
             context.getKeys().keySet().stream().sorted().forEach(encryption.putArray("keys")::add);
         });
-        if (message.getData() == null) {
-            return line.putNull("value");
-        }
         if (decodes && hasSchema) {
             return line.set("value", Schemas.toJson(message.getValue()));
+        }
+        if (message.getData() == null) {
+            return line.putNull("value");
         }
         String text = Schemas.utf8(message.getData());
         return text == null ? line.put("value_base64", message.getData()) : line.put("value", text);

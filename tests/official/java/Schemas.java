@@ -62,12 +62,23 @@ final class Schemas {
                     .withJsonDef(given.required("definition").toString()).build()), value -> value);
             case "AVRO" -> avro(new org.apache.avro.Schema.Parser().parse(given.required("definition").toString()));
             // One of Protobuf's own classes, so that no protoc is needed.
-            case "PROTOBUF_NATIVE" -> codec(Schema.PROTOBUF_NATIVE(com.google.protobuf.Type.class),
-                    value -> com.google.protobuf.Type.newBuilder().setName(value.asText()).addOneofs("choice").build());
+            case "PROTOBUF_NATIVE" -> codec(Schema.PROTOBUF_NATIVE(com.google.protobuf.Type.class), Schemas::protobuf);
+            case "PROTOBUF" -> codec(Schema.PROTOBUF(com.google.protobuf.Type.class), Schemas::protobuf);
+            case "POJO" -> codec(Schema.JSON(Pojos.Event.class), value -> new Pojos.Event(value.asLong()));
+            case "CONNECT_JSON" -> Connectors.json(given.required("definition"));
+            case "CONNECT_AVRO" -> {
+                JsonNode definition = given.required("definition");
+                String text = definition.isTextual() ? definition.asText() : definition.toString();
+                yield Connectors.avro(text, avro(new org.apache.avro.Schema.Parser().parse(text)).fromJson());
+            }
             case "KEY_VALUE" -> keyValue(of(given.required("key")), of(given.required("value")),
                     KeyValueEncodingType.valueOf(given.path("encoding").asText("INLINE")));
             default -> throw new IllegalArgumentException("no such schema type: " + given.get("type"));
         };
+    }
+
+    private static Object protobuf(JsonNode name) {
+        return com.google.protobuf.Type.newBuilder().setName(name.asText()).addOneofs("choice").build();
     }
 
     @SuppressWarnings("unchecked")

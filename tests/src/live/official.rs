@@ -19,17 +19,23 @@ pub enum Client {
     Java,
     /// The C++ client, through its Python wrapper.
     Cpp,
+    /// The Python client's record classes. It only produces, under one JSON schema.
+    Python,
+    /// The Go client. It only produces, under a schema.
+    Go,
 }
 
 impl Client {
-    /// Both clients.
+    /// The clients that can write every kind of entry.
     pub const ALL: [Self; 2] = [Self::Java, Self::Cpp];
 
-    /// `java` or `cpp`.
+    /// Its name for `scripts/official`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Java => "java",
             Self::Cpp => "cpp",
+            Self::Python => "python",
+            Self::Go => "go",
         }
     }
 
@@ -37,7 +43,7 @@ impl Client {
     pub fn try_call(self, operation: &str, request: Value) -> Result<Value, String> {
         static PROCESSES: LazyLock<Mutex<HashMap<String, Arc<Process>>>> = LazyLock::new(Mutex::default);
         let key = match self {
-            Self::Java => self.name().to_owned(),
+            Self::Java | Self::Python | Self::Go => self.name().to_owned(),
             // The C++ client keeps one message size limit for the whole process: that of the last broker it met.
             Self::Cpp => request["connection"]["url"].to_string(),
         };

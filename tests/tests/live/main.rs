@@ -16,6 +16,7 @@ mod migration;
 mod moving;
 mod oauth2;
 mod patterns;
+mod producers;
 mod read;
 mod recovery;
 mod redelivery;
