@@ -53,7 +53,8 @@ fn the_billing_service_bills_both_versions_and_dead_letters_the_rest() {
     let mut attempts = Vec::from_iter(attempts.try_iter());
     attempts.sort();
     assert_eq!(attempts, ["1 -5 EUR", "1 -5 EUR", "1 -5 EUR", "3 30 EUR", "4 40 CHF"]);
-    assert_eq!((counters.nacks, counters.dead_letters), (3, 2));
+    // Jobs with a key are retried in place, which takes no nack.
+    assert_eq!((counters.nacks, counters.dead_letters), (0, 2));
     let dead = JavaConsumer::read(broker, &[&format!("{topic}-billing-DLQ")], 2);
     assert_eq!([&dead[0]["key"], &dead[1]["key"]], ["-2", "1"]);
 }

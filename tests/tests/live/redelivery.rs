@@ -5,7 +5,7 @@ mod dead_letters;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use pulsar_io_mio::{DeadLetter, Notice, SubscriptionType};
+use pulsar_io_mio::{DeadLetter, ErrorCode, Notice, SubscriptionType};
 use pulsar_tests::live::{Broker, Client, JavaConsumer, eventually, numbered, topic};
 use serde_json::{Value, json};
 
@@ -255,6 +255,8 @@ fn a_message_that_cannot_be_dead_lettered_is_reported_and_kept() {
     assert_eq!(take(&mut consumer, 1), [1]);
     let warning = std::iter::from_fn(|| consumer.recv_notice()).find(Notice::is_trouble).unwrap().to_string();
     assert!(warning.contains("stays") && warning.contains("Terminated"), "{warning}");
-    consumer.close().unwrap();
+    let error = consumer.close().unwrap_err();
+    assert_eq!(error.code(), ErrorCode::AcksUnconfirmed);
+    assert!(error.to_string().contains("Terminated"), "{error}");
     assert_eq!(broker.admin().backlog(&topic, "s"), 1);
 }
