@@ -20,8 +20,8 @@ fn start_all(broker: &Broker, topic: &str, options: &[&str]) -> Vec<(Running, Va
     let consume =
         |kind| command("consume").args(["-e", "--from", "earliest", "-t", kind, "-s", &unique(kind)]);
     let all = SUBSCRIPTION_TYPES.map(consume).into_iter().chain([command("read")]);
-    let running: Vec<Running> = all.map(Pulsarcat::spawn).collect();
-    running.into_iter().map(|run| (run.next_json(), run)).map(|(line, run)| (run, line)).collect()
+    // One after the other, since the broker can mix up the rate limit's charges of simultaneous dispatches.
+    all.map(Pulsarcat::spawn).map(|run| (run.next_json(), run)).map(|(line, run)| (run, line)).collect()
 }
 
 /// Reads every output to its end, while `meanwhile` runs.
@@ -68,16 +68,32 @@ fn padded(range: Range<u32>, padding: impl Fn(u32) -> usize) -> Value {
 
 /// The broker charges after it has sent, and is then silent until the debt is paid: 55 s for the large message,
 /// and 40 s for the large batch.
+///
+/// `PersistentDispatcherSingleActiveConsumer` takes the amount from a `SendMessageInfo` that another subscription
+/// may have reused by then, so now and then it forgives a debt. Two smaller ones follow the large one, each in a
+/// read of its own and long enough to be explained.
 #[test]
 fn a_dispatch_rate_limit_is_waited_for() {
     let broker = Broker::full();
     let (by_bytes, by_messages) = (throttled_topic(broker, -1, 4000), throttled_topic(broker, 100, -1));
-    let messages = padded(0..20, |number| if number == 3 { 220_000 } else { 0 });
+    let messages = padded(0..20, |number| match number {
+        3 => 220_000,
+        9 | 15 => 32_000,
+        _ => 0,
+    });
     Client::Java.produce(broker, &by_bytes, json!({"messages": messages}));
-    Client::Java.produce(broker, &by_messages, json!({"batch": 4000, "messages": numbered(0..4000)}));
-    Client::Java.produce(broker, &by_messages, json!({"batch": 2, "messages": numbered(4000..4200)}));
+    // A read takes up to 100 entries, so that many follow each large batch.
+    for large in [0..4000, 4200..4900, 5100..5800] {
+        let small = large.end..large.end + 200;
+        Client::Java.produce(
+            broker,
+            &by_messages,
+            json!({"batch": large.len(), "messages": numbered(large)}),
+        );
+        Client::Java.produce(broker, &by_messages, json!({"batch": 2, "messages": numbered(small)}));
+    }
     thread::scope(|scope| {
-        for (topic, count) in [(&by_bytes, 20), (&by_messages, 4200)] {
+        for (topic, count) in [(&by_bytes, 20), (&by_messages, 6000)] {
             scope.spawn(move || {
                 let runs = start_all(broker, topic, &[]);
                 let outcomes = finish_all(runs, || assert_interrupted(start_all(broker, topic, &[])));
