@@ -56,10 +56,14 @@ impl Filter {
     #[inline]
     pub fn accepts(&self, message: &Message) -> bool {
         let has_key = |key: &String| {
-            message.key() == Some(key) || message.key_bytes().as_deref() == Some(key.as_bytes())
+            message.key_bytes().as_deref() == Some(key.as_bytes())
+                || (message.key_is_base64() && message.key() == Some(key))
         };
         self.key.as_ref().is_none_or(has_key)
-            && self.property.iter().all(|(name, value)| message.property(name) == Some(value))
+            && self
+                .property
+                .iter()
+                .all(|(name, value)| message.property_bytes(name) == Some(value.as_bytes()))
     }
 }
 

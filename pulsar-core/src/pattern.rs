@@ -37,6 +37,7 @@ impl Pattern {
             true => PatternMode::Persistent,
             false => PatternMode::NonPersistent,
         };
+        let local = &*expand_prefix(local);
         // Compiled alone first, so that `a)|(b` cannot escape the anchors.
         let regex =
             regex_lite::Regex::new(local).and_then(|_| regex_lite::Regex::new(&format!("^(?:{local})$")));
@@ -61,11 +62,35 @@ impl Pattern {
             PatternMode::All => true,
         };
         let base = topic.base();
-        let is_system =
-            base.local_name().starts_with("__") || base.as_str().ends_with("__transaction_pending_ack");
         #[cfg(feature = "patterns")]
         let in_mode = in_mode && self.regex.is_match(base.local_name());
-        in_mode && !is_system && base.namespace() == self.wildcard.namespace()
+        in_mode && !is_pulsars_own(&base) && base.namespace() == self.wildcard.namespace()
+    }
+}
+
+/// The topics that brokers keep their own state in (`SystemTopicNames`).
+fn is_pulsars_own(topic: &TopicName) -> bool {
+    const IN_ANY_NAMESPACE: [&str; 4] = [
+        "__change_events",
+        "__transaction_buffer_snapshot",
+        "__transaction_buffer_snapshot_segments",
+        "__transaction_buffer_snapshot_indexes",
+    ];
+    const IN_SYSTEM_NAMESPACE: [&str; 2] = ["transaction_coordinator_assign", "__transaction_log_"];
+    let name = topic.local_name();
+    IN_ANY_NAMESPACE.contains(&name)
+        || name.ends_with("__transaction_pending_ack")
+        || (topic.namespace() == "pulsar/system"
+            && IN_SYSTEM_NAMESPACE.iter().any(|own| name.starts_with(own)))
+}
+
+/// Integration platforms write `orders*` for every name that begins so, and nobody means its last letter repeated.
+#[cfg(feature = "patterns")]
+fn expand_prefix(expression: &str) -> String {
+    let is_plain = |letter: char| letter.is_alphanumeric() || "-_=:.".contains(letter);
+    match expression.strip_suffix('*') {
+        Some(prefix) if prefix.chars().all(is_plain) && !prefix.ends_with('.') => format!("{prefix}.*"),
+        _ => expression.to_owned(),
     }
 }
 
@@ -124,7 +149,27 @@ mod tests {
         assert!(!matches("orders", "orders-eu"));
         assert!(!matches(".*", "t/n/x"));
         assert!(!matches(".*", "non-persistent://public/default/x"));
-        assert!(!matches(".*", "__change_events"));
+    }
+
+    #[test]
+    fn only_pulsars_own_topics_are_passed_over() {
+        assert!(matches("__heart.*", "__heartbeat.db1"));
+        assert!(matches(".*", "__debezium-heartbeat.db1"));
+        assert!(matches(".*", "transaction_coordinator_assign"));
+        assert!(!matches(".*", "__change_events-partition-0"));
+        assert!(!matches("__.*", "__transaction_buffer_snapshot_segments"));
+        assert!(!matches(".*", "orders-billing__transaction_pending_ack"));
+        assert!(!matches("pulsar/system/.*", "pulsar/system/transaction_coordinator_assign-partition-1"));
+    }
+
+    #[test]
+    fn plain_text_and_a_final_star_is_a_prefix() {
+        for topic in ["mytopic", "mytopic1", "mytopic2"] {
+            assert!(matches("mytopic*", topic) && matches("public/default/*", topic));
+        }
+        assert!(matches("db.orders-*", "db.orders-eu"));
+        assert!(!matches("mytopic*", "mytopi"));
+        assert!(matches("v[0-9]*", "v12") && !matches("v[0-9]*", "v1x"));
     }
 
     #[test]

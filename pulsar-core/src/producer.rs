@@ -56,10 +56,25 @@ struct Pending<T> {
     deadline: Time,
 }
 
+/// The schema that a producer writes under.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Label {
+    Schema(Arc<SchemaInfo>),
+    /// None, unless the broker insists on one (`schemaValidationEnforced`). It is then the `declared` one, or
+    /// else the latest of the `source`. Go's client puts no schema version on a message that it does not batch.
+    Unknown {
+        declared: Option<SchemaInfo>,
+        source: TopicName,
+    },
+}
+
 #[derive(Debug)]
 pub(crate) struct Producer<T> {
     pub topic: TopicName,
-    pub schema: Option<Arc<SchemaInfo>>,
+    pub label: Label,
+    stand_in: Option<SchemaInfo>,
+    /// The question for the source's schema, and the refusal that stands if it has none.
+    stand_in_request: Option<(RequestId, Error)>,
     pub outcomes: VecDeque<Published<T>>,
     pub last_used: Time,
     subscription: Option<String>,
@@ -81,15 +96,12 @@ pub(crate) struct Producer<T> {
 }
 
 impl<T> Producer<T> {
-    pub fn new(
-        owner: Owner,
-        topic: TopicName,
-        schema: Option<Arc<SchemaInfo>>,
-        subscription: Option<String>,
-    ) -> Self {
+    pub fn new(owner: Owner, topic: TopicName, label: Label, subscription: Option<String>) -> Self {
         Self {
             topic,
-            schema,
+            label,
+            stand_in: None,
+            stand_in_request: None,
             outcomes: VecDeque::new(),
             last_used: Time::default(),
             subscription,
@@ -153,7 +165,10 @@ impl<T> Producer<T> {
         self.subscriber.close(net);
         self.has_subscribed = false;
         self.partition_request.take().inspect(|request| net.cancel(*request));
-        (self.partition, self.retry_at) = (None, None);
+        if let Some((request, _)) = self.stand_in_request.take() {
+            net.cancel(request);
+        }
+        (self.partition, self.retry_at, self.stand_in) = (None, None, None);
         self.outcomes
             .extend(self.pending.drain(..).map(|pending| Published::Failed(pending.tag, cause.clone())));
     }
@@ -178,6 +193,10 @@ impl<T> Producer<T> {
                     Err(cause) => self.handle_down(net, cause),
                 }
             }
+            Step::Reply(request, reply) => self.handle_stand_in(net, request, reply),
+            Step::Down(cause) if cause.code() == ErrorCode::IncompatibleSchema => {
+                self.find_stand_in(net, cause)
+            }
             Step::Located(connection) => self.open(net, connection),
             Step::Opened(channel, Command::ProducerSuccess(reply)) => {
                 self.name = Some(reply.producer_name);
@@ -193,6 +212,38 @@ impl<T> Producer<T> {
             Step::Pushed(Command::PublishError(refusal)) => self.handle_send_error(net, &refusal),
             Step::Down(cause) => self.handle_down(net, self.with_remedy(cause)),
             _ => {}
+        }
+    }
+
+    fn find_stand_in(&mut self, net: &mut Net, refusal: Error) {
+        match (&self.label, &self.stand_in) {
+            (Label::Unknown { declared: Some(schema), .. }, None) => {
+                self.stand_in = Some(schema.clone());
+                self.connect(net);
+            }
+            (Label::Unknown { source, .. }, None) => {
+                let cluster = net.migrations.get(source.namespace()).cloned();
+                let ask = |request_id| wire::GetSchema {
+                    request_id,
+                    topic: source.to_string(),
+                    schema_version: None,
+                };
+                self.stand_in_request =
+                    Some((net.ask_cluster(self.link.owner, cluster.as_ref(), ask), refusal));
+            }
+            _ => self.handle_down(net, refusal),
+        }
+    }
+
+    fn handle_stand_in(&mut self, net: &mut Net, request: RequestId, reply: Result<Command, Error>) {
+        let Some((_, refusal)) = self.stand_in_request.take_if(|(own, _)| *own == request) else { return };
+        match reply {
+            Ok(Command::GetSchemaResponse(wire::GetSchemaResponse { schema: Some(schema), .. })) => {
+                self.stand_in = Some(SchemaInfo::from_wire(schema));
+                self.connect(net);
+            }
+            Err(cause) if cause.is_retryable() => self.handle_down(net, cause),
+            _ => self.handle_down(net, refusal),
         }
     }
 
@@ -217,7 +268,10 @@ impl<T> Producer<T> {
             topic,
             producer_name: self.name.clone(),
             encrypted: Some(self.pending.iter().all(|pending| pending.message.parts[0].encryption.is_some())),
-            schema: self.schema.as_deref().map(SchemaInfo::to_wire),
+            schema: match &self.label {
+                Label::Schema(schema) => Some(schema.to_wire()),
+                Label::Unknown { .. } => self.stand_in.as_ref().map(SchemaInfo::to_wire),
+            },
             epoch: Some(self.epoch),
             user_provided_producer_name: Some(false),
             initial_subscription_name: self.subscription.clone(),
@@ -321,8 +375,10 @@ impl<T> Producer<T> {
     }
 
     fn connect(&mut self, net: &mut Net) {
-        let is_waiting =
-            self.retry_at.is_some() || self.partition_request.is_some() || !self.subscriber.is_down();
+        let is_waiting = self.retry_at.is_some()
+            || self.partition_request.is_some()
+            || self.stand_in_request.is_some()
+            || !self.subscriber.is_down();
         if self.is_idle() || is_waiting {
             return;
         }

@@ -1,5 +1,6 @@
 //! What a job learns from its environment.
 
+use std::ffi::OsString;
 use std::process::Command;
 
 use pulsar_io_mio::{Error, Job, Template};
@@ -11,25 +12,28 @@ const LONGEST_VALUE: usize = 120 << 10;
 /// and the result has a sentence for each of those.
 pub fn describe(job: &Job, command: &mut Command) -> Result<Vec<String>, Error> {
     let message = job.message();
-    let properties = "{properties}".parse::<Template>()?.render(message)?;
-    let variables = [
-        ("PULSAR_TOPIC", message.topic().to_string()),
-        ("PULSAR_MESSAGE_ID", message.id().to_string()),
-        ("PULSAR_KEY", message.key().unwrap_or_default().into()),
-        ("PULSAR_PROPERTIES", String::from_utf8_lossy(&properties).into()),
-        ("PULSAR_REDELIVERY_COUNT", message.redelivery_count().to_string()),
-        ("PULSAR_JOB_ID", job.id().into()),
-        ("PULSAR_MESSAGE_COUNT", job.messages().len().to_string()),
+    let render = |field: &str| field.parse::<Template>()?.render(message);
+    let variables: [(&str, Vec<u8>); 8] = [
+        ("PULSAR_TOPIC", message.topic().to_string().into()),
+        ("PULSAR_MESSAGE_ID", message.id().to_string().into()),
+        ("PULSAR_KEY", render("{key}")?),
+        ("PULSAR_PROPERTIES", render("{properties}")?),
+        ("PULSAR_PROPERTIES_BASE64", render("{properties_base64}")?),
+        ("PULSAR_REDELIVERY_COUNT", message.redelivery_count().to_string().into()),
+        ("PULSAR_JOB_ID", job.id().as_bytes().into()),
+        ("PULSAR_MESSAGE_COUNT", job.messages().len().to_string().into()),
     ];
     let (mut omitted, mut reasons) = (Vec::new(), Vec::new());
     for (name, value) in variables {
-        let reason = match value.len() {
-            size if size > LONGEST_VALUE => format!("{size} bytes are too many for an environment variable"),
-            _ if value.contains('\0') => "an environment variable cannot hold its NUL byte".into(),
-            _ => {
-                command.env(name, value);
-                continue;
-            }
+        let reason = if value.len() > LONGEST_VALUE {
+            format!("{} bytes are too many for an environment variable", value.len())
+        } else if value.contains(&0) {
+            "an environment variable cannot hold its NUL byte".into()
+        } else if let Some(value) = os_string(value) {
+            command.env(name, value);
+            continue;
+        } else {
+            "an environment variable holds only text on this system".into()
         };
         command.env_remove(name);
         omitted.push(name);
@@ -37,4 +41,14 @@ pub fn describe(job: &Job, command: &mut Command) -> Result<Vec<String>, Error> 
     }
     command.env("PULSAR_OMITTED", omitted.join(" "));
     Ok(reasons)
+}
+
+#[cfg(unix)]
+fn os_string(bytes: Vec<u8>) -> Option<OsString> {
+    Some(std::os::unix::ffi::OsStringExt::from_vec(bytes))
+}
+
+#[cfg(not(unix))]
+fn os_string(bytes: Vec<u8>) -> Option<OsString> {
+    String::from_utf8(bytes).ok().map(OsString::from)
 }

@@ -112,3 +112,15 @@ fn a_pattern_that_matches_nothing_fails_a_run_with_an_end() {
         assert!(outcome.status == 1 && outcome.stderr.starts_with("error[topic_not_found]"), "{outcome:?}");
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn a_subscription_name_that_fits_no_dead_letter_topic_is_refused_at_the_start() {
+    let server = broker([Publication::single("a")]);
+    let command = "run t -s tenant/ns/fn --max-deliveries 1 -e --from earliest";
+    let outcome = run(&server, &format!("{command} -- /bin/cat"));
+    assert_eq!(outcome.status, 2, "{outcome:?}");
+    assert!(outcome.stderr.contains("--dead-letter"), "{outcome:?}");
+    let named = run(&server, &format!("{command} --dead-letter d -- /bin/cat"));
+    assert_eq!((named.status, named.stdout.as_str()), (0, "a"), "{named:?}");
+}

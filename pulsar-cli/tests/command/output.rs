@@ -95,3 +95,25 @@ fn a_json_line_has_each_field_under_its_name_and_none_that_is_absent() {
         assert_eq!(line.get(absent), None, "{absent}");
     }
 }
+
+#[test]
+fn keys_properties_and_names_that_are_not_text_keep_their_bytes() {
+    let message = Message::new("v")
+        .key(*b"k\xff")
+        .property([0xff], "a")
+        .property([0xfe], "b")
+        .property("trace", [2, 0x99])
+        .property("plain", "text");
+    let entry = Publication::single(message).metadata(|metadata| metadata.producer_name = b"p\xff".into());
+    let server = broker([entry, Publication::single(Message::new("w").base64_key("no base64!"))]);
+    let lines: Vec<Value> =
+        run(&server, "read t -o json").stdout.lines().map(|line| line.parse().unwrap()).collect();
+    let fields =
+        ["key", "key_base64", "properties", "properties_base64", "producer_name", "producer_name_base64"];
+    assert_eq!(
+        Value::from_iter(fields.map(|name| lines[0][name].clone())),
+        json!([null, "a/8=", {"plain": "text"}, {"/w==": "YQ==", "/g==": "Yg==", "dHJhY2U=": "Apk="}, null, "cP8="])
+    );
+    assert_eq!(json!([lines[1]["key"], lines[1]["key_base64"]]), json!(["no base64!", null]));
+    assert_eq!(run(&server, "read t --key k\u{fffd}").stdout, "");
+}

@@ -165,6 +165,8 @@ impl Plan {
         let key_shared = self.kind == SubscriptionType::KeyShared;
         let mut ranges = self.hash_ranges.clone();
         ranges.sort_by_key(|range| *range.start());
+        let can_be_in_topic_name =
+            !self.name.contains('/') && format!("topic-{}-DLQ", self.name).parse::<TopicName>().is_ok();
         let has_ids = self.starts.iter().any(|start| start.id().is_some())
             || self.untils.iter().any(|until| until.id().is_some());
         [
@@ -198,6 +200,14 @@ impl Plan {
             (self.max_deliveries() == Some(0), "the number of deliveries must be at least 1"),
             (self.ack_timeout.is_some_and(|timeout| timeout.is_zero()), "the ack timeout must be above zero"),
             (self.retry && self.retry_target.is_none(), "with a pattern, the retry topic must be named"),
+            (
+                self.dead_letter.as_ref().is_some_and(|policy| policy.topic.is_none()) && !can_be_in_topic_name,
+                "the subscription's name cannot be part of a topic's, so name the dead-letter topic (--dead-letter)",
+            ),
+            (
+                self.retry && self.retry_topic.is_none() && !can_be_in_topic_name,
+                "the subscription's name cannot be part of a topic's, so name the retry topic",
+            ),
             (
                 self.dead_letter_target.as_ref().is_some_and(|target| self.listed.contains(target)),
                 "the dead-letter topic is one of the topics consumed",

@@ -133,6 +133,12 @@ impl End {
     #[inline]
     pub fn handle_arrival(&mut self, position: Position) {
         self.arrived = self.arrived.max(Some(position));
+        self.handle_met(position);
+    }
+
+    /// The entry has been seen, perhaps ahead of earlier ones.
+    #[inline]
+    pub fn handle_met(&mut self, position: Position) {
         self.has_met_last |= self.goal.last == Some(position);
     }
 

@@ -10,6 +10,7 @@ use prost::Message as _;
 use pulsar_proto::wire::{self, KeyValue};
 
 use crate::config::Plan;
+use crate::message::as_member;
 use crate::producer::{Outgoing, OutgoingPart};
 use crate::{DataKey, EncryptionContext, Error, ErrorCode, Message, Time};
 
@@ -124,7 +125,7 @@ fn has_own_fields(message: &Message) -> bool {
     message.raw_key().is_some()
         || message.ordering_key().is_some()
         || message.event_time().is_some()
-        || message.raw_properties().next().is_some()
+        || message.properties_bytes().next().is_some()
 }
 
 /// A batch of one whose member has the `fields` of the copy, if that fits one entry.
@@ -134,19 +135,7 @@ fn sealed_batch(
     seal: &Seal<'_>,
     max_size: usize,
 ) -> Result<Option<Outgoing>, Error> {
-    let member = wire::SingleMessageMetadata {
-        properties: fields.properties.clone(),
-        partition_key: fields.partition_key.clone(),
-        partition_key_b64_encoded: fields.partition_key_b64_encoded,
-        null_partition_key: fields.null_partition_key,
-        ordering_key: fields.ordering_key.clone(),
-        event_time: fields.event_time,
-        null_value: fields.null_value,
-        payload_size: message.size() as i32,
-        ..Default::default()
-    }
-    .encode_to_vec();
-    let mut batch = [&(member.len() as u32).to_be_bytes()[..], &member, message.payload()].concat();
+    let mut batch = as_member(fields, message.payload());
     // The keys that the original's entry had in clear make Key_Shared route the copy as it did the original.
     let source = message.metadata();
     let mut metadata = wire::MessageMetadata {
@@ -183,7 +172,7 @@ fn ciphertext_parts(context: &EncryptionContext, mut data: Bytes) -> Vec<Outgoin
 
 fn properties(message: &Message, retry: Option<Retry>, plan: &Plan) -> Vec<KeyValue> {
     let mut all: Vec<KeyValue> =
-        message.raw_properties().map(|(name, value)| KeyValue::new(name, value)).collect();
+        message.properties_bytes().map(|(name, value)| KeyValue::new(name, value)).collect();
     let topic = if retry.is_some() { message.topic().base() } else { message.topic().clone() };
     let id = message.id().to_string();
     let origin = [

@@ -41,6 +41,8 @@ pub(super) struct Partition {
     pub is_retry: bool,
     pub is_required: bool,
     pub may_create: bool,
+    /// Whether its broker creates a partitioned topic when it is only asked about one.
+    pub may_be_made_by_asking: bool,
     pub subscription: String,
     pub link: Link,
     /// Whether it is attached and in position, so that messages may flow.
@@ -260,6 +262,7 @@ impl Partitions {
             is_retry: found.is_retry,
             is_required: found.is_required,
             may_create: found.may_create,
+            may_be_made_by_asking: false,
             subscription: plan.name.clone(),
             link: Link::new(Owner { consumer, part: Part::Partition(slot) }, LinkKind::Consumer),
             ready: false,

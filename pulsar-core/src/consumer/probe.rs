@@ -12,6 +12,8 @@ use crate::{Error, ErrorCode, Time};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// A little more than the usual period of a dispatch rate limit.
+pub(super) const WORTH_A_LOOK: Duration = Duration::from_millis(1200);
 pub(super) const WORTH_EXPLAINING: Duration = Duration::from_secs(5);
 const EXPLAIN_AGAIN: Duration = Duration::from_secs(60);
 
@@ -28,6 +30,8 @@ pub(super) struct Probe {
     pub cursor: Option<Position>,
     /// Whether the topic's entries are stored outside its compacted view, if that has had to be asked.
     pub has_originals: Option<bool>,
+    /// The entry that was last suspected of being an empty batch.
+    pub suspect: Option<Position>,
     /// Since when a last id has been asked for in vain.
     unanswered_since: Option<Time>,
     fruitless: u32,
@@ -93,8 +97,13 @@ impl Probe {
         self.fruitless > 1
     }
 
-    pub fn is_worth_explaining(&self, bytes_received: u64, time_with_credit: Duration) -> bool {
-        bytes_received == self.bytes_received && time_with_credit >= self.silent_since + WORTH_EXPLAINING
+    /// For how long the broker has had credit and sent nothing.
+    pub fn silence(&self, bytes_received: u64, time_with_credit: Duration) -> Duration {
+        if bytes_received == self.bytes_received {
+            time_with_credit.saturating_sub(self.silent_since)
+        } else {
+            Duration::ZERO
+        }
     }
 
     /// Whether the broker answers from its memory, and has not for a good while from its storage.

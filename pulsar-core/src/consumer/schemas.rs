@@ -8,7 +8,7 @@ use pulsar_proto::{SchemaInfo, TopicName};
 
 use crate::ids::RequestId;
 use crate::net::{Link, Net, Owner};
-use crate::{Error, Time};
+use crate::{Error, ErrorCode, Time};
 
 /// Past either, all are forgotten and fetched again as needed.
 const MAX_SCHEMAS: usize = 10_000;
@@ -52,10 +52,6 @@ impl Schemas {
             Some(_) => return None,
             None => {}
         }
-        if self.count >= MAX_SCHEMAS || self.bytes >= MAX_BYTES {
-            self.bytes = 0;
-            self.keep(|fetch| !matches!(fetch, Fetch::Known(_)));
-        }
         let question = |request_id| wire::GetSchema {
             request_id,
             topic: topic.to_string(),
@@ -65,9 +61,30 @@ impl Schemas {
             Some(channel) => net.request(self.owner, channel.connection, question),
             None => net.ask_cluster(self.owner, link.cluster(), question),
         };
-        self.topics.entry(topic.clone()).or_default().insert(version.to_vec(), Fetch::Asking(request));
-        self.count += 1;
+        self.insert(topic, version, Fetch::Asking(request));
         None
+    }
+
+    /// What to report of a version that cannot be asked for, unless it has been reported.
+    pub fn note_unusable(&mut self, topic: &TopicName, version: &[u8]) -> Option<Error> {
+        if self.topics.get(topic).is_some_and(|versions| versions.contains_key(version)) {
+            return None;
+        }
+        self.insert(topic, version, Fetch::Known(None));
+        let message = format!(
+            "messages of {topic} have a schema version of {} bytes, which names no schema, so they come without one",
+            version.len()
+        );
+        Some(Error::new(ErrorCode::MalformedEntry, message))
+    }
+
+    fn insert(&mut self, topic: &TopicName, version: &[u8], fetch: Fetch) {
+        if self.count >= MAX_SCHEMAS || self.bytes >= MAX_BYTES {
+            self.bytes = 0;
+            self.keep(|fetch| !matches!(fetch, Fetch::Known(_)));
+        }
+        self.topics.entry(topic.clone()).or_default().insert(version.to_vec(), fetch);
+        self.count += 1;
     }
 
     /// An error is worth reporting. After one that a retry will not mend, messages go without their schema.

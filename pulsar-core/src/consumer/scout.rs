@@ -19,6 +19,7 @@ pub(super) struct Scout {
     request: Option<RequestId>,
     /// Complete but for its first entry.
     survey: Option<Survey>,
+    entries_seen: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +32,8 @@ pub(super) enum Errand {
     Originals,
     /// Whether the topic has migrated. A broker tells that only to a consumer with nothing left to read.
     Migration,
+    /// Which of so many entries from this one on are batches of no messages.
+    EmptyBatches { from: Position, entries: u32 },
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -62,7 +65,7 @@ impl Scout {
     ) -> Self {
         let (position, compacted) = match errand {
             Errand::SeekTarget { position, compacted } => (position, compacted),
-            Errand::SameTopic(position) => (position, false),
+            Errand::SameTopic(position) | Errand::EmptyBatches { from: position, .. } => (position, false),
             Errand::Originals => (Position::EARLIEST, false),
             Errand::Migration => (Position::LATEST, false),
         };
@@ -77,7 +80,7 @@ impl Scout {
             ..Default::default()
         };
         link.start(net, topic);
-        Self { errand, link, command, request: None, survey: None }
+        Self { errand, link, command, request: None, survey: None, entries_seen: 0 }
     }
 
     pub fn errand(&self) -> Errand {
@@ -129,6 +132,12 @@ impl Scout {
     }
 
     pub fn handle_entry(&mut self, position: Position, raw: &[u8]) -> Option<Survey> {
+        self.entries_seen += 1;
+        if let Errand::EmptyBatches { entries, .. } = self.errand {
+            return self
+                .survey
+                .take_if(|survey| self.entries_seen >= entries || Some(position) >= survey.last);
+        }
         let mut layout = EntryLayout::default();
         let metadata = layout.fill(raw).ok().map(|()| layout.metadata).unwrap_or_default();
         let found = Found {
@@ -145,11 +154,16 @@ impl Scout {
             before: reply.consumer_mark_delete_position.as_ref().map(Position::from_wire),
             first: None,
         };
-        if let Errand::SeekTarget { position, .. } = self.errand
+        let wanted = match self.errand {
+            Errand::SeekTarget { position, .. } => Some((position, 1)),
+            Errand::EmptyBatches { from, entries } => Some((from, entries)),
+            _ => None,
+        };
+        if let Some((position, entries)) = wanted
             && Some(position) <= survey.last
             && let Some(channel) = self.link.channel()
         {
-            net.add_permits(channel, 1);
+            net.add_permits(channel, entries.into());
             self.survey = Some(survey);
             return None;
         }

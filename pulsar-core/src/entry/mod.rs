@@ -165,3 +165,18 @@ pub(crate) struct Rules {
     pub decryptor: Option<Arc<dyn Decryptor>>,
     pub on_undecryptable: OnUndecryptable,
 }
+
+/// Whether it is a batch of no messages, as pulsar-rs writes when it is flushed with nothing to send.
+#[inline]
+pub(crate) fn is_empty_batch(layout: &EntryLayout, raw: &[u8]) -> bool {
+    let metadata = &layout.metadata;
+    if metadata.batch_size != Some(0) {
+        return false;
+    }
+    let size = if metadata.compression == 0 {
+        layout.payload(raw).range().len()
+    } else {
+        metadata.uncompressed_size as usize
+    };
+    size == 0 && layout.checksum_holds(raw)
+}

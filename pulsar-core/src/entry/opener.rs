@@ -312,6 +312,12 @@ fn deliverable(sealed: Sealed, plain: Plain) -> Opened {
 fn damaged(sealed: Sealed, cause: Error) -> Opened {
     let Sealed { entry, chunks, .. } = sealed;
     let OpenEntry { origin, delivery, data: raw, first_chunk, .. } = Arc::unwrap_or_clone(entry);
+    let cause = if cause.code() == ErrorCode::MalformedEntry && is_in_kafkas_format(&raw) {
+        let message = "it is in Kafka's format (entry.format=kafka), which only Kafka's clients read";
+        Error::new(ErrorCode::MalformedEntry, message)
+    } else {
+        cause
+    };
     let discard = match cause.code() {
         ErrorCode::Decryption => origin.rules.on_undecryptable == OnUndecryptable::Discard,
         _ => origin.rules.on_damage == OnDamage::Discard,
@@ -328,4 +334,12 @@ fn damaged(sealed: Sealed, cause: Error) -> Opened {
         rest: if discard { Rest::Nothing } else { Rest::Failure(error.clone(), Some(origin)) },
         report: Some(Report(Box::new((delivery, Finding::Damaged { error, discard })))),
     }
+}
+
+/// Kafka-on-Pulsar can store Kafka's record batches as they came, and marks them with a property.
+fn is_in_kafkas_format(raw: &[u8]) -> bool {
+    EntryLayout::scan(raw).is_ok_and(|layout| {
+        view::Properties::of_entry(raw, layout.metadata_span)
+            .any(|(name, value)| name == b"entry.format" && value.eq_ignore_ascii_case(b"kafka"))
+    })
 }

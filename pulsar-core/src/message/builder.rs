@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use base64::Engine as _;
-use pulsar_proto::view::EntryLayout;
+use prost::Message as _;
+use pulsar_proto::view::{EntryLayout, split_batch};
 use pulsar_proto::{MessageId, SchemaInfo, TopicName, frame, wire};
 
 use super::{Delivery, Message, OpenEntry};
@@ -25,7 +26,7 @@ pub struct MessageBuilder {
     metadata: wire::MessageMetadata,
     payload: Vec<u8>,
     topic: Option<TopicName>,
-    position: pulsar_proto::Position,
+    id: Option<MessageId>,
     redelivery_count: u32,
     schema: Option<Arc<SchemaInfo>>,
 }
@@ -36,8 +37,8 @@ impl MessageBuilder {
         payload(payload: impl Into<Vec<u8>>) => payload = payload.into();
         /// The default is `persistent://public/default/test`.
         topic(topic: TopicName) => topic = Some(topic);
-        /// Takes the id's ledger and entry. The partition comes from the topic.
-        id(id: &MessageId) => position = id.position();
+        /// The default is `0:0`, in the topic's partition. An id that names a partition keeps it.
+        id(id: &MessageId) => id = Some(id.clone());
         /// The default is 0.
         redelivery_count(count: u32) => redelivery_count = count;
         /// The schema that the payload is written with.
@@ -103,36 +104,67 @@ impl MessageBuilder {
 
     /// The message.
     pub fn build(self) -> Message {
+        let id = self.id.unwrap_or_else(|| MessageId::new(0, 0));
+        let index = id.batch_index();
         let mut bytes = Vec::new();
-        frame::write_entry(&mut bytes, &self.metadata, &self.payload);
+        match index {
+            Some(_) => {
+                frame::write_entry(&mut bytes, &self.metadata, &as_member(&self.metadata, &self.payload))
+            }
+            None => frame::write_entry(&mut bytes, &self.metadata, &self.payload),
+        }
         let layout = EntryLayout::scan(&bytes).expect("prost wrote it");
+        let mut records = Vec::new();
+        if index.is_some() {
+            split_batch(&bytes, layout.payload(&bytes), 1, false, &mut records).expect("prost wrote it");
+        }
+        let record = records.pop().unwrap_or_else(|| whole_record(&layout.metadata, layout.payload(&bytes)));
         let topic = self.topic.unwrap_or_else(|| "test".parse().expect("it is a valid name"));
-        let record = whole_record(&layout.metadata, layout.payload(&bytes));
+        let mut origin = Origin::new(topic, Arc::default());
+        origin.partition = id.partition().or(origin.partition);
         let entry = OpenEntry {
-            origin: Arc::new(Origin::new(topic, Arc::default())),
+            origin: Arc::new(origin),
             delivery: Delivery {
                 consumer: ConsumerId(0),
                 slot: Slot(0),
                 generation: Generation::default(),
-                position: self.position,
+                position: id.position(),
                 serial: 0,
                 behind_chunks: false,
                 ticket: Default::default(),
             },
-            first_chunk: None,
+            first_chunk: id.first_chunk().map(|first| first.position()),
             layout,
             head: None,
             data: bytes.into(),
-            batch_size: None,
+            batch_size: index.map(|index| id.batch_size().unwrap_or(0).max(index.saturating_add(1))),
             schema: self.schema,
             encryption: None,
             repaired: Default::default(),
         };
-        Message { entry: Arc::new(entry), record, index: 0, redelivery_count: self.redelivery_count }
+        let index = index.unwrap_or(0);
+        Message { entry: Arc::new(entry), record, index, redelivery_count: self.redelivery_count }
     }
 
     fn edit(mut self, edit: impl FnOnce(&mut wire::MessageMetadata)) -> Self {
         edit(&mut self.metadata);
         self
     }
+}
+
+/// A batch whose one member has this payload, and the keys, properties and event time of `fields`.
+pub(crate) fn as_member(fields: &wire::MessageMetadata, payload: &[u8]) -> Vec<u8> {
+    let member = wire::SingleMessageMetadata {
+        properties: fields.properties.clone(),
+        partition_key: fields.partition_key.clone(),
+        partition_key_b64_encoded: fields.partition_key_b64_encoded,
+        null_partition_key: fields.null_partition_key,
+        ordering_key: fields.ordering_key.clone(),
+        event_time: fields.event_time,
+        null_value: fields.null_value,
+        payload_size: payload.len() as i32,
+        ..Default::default()
+    }
+    .encode_to_vec();
+    [&(member.len() as u32).to_be_bytes()[..], &member, payload].concat()
 }

@@ -16,11 +16,16 @@ use pulsar_proto::view::{self, EntryLayout, Marks, Metadata, Record, RecordMetad
 use pulsar_proto::{Compression, MessageId, Position, SchemaInfo, TopicName};
 
 pub use self::builder::MessageBuilder;
+pub(crate) use self::builder::as_member;
 pub(crate) use self::encryption::Encryption;
 pub use self::encryption::{DataKey, Decryptor, EncryptionContext, OnUndecryptable, WrappedKey};
 pub use self::token::{AckToken, Settle, Ticket};
 pub(crate) use self::token::{Delivery, Members};
 use crate::entry::Origin;
+
+/// A broker reads the first eight bytes of a version, and hangs up on a request with fewer
+/// (`BookkeeperSchemaStorage.versionFromBytes`). Before Pulsar 2.4, versions had 64.
+pub(crate) const SHORTEST_SCHEMA_VERSION: usize = 8;
 
 /// One message: a cheap handle on the entry that it came in.
 ///
@@ -28,7 +33,8 @@ use crate::entry::Origin;
 /// other entries share. To keep a few messages for long, [`detach`](Self::detach) them, or keep only
 /// their [tokens](Self::ack_token).
 ///
-/// Text that a producer wrote in something other than UTF-8 is given with replacement characters.
+/// Some producers put bytes that are not UTF-8 into keys, properties and names. The methods that return `&str`
+/// then have replacement characters, and those that end in `_bytes` have every byte.
 #[derive(Clone)]
 pub struct Message {
     pub(crate) entry: Arc<OpenEntry>,
@@ -109,16 +115,22 @@ impl Message {
         self.raw_key().map(|key| self.text(key))
     }
 
-    /// The key as the producer gave it: decoded if it is base64.
+    /// The key's exact bytes as the producer gave them: decoded if it is base64.
     #[inline]
     pub fn key_bytes(&self) -> Option<Cow<'_, [u8]>> {
         let key = self.raw_key()?;
-        Some(if self.record.marks.has(Marks::BASE64_KEY) { decode_key(key) } else { key.into() })
+        if self.record.marks.has(Marks::BASE64_KEY)
+            && let Some(decoded) = decode_key(key)
+        {
+            return Some(decoded.into());
+        }
+        Some(key.into())
     }
 
-    /// Whether the producer gave the key as bytes.
+    /// Whether the producer gave the key as bytes, so that [`key`](Self::key) is their base64. A key that is
+    /// marked so and is no base64 counts as text.
     pub fn key_is_base64(&self) -> bool {
-        self.record.marks.has(Marks::KEY) && self.record.marks.has(Marks::BASE64_KEY)
+        self.record.marks.has(Marks::BASE64_KEY) && self.raw_key().and_then(decode_key).is_some()
     }
 
     /// The key that routes a Key_Shared message in place of [`key`](Self::key).
@@ -132,13 +144,26 @@ impl Message {
     /// The properties, in the order written. If a name repeats, the last one counts, as it does when
     /// they are collected into a map.
     pub fn properties(&self) -> impl Iterator<Item = (&str, &str)> + Clone {
-        self.raw_properties().map(|(name, value)| (self.text(name), self.text(value)))
+        self.properties_bytes().map(|(name, value)| (self.text(name), self.text(value)))
+    }
+
+    /// The properties with their exact bytes, in the order written.
+    pub fn properties_bytes(&self) -> impl Iterator<Item = (&[u8], &[u8])> + Clone {
+        match self.entry.batch_size {
+            Some(_) => view::Properties::of_record(&self.entry.data, self.record.metadata()),
+            None => view::Properties::of_entry(self.entry.head(), self.entry.layout.metadata_span),
+        }
     }
 
     /// One property.
     pub fn property(&self, name: &str) -> Option<&str> {
-        let found = self.raw_properties().filter(|(candidate, _)| *candidate == name.as_bytes()).last();
-        found.map(|(_, value)| self.text(value))
+        self.property_bytes(name).map(|value| self.text(value))
+    }
+
+    /// One property's exact bytes.
+    pub fn property_bytes(&self, name: impl AsRef<[u8]>) -> Option<&[u8]> {
+        let found = self.properties_bytes().filter(|(candidate, _)| *candidate == name.as_ref()).last();
+        found.map(|(_, value)| value)
     }
 
     /// When the producer sent it, in epoch milliseconds.
@@ -175,12 +200,22 @@ impl Message {
 
     /// The name of its producer.
     pub fn producer_name(&self) -> &str {
-        self.text(self.metadata().producer_name.of(self.entry.head()))
+        self.text(self.producer_name_bytes())
+    }
+
+    /// The exact bytes of its producer's name.
+    pub fn producer_name_bytes(&self) -> &[u8] {
+        self.metadata().producer_name.of(self.entry.head())
     }
 
     /// The cluster that it was replicated from.
     pub fn replicated_from(&self) -> Option<&str> {
-        self.entry_field(self.metadata().replicated_from).map(|name| self.text(name))
+        self.replicated_from_bytes().map(|name| self.text(name))
+    }
+
+    /// The exact bytes of that cluster's name.
+    pub fn replicated_from_bytes(&self) -> Option<&[u8]> {
+        self.entry_field(self.metadata().replicated_from)
     }
 
     /// How many earlier deliveries of it failed. On Exclusive and Failover only this consumer's are
@@ -194,10 +229,11 @@ impl Message {
         Compression::from_wire(self.metadata().compression).ok().flatten()
     }
 
-    /// The version of the topic's schema that it was written with: eight big-endian bytes, with
-    /// Pulsar's own registry.
+    /// The version of the topic's schema that it was written with: a big-endian number in the first eight
+    /// bytes. Anything shorter is no version.
     pub fn schema_version(&self) -> Option<&[u8]> {
-        self.entry_field(self.metadata().schema_version).filter(|version| !version.is_empty())
+        self.entry_field(self.metadata().schema_version)
+            .filter(|version| version.len() >= SHORTEST_SCHEMA_VERSION)
     }
 
     /// The schema that it was written with, if the subscription
@@ -269,13 +305,6 @@ impl Message {
         self.record.marks.has(Marks::KEY).then(|| self.record.key.of(source))
     }
 
-    pub(crate) fn raw_properties(&self) -> view::Properties<'_> {
-        match self.entry.batch_size {
-            Some(_) => view::Properties::of_record(&self.entry.data, self.record.metadata()),
-            None => view::Properties::of_entry(self.entry.head(), self.entry.layout.metadata_span),
-        }
-    }
-
     pub(crate) fn metadata(&self) -> &Metadata {
         &self.entry.layout.metadata
     }
@@ -301,12 +330,12 @@ impl Message {
 }
 
 #[cold]
-fn decode_key(key: &[u8]) -> Cow<'_, [u8]> {
+fn decode_key(key: &[u8]) -> Option<Vec<u8>> {
     use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
     const CONFIG: GeneralPurposeConfig =
         GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
     const BASE64: GeneralPurpose = GeneralPurpose::new(&base64::alphabet::STANDARD, CONFIG);
-    BASE64.decode(key).map_or(key.into(), Cow::Owned)
+    BASE64.decode(key).ok()
 }
 
 impl OpenEntry {

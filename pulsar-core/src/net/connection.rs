@@ -57,11 +57,18 @@ pub(crate) struct Abilities {
     pub version: i32,
     pub max_message_size: usize,
     pub topic_watchers: bool,
+    /// Whether it can be asked for a topic's partitions without creating them (PIP-344).
+    pub asks_without_creating: bool,
 }
 
 impl Default for Abilities {
     fn default() -> Self {
-        Self { version: PROTOCOL_VERSION, max_message_size: DEFAULT_MAX_MESSAGE_SIZE, topic_watchers: false }
+        Self {
+            version: PROTOCOL_VERSION,
+            max_message_size: DEFAULT_MAX_MESSAGE_SIZE,
+            topic_watchers: false,
+            asks_without_creating: true,
+        }
     }
 }
 
@@ -190,13 +197,12 @@ impl Connection {
     pub fn finish_handshake(&mut self, connected: &wire::Connected) {
         let stated =
             connected.max_message_size.and_then(|size| usize::try_from(size).ok()).filter(|size| *size > 0);
+        let flags = connected.feature_flags.clone().unwrap_or_default();
         self.abilities = Abilities {
             version: connected.protocol_version().min(PROTOCOL_VERSION),
             max_message_size: stated.unwrap_or(DEFAULT_MAX_MESSAGE_SIZE).min(LARGEST_MESSAGE_SIZE),
-            topic_watchers: connected
-                .feature_flags
-                .as_ref()
-                .is_some_and(|flags| flags.supports_topic_watchers()),
+            topic_watchers: flags.supports_topic_watchers(),
+            asks_without_creating: flags.supports_get_partitioned_metadata_without_auto_creation(),
         };
         self.limit_frames();
         self.output.append(&mut self.held);

@@ -17,7 +17,8 @@ use crate::json::write_base64;
 /// The fields are those of `pulsarcat`'s JSON lines, `{property.NAME}`, and `{value.PATH}` for a part of
 /// the decoded value. That and `{value}` need the Cargo feature `schema`. A field that a message lacks is empty.
 /// `{value.PATH?}` is the same, and says that a schema may lack it.
-/// `{key}` is base64 if the producer gave bytes. Write `{{` and `}}` for braces; `\n`, `\r`, `\t`, `\0`
+/// `{key}` is base64 if the producer gave bytes. Keys, names and properties keep bytes that are not UTF-8.
+/// Write `{{` and `}}` for braces; `\n`, `\r`, `\t`, `\0`
 /// and `\\` mean what they do in Rust.
 ///
 /// ```
@@ -39,6 +40,8 @@ enum Part {
     Literal(String),
     Field(Field),
     Key,
+    ProducerName,
+    ReplicatedFrom,
     Property(String),
     /// With the path of a part of it.
     Value(Option<String>),
@@ -97,9 +100,13 @@ impl Template {
                     continue;
                 }
                 Part::Field(field) => field(message).iter().for_each(|value| value.write_text(out)),
-                Part::Key => out.extend_from_slice(message.key().unwrap_or_default().as_bytes()),
+                Part::Key => out.extend_from_slice(&fields::stored_key(message)),
+                Part::ProducerName => out.extend_from_slice(message.producer_name_bytes()),
+                Part::ReplicatedFrom => {
+                    out.extend_from_slice(message.replicated_from_bytes().unwrap_or_default())
+                }
                 Part::Property(name) => {
-                    out.extend_from_slice(message.property(name).unwrap_or_default().as_bytes())
+                    out.extend_from_slice(message.property_bytes(name).unwrap_or_default())
                 }
                 Part::ValueBase64 => write_base64(out, message.payload()),
                 #[cfg(feature = "schema")]
@@ -189,6 +196,8 @@ fn part(name: &str) -> Result<Part, String> {
         .or_else(|| name.strip_prefix("value").filter(|path| path.starts_with('[')));
     Ok(match (name, name.split_once('.'), path) {
         ("key", ..) => Part::Key,
+        ("producer_name", ..) => Part::ProducerName,
+        ("replicated_from", ..) => Part::ReplicatedFrom,
         ("value", ..) if cfg!(feature = "schema") => Part::Value(None),
         ("value_base64", ..) => Part::ValueBase64,
         (_, Some(("property" | "properties", property)), _) => Part::Property(property.into()),

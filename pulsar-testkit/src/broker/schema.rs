@@ -30,11 +30,11 @@ impl Cluster {
     pub(super) fn on_get_schema(&mut self, request: &GetSchema) -> Outcome {
         let topic = topic_name(&request.topic)?;
         let count = self.schemas(&topic).len() as u64;
-        let version = match request.schema_version.as_deref().map(<[u8; 8]>::try_from) {
+        let version = match request.schema_version.as_deref().map(<[u8]>::first_chunk) {
             None => count.saturating_sub(1),
-            Some(Ok(bytes)) => u64::from_be_bytes(bytes),
-            Some(Err(_)) => {
-                self.flag(Violation::Malformed("a schema version is not 8 bytes long".to_owned()));
+            Some(Some(bytes)) => u64::from_be_bytes(*bytes),
+            Some(None) => {
+                self.flag(Violation::Malformed("a schema version has fewer than 8 bytes".to_owned()));
                 return Err(Refusal::new(ServerError::IncompatibleSchema, "bad schema version"));
             }
         };

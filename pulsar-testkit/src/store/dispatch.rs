@@ -15,6 +15,7 @@ impl Subscription {
     /// Sends all that can be sent.
     pub fn dispatch(&mut self, log: &Log, outlet: &mut Outlet) {
         self.throttle.retry_at = None;
+        self.has_sent_messages = false;
         if self.takeover_at.take_if(|due| *due <= outlet.wall_millis).is_some() {
             self.take_over(outlet);
         }
@@ -83,6 +84,13 @@ impl Subscription {
         let charge = self.cursor.remaining(position, stored.entry.charge);
         let shared = self.is_shared();
         self.replay.remove(&position);
+        // A broker drops a read that adds up to no messages (`Consumer.sendMessages`).
+        let metadata = &stored.entry.metadata;
+        let is_empty = metadata.num_messages_in_batch == Some(0) && metadata.uncompressed_size() == 0;
+        if is_empty && !self.has_sent_messages {
+            return;
+        }
+        self.has_sent_messages = true;
         self.throttle.charge(outlet.hindrances, charge, stored.entry.bytes().len(), outlet.wall_millis);
         let consumer = &mut self.consumers[chosen];
         consumer.permits -= i64::from(charge);

@@ -71,6 +71,8 @@ pub(crate) struct Subscription {
     pub(super) deaf_until: u64,
     /// Whether it ran out of permits, so that only a command which is heeded starts the next read.
     pub(super) dormant: bool,
+    /// Whether the dispatch under way has sent anything.
+    pub(super) has_sent_messages: bool,
     pub(super) read_position: usize,
     /// Whether a read of Shared or Key_Shared waits for the next entry to be stored.
     pub(super) reading_tail: bool,

@@ -14,6 +14,7 @@ mod links;
 mod manual;
 mod messages;
 mod migration;
+mod other_producers;
 mod permits;
 mod readers;
 mod reattaching;

@@ -4,6 +4,7 @@ mod acks;
 mod cluster;
 mod command;
 mod embedding;
+mod empty_batches;
 mod empty_topics;
 mod encryption;
 mod ending;

@@ -9,7 +9,7 @@ use crate::consumer::queue::Queued;
 use crate::consumer::takeover::Takeover;
 use crate::consumer::{Consumer, Pin};
 use crate::context::{Context, Timer};
-use crate::entry::{Chunks, Stored};
+use crate::entry::{Chunks, Stored, is_empty_batch};
 use crate::ids::Slot;
 use crate::net::Traffic;
 use crate::{Error, ErrorCode, Notice, SubscriptionType};
@@ -130,7 +130,7 @@ impl Consumer {
     fn check_counts(&self, layout: &EntryLayout, raw: &[u8]) -> Result<(), Error> {
         let (metadata, limit) = (&layout.metadata, self.plan.max_batch_messages);
         let (code, message) = match metadata.batch_size {
-            Some(size) if size < 1 => {
+            Some(size) if size < 1 && !is_empty_batch(layout, raw) => {
                 (ErrorCode::MalformedEntry, format!("it claims a batch of {size} messages"))
             }
             Some(size) if size as u32 > limit => (
@@ -167,7 +167,8 @@ impl Consumer {
         let Stored { raw, layout, .. } = &mut entry.stored;
         let layout = layout.as_ref().ok();
         let is_chunk = layout.is_some_and(|layout| layout.metadata.is_chunk());
-        if layout.is_some_and(|layout| layout.metadata.is_marker && layout.checksum_holds(raw)) {
+        let is_marker = |layout: &EntryLayout| layout.metadata.is_marker && layout.checksum_holds(raw);
+        if layout.is_some_and(|layout| is_marker(layout) || is_empty_batch(layout, raw)) {
             partition.acks.whole(&[entry.position]);
             self.schedule_acks(cx, slot);
             return Sort::Settled;

@@ -115,7 +115,11 @@ impl Consumer {
         let Some(partition) = self.partitions.get_mut(slot) else { return };
         let topic = partition.topic().clone();
         match partition.link.handle(&mut cx.net, signal) {
-            Step::Located(connection) => self.subscribe(cx, slot, connection),
+            Step::Located(connection) => {
+                partition.may_be_made_by_asking =
+                    topic.partition_index().is_some() && !cx.net.abilities(connection).asks_without_creating;
+                self.subscribe(cx, slot, connection);
+            }
             Step::Opened(..) => self.handle_subscribed(cx, slot),
             Step::Down(cause) => self.handle_down(cx, slot, cause),
             Step::Migrated(cluster) => self.handle_migrated(cx, slot, &cluster),
@@ -242,6 +246,16 @@ impl Consumer {
         if cause.code() == ErrorCode::TopicNotFound && !(is_fatal && partition.is_required) {
             return self.handle_deleted(cx, slot, cause);
         } else if is_fatal {
+            let cause = if cause.code() == ErrorCode::TopicNotFound && partition.may_be_made_by_asking {
+                let message = format!(
+                    "{cause}. This broker lacks PIP-344, so asking for the partitions of {} may have created it \
+                     as a partitioned topic",
+                    topic.base()
+                );
+                Error::new(ErrorCode::TopicNotFound, message)
+            } else {
+                cause
+            };
             return self.fail(
                 cx,
                 cause.context(format_args!("cannot subscribe to {topic} as {:?}", self.plan.name)),

@@ -6,7 +6,7 @@ use pulsar_proto::{MessageId, Position};
 use crate::consumer::Consumer;
 use crate::consumer::end::Progress;
 use crate::consumer::gaps::Sighting;
-use crate::consumer::probe::{Backlog, Hindrance, WORTH_EXPLAINING};
+use crate::consumer::probe::{Backlog, Hindrance, WORTH_A_LOOK, WORTH_EXPLAINING};
 use crate::consumer::scout::Errand;
 use crate::context::{Context, Timer};
 use crate::ids::Slot;
@@ -351,9 +351,7 @@ impl Consumer {
         let Some(partition) = self.partitions.get(slot) else { return };
         let Some(backlog) = &partition.probe.backlog else { return };
         let time_with_credit = self.window.credit(slot).broker_time(cx.now());
-        if !partition.probe.is_worth_explaining(partition.counters.bytes, time_with_credit) {
-            return;
-        }
+        let silence = partition.probe.silence(partition.counters.bytes, time_with_credit);
         let hindrance = if backlog.is_blocked {
             Hindrance::Blocked
         } else if partition.standby {
@@ -365,7 +363,16 @@ impl Consumer {
         } else {
             Hindrance::ThrottledOrElsewhere
         };
-        self.explain_wait(cx, slot, hindrance);
+        if silence >= WORTH_A_LOOK
+            && matches!(hindrance, Hindrance::Throttled | Hindrance::ThrottledOrElsewhere)
+            && partition.end.is_open()
+            && !partition.end.has_all_come(&self.plan)
+        {
+            self.look_for_empty_batch(cx, slot);
+        }
+        if silence >= WORTH_EXPLAINING {
+            self.explain_wait(cx, slot, hindrance);
+        }
     }
 
     fn explain_wait(&mut self, cx: &mut Context, slot: Slot, hindrance: Hindrance) {

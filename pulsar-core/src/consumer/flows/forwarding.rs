@@ -17,7 +17,7 @@ use crate::consumer::redelivery::Ticket;
 use crate::context::{Context, Timer};
 use crate::ids::{ProducerId, Slot};
 use crate::net::{Net, Owner, Part, Signal};
-use crate::producer::{Producer, Published};
+use crate::producer::{Label, Producer, Published};
 use crate::{AckToken, Error, ErrorCode, Message, Notice};
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
@@ -156,9 +156,11 @@ impl Consumer {
         message: &Message,
     ) -> Result<ProducerId, Error> {
         let producers = &self.forwarding.producers;
-        let fits = |producer: &Producer<Parcel>| {
-            producer.topic == parcel.to && producer.schema.as_ref() == message.schema()
+        let label = match message.schema() {
+            Some(schema) => Label::Schema(schema.clone()),
+            None => Label::Unknown { declared: self.plan.schema.clone(), source: parcel.from.base() },
         };
+        let fits = |producer: &Producer<Parcel>| producer.topic == parcel.to && producer.label == label;
         if let Some((id, _)) = producers.iter().find(|(_, producer)| fits(producer)) {
             return Ok(*id);
         }
@@ -174,7 +176,7 @@ impl Consumer {
         let id = ProducerId(self.forwarding.last_producer);
         let owner = Owner { consumer: self.id, part: Part::Producer(id) };
         let subscription = self.subscription_for(parcel).filter(|_| parcel.to.is_persistent()).cloned();
-        let producer = Producer::new(owner, parcel.to.clone(), message.schema().cloned(), subscription);
+        let producer = Producer::new(owner, parcel.to.clone(), label, subscription);
         self.forwarding.producers.insert(id, producer);
         Ok(id)
     }

@@ -16,7 +16,7 @@ use crate::consumer::queue::Queued;
 use crate::context::{Context, Timer};
 use crate::entry::{Content, Fate, Fates, Finding, Sealed};
 use crate::ids::{RequestId, Slot};
-use crate::message::{Delivery, Members};
+use crate::message::{Delivery, Members, SHORTEST_SCHEMA_VERSION};
 use crate::{AckToken, Entry, Error, ErrorCode, Notice, Opened};
 
 impl Consumer {
@@ -101,6 +101,12 @@ impl Consumer {
         }
         match layout.metadata.schema_version.map(|span| span.of(&stored.raw)) {
             None | Some([]) => Some(None),
+            Some(version) if version.len() < SHORTEST_SCHEMA_VERSION => {
+                if let Some(cause) = self.schemas.note_unusable(partition.schema_owner(), version) {
+                    cx.events.warn(self.id, cause);
+                }
+                Some(None)
+            }
             Some(version) => {
                 self.schemas.get(&mut cx.net, &partition.link, partition.schema_owner(), version)
             }
