@@ -1,6 +1,6 @@
 //! What connectors and each client write in a way of their own.
 
-use pulsar_tests::live::{Broker, Client, JavaConsumer, Pulsarcat, scratch_file, topic};
+use pulsar_tests::live::{Broker, Client, JavaConsumer, Pulsarcat, scratch_file, topic, unique};
 use serde_json::{Value, json};
 
 fn values(lines: Vec<Value>) -> Vec<Value> {
@@ -139,4 +139,30 @@ fn gos_records_and_integers() {
     }
     let topic = write(json!({"type": "INT32"}), &json!(7));
     assert_eq!(read(&topic, &["--little-endian"]), [json!(7)]);
+}
+
+#[test]
+fn gos_unbatched_message_is_dead_lettered_where_schemas_are_enforced() {
+    let broker = Broker::full();
+    let namespace = format!("public/{}", unique("enforced"));
+    broker.admin().call("PUT", &format!("namespaces/{namespace}"), json!({}));
+    broker.admin().call("POST", &format!("namespaces/{namespace}/schemaValidationEnforced"), json!(true));
+    let topic = format!("persistent://{namespace}/parts");
+    let letters = format!("{topic}-s-DLQ");
+    let bolt = json!({"name": "bolt", "n": 3, "tags": ["a"]});
+    let schema = json!({"type": "AVRO", "definition": part()});
+    // Only a topic that has a schema refuses a producer with none.
+    Client::Java.produce(broker, &letters, json!({"schema": schema, "messages": []}));
+    Client::Go.produce(broker, &topic, json!({"schema": schema, "messages": [{"value": bolt}]}));
+    assert_eq!(JavaConsumer::read(broker, &[&topic], 1)[0].get("schema_version"), None);
+    assert_eq!(read(&topic, &["--schema", &saved_schema(&topic, "schema")]), std::slice::from_ref(&bolt));
+
+    let options = [&topic, "-s", "s", "--from", "earliest", "-e", "--max-deliveries", "1", "--", "false"];
+    let outcome = Pulsarcat::new("run", broker.url()).args(options).run();
+    assert_eq!(outcome.status, Some(3), "{outcome:?}");
+    broker.admin().await_backlog(&topic, "s", 0);
+    assert_eq!(
+        values(JavaConsumer::subscribe(broker, &[&letters], json!({"decode": true})).lines(1)),
+        [bolt]
+    );
 }
