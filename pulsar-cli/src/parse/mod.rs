@@ -13,7 +13,13 @@ use jiff::ZonedDateTime;
 use jiff::civil::Time;
 use pulsar_io_mio::{MessageId, Start, Until};
 
+const MINUTES_OR_MONTHS: &str = "M can mean minutes or months; write m or months";
+
 pub fn duration(text: &str) -> Result<Duration, String> {
+    // The library reads `1M` as a month.
+    if text.split(|letter: char| !letter.is_alphabetic()).any(|unit| unit == "M") {
+        return Err(MINUTES_OR_MONTHS.into());
+    }
     humantime::parse_duration(text.trim())
         .map_err(|_| "write a duration with its unit, such as 250ms, 10s or 1h30m".into())
 }

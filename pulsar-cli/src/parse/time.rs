@@ -19,6 +19,7 @@ const CLOCK_LAYOUTS: [&str; 5] = ["%I:%M:%S%.f%p", "%I:%M%p", "%I%p", "%H:%M:%S%
 pub fn epoch_millis(text: &str, now: &ZonedDateTime) -> Result<u64, String> {
     let millis = match age(text) {
         Some(age) => now.timestamp().as_millisecond().saturating_sub(age),
+        None if age(&text.replace('M', "m")).is_some() => return Err(super::MINUTES_OR_MONTHS.into()),
         None => instant(text, now)?.as_millisecond(),
     };
     Ok(millis.max(0) as u64)

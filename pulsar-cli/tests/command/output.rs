@@ -116,4 +116,11 @@ fn keys_properties_and_names_that_are_not_text_keep_their_bytes() {
     );
     assert_eq!(json!([lines[1]["key"], lines[1]["key_base64"]]), json!(["no base64!", null]));
     assert_eq!(run(&server, "read t --key k\u{fffd}").stdout, "");
+    assert_eq!(run(&server, "read t --key a/8=").stdout, "v\n");
+}
+
+#[test]
+fn a_float_that_is_not_finite_has_no_quotes_in_a_template() {
+    let server = broker([Publication::single(r#"{"a":NaN,"b":-Infinity,"c":1.5}"#)]);
+    assert_eq!(run(&server, "read t --format {value.a}|{value.b}|{value.c}").stdout, "NaN|-Infinity|1.5");
 }

@@ -64,3 +64,20 @@ fn an_id_beyond_the_protocols_range_is_an_error() {
         assert_eq!(refusal.code(), ErrorCode::InvalidMessageId);
     }
 }
+
+#[test]
+fn a_start_at_a_member_that_its_entry_lacks_is_reported() {
+    let server = broker([Publication::batch(["a", "b"]), Publication::single("c")]);
+    let first = run(&server, "read t -n 1 --format {id}").stdout;
+    let outcome = run(&server, &format!("read t --from {}9", first.strip_suffix('0').unwrap()));
+    assert_eq!((outcome.status, outcome.stdout.as_str()), (4, "c\n"), "{outcome:?}");
+    assert!(outcome.stderr.contains("is not among its messages"), "{outcome:?}");
+}
+
+#[test]
+fn a_capital_m_is_neither_minutes_nor_months() {
+    for option in ["--from", "--timeout"] {
+        let outcome = run(&broker([]), &format!("read t {option} 1M"));
+        assert!(outcome.status == 2 && outcome.stderr.contains("minutes or months"), "{outcome:?}");
+    }
+}

@@ -105,6 +105,14 @@ impl Cursor {
         }
     }
 
+    /// `messages` is how many the entry holds.
+    #[inline]
+    pub fn handle_met(&mut self, position: Position, messages: u32) {
+        let is_here =
+            |id: &mut MessageId| id.first_position() == position && id.batch_index().unwrap_or(0) < messages;
+        self.unmet_start.take_if(is_here);
+    }
+
     pub fn awaits(&self, request: RequestId) -> bool {
         self.seek.as_ref().is_some_and(|seek| seek.stage == SeekStage::Sent(request))
     }

@@ -126,7 +126,6 @@ impl Partition {
     pub fn note_arrival(&mut self, position: Position) -> bool {
         self.cursor.last_arrival = Some(position);
         self.cursor.landmark = self.cursor.landmark.max(Some(position));
-        self.cursor.unmet_start.take_if(|id| id.first_position() == position);
         self.end.handle_arrival(position);
         let Some(gaps) = &mut self.gaps else { return false };
         let needs_probe = gaps.handle_arrival(position);

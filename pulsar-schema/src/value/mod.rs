@@ -124,6 +124,8 @@ impl Value {
         match &self.0 {
             Repr::Text(text) => Cow::Borrowed(text),
             Repr::Bytes(bytes) => BASE64_STANDARD.encode(bytes).into(),
+            // JSON has to quote a float that is not finite.
+            Repr::Float(_) | Repr::Double(_) => self.to_string().trim_matches('"').to_owned().into(),
             _ => self.to_string().into(),
         }
     }

@@ -109,6 +109,9 @@ impl Consumer {
             if partition.note_arrival(deliver.position) {
                 cx.wake_by(self.id, Timer::End(slot), partition.next_probe(cx.now()));
             }
+            let messages =
+                layout.as_ref().map_or(u32::MAX, |it| it.metadata.batch_size.unwrap_or(1).max(1) as u32);
+            partition.cursor.handle_met(deliver.position, messages);
             partition.redelivery.handle_arrival(deliver.position, cx.now());
             if !partition.assembler.is_empty() {
                 partition
