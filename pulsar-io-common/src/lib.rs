@@ -5,9 +5,6 @@
 //! [`Receiver`]s take its entries. Everything that waits does so through a [`Waker`](std::task::Waker),
 //! so a driver only adds how to sleep.
 
-mod auth;
-#[cfg(feature = "encryption")]
-mod encryption;
 mod io;
 pub mod jobs;
 pub mod json;
@@ -18,7 +15,6 @@ mod options;
 mod session;
 #[cfg(feature = "settings")]
 mod settings;
-mod source;
 mod template;
 #[cfg(feature = "tls")]
 mod tls;
@@ -29,20 +25,20 @@ pub mod prelude {
     /// Decodes payloads by their schema.
     #[cfg(feature = "schema")]
     pub use pulsar_schema as schema;
-
     #[cfg(feature = "oauth2")]
-    pub use crate::auth::OAuth2;
-    pub use crate::auth::{Authenticator, BasicAuth, Token};
+    pub use pulsar_security::OAuth2;
+    #[cfg(feature = "tls")]
+    pub use pulsar_security::Tls;
+    pub use pulsar_security::{Authenticator, BasicAuth, Token};
     #[cfg(feature = "encryption")]
-    pub use crate::encryption::{Keyring, PrivateKey};
+    pub use pulsar_security::{Keyring, PrivateKey};
+
     pub use crate::jobs::{JobResult, Stopper, consumer_name};
     pub use crate::options::{ClientOptions, IntoClientOptions};
     pub use crate::session::acker::Acker;
     #[cfg(feature = "settings")]
     pub use crate::settings::{SettingInfo, Settings};
     pub use crate::template::Template;
-    #[cfg(feature = "tls")]
-    pub use crate::tls::Tls;
 }
 
 pub use io::pump::{Pump, Socket, Turn};

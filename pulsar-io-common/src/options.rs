@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use pulsar_core::{Config, Error};
-
-use crate::auth::Authenticator;
+use pulsar_security::Authenticator;
 #[cfg(feature = "tls")]
-use crate::tls::Tls;
+use pulsar_security::Tls;
 
 /// How a client reaches its cluster, and proves who it is.
 #[derive(Clone, Debug)]
@@ -60,8 +59,10 @@ impl ClientOptions {
     /// A client certificate is the credential, unless there is another.
     pub(crate) fn chosen_authenticator(&self) -> Option<Arc<dyn Authenticator>> {
         #[cfg(feature = "tls")]
-        if self.authenticator.is_none() && self.tls.as_ref().is_some_and(Tls::has_certificate) {
-            return Some(Arc::new(pulsar_core::Credentials::new("tls", "")));
+        if self.authenticator.is_none()
+            && let Some(credentials) = self.tls.as_ref().and_then(Tls::credentials)
+        {
+            return Some(Arc::new(credentials));
         }
         self.authenticator.clone()
     }

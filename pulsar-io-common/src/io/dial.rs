@@ -12,7 +12,7 @@ use crate::options::ClientOptions;
 pub(crate) struct Dialler {
     timeout: Duration,
     #[cfg(feature = "tls")]
-    tls: Option<crate::tls::Connector>,
+    tls: Option<pulsar_security::TlsConnector>,
     /// One for each host of the service URL.
     #[cfg(feature = "tls")]
     ports: std::collections::BTreeMap<BrokerAddress, std::sync::Arc<crate::tls::PlainPort>>,
@@ -26,7 +26,7 @@ impl Dialler {
         Ok(Self {
             timeout: options.config.dial_timeout().max(Duration::from_millis(1)),
             #[cfg(feature = "tls")]
-            tls: crate::tls::Connector::new(options)?,
+            tls: crate::tls::connector(options)?,
             #[cfg(feature = "tls")]
             ports: options
                 .config
@@ -50,7 +50,7 @@ impl Dialler {
         socket.set_nodelay(true).map_err(failed)?;
         #[cfg(feature = "tls")]
         if let Some(connector) = &self.tls {
-            let channel = connector.shake_hands(&socket, address, self.timeout)?;
+            let channel = crate::tls::shake_hands(connector, &socket, address, self.timeout)?;
             return Ok((socket, Layer::Tls(Box::new(channel))));
         } else if let Some(port) = self.ports.get(address) {
             port.check(address, socket.peer_addr().map_err(failed)?)?;

@@ -10,8 +10,8 @@ use std::sync::{Arc, mpsc};
 use std::task::Waker;
 
 use pulsar_core::{BrokerAddress, ConnectionId, Credentials, Error, ErrorCode};
+use pulsar_security::Authenticator;
 
-use crate::auth::Authenticator;
 use crate::io::dial::Dialler;
 use crate::io::transport::Layer;
 

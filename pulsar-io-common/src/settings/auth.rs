@@ -1,12 +1,11 @@
 //! Java's authentication plug-ins and TLS settings, as this client's own.
 
 use pulsar_core::Error;
+use pulsar_security::{BasicAuth, Tls, Token};
 
 use super::table::{AUTH_PARAMS, AUTH_PLUGIN, TLS_CERTIFICATE, TLS_KEY, plain};
 use super::value::Value;
-use crate::auth::{BasicAuth, Token};
 use crate::options::ClientOptions;
-use crate::tls::Tls;
 
 pub(super) fn plugin(options: ClientOptions, plugin: Value<'_>) -> Result<ClientOptions, Error> {
     let class = plain(plugin.text().rsplit('.').next().unwrap_or_default());
@@ -105,9 +104,7 @@ fn oauth2(
     metadata_path: Option<&str>,
 ) -> Result<ClientOptions, Error> {
     use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
-
-    use crate::auth::OAuth2;
-    use crate::source::Source;
+    use pulsar_security::OAuth2;
 
     let fields = parameters.fields()?;
     if fields.text("type").is_some_and(|flow| flow != "client_credentials") {
@@ -123,7 +120,7 @@ fn oauth2(
                 false => Some(percent_decoded(data).into()),
             };
             let json = json.ok_or_else(|| parameters.fault("has a privateKey that is not valid base64"))?;
-            OAuth2::with_key(Source::bytes("OAuth2 privateKey", json))
+            OAuth2::key_json(json)
         }
         None => OAuth2::key_file(path(&key)),
     };

@@ -10,11 +10,11 @@ use std::fmt;
 use std::path::PathBuf;
 
 use pulsar_core::{Config, Error, ErrorCode, Subscription};
+use pulsar_security::source::{Source, text, unquoted};
 
 use self::table::{AUTH_PARAMS, Effect, SERVICE_URL, Setting, TLS_INSECURE, TLS_VERIFY_HOST, USE_TLS};
 use self::value::Value;
 use crate::options::ClientOptions;
-use crate::source::{Source, text, unquoted};
 
 /// Client and consumer settings by their Java names. A later value replaces an earlier one, and an empty
 /// one restores the default. Names are checked when they are set, and values when they are used.

@@ -14,7 +14,7 @@ impl Line {
     /// What a shell would take off the value, and Java leaves in it. Its writer may have meant either.
     pub fn doubt(&self) -> Option<&'static str> {
         let value = self.written.trim_start_matches(is_separator).trim_end();
-        let is_quoted = crate::source::unquoted(value) != value;
+        let is_quoted = pulsar_security::source::unquoted(value) != value;
         let has_comment = self.written.split(BLANKS).skip(1).any(|word| word == "#");
         let is_password = self.key.starts_with("authParam") && value.contains("password");
         if is_quoted {
@@ -31,7 +31,7 @@ impl Line {
     }
 }
 
-/// The fault is for [`Source::parse`](crate::source::Source::parse).
+/// The fault is for [`Source::parse`](pulsar_security::source::Source::parse).
 pub(super) fn parse(text: &str) -> Result<Vec<Line>, String> {
     let lines = text.lines().flat_map(|line| line.split('\r'));
     let mut lines = (1..).zip(lines.map(|line| line.trim_start_matches(BLANKS)));

@@ -8,17 +8,15 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::ops::Range;
 
 use pulsar_core::Error;
-use rustls::ClientConnection;
-
-use super::Tls;
-use super::explain::{explain, fault_in};
+use pulsar_security::TlsConnector;
+use pulsar_security::rustls::ClientConnection;
 
 /// rustls would read the socket a record or less at a time.
 const READ_SIZE: usize = 128 << 10;
 
 pub(crate) struct Channel {
     connection: ClientConnection,
-    tls: Tls,
+    connector: TlsConnector,
     ciphertext: Box<[u8]>,
     /// The part of `ciphertext` that rustls has not taken yet.
     unread: Range<usize>,
@@ -28,9 +26,9 @@ pub(crate) struct Channel {
 }
 
 impl Channel {
-    pub(super) fn new(connection: ClientConnection, tls: Tls) -> Self {
+    pub(super) fn new(connection: ClientConnection, connector: TlsConnector) -> Self {
         let ciphertext = vec![0; READ_SIZE].into();
-        Self { connection, tls, ciphertext, unread: 0..0, is_established: false, failure: None }
+        Self { connection, connector, ciphertext, unread: 0..0, is_established: false, failure: None }
     }
 
     pub fn read(&mut self, socket: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> {
@@ -77,7 +75,7 @@ impl Channel {
     }
 
     pub fn explain(&self, cause: &io::Error) -> Option<Error> {
-        fault_in(cause).map(|fault| explain(fault, &self.tls, self.is_established))
+        self.connector.explain(cause, self.is_established)
     }
 }
 

@@ -11,9 +11,9 @@ use std::time::Duration;
 
 use pulsar_core::{BrokerAddress, Error, ErrorCode};
 use pulsar_proto::{frame, wire};
+use pulsar_security::{Tls, TlsConnector};
 
 use super::timed::Timed;
-use super::{Connector, Tls};
 use crate::session::lock;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -69,8 +69,8 @@ fn answers_tls_hello(address: &BrokerAddress, peer: SocketAddr) -> io::Result<bo
     const ALERT: u8 = 21;
     const HANDSHAKE: u8 = 22;
     let mut hello = Vec::new();
-    Connector::with(Tls::new().insecure(true))
-        .begin(address)
+    TlsConnector::new(Tls::new().insecure(true))
+        .and_then(|connector| connector.begin(address))
         .map_err(io::Error::other)?
         .write_tls(&mut hello)?;
     Ok(matches!(exchange(peer, &hello, 2)?[..], [ALERT | HANDSHAKE, 3]))

@@ -15,8 +15,8 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
 use super::{Authenticator, unobtainable};
-use crate::session::lock;
 use crate::source::{Source, text};
+use crate::sync::lock;
 use crate::tls;
 
 const OPENID_METADATA: &str = "/.well-known/openid-configuration";
@@ -33,7 +33,7 @@ pub struct OAuth2 {
     issuer: Option<Issuer>,
     audience: Option<String>,
     scope: Option<String>,
-    pub(crate) ca: Option<Source>,
+    ca: Option<Source>,
     metadata_path: String,
     state: Mutex<State>,
 }
@@ -57,7 +57,7 @@ impl OAuth2 {
     /// With a client's id and secret. It also needs an [`issuer`](Self::issuer).
     pub fn new(client_id: &str, client_secret: &str) -> Self {
         let key = json!({"client_id": client_id, "client_secret": client_secret});
-        Self::with_key(Source::bytes("OAuth2 credentials", key.to_string()))
+        Self::key_json(key.to_string())
     }
 
     /// With Pulsar's JSON key file, which has `client_id`, `client_secret` and perhaps `issuer_url`,
@@ -66,7 +66,12 @@ impl OAuth2 {
         Self::with_key(Source::file("OAuth2 credentials", path))
     }
 
-    pub(crate) fn with_key(key: Source) -> Self {
+    /// Like [`key_file`](Self::key_file), from memory.
+    pub fn key_json(json: impl Into<Vec<u8>>) -> Self {
+        Self::with_key(Source::bytes("OAuth2 credentials", json))
+    }
+
+    fn with_key(key: Source) -> Self {
         let (metadata_path, state) = (OPENID_METADATA.to_owned(), Mutex::default());
         Self { key, issuer: None, audience: None, scope: None, ca: None, metadata_path, state }
     }

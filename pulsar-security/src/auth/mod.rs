@@ -13,7 +13,7 @@ use pulsar_core::{BrokerAddress, Credentials, Error, ErrorCode};
 pub use token::Token;
 
 /// Gives the credentials for a connection. It is asked at each connect and whenever a broker wants
-/// fresh ones, on a thread of its own, so it may block. A client makes one call at a time.
+/// fresh ones. It may block, so a driver calls it on a thread of its own, one call at a time.
 pub trait Authenticator: fmt::Debug + Send + Sync {
     /// `challenge` is what the broker sent, for a method with several steps. An error that is not
     /// [retryable](Error::is_retryable) fails a first subscribe at once.

@@ -8,8 +8,6 @@ use rustls::{AlertDescription as Alert, CertificateError};
 
 use super::Tls;
 
-pub(super) const NOT_TLS: &str = "that port does not speak TLS";
-
 pub(crate) fn fault_in(cause: &io::Error) -> Option<&rustls::Error> {
     cause.get_ref()?.downcast_ref()
 }
@@ -22,8 +20,6 @@ pub(super) fn path_fault(fault: &CertificateError) -> Option<&webpki::Error> {
     }
 }
 
-/// `is_established` is whether the server has sent any data. In TLS 1.3 its verdict on the client's
-/// certificate comes after the handshake, in place of the first data.
 pub(super) fn explain(fault: &rustls::Error, tls: &Tls, is_established: bool) -> Error {
     let message = match fault {
         _ if is_established => return Error::new(ErrorCode::ConnectionLost, format!("TLS failed: {fault}")),
@@ -39,7 +35,8 @@ pub(super) fn explain(fault: &rustls::Error, tls: &Tls, is_established: bool) ->
             &tls.ca.as_ref().map_or("the system's roots".into(), ToString::to_string),
         ),
         rustls::Error::InvalidMessage(rustls::InvalidMessage::InvalidContentType) => {
-            let message = format!("{NOT_TLS}; use the broker's TLS port, usually pulsar+ssl://HOST:6651");
+            let message =
+                "that port does not speak TLS; use the broker's TLS port, usually pulsar+ssl://HOST:6651";
             return Error::new(ErrorCode::WrongProtocol, message);
         }
         rustls::Error::AlertReceived(Alert::InternalError) if !tls.has_certificate() => {

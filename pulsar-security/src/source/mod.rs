@@ -10,13 +10,14 @@ use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use crate::session::lock;
+use crate::sync::lock;
 
 const MAX_FILE_SIZE: u64 = 4 << 20;
 
-/// A file, which is read anew each time, or bytes that were given outright.
+/// A file of up to 4 MiB, which is read anew each time, or bytes that were given outright. It prints as "the
+/// token file PATH", and leaves out a path that looks like the secret itself.
 #[derive(Clone)]
-pub(crate) struct Source {
+pub struct Source {
     /// What it holds, such as "CA".
     role: &'static str,
     path: Option<PathBuf>,
@@ -25,15 +26,18 @@ pub(crate) struct Source {
 }
 
 impl Source {
+    /// `role` says in errors what it holds, such as "token". A pipe is read once, and its bytes are kept.
     pub fn file(role: &'static str, path: impl Into<PathBuf>) -> Self {
         Self { role, path: Some(path.into()), kept: Arc::default() }
     }
 
+    /// Like [`file`](Self::file), from memory.
     pub fn bytes(role: &'static str, bytes: impl Into<Vec<u8>>) -> Self {
         Self { role, path: None, kept: Arc::new(Mutex::new(Some(bytes.into()))) }
     }
 
-    /// `parse` gives its fault as a predicate, such as "is empty", and the error is the whole sentence.
+    /// Reads it for `parse`, which gives its fault as a predicate, such as "is empty". The error is the whole
+    /// sentence.
     pub fn parse<T>(&self, parse: impl FnOnce(&[u8]) -> Result<T, String>) -> Result<T, String> {
         let bytes = self.read().map_err(|cause| format!("cannot read {self}: {cause}"))?;
         parse(&bytes).map_err(|fault| format!("{self} {fault}"))
@@ -71,7 +75,7 @@ impl fmt::Debug for Source {
 }
 
 /// UTF-8, or UTF-16 with a byte order mark. The fault is for [`Source::parse`].
-pub(crate) fn text(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
+pub fn text(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if is_malformed || text.contains('\0') {
         return Err("is not text in UTF-8, or in UTF-16 with a byte order mark; save it as UTF-8".into());
@@ -80,7 +84,7 @@ pub(crate) fn text(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
 }
 
 /// Takes off spaces, and then one pair of quotes.
-pub(crate) fn unquoted(text: &str) -> &str {
+pub fn unquoted(text: &str) -> &str {
     let text = text.trim();
     let inside = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
     inside('"').or_else(|| inside('\'')).unwrap_or(text)

@@ -12,7 +12,7 @@ pub use private_key::PrivateKey;
 use pulsar_core::{DataKey, Decryptor, Error, ErrorCode, WrappedKey};
 
 use self::cipher::Aes;
-use crate::session::lock;
+use crate::sync::lock;
 
 /// Each producer has one data key at a time.
 const CACHED_KEYS: usize = 4096;
