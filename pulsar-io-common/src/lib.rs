@@ -42,7 +42,6 @@ pub mod prelude {
 }
 
 pub use io::pump::{Pump, Socket, Turn};
-pub use session::methods::inspected;
 pub use session::receiver::Receiver;
 pub use session::{Operation, Owner, Session};
 pub use template::{Template, fields};

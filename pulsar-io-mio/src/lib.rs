@@ -37,11 +37,14 @@
 mod client;
 mod consumer;
 mod event_loop;
-mod jobs;
+mod handler;
+mod job;
+mod serve;
 mod wait;
 
 pub use client::Client;
 pub use consumer::{Consumer, Iter};
-pub use jobs::{Handler, Job};
+pub use handler::Handler;
+pub use job::Job;
 #[doc(inline)]
 pub use pulsar_io_common::prelude::*;

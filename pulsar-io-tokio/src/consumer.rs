@@ -60,6 +60,110 @@ impl Consumer {
         .await
     }
 
+    /// A handle that acknowledges and nacks from any thread or task.
+    pub fn acker(&self) -> Acker {
+        self.receiver.acker().clone()
+    }
+
+    /// See [`Acker::ack`].
+    #[inline]
+    pub fn ack(&self, message: &impl Settle) {
+        self.receiver.acker().ack(message);
+    }
+
+    /// See [`Acker::ack_cumulative`].
+    pub fn ack_cumulative(&self, message: &impl Settle) -> Result<(), Error> {
+        self.receiver.acker().ack_cumulative(message)
+    }
+
+    /// See [`Acker::nack`].
+    pub fn nack(&self, message: &impl Settle) {
+        self.receiver.acker().nack(message);
+    }
+
+    /// See [`Acker::retry_later`].
+    pub fn retry_later(&self, message: &Message, delay: Duration) -> Result<(), Error> {
+        self.receiver.acker().retry_later(message, delay)
+    }
+
+    /// See [`Acker::dead_letter`].
+    pub fn dead_letter(&self, message: &Message) -> Result<(), Error> {
+        self.receiver.acker().dead_letter(message)
+    }
+
+    /// The next message if one is here, without waiting. The end of the stream is a fatal error, with
+    /// the code [`Closed`](ErrorCode::Closed), [`Incomplete`](ErrorCode::Incomplete) or
+    /// [`EndOfStream`](ErrorCode::EndOfStream).
+    #[inline]
+    pub fn try_recv(&mut self) -> Result<Option<Message>, Error> {
+        self.receiver.try_recv()
+    }
+
+    /// Brings back every unacknowledged message at once: in order, on Exclusive and Failover. This
+    /// does not count towards dead-lettering.
+    pub fn redeliver_all(&self) {
+        self.receiver.redeliver_all();
+    }
+
+    /// Stops asking for messages. Those already asked for still come, as does the rest of a chunked one.
+    /// Under [`serve`](Self::serve), running jobs go on and no other starts.
+    pub fn pause(&self) {
+        self.receiver.pause();
+    }
+
+    /// Asks for messages again.
+    pub fn resume(&self) {
+        self.receiver.resume();
+    }
+
+    /// Each partition's state and counters, without asking the broker. After a close it has the final counters.
+    pub fn status(&self) -> Status {
+        self.receiver.status()
+    }
+
+    /// The oldest unread notice, without waiting. The latest 1,024 are kept.
+    pub fn try_recv_notice(&self) -> Option<Notice> {
+        self.receiver.try_recv_notice()
+    }
+
+    /// Waits for the next notice, or gives `None` once the consumer is closed.
+    pub async fn recv_notice(&self) -> Option<Notice> {
+        self.receiver.recv_notice().await
+    }
+
+    /// Sends the acks made so far, and waits until the broker has confirmed them and has stored the copies
+    /// of dead letters and retries.
+    pub async fn confirm_acks(&self) -> Result<(), Error> {
+        self.receiver.confirm_acks().await
+    }
+
+    /// Moves the subscription, for all its consumers, and waits until messages can flow from there.
+    /// An id moves its own partition only. Messages received before can no longer be acknowledged.
+    pub async fn seek(&self, to: Start) -> Result<(), Error> {
+        self.receiver.seek(&to).await
+    }
+
+    /// Like [`seek`](Self::seek), for one topic or partition of the consumer.
+    pub async fn seek_topic(&self, topic: impl AsRef<str>, to: Start) -> Result<(), Error> {
+        self.receiver.seek_topic(topic.as_ref(), &to).await
+    }
+
+    /// Asks the brokers for each partition's backlog, last message id and more.
+    pub async fn inspect_brokers(&self) -> Result<Vec<BrokerView>, Error> {
+        self.receiver.inspect_brokers().await
+    }
+
+    /// Closes the consumer, for all its clones, and waits until the broker has confirmed every ack.
+    /// Closing again does no harm.
+    pub async fn close(&self) -> Result<(), Error> {
+        self.receiver.close().await
+    }
+
+    /// Closes the consumer and deletes its subscription, which the broker refuses while others use it.
+    pub async fn unsubscribe(&self) -> Result<(), Error> {
+        self.receiver.unsubscribe().await
+    }
+
     #[inline(always)]
     fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Message, Error>>> {
         match self.receiver.next_in_batch() {
@@ -78,16 +182,6 @@ impl Consumer {
         budget.made_progress();
         Poll::Ready(item)
     }
-}
-
-macro_rules! wait {
-    ($future:expr) => {
-        $future.await
-    };
-}
-
-impl Consumer {
-    pulsar_io_common::consumer_methods!(wait, async);
 }
 
 impl Stream for Consumer {

@@ -40,10 +40,13 @@ mod alarm;
 mod client;
 mod consumer;
 mod event_loop;
-mod jobs;
+mod handler;
+mod job;
+mod serve;
 
 pub use client::Client;
 pub use consumer::Consumer;
-pub use jobs::{Handler, Job};
+pub use handler::Handler;
+pub use job::Job;
 #[doc(inline)]
 pub use pulsar_io_common::prelude::*;

@@ -58,45 +58,36 @@ impl Default for JobPolicy {
     }
 }
 
-/// Gives `$define` the settings that a policy and the drivers' handlers both take as they are.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! job_settings {
-    ($define:ident) => {
-        $define! {
-            /// How many jobs may run at once. The default is 1.
-            concurrency(jobs: usize) => concurrency = jobs;
-            /// When a job's messages are acknowledged. The default is on success.
-            ack_mode(mode: $crate::AckMode) => ack = mode;
-            /// Fails and cancels a job that runs this long. It keeps its slot and its key until it has
-            /// ended. The default is the subscription's ack timeout, if it has one.
-            timeout(limit: std::time::Duration) => timeout = Some(limit);
-            /// Whether a failed job runs again after the subscription's nack delay, ahead of later ones, until
-            /// it succeeds or is dead-lettered. By default a job with a sequence key does, and holds back that
-            /// key. With `true` one without a key does too, and keeps its slot. With `false` every failed
-            /// message is nacked, and later ones of its key pass it.
-            retry_in_place(on: bool) => retry_in_place = Some(on);
-            /// Gives each job a batch, which it settles as a whole. This rules out a sequence key.
-            batch(policy: $crate::BatchPolicy) => batch = Some(policy);
-            /// No more messages are taken while this many wait for their key or a retry, or while those
-            /// fill the subscription's memory budget. The default is 10,000.
-            max_waiting(messages: usize) => max_waiting = messages.max(1);
-            /// Takes no more messages after this many deliveries, of which a retry in place is one, and ends
-            /// after their jobs. With no dead-letter policy, a failure past that number ends it too.
-            stop_after(messages: u64) => max_messages = messages;
-            /// Ends once no job has run or waited for this long.
-            stop_when_idle(time: std::time::Duration) => idle = Some(time);
-        }
-    };
-}
-
 impl JobPolicy {
     /// The defaults.
     pub fn new() -> Self {
         Self::default()
     }
 
-    job_settings!(setters);
+    setters! {
+        /// How many jobs may run at once. The default is 1.
+        concurrency(jobs: usize) => concurrency = jobs;
+        /// When a job's messages are acknowledged. The default is on success.
+        ack_mode(mode: AckMode) => ack = mode;
+        /// Fails and cancels a job that runs this long. It keeps its slot and its key until it has
+        /// ended. The default is the subscription's ack timeout, if it has one.
+        timeout(limit: Duration) => timeout = Some(limit);
+        /// Whether a failed job runs again after the subscription's nack delay, ahead of later ones, until
+        /// it succeeds or is dead-lettered. By default a job with a sequence key does, and holds back that
+        /// key. With `true` one without a key does too, and keeps its slot. With `false` every failed
+        /// message is nacked, and later ones of its key pass it.
+        retry_in_place(on: bool) => retry_in_place = Some(on);
+        /// Gives each job a batch, which it settles as a whole. This rules out a sequence key.
+        batch(policy: BatchPolicy) => batch = Some(policy);
+        /// No more messages are taken while this many wait for their key or a retry, or while those
+        /// fill the subscription's memory budget. The default is 10,000.
+        max_waiting(messages: usize) => max_waiting = messages.max(1);
+        /// Takes no more messages after this many deliveries, of which a retry in place is one, and ends
+        /// after their jobs. With no dead-letter policy, a failure past that number ends it too.
+        stop_after(messages: u64) => max_messages = messages;
+        /// Ends once no job has run or waited for this long.
+        stop_when_idle(time: Duration) => idle = Some(time);
+    }
 
     /// Makes the sequence key what Key_Shared routes by: the ordering key, or else the key. Messages
     /// with neither count as one key.

@@ -5,7 +5,6 @@
 //! consumer needs no hop between threads. The supervisor wakes only for timers and for messages that
 //! arrive while a slot is free.
 
-mod interface;
 #[doc(hidden)]
 mod options;
 mod result;
@@ -16,7 +15,6 @@ mod serving;
 mod stopper;
 
 pub use options::HandlerOptions;
-pub use pulsar_core::job_settings;
 pub use result::{JobResult, panicked};
 pub use run::Run;
 pub use serving::{Supervision, Supervisor, Worker, conclude};

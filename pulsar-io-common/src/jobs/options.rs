@@ -5,6 +5,7 @@ use std::fmt;
 use pulsar_core::{Failure, JobPolicy, Message};
 
 use super::Stopper;
+use crate::template::Template;
 
 type Filter = dyn FnMut(&Message) -> bool + Send;
 type OnFailure = dyn FnMut(&Failure) + Send;
@@ -14,6 +15,24 @@ pub struct HandlerOptions {
     pub filter: Box<Filter>,
     pub on_failure: Box<OnFailure>,
     pub stopper: Stopper,
+}
+
+impl HandlerOptions {
+    #[must_use]
+    pub fn sequence_key_template(mut self, template: Template) -> Self {
+        self.policy = self.policy.sequence_key(move |message| template.render(message).map(Some));
+        self
+    }
+
+    /// A message that the template cannot render is named by its id.
+    #[must_use]
+    pub fn job_id_template(mut self, template: Template) -> Self {
+        self.policy = self.policy.job_id(move |message| match template.render(message) {
+            Ok(text) => String::from_utf8_lossy(&text).into(),
+            Err(_) => message.id().to_string(),
+        });
+        self
+    }
 }
 
 impl Default for HandlerOptions {

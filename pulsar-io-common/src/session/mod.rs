@@ -1,10 +1,10 @@
 //! The engine behind its lock, and the threads and tasks that wait for it.
 
 pub(crate) mod acker;
+mod calls;
 mod clock;
 mod inbox;
 mod logs;
-pub(crate) mod methods;
 pub(crate) mod receiver;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};

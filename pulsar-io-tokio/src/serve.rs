@@ -2,53 +2,17 @@
 
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::Duration;
 
-use pulsar_io_common::jobs::{HandlerOptions, Run, Supervision, Supervisor, Worker, conclude, panicked};
+use pulsar_io_common::jobs::{Run, Supervision, Supervisor, Worker, conclude, panicked};
 
+use crate::Error;
 use crate::alarm::Alarm;
-use crate::{Consumer, Error, Failure, JobResult, Message, Stopper, Template};
-
-type Work = dyn Fn(Job) -> Pin<Box<dyn Future<Output = Result<(), Error>> + Send>> + Send + Sync;
-
-pulsar_io_common::define_handler! {
-    /// ```no_run
-    /// # use pulsar_io_tokio::{Consumer, Error, Handler, Message};
-    /// # async fn bill(_: &Message) -> std::io::Result<()> { Ok(()) }
-    /// # async fn example(mut consumer: Consumer) -> Result<(), Error> {
-    /// let handler = Handler::new(|job| async move { bill(job.message()).await });
-    /// consumer.serve(handler.concurrency(200).ordered_by_key()).await
-    /// # }
-    /// ```
-}
-
-impl Handler {
-    /// A job that returns an error or panics has failed, and its messages run again later. The future of a
-    /// job that is cancelled is dropped.
-    pub fn new<F>(work: impl Fn(Job) -> F + Send + Sync + 'static) -> Self
-    where
-        F: Future<Output: JobResult> + Send + 'static,
-    {
-        let work: Arc<Work> = Arc::new(move |job| {
-            let future = work(job);
-            Box::pin(async { future.await.into_result() })
-        });
-        Self { work, options: HandlerOptions::default() }
-    }
-}
-
-pulsar_io_common::define_job!();
-
-impl Job {
-    /// The next message with this job's sequence key, which then starts no job and is settled with this
-    /// one. It gives `None` at the timeout, and at once without a key or during a stop. It is cancel-safe.
-    pub async fn recv_follow_up(&self, timeout: Duration) -> Option<Message> {
-        self.0.follow_up(timeout).await
-    }
-}
+use crate::consumer::Consumer;
+use crate::handler::{Handler, Work};
+use crate::job::Job;
 
 impl Consumer {
     /// Runs a job for each message, in up to the handler's concurrency of tasks, until the handler is

@@ -1,0 +1,71 @@
+//! What a handler's work is given.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use pulsar_io_common::jobs::Run;
+
+use crate::wait::block_on;
+use crate::{Error, Message};
+
+/// One run of a [`Handler`](crate::Handler).
+#[derive(Debug)]
+pub struct Job(pub(crate) Run);
+
+impl Job {
+    /// Its id, which by default is that of its first message.
+    pub fn id(&self) -> Cow<'_, str> {
+        self.0.assignment().id()
+    }
+
+    /// The message that started it, or the first of its batch. The redelivery count includes retries in place.
+    pub fn message(&self) -> &Message {
+        &self.messages()[0]
+    }
+
+    /// Its batch, or its one message.
+    pub fn messages(&self) -> &[Message] {
+        self.0.assignment().messages()
+    }
+
+    /// Acknowledges the messages that it has so far, however it goes on to end. Returns whether that
+    /// was in time, which it is not once the job is cancelled.
+    pub fn ack(&self) -> bool {
+        self.0.ack()
+    }
+
+    /// Gives up on the messages that it has so far, and moves them to the dead-letter topic however it
+    /// goes on to end. Fails without a [policy](crate::Subscription::dead_letter), and if the job is
+    /// cancelled or has settled them.
+    pub fn dead_letter(&self) -> Result<(), Error> {
+        self.0.dead_letter()
+    }
+
+    /// Like [`dead_letter`](Self::dead_letter), to the [retry topic](crate::Subscription::retry), from
+    /// which they come back after `delay`. Later messages of their key do not wait for them.
+    pub fn retry_later(&self, delay: Duration) -> Result<(), Error> {
+        self.0.retry_later(delay)
+    }
+
+    /// Whether its timeout or a stop's deadline has passed, so that its outcome no longer counts.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.is_cancelled()
+    }
+
+    /// Ends the serving that it belongs to, as [`Stopper::stop`](crate::Stopper::stop) does.
+    pub fn stop_serving(&self, grace: Duration) {
+        self.0.stop_serving(grace);
+    }
+
+    /// Waits for the next message with this job's sequence key, which then starts no job and is settled
+    /// with this one. It gives `None` at the timeout, and at once without a key, once cancelled, and during a stop.
+    pub fn recv_follow_up(&self, timeout: Duration) -> Option<Message> {
+        block_on(self.0.follow_up(timeout))
+    }
+
+    /// Runs `act` when the job is [cancelled](Self::is_cancelled), perhaps on another thread, or at once
+    /// if it already is. A thread cannot be killed, so this is where to interrupt what it waits for.
+    pub fn on_cancel(&self, act: impl FnOnce() + Send + 'static) {
+        self.0.on_cancel(act);
+    }
+}
