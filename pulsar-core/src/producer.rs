@@ -316,7 +316,7 @@ impl<T> Producer<T> {
             "{cause}; {remedy}. Where another subscription or a retention policy keeps dead letters, \
              turn create_subscription off (--no-dead-letter-subscription)"
         );
-        Error::new(cause.code(), message).with_retryable(cause.is_retryable())
+        Error::new(cause.code(), message).with_retryable(cause.is_retryable()).with_source(cause)
     }
 
     fn handle_receipt(&mut self, net: &mut Net, receipt: &wire::PublishReceipt) {

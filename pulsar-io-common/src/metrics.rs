@@ -56,6 +56,7 @@ pub(crate) fn start(session: &Arc<Session>, interval: Duration) -> Result<(), Er
     let thread = std::thread::Builder::new().name("pulsar-metrics".into());
     thread.spawn(move || run(&session, interval, &closed)).map(drop).map_err(|cause| {
         Error::new(ErrorCode::Io, format!("cannot start a thread for metrics: {cause}"))
+            .with_source(cause)
             .fatal(ErrorClass::Create)
     })
 }

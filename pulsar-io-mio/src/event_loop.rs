@@ -28,12 +28,14 @@ impl Wake for WakePoll {
 /// The thread ends once the owner is dropped and every consumer has finished closing.
 pub(crate) fn start(options: ClientOptions) -> Result<Arc<Owner>, Error> {
     let refused = |cause: io::Error| {
-        Error::new(ErrorCode::Io, format!("cannot start the client: {cause}")).fatal(ErrorClass::Create)
+        Error::new(ErrorCode::Io, format!("cannot start the client: {cause}"))
+            .with_source(cause)
+            .fatal(ErrorClass::Create)
     };
     let poll = Poll::new().map_err(refused)?;
     let waker = WakePoll(mio::Waker::new(poll.registry(), WAKER).map_err(refused)?);
     let (mut pump, owner) = Pump::new(options, Arc::new(waker).into())?;
-    let body = move || run(poll, &mut pump).unwrap_or_else(|cause| pump.stop(&cause));
+    let body = move || run(poll, &mut pump).unwrap_or_else(|cause| pump.stop(cause));
     std::thread::Builder::new().name("pulsar-io".into()).spawn(body).map_err(refused)?;
     Ok(owner)
 }

@@ -33,6 +33,7 @@ fn supervise(mut supervisor: Supervisor, work: Arc<Work>) -> Result<(), Error> {
                 let thread = thread::Builder::new().name("pulsar-job".into());
                 thread.spawn(move || run_jobs(worker, &*work)).map_err(|cause| {
                     Error::new(ErrorCode::Io, format!("cannot start a thread for a job: {cause}"))
+                        .with_source(cause)
                 })?;
             }
             Supervision::Sleep(until) => sleep(until),

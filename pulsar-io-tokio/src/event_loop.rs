@@ -35,6 +35,7 @@ impl Wake for TaskWaker {
 pub(crate) fn spawn(options: ClientOptions) -> Result<Arc<Owner>, Error> {
     let runtime = Handle::try_current().map_err(|cause| {
         Error::new(ErrorCode::Unsupported, format!("cannot start the client: {cause}"))
+            .with_source(cause)
             .fatal(ErrorClass::Create)
     })?;
     let task = Arc::new(TaskWaker(Mutex::new(Waker::noop().clone())));

@@ -124,6 +124,19 @@ fn messages_of_every_size_cross_both_versions() {
 }
 
 #[test]
+fn the_library_gives_the_error_of_rustls_as_the_source() {
+    use pulsar_io_mio::{Client, ClientOptions, Subscription, Tls};
+    use std::error::Error as _;
+
+    let front = Front::start(Setup { host: "broker.test", ..USUAL });
+    let options = ClientOptions::new(pulsar_io_mio::Config::new(&front.url).unwrap());
+    let client = Client::connect(options.tls(Tls::new().ca_pem(front.authority.pem()))).unwrap();
+    let error = client.subscribe(Subscription::reader().topic("orders")).unwrap_err();
+    let cause = error.source().unwrap().downcast_ref::<rustls::Error>();
+    assert!(matches!(cause, Some(rustls::Error::InvalidCertificate(_))), "{cause:?}");
+}
+
+#[test]
 fn the_name_is_that_of_the_host_dialled_unless_another_is_given() {
     let front = Front::start(Setup { host: "broker.test", ..USUAL });
     front.read(&[]).assert_error("tls", "not for the host name 127.0.0.1: it names broker.test;");

@@ -16,6 +16,9 @@ pub use self::damage::Damage;
 ///
 /// An error that takes the place of a message has [`damage`](Self::damage), and the stream goes on
 /// after it. Only one that [`is_fatal`](Self::is_fatal) ends the consumer.
+///
+/// Its text is complete by itself. [`source`](std::error::Error::source) gives the cause as a value, where
+/// there is one: an [`io::Error`](std::io::Error), rustls's error, a job's own error, or another `Error`.
 #[derive(Clone)]
 pub struct Error(Arc<Details>);
 
@@ -27,6 +30,15 @@ struct Details {
     retryable: bool,
     fatal: bool,
     damage: Option<Damage>,
+    refusal: Option<Refusal>,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+}
+
+/// What a broker answered.
+#[derive(Clone, Copy)]
+struct Refusal {
+    number: i32,
+    lacks_consumer: bool,
 }
 
 /// Which part of an integration failed.
@@ -51,6 +63,8 @@ impl Error {
             retryable: code.is_retryable(),
             fatal: false,
             damage: None,
+            refusal: None,
+            source: None,
         }))
     }
 
@@ -60,9 +74,26 @@ impl Error {
         self.edit(|details| details.retryable = retryable)
     }
 
+    /// Keeps the cause for [`source`](std::error::Error::source), and leaves the text as it is. Like the
+    /// message, the cause must hold no secret.
+    #[must_use]
+    pub fn with_source(self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        self.edit(|details| details.source = Some(Arc::from(source.into())))
+    }
+
     /// The cause.
     pub fn code(&self) -> ErrorCode {
         self.0.code
+    }
+
+    /// The number of the protocol's `ServerError`, if a broker's refusal is behind this error: 5 for
+    /// `ConsumerBusy`, for example. It tells apart refusals that share a [`code`](Self::code), and a
+    /// number that this client does not know is passed on too.
+    pub fn broker_code(&self) -> Option<i32> {
+        if let Some(refusal) = self.0.refusal {
+            return Some(refusal.number);
+        }
+        std::error::Error::source(self)?.downcast_ref::<Self>()?.broker_code()
     }
 
     /// Which part of an integration failed.
@@ -167,7 +198,11 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.0.source.as_deref()?)
+    }
+}
 
 impl From<ParseError> for Error {
     fn from(cause: ParseError) -> Self {

@@ -180,7 +180,8 @@ impl Net {
         {
             self.close(
                 request.connection,
-                Error::new(ErrorCode::ConnectionLost, format!("a consumer could not be closed: {cause}")),
+                Error::new(ErrorCode::ConnectionLost, format!("a consumer could not be closed: {cause}"))
+                    .with_source(cause.clone()),
             );
         }
         let route = self.connections.get(&request.connection).map(|connection| connection.route.clone());
@@ -203,7 +204,7 @@ impl Net {
 
 /// Older brokers refuse to close a consumer that they have already dropped.
 fn may_leave_consumer(cause: &Error) -> bool {
-    cause.code() != ErrorCode::ConnectionLost && !cause.to_string().contains("Consumer not found")
+    cause.code() != ErrorCode::ConnectionLost && !cause.is_unknown_consumer()
 }
 
 fn is_refusal_of_role(cause: &Error) -> bool {

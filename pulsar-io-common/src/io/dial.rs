@@ -41,19 +41,19 @@ impl Dialler {
     /// The socket does not block.
     pub fn dial(&self, address: &BrokerAddress) -> Result<(TcpStream, Layer), Error> {
         let (socket, layer) = self.open(address)?;
-        socket.set_nonblocking(true).map_err(failed)?;
+        socket.set_nonblocking(true).map_err(failed_by)?;
         Ok((socket, layer))
     }
 
     fn open(&self, address: &BrokerAddress) -> Result<(TcpStream, Layer), Error> {
         let socket = self.connect(address)?;
-        socket.set_nodelay(true).map_err(failed)?;
+        socket.set_nodelay(true).map_err(failed_by)?;
         #[cfg(feature = "tls")]
         if let Some(connector) = &self.tls {
             let channel = crate::tls::shake_hands(connector, &socket, address, self.timeout)?;
             return Ok((socket, Layer::Tls(Box::new(channel))));
         } else if let Some(port) = self.ports.get(address) {
-            port.check(address, socket.peer_addr().map_err(failed)?)?;
+            port.check(address, socket.peer_addr().map_err(failed_by)?)?;
             return Ok((socket, Layer::Unanswered(port.clone())));
         }
         Ok((socket, Layer::Plain))
@@ -61,8 +61,9 @@ impl Dialler {
 
     fn connect(&self, address: &BrokerAddress) -> Result<TcpStream, Error> {
         let resolved = (address.host(), address.port()).to_socket_addrs();
-        let candidates: Vec<SocketAddr> =
-            resolved.map_err(|cause| failed(format!("its name does not resolve ({cause})")))?.collect();
+        let candidates: Vec<SocketAddr> = resolved
+            .map_err(|cause| failed(format!("its name does not resolve ({cause})")).with_source(cause))?
+            .collect();
         let each = self.timeout / candidates.len().clamp(1, 4) as u32;
         let mut last_error = failed("its name has no address");
         for candidate in &candidates {
@@ -72,11 +73,15 @@ impl Dialler {
                     last_error = failed("Connection refused")
                 }
                 Ok(socket) => return Ok(socket),
-                Err(cause) => last_error = failed(cause),
+                Err(cause) => last_error = failed_by(cause),
             }
         }
         Err(last_error)
     }
+}
+
+fn failed_by(cause: std::io::Error) -> Error {
+    failed(&cause).with_source(cause)
 }
 
 pub(crate) fn failed(cause: impl ToString) -> Error {

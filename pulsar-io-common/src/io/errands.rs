@@ -118,8 +118,9 @@ impl Errands {
         if let Err(cause) =
             thread.spawn(move || from_thread(catch_unwind(AssertUnwindSafe(errand)).unwrap_or_else(panicked)))
         {
-            let cause =
-                Error::new(ErrorCode::Io, format!("cannot start a thread: {cause}")).with_retryable(true);
+            let cause = Error::new(ErrorCode::Io, format!("cannot start a thread: {cause}"))
+                .with_retryable(true)
+                .with_source(cause);
             reply(self.sender.clone(), self.waker.clone())(Err(cause));
         }
     }

@@ -75,8 +75,10 @@ impl<S: Read + Write> Pump<S> {
     }
 
     /// Fails every call of the application with this cause. Dropping the pump does so too.
-    pub fn stop(&self, cause: &io::Error) {
-        self.session.stop(Error::new(ErrorCode::Io, format!("the client's IO loop failed: {cause}")));
+    pub fn stop(&self, cause: io::Error) {
+        self.session.stop(
+            Error::new(ErrorCode::Io, format!("the client's IO loop failed: {cause}")).with_source(cause),
+        );
     }
 
     /// `adopt` registers a new socket, which will have the given index.
@@ -157,7 +159,7 @@ impl<S: Read + Write> Socket<S> {
                 Ok(0) => None,
                 Ok(count) if count == room || self.hung_up || !self.layer.short_read_drains() => continue,
                 Err(cause) if cause.kind() == ErrorKind::Interrupted => continue,
-                Err(cause) if cause.kind() != ErrorKind::WouldBlock => Some(self.layer.explain(&cause)),
+                Err(cause) if cause.kind() != ErrorKind::WouldBlock => Some(self.layer.explain(cause)),
                 Ok(_) | Err(_) => {
                     self.readable = false;
                     break;
@@ -190,7 +192,7 @@ impl<S: Read + Write> Socket<S> {
                     return true;
                 }
                 Err(cause) => {
-                    engine.handle_closed(self.connection, Some(self.layer.explain(&cause)), now);
+                    engine.handle_closed(self.connection, Some(self.layer.explain(cause)), now);
                     return false;
                 }
             }
@@ -226,7 +228,9 @@ fn hand_over<S>(
         Answer::Dialled(connection, dialled) => (connection, dialled),
     };
     let index = sockets.iter().position(Option::is_none).unwrap_or(sockets.len());
-    let unregistered = |cause: io::Error| Error::new(ErrorCode::Io, cause.to_string()).with_retryable(true);
+    let unregistered = |cause: io::Error| {
+        Error::new(ErrorCode::Io, cause.to_string()).with_retryable(true).with_source(cause)
+    };
     match dialled.and_then(|(stream, layer)| {
         Ok((LowWater::of(&stream), adopt(index, stream).map_err(unregistered)?, layer))
     }) {

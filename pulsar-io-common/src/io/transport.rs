@@ -54,13 +54,13 @@ impl Layer {
         matches!(self, Self::Plain) && cfg!(unix)
     }
 
-    pub fn explain(&self, cause: &io::Error) -> Error {
+    pub fn explain(&self, cause: io::Error) -> Error {
         #[cfg(feature = "tls")]
         if let Self::Tls(channel) = self
-            && let Some(explained) = channel.explain(cause)
+            && let Some(explained) = channel.explain(&cause)
         {
             return explained;
         }
-        Error::new(ErrorCode::ConnectionLost, cause.to_string())
+        Error::new(ErrorCode::ConnectionLost, cause.to_string()).with_source(cause)
     }
 }

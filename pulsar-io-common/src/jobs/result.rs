@@ -1,11 +1,14 @@
 //! How the end of a job is read.
 
 use std::any::Any;
-use std::fmt;
+use std::{fmt, io};
 
 use pulsar_core::{Error, ErrorCode};
 
 /// What a job may return: nothing, or a `Result` whose error can be shown.
+///
+/// An error that is a `Box<dyn std::error::Error + Send + Sync>`, an [`io::Error`] or this crate's [`Error`]
+/// becomes the [`source`](std::error::Error::source) of the failure's error. Of any other, the text is kept.
 pub trait JobResult: sealed::Sealed {
     #[doc(hidden)]
     fn into_result(self) -> Result<(), Error>;
@@ -23,9 +26,28 @@ impl JobResult for () {
     }
 }
 
-impl<E: fmt::Display> JobResult for Result<(), E> {
+impl<E: fmt::Display + 'static> JobResult for Result<(), E> {
     fn into_result(self) -> Result<(), Error> {
-        self.map_err(|cause| Error::new(ErrorCode::JobFailed, format!("{cause:#}")))
+        self.map_err(|cause| {
+            let error = Error::new(ErrorCode::JobFailed, format!("{cause:#}"));
+            match as_source(Box::new(cause)) {
+                Some(source) => error.with_source(source),
+                None => error,
+            }
+        })
+    }
+}
+
+type Source = Box<dyn std::error::Error + Send + Sync>;
+
+/// A job's error need only be `Display`, and Rust cannot ask whether a type has a further trait.
+fn as_source(cause: Box<dyn Any>) -> Option<Source> {
+    if cause.is::<Source>() {
+        Some(*cause.downcast::<Source>().ok()?)
+    } else if cause.is::<io::Error>() {
+        Some(cause.downcast::<io::Error>().ok()?)
+    } else {
+        Some(cause.downcast::<Error>().ok()?)
     }
 }
 

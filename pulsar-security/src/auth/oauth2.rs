@@ -278,7 +278,7 @@ fn explain(cause: ureq::Error) -> Error {
         Rustls(fault) => Some(fault),
         _ => None,
     };
-    match (of_tls, &cause) {
+    let error = match (of_tls, &cause) {
         (Some(rustls::Error::InvalidCertificate(fault)), _) => {
             unobtainable(tls::certificate_fault(fault, "the authorities trusted for it"))
         }
@@ -288,5 +288,13 @@ fn explain(cause: ureq::Error) -> Error {
         (_, BodyExceedsLimit(_)) => unobtainable("its answer is larger than 1 MiB"),
         (_, Io(cause)) => unobtainable(cause.to_string()).with_retryable(true),
         _ => unobtainable(cause.to_string()).with_retryable(true),
+    };
+    if let Some(fault) = of_tls {
+        return error.with_source(fault.clone());
+    }
+    match cause {
+        Io(cause) => error.with_source(cause),
+        // The other kinds may quote a URL, and with it a secret.
+        _ => error,
     }
 }

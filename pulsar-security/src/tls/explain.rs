@@ -21,6 +21,10 @@ pub(super) fn path_fault(fault: &CertificateError) -> Option<&webpki::Error> {
 }
 
 pub(super) fn explain(fault: &rustls::Error, tls: &Tls, is_established: bool) -> Error {
+    describe(fault, tls, is_established).with_source(fault.clone())
+}
+
+fn describe(fault: &rustls::Error, tls: &Tls, is_established: bool) -> Error {
     let message = match fault {
         _ if is_established => return Error::new(ErrorCode::ConnectionLost, format!("TLS failed: {fault}")),
         rustls::Error::InvalidCertificate(fault @ CertificateError::NotValidForNameContext { .. }) => {

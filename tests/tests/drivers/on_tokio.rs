@@ -28,6 +28,12 @@ fn connect(options: impl IntoClientOptions) -> Client {
 }
 
 fn handler(work: impl Fn(&Job) -> Result<(), &'static str> + Send + Sync + 'static) -> Handler {
+    handler_returning(work)
+}
+
+fn handler_returning<R: api::JobResult + Send + 'static>(
+    work: impl Fn(&Job) -> R + Send + Sync + 'static,
+) -> Handler {
     Handler::new(move |job| ready(tokio::task::block_in_place(|| work(&job))))
 }
 

@@ -1,3 +1,4 @@
+mod causes;
 mod credentials;
 mod jobs;
 mod lifetime;
@@ -11,7 +12,7 @@ use std::time::Duration;
 use pulsar_testkit::{self as model, Publication, Server};
 
 use super::api::{self, Backoff, Client, Config, Consumer, Message, Start, Subscription};
-use super::{Wait, connect, handler};
+use super::{Wait, connect, handler, handler_returning};
 
 pub const MOMENT: Duration = Duration::from_millis(30);
 pub const PATIENCE: Duration = Duration::from_secs(60);
