@@ -5,9 +5,9 @@ use pulsar_core::{
 };
 use pulsar_testkit::wire::Deliver;
 use pulsar_testkit::{Cluster, Entry, EntryId, message_frame};
+use pulsar_tests::pair::{Feed, Pair, millis};
 
 use super::input::Input;
-use super::pair::{Feed, Pair, millis};
 
 const TOPIC: &str = "orders";
 const NAME: &str = "fuzz";

@@ -2,9 +2,9 @@
 
 use pulsar_io_mio::{Keyring, PrivateKey, Subscription};
 use pulsar_testkit::Entry;
+use pulsar_tests::pair::Feed;
 
 use super::input::Input;
-use super::pair::Feed;
 
 /// Any file is a private key or is refused, and under a key any entry gives messages or one error.
 pub fn keys(bytes: &[u8]) {

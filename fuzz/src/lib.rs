@@ -4,9 +4,6 @@ mod consumer;
 mod input;
 mod keys;
 mod options;
-// A link to `tests/src/pair`, since `cargo package --workspace` refuses a dependency on an unpublished crate.
-#[allow(dead_code, unused_imports, reason = "the targets use a part of it")]
-mod pair;
 mod settings;
 mod values;
 mod wire;

@@ -1,13 +1,9 @@
 //! The target for what is typed on a command line: templates and the values of options.
 
 use pulsar_io_mio::{Message, Template};
+use pulsarcat::parse;
 
 use super::input::Input;
-
-// A link to the module of `pulsarcat`, since `cargo package` would not follow a path out of this crate.
-#[path = "parse/mod.rs"]
-#[allow(dead_code, reason = "named choices are left to clap")]
-mod parse;
 
 /// Any text is a value or is refused, a template renders any payload, and escaped text stands for itself.
 pub fn options(bytes: &[u8]) {

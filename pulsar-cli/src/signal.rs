@@ -2,7 +2,7 @@
 
 use std::process::exit;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 
 use crate::ending::{incomplete, report_error};
 
@@ -10,6 +10,7 @@ type Stop = Box<dyn FnOnce() + Send>;
 
 static SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 static ON_SIGNAL: Mutex<Option<Stop>> = Mutex::new(None);
+static BEFORE_FORCED_EXIT: OnceLock<fn()> = OnceLock::new();
 
 /// From now on the first signal to stop does what [`on_signal`] has set, and the second ends the process
 /// with status 130. Until something is set, the first ends it too: as incomplete if it `has_end`.
@@ -54,9 +55,16 @@ fn handle_first(has_end: bool) {
 }
 
 fn handle_second() {
-    #[cfg(unix)]
-    crate::run::kill_jobs();
+    if let Some(clean_up) = BEFORE_FORCED_EXIT.get() {
+        clean_up();
+    }
     exit(130);
+}
+
+/// `clean_up` runs when a second signal is about to end the process. Only the first call counts.
+#[cfg(unix)]
+pub fn before_forced_exit(clean_up: fn()) {
+    BEFORE_FORCED_EXIT.get_or_init(|| clean_up);
 }
 
 /// `stop` runs on a thread of its own. It takes the place of an earlier one, and may not run if

@@ -13,7 +13,7 @@ use pulsar_io_mio::{
     Client, Consumer, Error, ErrorCode, Message, MessageId, Start, Subscription, TopicName, Until,
 };
 
-use crate::read::Filter;
+use crate::filter::Filter;
 use crate::report::Reporter;
 
 const PARTITIONS_AT_ONCE: usize = 8;

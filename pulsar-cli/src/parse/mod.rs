@@ -1,40 +1,32 @@
 //! The values that options take.
 
+mod choice;
+mod duration;
 mod time;
 mod zone;
 
-use std::ffi::OsStr;
-use std::marker::PhantomData;
-use std::time::Duration;
-
-use clap::ValueEnum;
-use clap::builder::{EnumValueParser, PossibleValue, TypedValueParser};
 use jiff::ZonedDateTime;
 use jiff::civil::Time;
 use pulsar_io_mio::{MessageId, Start, Until};
 
-const MINUTES_OR_MONTHS: &str = "M can mean minutes or months; write m or months";
+use self::choice::fold;
+pub(crate) use self::choice::{choice, choice_with};
+pub use self::duration::duration;
 
-pub fn duration(text: &str) -> Result<Duration, String> {
-    // The library reads `1M` as a month.
-    if text.split(|letter: char| !letter.is_alphabetic()).any(|unit| unit == "M") {
-        return Err(MINUTES_OR_MONTHS.into());
-    }
-    humantime::parse_duration(text.trim())
-        .map_err(|_| "write a duration with its unit, such as 250ms, 10s or 1h30m".into())
-}
-
+/// A number of bytes, such as `64KiB`.
 pub fn size(text: &str) -> Result<usize, String> {
     let bytes = text.trim().parse::<bytesize::ByteSize>().ok().and_then(|size| size.as_u64().try_into().ok());
     bytes.ok_or_else(|| "write a size such as 131072, 64KiB or 16MB".into())
 }
 
+/// `NAME=VALUE`.
 pub fn pair(text: &str) -> Result<(String, String), String> {
     text.split_once('=')
         .map(|(name, value)| (name.into(), value.into()))
         .ok_or_else(|| "write NAME=VALUE".into())
 }
 
+/// `FIRST-LAST`, both included.
 pub fn hash_range(text: &str) -> Result<std::ops::RangeInclusive<u16>, String> {
     let ends = text
         .split_once('-')
@@ -42,6 +34,7 @@ pub fn hash_range(text: &str) -> Result<std::ops::RangeInclusive<u16>, String> {
     ends.ok_or_else(|| "write FIRST-LAST, each from 0 to 65535".into())
 }
 
+/// `earliest`, `latest`, or what [`until`] takes.
 pub fn start(text: &str) -> Result<Start, String> {
     match fold(text).as_str() {
         "earliest" => Ok(Start::Earliest),
@@ -56,6 +49,7 @@ pub fn start(text: &str) -> Result<Start, String> {
     }
 }
 
+/// A message id, a time or an age.
 pub fn until(text: &str) -> Result<Until, String> {
     let text = text.trim();
     let parts: Vec<&str> = text.split(':').collect();
@@ -70,57 +64,6 @@ pub fn until(text: &str) -> Result<Until, String> {
         }
         Ok(id) if !is_time => Ok(Until::Id(id)),
         _ => time::epoch_millis(text, &ZonedDateTime::now()).map(Until::Time),
-    }
-}
-
-fn fold(text: &str) -> String {
-    text.trim().to_lowercase().replace(['-', '_'], "")
-}
-
-/// Parses a named choice, ignoring case, `-` and `_`.
-#[derive(Clone, Debug)]
-pub struct Choice<T> {
-    /// Advice for a value that is none of the choices.
-    hint: fn(&str) -> Option<String>,
-    choices: PhantomData<T>,
-}
-
-pub fn choice<T>() -> Choice<T> {
-    choice_with(|_| None)
-}
-
-pub fn choice_with<T>(hint: fn(&str) -> Option<String>) -> Choice<T> {
-    Choice { hint, choices: PhantomData }
-}
-
-impl<T: ValueEnum + Send + Sync + 'static> TypedValueParser for Choice<T> {
-    type Value = T;
-
-    fn parse_ref(
-        &self,
-        command: &clap::Command,
-        option: Option<&clap::Arg>,
-        value: &OsStr,
-    ) -> Result<T, clap::Error> {
-        let text = value.to_string_lossy();
-        let is_it =
-            |choice: &&T| choice.to_possible_value().is_some_and(|it| fold(it.get_name()) == fold(&text));
-        match T::value_variants().iter().find(is_it) {
-            Some(choice) => Ok(choice.clone()),
-            None => EnumValueParser::<T>::new().parse_ref(command, option, value).map_err(|mut error| {
-                if let Some(hint) = (self.hint)(&text) {
-                    error.insert(
-                        clap::error::ContextKind::Suggested,
-                        clap::error::ContextValue::StyledStrs(vec![hint.into()]),
-                    );
-                }
-                error
-            }),
-        }
-    }
-
-    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
-        Some(Box::new(T::value_variants().iter().filter_map(T::to_possible_value)))
     }
 }
 

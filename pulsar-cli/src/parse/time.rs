@@ -6,6 +6,7 @@ use jiff::fmt::temporal::Pieces;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 
+use super::duration::{MINUTES_OR_MONTHS, duration};
 use super::zone::Zone;
 
 const FORMS: &str = "write a message id, a time such as 2026-01-31, 2026-01-31T12:30:00Z or 12:30, \
@@ -19,7 +20,7 @@ const CLOCK_LAYOUTS: [&str; 5] = ["%I:%M:%S%.f%p", "%I:%M%p", "%I%p", "%H:%M:%S%
 pub fn epoch_millis(text: &str, now: &ZonedDateTime) -> Result<u64, String> {
     let millis = match age(text) {
         Some(age) => now.timestamp().as_millisecond().saturating_sub(age),
-        None if age(&text.replace('M', "m")).is_some() => return Err(super::MINUTES_OR_MONTHS.into()),
+        None if age(&text.replace('M', "m")).is_some() => return Err(MINUTES_OR_MONTHS.into()),
         None => instant(text, now)?.as_millisecond(),
     };
     Ok(millis.max(0) as u64)
@@ -32,7 +33,7 @@ fn age(text: &str) -> Option<i64> {
     }
     let length = text.strip_suffix("ago").or_else(|| text.trim_start_matches("now").trim().strip_prefix('-'));
     let length = length.unwrap_or(text);
-    let age = super::duration(length).ok().filter(|_| length.contains(char::is_alphabetic))?;
+    let age = duration(length).ok().filter(|_| length.contains(char::is_alphabetic))?;
     Some(age.as_millis().try_into().unwrap_or(i64::MAX))
 }
 

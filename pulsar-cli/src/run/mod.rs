@@ -17,14 +17,14 @@ use pulsar_io_mio::schema::Decoder;
 use pulsar_io_mio::{Consumer, Error, ErrorCode, Handler, PartitionState};
 
 use self::options::{Ack, JobArgs};
-pub use self::process::kill_jobs;
+use self::process::kill_jobs;
 use self::runner::Runner;
 use crate::common::CommonArgs;
 use crate::conclusion::{Conclusion, Stop};
 use crate::ending::{Ending, incomplete, usage};
 use crate::output::{Medium, Output, PathCheck};
 use crate::report::counted;
-use crate::signal::{is_signalled, on_signal};
+use crate::signal::{before_forced_exit, is_signalled, on_signal};
 use crate::source::WithOption;
 use crate::subscription::SubscriptionArgs;
 
@@ -151,6 +151,7 @@ fn handler(args: &RunArgs, runner: &Arc<Runner>, decoder: &Decoder) -> Handler {
     let [for_jobs, for_filter, for_failures] = [(); 3].map(|()| runner.clone());
     let handler = args.jobs.configure(Handler::new(move |job| for_jobs.run(job)), decoder);
     let [at_signal, in_filter, at_failure] = [(); 3].map(|()| handler.stopper());
+    before_forced_exit(kill_jobs);
     on_signal(move || at_signal.stop(Duration::MAX));
     if is_signalled() {
         handler.stopper().stop(Duration::MAX);

@@ -1,0 +1,114 @@
+//! `pulsarcat`: Apache Pulsar topics in a terminal.
+//!
+//! This library is the body of the command, for its `main` and for the fuzz targets. It is outside the
+//! compatibility promise.
+
+mod common;
+mod conclusion;
+mod connection;
+mod consume;
+mod decryption;
+mod demo;
+mod digest;
+mod drain;
+mod ending;
+mod filter;
+mod inherited;
+mod kcat;
+mod output;
+pub mod parse;
+mod read;
+mod report;
+#[cfg(unix)]
+mod run;
+mod signal;
+mod silence;
+mod source;
+mod subscription;
+mod tail;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::ending::Ending;
+
+const EXAMPLES: &str = "\
+Examples:
+  pulsarcat demo                                    try it with no broker
+  pulsarcat read orders --tail 10 -o json           each partition's last ten
+  pulsarcat read orders --from 15m -f               from 15 minutes ago, and on
+  pulsarcat consume orders -s billing -t shared     print, then acknowledge
+  pulsarcat run orders -s billing -j 8 -- ./bill    a job each, eight at once
+  pulsarcat completions bash                        complete options with Tab
+
+Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but with bad messages or failed jobs, \
+4 stopped before its end, 130 a second signal.";
+
+const DEMO_HELP: &str = "\
+The model listens on a free loopback port, and nothing is left behind.
+
+Examples:
+  pulsarcat demo";
+
+const COMPLETIONS_HELP: &str = "\
+Examples:
+  pulsarcat completions bash > ~/.local/share/bash-completion/completions/pulsarcat
+  pulsarcat completions zsh > \"${fpath[1]}/_pulsarcat\"
+  pulsarcat completions fish > ~/.config/fish/completions/pulsarcat.fish";
+
+/// Read and consume Apache Pulsar topics. Messages go to stdout, and all else to stderr.
+#[derive(Debug, Parser)]
+#[command(name = "pulsarcat", version, after_help = EXAMPLES, max_term_width = 110)]
+struct Cli {
+    /// Print the settings that `-X NAME=VALUE` takes after a subcommand
+    #[arg(short = 'X', value_name = "list", value_parser = connection::setting)]
+    list: Option<connection::Secret>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Try it with no broker: the real client against a built-in model of one
+    #[command(after_help = DEMO_HELP)]
+    Demo,
+    /// Look at a topic, and leave no trace
+    Read(Box<read::ReadArgs>),
+    /// Join a subscription: print each message, then acknowledge it
+    Consume(Box<consume::ConsumeArgs>),
+    /// Run a command for each message, and settle the message by its exit status
+    #[cfg(unix)]
+    Run(Box<run::RunArgs>),
+    /// Print the completion script for a shell
+    #[command(after_help = COMPLETIONS_HELP)]
+    Completions {
+        /// The shell
+        #[arg(value_parser = parse::choice::<clap_complete::Shell>())]
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Runs the command with this process's arguments. Help, a usage error or a signal may end the process.
+pub fn main() -> ExitCode {
+    let cli = Cli::try_parse().unwrap_or_else(|error| kcat::advise(error).exit());
+    ending::exit_code(match cli.command {
+        _ if cli.list.is_some() => Err(ending::usage("-X NAME=VALUE goes after the subcommand")),
+        Command::Demo => demo::run(),
+        Command::Read(args) => read::run(&args),
+        Command::Consume(args) => consume::run(&args),
+        #[cfg(unix)]
+        Command::Run(args) => run::run(&args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "pulsarcat", &mut script);
+            _ = std::io::Write::write_all(&mut std::io::stdout(), &script);
+            Ok(Ending::Done)
+        }
+    })
+}
+
+#[test]
+fn the_options_are_consistent() {
+    Cli::command().debug_assert();
+}
