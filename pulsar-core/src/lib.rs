@@ -67,7 +67,8 @@
 //! comes only when a setting asks for it.
 //!
 //! The Cargo features `lz4`, `zlib`, `zstd`, `snappy` and `patterns` are on by default. Without one, what
-//! needs it is an error that names it.
+//! needs it is an error that names it. The feature `crc-fast`, which the drivers turn on, computes checksums
+//! with that crate in place of `crc32c`.
 
 mod batch;
 mod config;

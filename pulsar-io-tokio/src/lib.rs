@@ -28,6 +28,7 @@
 //! |---|---|
 //! | `lz4`, `zlib`, `zstd`, `snappy` (default) | that codec |
 //! | `patterns` (default) | [`Subscription::pattern`] |
+//! | `crc-fast` (default) | a faster checksum, from the crate of that name. Without it, `crc32c` gives the same results |
 //! | `schema` | the module `schema`, which decodes JSON, KeyValue and primitives; `{value}` in a [`Template`] |
 //! | `avro`, `protobuf` | `schema`, with that format |
 //! | `tls` | `pulsar+ssl://` URLs, and `Tls` |

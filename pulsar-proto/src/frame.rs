@@ -4,6 +4,7 @@
 
 use prost::Message as _;
 
+use crate::crc::Crc;
 use crate::wire::{self, Command, Envelope};
 use crate::{Position, view};
 
@@ -78,7 +79,7 @@ fn command_of(frame: &[u8]) -> Option<&[u8]> {
 
 #[inline]
 pub fn checksum(bytes: &[u8]) -> u32 {
-    crc_fast::crc32_iscsi(bytes)
+    Crc::of(bytes)
 }
 
 /// Appends a frame that holds only a command.

@@ -19,9 +19,11 @@
 //! ```
 //!
 //! The Cargo features `lz4`, `zlib`, `zstd` and `snappy` each build one codec, and are on by default.
+//! Checksums come from the crate `crc32c`, or with the feature `crc-fast` from that faster, larger one.
 
 #[doc(hidden)]
 pub mod codec;
+mod crc;
 #[doc(hidden)]
 pub mod frame;
 #[doc(hidden)]

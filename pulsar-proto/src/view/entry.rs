@@ -2,6 +2,7 @@
 
 use super::fields::{Fields, Malformed, Span, known, varint};
 use super::metadata::Metadata;
+use crate::crc::Crc;
 use crate::frame::{BROKER_METADATA_MAGIC, CHECKSUM_MAGIC, checksum};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -67,13 +68,13 @@ impl EntryLayout {
     /// both piece by piece fetches megabytes from memory once.
     pub fn copy_checked(&self, entry: &[u8], out: &mut [u8]) -> bool {
         const PIECE: usize = 96 << 10;
-        let mut sum = crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc32Iscsi);
+        let mut sum = Crc::new();
         sum.update(&entry[self.metadata_span.start as usize - 4..self.metadata_span.end as usize]);
         for (piece, place) in self.payload(entry).of(entry).chunks(PIECE).zip(out.chunks_mut(PIECE)) {
             sum.update(piece);
             place.copy_from_slice(piece);
         }
-        self.checksum.is_none_or(|stated| u64::from(stated) == sum.finalize())
+        self.checksum.is_none_or(|stated| stated == sum.finish())
     }
 
     #[inline]
