@@ -35,7 +35,8 @@ impl BatchPolicy {
         timeout(timeout: Duration) => timeout = timeout;
     }
 
-    #[doc(hidden)]
+    /// The most messages in a batch. Pass it to [`Engine::set_appetite`](crate::Engine::set_appetite) when
+    /// you call [`Batcher::poll`] yourself, so that the window can fill a batch.
     pub fn appetite(&self) -> usize {
         self.max_messages
     }
@@ -59,7 +60,10 @@ impl Batcher {
     }
 
     /// Takes from `source` until a batch is complete. An error comes alone, after the messages before it.
-    #[doc(hidden)]
+    ///
+    /// It is [`Engine::poll_batch`](crate::Engine::poll_batch) for a driver that opens entries itself.
+    /// `source` gives `Pending` when it has nothing now, and `Ready(None)` at its end. After `Pending`, call
+    /// again when there are more messages, or at the [`deadline`](Self::deadline).
     pub fn poll(
         &mut self,
         policy: &BatchPolicy,
@@ -102,14 +106,13 @@ impl Batcher {
         }
     }
 
-    #[doc(hidden)]
+    /// Whether it holds neither a message nor an error.
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.messages.is_empty() && self.next.is_none()
     }
 
     /// Gives up the oldest item that it has gathered, to a receiver that wants single messages again.
-    #[doc(hidden)]
     #[inline]
     pub fn take_one(&mut self) -> Option<Result<Message, Error>> {
         while !self.is_empty() {
@@ -124,8 +127,8 @@ impl Batcher {
         None
     }
 
-    /// Whether a seek or a close has taken back something that it had gathered, since the last call.
-    #[doc(hidden)]
+    /// Whether a seek or a close has taken back something that it had gathered, since the last call. If a
+    /// close did, the application has not seen everything up to the consumer's end.
     pub fn take_has_dropped(&mut self) -> bool {
         std::mem::take(&mut self.has_dropped_withdrawn)
     }

@@ -90,8 +90,7 @@ mod streak;
 mod targets;
 mod time;
 
-/// What applications use, whichever driver they run on.
-#[doc(hidden)]
+/// What applications use, whichever driver they run on. A driver re-exports all of it.
 pub mod prelude {
     pub use bytes::Bytes;
     pub use pulsar_proto::{
@@ -119,9 +118,7 @@ pub use entry::{Entry, Opened, Opener, Report};
 pub use event::{Action, Event, MAX_UNREAD_NOTICES, Outcome};
 pub use ids::{ConnectionId, ConsumerId, OperationId};
 pub use jobs::{Assignment, Dispatcher, JobNumber, JobPolicy, Step, Verdict};
-#[doc(hidden)]
 pub use message::Ticket;
-#[doc(hidden)]
 pub use net::GATHERED_BYTES;
 #[doc(inline)]
 pub use prelude::*;

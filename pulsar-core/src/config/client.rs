@@ -47,7 +47,8 @@ impl Config {
         &self.url
     }
 
-    #[doc(hidden)]
+    /// The [`connect_timeout`](Self::connect_timeout). The engine enforces it; a driver uses it to end a
+    /// blocking dial that the engine has given up.
     pub fn dial_timeout(&self) -> Duration {
         self.connect_timeout
     }

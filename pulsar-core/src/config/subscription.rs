@@ -312,16 +312,20 @@ impl Subscription {
     }
 }
 
-#[doc(hidden)]
 impl Subscription {
+    /// How long acks may wait to be sent together. A driver that holds acks back passes them on within this
+    /// time.
     pub fn ack_delay(&self) -> Duration {
         self.ack_group_time
     }
 
+    /// Whether messages come again when they stay unacknowledged. If so, a driver that opens entries itself
+    /// calls [`Engine::handle_taken`](crate::Engine::handle_taken) as the application takes each message.
     pub fn has_ack_timeout(&self) -> bool {
         self.ack_timeout.is_some()
     }
 
+    /// Fails unless the subscription's type allows cumulative acks.
     pub fn check_cumulative_acks(&self) -> Result<(), crate::Error> {
         if self.kind.is_ordered() {
             return Ok(());

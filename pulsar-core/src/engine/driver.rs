@@ -138,8 +138,11 @@ impl Engine {
         self.enforce_memory_limit();
     }
 
-    /// Until when the driver may leave the connection unread, unless `GATHERED_BYTES` come first.
-    #[doc(hidden)]
+    /// Until when the driver may leave the connection unread, unless
+    /// [`GATHERED_BYTES`](crate::GATHERED_BYTES) come first. Ask after each read.
+    ///
+    /// It is `Some` only while a backlog of small entries streams in, where fewer and larger reads save CPU.
+    /// Reading sooner is always correct.
     pub fn gather_until(&self, connection: ConnectionId, now: Time) -> Option<Time> {
         self.cx.net.gather_until(connection, now)
     }

@@ -74,8 +74,8 @@ impl Opened {
         }
     }
 
-    /// What [`next`](Self::next) would give, if that is a member of a batch with nothing to hide.
-    #[doc(hidden)]
+    /// A short cut for [`next`](Self::next), small enough to inline in a receive loop: the next member of a
+    /// batch, if it needs no special care. `None` does not mean the end, so call `next` then.
     #[inline(always)]
     pub fn next_in_batch(&mut self) -> Option<Message> {
         let Rest::Batch(batch) = &mut self.rest else { return None };

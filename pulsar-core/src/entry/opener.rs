@@ -32,8 +32,8 @@ struct Plain {
 }
 
 impl Entry {
-    /// What opening it would give, if that is one message that is stored as it is. Any other entry comes back.
-    #[doc(hidden)]
+    /// A short cut past the [`Opener`], for one message that is stored as it is. Any other entry comes back,
+    /// to be opened.
     #[inline(always)]
     pub fn into_plain_message(self) -> Result<Message, Self> {
         match self.0 {

@@ -116,14 +116,14 @@ impl Error {
         self.0.damage.as_ref()
     }
 
-    #[doc(hidden)]
+    /// Marks it as the end of its consumer, for a driver whose own failure ends one. See
+    /// [`is_fatal`](Self::is_fatal).
     #[must_use]
     pub fn fatal(self, class: ErrorClass) -> Self {
         self.edit(|details| (details.fatal, details.class) = (true, class))
     }
 
     /// Puts what was being done in front of the message.
-    #[doc(hidden)]
     #[must_use]
     pub fn context(self, context: impl fmt::Display) -> Self {
         self.edit(|details| details.message = format!("{context}: {}", details.message))
@@ -160,12 +160,14 @@ impl Error {
         Self::new(ErrorCode::Incomplete, message).fatal(ErrorClass::Source)
     }
 
-    #[doc(hidden)]
+    /// The fatal `incomplete` that a driver gives in place of the normal end, when a consumer that [has an
+    /// end](crate::Subscription::has_end) was closed before it.
     pub fn closed_short_of_end() -> Self {
         Self::incomplete("the consumer was closed before it had reached its end")
     }
 
-    #[doc(hidden)]
+    /// The `acks_unconfirmed` that a driver gives when it was handed acks that it could not pass to their
+    /// consumer.
     pub fn stray_acks() -> Self {
         let message =
             "some acks were for messages of a closed consumer or of another client, and did not count";

@@ -6,8 +6,7 @@ use super::{Event, Notice, Outcome};
 use crate::targets::CONSUMER;
 use crate::{ConsumerId, Error, OperationId, Status, TopicName};
 
-/// Notices beyond this many unread ones push out the oldest.
-#[doc(hidden)]
+/// How many unread notices the engine keeps. A further one pushes out the oldest.
 pub const MAX_UNREAD_NOTICES: usize = 1024;
 
 /// Stays bounded even if nobody reads it, but for closes and completions, which only the application's

@@ -14,7 +14,6 @@ pub(super) struct Outlook {
 
 impl Subscription {
     /// Whether it is to stop somewhere, by [`stop_at_end`](Self::stop_at_end) or [`until`](Self::until).
-    #[doc(hidden)]
     pub fn has_end(&self) -> bool {
         self.stop_at_end || !self.untils.is_empty()
     }

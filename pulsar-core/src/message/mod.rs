@@ -289,7 +289,8 @@ impl Message {
         Self { entry: Arc::new(entry), record, ..*self }
     }
 
-    #[doc(hidden)]
+    /// The stored form of [`schema_id`](Self::schema_id), with the first byte that may tell a value's id from
+    /// a pair of ids.
     pub fn raw_schema_id(&self) -> Option<&[u8]> {
         self.entry_field(self.metadata().schema_id)
     }

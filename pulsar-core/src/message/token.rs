@@ -30,9 +30,13 @@ pub(crate) struct Delivery {
     pub ticket: Ticket,
 }
 
-/// A number for each message that an engine hands out. Those of a batch are consecutive, and there is a
-/// gap after each entry, so one comparison shows whether an ack follows on the one before.
-#[doc(hidden)]
+/// A number for each message that an engine hands out. Those of a batch are consecutive, and there is a gap
+/// after each entry, so one comparison shows whether an ack follows on the one before.
+///
+/// With it, a driver whose engine is behind a lock can gather acks outside that lock. It keeps the first
+/// [`AckToken`] and its [`next_ticket`](AckToken::next_ticket), and counts that number up for each ack whose
+/// [`ticket`](Settle::ticket) equals it. Later it calls [`extend_to`](AckToken::extend_to), and gives the
+/// engine that one token.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Ticket(pub u64);
 
@@ -71,49 +75,49 @@ impl Members {
 
 impl AckToken {
     /// The consumer that the message came from.
-    #[doc(hidden)]
     #[inline]
     pub fn consumer(&self) -> ConsumerId {
         self.delivery.consumer
     }
 
-    /// The same for the messages of one entry, and different for entries handed out in a row.
-    #[doc(hidden)]
+    /// The same for the messages of one entry, and different for entries handed out in a row. It spreads
+    /// threads that acknowledge different entries over several counters.
     #[inline]
     pub fn entry_hash(&self) -> usize {
         self.delivery.serial.wrapping_add(self.delivery.slot.0) as usize
     }
 
-    /// The ticket that follows it in its batch.
-    #[doc(hidden)]
+    /// The ticket that follows it in its batch, or [`Ticket::NONE`] if it stands for a whole entry.
     #[inline]
     pub fn next_ticket(&self) -> Ticket {
         if self.members == Members::ALL { Ticket::NONE } else { self.delivery.ticket.plus(self.members.end) }
     }
 
-    /// Widens it over the messages up to `next`, and returns how many those are.
-    #[doc(hidden)]
+    /// Widens it over the messages before `next`, and returns how many it has gained. It never narrows.
+    ///
+    /// An ack of the token then counts for each of them, so `next` must have been counted up from
+    /// [`next_ticket`](Self::next_ticket) by their own acks.
     #[inline]
     pub fn extend_to(&mut self, next: Ticket) -> u32 {
-        let end = (next.0 - self.delivery.ticket.0) as u32;
+        let distance = next.0.saturating_sub(self.delivery.ticket.0);
+        let end = u32::try_from(distance).unwrap_or(0).max(self.members.end);
         end - std::mem::replace(&mut self.members.end, end)
     }
 }
 
 /// What can be acknowledged or nacked: a [`Message`], an [`AckToken`] or a [`Damage`].
 pub trait Settle: sealed::Sealed {
-    #[doc(hidden)]
+    /// A token for the same delivery.
     fn to_token(&self) -> AckToken;
 
-    #[doc(hidden)]
+    /// The ticket of its message, or of the first one if it stands for several.
     #[inline]
     fn ticket(&self) -> Ticket {
         let AckToken { delivery, members } = self.to_token();
         delivery.ticket.plus(members.start)
     }
 
-    /// With the message at hand, its last nack need not fetch it again to dead-letter it.
-    #[doc(hidden)]
+    /// The message, if it is one. With that at hand, its last nack need not fetch it again to dead-letter it.
     fn as_message(&self) -> Option<&Message> {
         None
     }
@@ -147,5 +151,23 @@ impl Settle for Message {
 
     fn as_message(&self) -> Option<&Message> {
         Some(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::MessageId;
+
+    #[test]
+    fn a_token_widens_and_never_narrows() {
+        let id: MessageId = "1:2:-1:3".parse().unwrap();
+        let mut token = Message::builder().id(&id).build().ack_token();
+        let first = token.next_ticket();
+        assert_eq!(token.extend_to(Ticket(first.0 + 2)), 2);
+        for stale in [first, Ticket(0), Ticket::NONE] {
+            assert_eq!(token.extend_to(stale), 0);
+        }
+        assert_eq!(token.next_ticket(), Ticket(first.0 + 2));
     }
 }

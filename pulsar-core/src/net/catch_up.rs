@@ -9,7 +9,8 @@ use pulsar_proto::view::{Deliver, EntryLayout};
 
 use crate::Time;
 
-/// A driver reads at once when this much has gathered.
+/// How many bytes on a socket end the wait of [`Engine::gather_until`](crate::Engine::gather_until). It suits
+/// the socket option `SO_RCVLOWAT`.
 pub const GATHERED_BYTES: usize = 512 << 10;
 const LATE_MILLIS: u64 = 1000;
 /// Live traffic on a connection keeps it prompt for this long.
