@@ -21,7 +21,7 @@ pub enum Compression {
 }
 
 impl Compression {
-    #[doc(hidden)]
+    /// Reads the `compression` field of an entry's metadata. `None` is an entry that is not compressed.
     #[inline]
     pub fn from_wire(number: i32) -> Result<Option<Self>, CodecError> {
         Ok(Some(match number {
@@ -35,11 +35,12 @@ impl Compression {
     }
 
     /// `None` if this build lacks the codec, or the input is too large for it.
-    #[doc(hidden)]
     #[cfg_attr(
         not(any(feature = "lz4", feature = "zlib", feature = "zstd", feature = "snappy")),
         allow(unused_variables)
     )]
+    /// Compresses in the form that every official client reads. `None` if this build lacks the codec, or the
+    /// input is too large for it.
     pub fn compress(self, plain: &[u8]) -> Option<Vec<u8>> {
         match self {
             #[cfg(feature = "lz4")]
@@ -72,17 +73,28 @@ impl fmt::Display for Compression {
     }
 }
 
+/// Why a payload cannot be decompressed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[allow(missing_docs)]
 pub enum CodecError {
+    /// The metadata has this number for its codec, which is none of the four.
     #[error("it uses compression type {0}, which this client does not know")]
     Unknown(i32),
+    /// The codec's Cargo feature is off.
     #[error("it uses {0}, and this build lacks the Cargo feature of that name")]
     NotBuilt(Compression),
+    /// The stated or the real size is over the caller's limit.
     #[error("it decompresses to more than the limit of {limit} bytes")]
-    TooLarge { limit: usize },
+    TooLarge {
+        /// In bytes.
+        limit: usize,
+    },
+    /// The real size differs from that in the metadata.
     #[error("it does not decompress to the {stated} bytes that it states")]
-    WrongSize { stated: usize },
+    WrongSize {
+        /// The metadata's size, in bytes.
+        stated: usize,
+    },
+    /// The codec refuses the data, for this reason.
     #[error("its {0} data is corrupt: {1}")]
     Corrupt(Compression, String),
 }

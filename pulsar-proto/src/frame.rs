@@ -1,14 +1,14 @@
 //! One frame: a total size, a command with its size and, for a message, an entry.
 
-#![allow(missing_docs)]
-
 use prost::Message as _;
 
 use crate::crc::Crc;
 use crate::wire::{self, Command, Envelope};
 use crate::{Position, view};
 
+/// Begins the metadata that a broker may put in front of an entry.
 pub const BROKER_METADATA_MAGIC: [u8; 2] = [0x0e, 0x02];
+/// Stands before an entry's checksum.
 pub const CHECKSUM_MAGIC: [u8; 2] = [0x0e, 0x01];
 /// Those of the frame and of its command.
 const SIZE_FIELDS: usize = 8;
@@ -16,23 +16,35 @@ const SIZE_FIELDS: usize = 8;
 /// Why a connection's bytes cannot be read any further.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FrameError {
+    /// The first bytes are those of an HTTP response, as from a broker's web port.
     #[error("it answers in HTTP")]
     Http,
+    /// The first bytes are those of a TLS record.
     #[error("it answers in TLS")]
     Tls,
+    /// A size field is over the framer's limit.
     #[error("a frame of {size} bytes is over the limit of {limit}")]
-    TooLarge { size: usize, limit: usize },
+    TooLarge {
+        /// What the field claims, in bytes.
+        size: usize,
+        /// The most that it may claim.
+        limit: usize,
+    },
+    /// The command's size does not fit in the frame.
     #[error("a command runs past the end of its frame")]
     CommandSize,
+    /// The command is not valid protobuf, or its body does not match its type.
     #[error("a command is malformed: {0}")]
     Command(String),
 }
 
+/// What a frame holds.
 #[derive(Debug, PartialEq)]
 #[allow(clippy::large_enum_variant, reason = "a frame lives only until it is handled")]
 pub enum Frame {
     /// A MESSAGE, whose entry is the rest of the frame from this offset.
     Deliver(view::Deliver, usize),
+    /// Any other command.
     Command(Command),
     /// A command that this client does not know, by its type number.
     Unknown(i32),
@@ -77,6 +89,7 @@ fn command_of(frame: &[u8]) -> Option<&[u8]> {
     rest.get(..u32::from_be_bytes(*size) as usize)
 }
 
+/// CRC32C, as entries carry it.
 #[inline]
 pub fn checksum(bytes: &[u8]) -> u32 {
     Crc::of(bytes)

@@ -4,8 +4,6 @@
 //! full block is retired, and used again once nothing refers to it. Only the incomplete frame at the
 //! end of a block is copied, into the next one.
 
-#![allow(missing_docs)]
-
 use std::collections::VecDeque;
 
 use bytes::{Buf, Bytes, BytesMut};
@@ -26,6 +24,7 @@ const RETIRED_BYTES: usize = 24 << 20;
 pub struct Block {
     /// Unique within one [`Framer`].
     pub serial: u32,
+    /// Of the whole allocation, in bytes.
     pub size: u32,
 }
 
@@ -34,15 +33,19 @@ pub struct Block {
 pub struct Room(BytesMut);
 
 impl Room {
+    /// What was read, followed by arbitrary bytes.
     pub fn as_slice(&self) -> &[u8] {
         &self.0
     }
 
+    /// Where to read to.
     pub fn as_mut_slice(&mut self) -> &mut [u8] {
         &mut self.0
     }
 }
 
+/// The receiving side of one connection. [`lend`](Self::lend) room, read into it, [`commit`](Self::commit)
+/// it, and call [`next_frame`](Self::next_frame) until it gives `None`.
 #[derive(Debug)]
 pub struct Framer {
     /// Received and not yet cut. It lies just before `room`, in the same block.
@@ -55,6 +58,7 @@ pub struct Framer {
 }
 
 impl Framer {
+    /// A frame whose size field is over `limit` is an error.
     pub fn new(limit: usize) -> Self {
         Self {
             filled: BytesMut::new(),
@@ -66,6 +70,7 @@ impl Framer {
         }
     }
 
+    /// Changes the limit, as when a broker has stated its largest message.
     pub fn set_limit(&mut self, limit: usize) {
         self.limit = limit;
     }
@@ -91,7 +96,7 @@ impl Framer {
         self.room = room;
     }
 
-    /// Cuts the next whole frame, with its size field.
+    /// Cuts the next whole frame, with its size field. After an error the stream cannot be read further.
     #[inline]
     pub fn next_frame(&mut self) -> Result<Option<(Bytes, Block)>, FrameError> {
         match self.next_size()? {

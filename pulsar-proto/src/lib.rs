@@ -1,7 +1,6 @@
 //! Apache Pulsar's binary protocol as values. This crate holds no protocol state and does no IO.
 //!
-//! The documented items are the names and ids that applications handle. The hidden modules hold the
-//! wire format for the sibling crates, and are outside the compatibility promise.
+//! The items at the top are the names and ids that applications handle.
 //!
 //! ```
 //! use pulsar_proto::{MessageId, ServiceUrl, TopicName};
@@ -18,31 +17,50 @@
 //! # Ok::<(), pulsar_proto::ParseError>(())
 //! ```
 //!
+//! The modules read and write the wire format, and each can be used, fuzzed or measured alone. They follow
+//! the protocol, so a release that is not a patch may change them.
+//!
+//! | Step | Module |
+//! |---|---|
+//! | Cut a stream into frames | [`framer`] |
+//! | Read a frame's command, or write one | [`frame`], with the structs of [`wire`] |
+//! | Find an entry's metadata and a batch's records, with no copy | [`view`] |
+//! | Decompress a payload | [`codec`], into the buffers of [`pool`] |
+//!
+//! ```
+//! use pulsar_proto::frame::{self, Frame};
+//! use pulsar_proto::view::EntryLayout;
+//! use pulsar_proto::wire;
+//!
+//! let mut bytes = Vec::new();
+//! frame::write_with_entry(&mut bytes, wire::Deliver::default(), &Default::default(), b"hello");
+//!
+//! let Frame::Deliver(_, entry_start) = Frame::parse(&bytes)? else { panic!("not a message") };
+//! let entry = &bytes[entry_start..];
+//! let layout = EntryLayout::scan(entry)?;
+//! assert!(layout.checksum_holds(entry));
+//! assert_eq!(layout.payload(entry).of(entry), b"hello");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
 //! The Cargo features `lz4`, `zlib`, `zstd` and `snappy` each build one codec, and are on by default.
 //! Checksums come from the crate `crc32c`, or with the feature `crc-fast` from that faster, larger one.
 
-#[doc(hidden)]
 pub mod codec;
 mod crc;
-#[doc(hidden)]
 pub mod frame;
-#[doc(hidden)]
 pub mod framer;
 mod message_id;
 mod parse_error;
-#[doc(hidden)]
 pub mod pool;
 mod schema;
 mod topic;
 mod url;
-#[doc(hidden)]
 pub mod view;
-#[doc(hidden)]
 pub mod wire;
 
 pub use codec::Compression;
 pub use message_id::MessageId;
-#[doc(hidden)]
 pub use message_id::Position;
 pub use parse_error::ParseError;
 #[doc(hidden)]

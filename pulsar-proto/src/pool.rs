@@ -1,7 +1,5 @@
 //! Buffers for decompressed and joined payloads.
 
-#![allow(missing_docs)]
-
 use bytes::{Bytes, BytesMut};
 
 /// The allocator serves smaller buffers as fast as a pool would.

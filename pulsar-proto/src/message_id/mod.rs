@@ -12,21 +12,25 @@ use crate::{ParseError, Parsed, wire};
 
 /// Where an entry is stored in its partition. The wire's unsigned numbers are signed in meaning.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[allow(missing_docs)]
 pub struct Position {
+    /// The BookKeeper ledger.
     pub ledger: i64,
+    /// The entry's number in that ledger, from 0.
     pub entry: i64,
 }
 
-#[allow(missing_docs)]
 impl Position {
+    /// Before every entry.
     pub const EARLIEST: Self = Self { ledger: -1, entry: -1 };
+    /// After every entry.
     pub const LATEST: Self = Self { ledger: i64::MAX, entry: i64::MAX };
 
+    /// Takes the ledger and the entry, and ignores the other fields.
     pub fn from_wire(id: &wire::MessageIdData) -> Self {
         Self { ledger: id.ledger_id as i64, entry: id.entry_id as i64 }
     }
 
+    /// An id with no partition or batch index.
     pub fn to_wire(self) -> wire::MessageIdData {
         wire::MessageIdData {
             ledger_id: self.ledger as u64,
@@ -41,6 +45,7 @@ impl Position {
         Self { entry: self.entry.saturating_sub(1), ..self }
     }
 
+    /// The next entry of the same ledger, which need not exist.
     #[must_use]
     pub fn next(self) -> Self {
         Self { entry: self.entry.saturating_add(1), ..self }

@@ -3,14 +3,19 @@
 use super::fields::{Fields, Malformed, Span, delimited, known, varint};
 use super::usual;
 
+/// Why a payload is not a batch of the stated count. Records are numbered from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BatchError {
+    /// The payload ends inside this record, or before it.
     #[error("record {0} runs past the end of the batch")]
     Truncated(usize),
+    /// This record's metadata is not protobuf.
     #[error("record {0} has malformed metadata: {1}")]
     Metadata(usize, Malformed),
+    /// This record's payload size is missing or negative.
     #[error("record {0} has no valid payload size")]
     PayloadSize(usize),
+    /// This many bytes are left over.
     #[error("{0} bytes follow the last record")]
     Trailing(usize),
 }
@@ -18,11 +23,13 @@ pub enum BatchError {
 /// What most readers want of a record. [`RecordMetadata`] has the rest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Record {
+    /// The offset of its metadata, after the size field.
     pub metadata_start: u32,
     /// Begins where the metadata ends.
     pub payload: Span,
     /// Meaningful with [`Marks::KEY`].
     pub key: Span,
+    /// Its flags.
     pub marks: Marks,
 }
 
@@ -32,18 +39,24 @@ pub struct Record {
 pub struct Marks(u32);
 
 impl Marks {
+    /// It has a key, which is not null.
     pub const KEY: Self = Self(1);
+    /// The producer gave the key as bytes, and it is stored as base64.
     pub const BASE64_KEY: Self = Self(2);
+    /// Its value is null, rather than empty.
     pub const NULL_VALUE: Self = Self(4);
+    /// Compaction has removed it, so it is not to be delivered.
     pub const COMPACTED_OUT: Self = Self(8);
     /// It states an event time or an ordering key, so that looking for them is worth a scan.
     pub const EXTRAS: Self = Self(16);
 
+    /// Whether `mark` is set.
     #[inline]
     pub fn has(self, mark: Self) -> bool {
         self.0 & mark.0 != 0
     }
 
+    /// Sets or clears `mark`.
     #[inline]
     #[must_use]
     pub fn with(self, mark: Self, is_set: bool) -> Self {
@@ -52,21 +65,32 @@ impl Marks {
 }
 
 impl Record {
+    /// For [`RecordMetadata::scan`] and [`Properties::of_record`](super::Properties::of_record).
     pub fn metadata(&self) -> Span {
         Span { start: self.metadata_start, end: self.payload.start }
     }
 }
 
+/// A record's `SingleMessageMetadata`, but for its [`Properties`](super::Properties).
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RecordMetadata {
+    /// The partition key.
     pub key: Option<Span>,
+    /// In bytes. A valid record states it.
     pub payload_size: Option<i32>,
+    /// Whether compaction has removed the record.
     pub compacted_out: bool,
+    /// In milliseconds since the epoch.
     pub event_time: Option<u64>,
+    /// Whether `key` is the base64 of bytes.
     pub key_is_base64: bool,
+    /// What Key_Shared routes by, in place of `key`.
     pub ordering_key: Option<Span>,
+    /// The producer's number for this message.
     pub sequence_id: Option<u64>,
+    /// Whether the value is null. When it is not stated, the entry's flag holds.
     pub null_value: Option<bool>,
+    /// Whether the key is null, whatever `key` holds.
     pub null_key: Option<bool>,
 }
 
@@ -83,6 +107,7 @@ pub(super) const NULL_KEY: u32 = varint(10);
 const KNOWN: u64 = known(&[1, 2, 3, 4, 5, 6, 7, 8, 9, 10]);
 
 impl RecordMetadata {
+    /// Reads the metadata at `span`, which must lie within `bytes`.
     #[inline(always)]
     pub fn scan(bytes: &[u8], span: Span) -> Result<Self, Malformed> {
         let mut fields = Fields::new(bytes, span);

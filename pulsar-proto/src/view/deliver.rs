@@ -3,13 +3,20 @@
 use super::fields::{Fields, Span, delimited, varint};
 use crate::{Position, wire};
 
+/// The command in front of each entry that a broker sends.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Deliver {
+    /// The number that the client gave in its SUBSCRIBE.
     pub consumer_id: u64,
+    /// Where the entry is stored.
     pub position: Position,
+    /// How often the broker has been asked to send it again.
     pub redelivery_count: u32,
-    /// Empty unless the entry is a batch that is partly acknowledged.
+    /// A bit for each member that is still unacknowledged. Empty unless the entry is a batch that is partly
+    /// acknowledged.
     pub ack_set: Vec<i64>,
+    /// The consumer's epoch when the broker read the entry. It tells what was sent before a rewind from what
+    /// came after.
     pub consumer_epoch: Option<u64>,
 }
 

@@ -5,22 +5,30 @@ use super::metadata::Metadata;
 use crate::crc::Crc;
 use crate::frame::{BROKER_METADATA_MAGIC, CHECKSUM_MAGIC, checksum};
 
+/// Why an entry's parts cannot be found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum EntryError {
+    /// It ends inside the named part.
     #[error("the entry ends inside its {0}")]
     Truncated(&'static str),
+    /// The named part is not protobuf.
     #[error("its {0} is malformed: {1}")]
     Malformed(&'static str, Malformed),
 }
 
+/// Where an entry's parts lie, and what its metadata says. Its methods take the bytes that were scanned, and
+/// may panic on others.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct EntryLayout {
+    /// When the broker received it, in milliseconds since the epoch, if the broker is set to add that.
     pub broker_timestamp: Option<u64>,
-    /// Of the entry's last message.
+    /// The number in the partition of the entry's last message, if the broker is set to add that.
     pub index: Option<u64>,
     /// Covers the metadata's size field and everything after it. An entry may have none.
     pub checksum: Option<u32>,
+    /// Where the metadata lies, after its size field.
     pub metadata_span: Span,
+    /// What the producer stated.
     pub metadata: Metadata,
 }
 
@@ -59,6 +67,7 @@ impl EntryLayout {
         Span::new(self.metadata_span.end as usize, entry.len())
     }
 
+    /// Verifies the checksum. An entry with none passes.
     #[inline]
     pub fn checksum_holds(&self, entry: &[u8]) -> bool {
         self.checksum.is_none_or(|stated| stated == checksum(&entry[self.metadata_span.start as usize - 4..]))

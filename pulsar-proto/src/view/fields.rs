@@ -3,12 +3,16 @@
 /// Why bytes are not protobuf.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Malformed {
+    /// The bytes end inside a field.
     #[error("a field runs past the end")]
     Truncated,
+    /// A varint does not fit in 64 bits.
     #[error("a number is too long")]
     Varint,
+    /// A field has the number 0, or a wire type that is unknown or wrong for it.
     #[error("a field has an invalid number or type")]
     Tag,
+    /// A field is a group, which Pulsar never writes.
     #[error("a field is a protobuf group")]
     Group,
 }
@@ -16,21 +20,26 @@ pub enum Malformed {
 /// A range of the bytes that were scanned.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Span {
+    /// The offset of the first byte.
     pub start: u32,
+    /// The offset after the last byte.
     pub end: u32,
 }
 
 impl Span {
+    /// Both offsets must fit in 32 bits, as those in a frame do.
     #[inline]
     pub fn new(start: usize, end: usize) -> Self {
         Self { start: start as u32, end: end as u32 }
     }
 
+    /// For indexing.
     #[inline]
     pub fn range(self) -> std::ops::Range<usize> {
         self.start as usize..self.end as usize
     }
 
+    /// Its part of the `bytes` that were scanned. It panics if they are too short.
     #[inline]
     pub fn of(self, bytes: &[u8]) -> &[u8] {
         &bytes[self.range()]

@@ -2,39 +2,62 @@
 
 use super::fields::{Fields, Malformed, Span, delimited, known, varint};
 
+/// What a consumer needs of an entry's `MessageMetadata`, but for its [`Properties`]. Times are in
+/// milliseconds since the epoch.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Metadata {
+    /// Unique among the topic's connected producers.
     pub producer_name: Span,
+    /// The producer's number for the entry's first message.
     pub sequence_id: u64,
+    /// By the producer's clock.
     pub publish_time: u64,
-    /// 0 when unset.
+    /// The application's own time; 0 when unset.
     pub event_time: u64,
+    /// When a delayed message is due.
     pub deliver_at_time: Option<i64>,
+    /// The cluster that it was first published in, if that is another.
     pub replicated_from: Option<Span>,
+    /// The partition key.
     pub key: Option<Span>,
+    /// What Key_Shared routes by, in place of `key`.
     pub ordering_key: Option<Span>,
+    /// The writer's schema, as the broker numbers it.
     pub schema_version: Option<Span>,
+    /// The writer's schema, in a registry outside the broker.
     pub schema_id: Option<Span>,
+    /// For [`Compression::from_wire`](crate::Compression::from_wire).
     pub compression: i32,
-    /// 0 when unset.
+    /// The payload's size before compression; 0 when unset.
     pub uncompressed_size: u32,
     /// Present exactly when the entry is a batch, even one of a single message.
     pub batch_size: Option<i32>,
+    /// Meaningful if it [is a chunk](Self::is_chunk).
     pub chunk: Chunk,
+    /// Whether `key` is the base64 of bytes.
     pub key_is_base64: bool,
+    /// Whether the key is null, whatever `key` holds.
     pub null_key: bool,
+    /// Whether the value is null, rather than empty.
     pub null_value: bool,
+    /// Whether it is a broker's own record, of replication or a transaction, and no message.
     pub is_marker: bool,
+    /// Whether it lists an encryption key.
     pub is_encrypted: bool,
+    /// Whether it lists the members of its batch that compaction has kept.
     pub lists_compacted_indexes: bool,
 }
 
+/// An entry's place in a message that was cut into several.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Chunk {
+    /// The same for all chunks of one message.
     pub uuid: Span,
-    /// An entry is a chunk when this is above 1.
+    /// How many chunks the message has. An entry is a chunk when this is above 1.
     pub count: i32,
+    /// From 0.
     pub index: i32,
+    /// The bytes of all chunks' payloads together.
     pub total_size: i32,
 }
 
@@ -71,6 +94,7 @@ const SCHEMA_ID: u32 = delimited(32);
 const KNOWN: u64 = ((1 << 33) - 1) & !known(&[0, 10, 21]);
 
 impl Metadata {
+    /// Reads the metadata at `span`, which must lie within `bytes`.
     pub fn scan(bytes: &[u8], span: Span) -> Result<Self, Malformed> {
         let mut view = Self::default();
         view.fill(bytes, span).map(|()| view)
@@ -118,6 +142,7 @@ impl Metadata {
         Ok(())
     }
 
+    /// Whether the entry is only a part of a message.
     pub fn is_chunk(&self) -> bool {
         self.chunk.count > 1
     }
@@ -146,10 +171,12 @@ pub struct Properties<'a> {
 }
 
 impl<'a> Properties<'a> {
+    /// Those in an entry's [`metadata_span`](super::EntryLayout::metadata_span).
     pub fn of_entry(bytes: &'a [u8], metadata: Span) -> Self {
         Self { bytes, fields: Fields::new(bytes, metadata), tag: PROPERTY }
     }
 
+    /// Those in a batch record's [`metadata`](super::Record::metadata).
     pub fn of_record(bytes: &'a [u8], metadata: Span) -> Self {
         Self { bytes, fields: Fields::new(bytes, metadata), tag: super::batch::PROPERTY }
     }

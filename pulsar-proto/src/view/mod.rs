@@ -2,8 +2,6 @@
 //! that were scanned. Each gives the same result as the prost struct of the same name in
 //! [`wire`](crate::wire), except that groups, which Pulsar never writes, are refused.
 
-#![allow(missing_docs)]
-
 pub mod agreement;
 mod batch;
 mod deliver;

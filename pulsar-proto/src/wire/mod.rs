@@ -1,9 +1,9 @@
-//! The protocol's messages as prost structs. These are outside the compatibility promise.
+//! The protocol's messages as prost structs. Their fields are those of Pulsar's `PulsarApi.proto`.
 //!
 //! Names follow the protocol's without its `Command` prefix, except where Rust already uses the word:
 //! MESSAGE is [`Deliver`], SEND is [`Publish`] and ERROR is [`Failure`].
 
-#![allow(missing_docs)]
+#![allow(missing_docs, reason = "the fields are those of the protocol's own definition")]
 
 mod command;
 mod consumer;
