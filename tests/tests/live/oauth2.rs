@@ -107,7 +107,7 @@ fn options_and_both_forms_of_parameters_get_a_token() {
         );
     }
     let form = format!(
-        "grant_type=client_credentials&client_id=clerk&client_secret={SECRET}&audience=urn%3Ac&scope=a+b"
+        "grant_type=client_credentials&audience=urn%3Ac&scope=a+b&client_id=clerk&client_secret={SECRET}"
     );
     assert_eq!(issuer.grants().into_iter().map(|grant| grant.0).collect::<Vec<_>>(), [form.as_str(); 3]);
 }
