@@ -7,7 +7,6 @@
 
 mod io;
 pub mod jobs;
-pub mod json;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod options;

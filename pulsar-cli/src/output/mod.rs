@@ -3,6 +3,7 @@
 mod disk;
 #[cfg_attr(not(target_os = "linux"), path = "no_gauge.rs")]
 mod gauge;
+mod json;
 mod outlet;
 mod paths;
 mod pipe;

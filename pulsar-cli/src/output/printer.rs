@@ -1,8 +1,10 @@
 //! Turns a message into the bytes that show it.
 
-use pulsar_io_common::{fields, json};
+use pulsar_io_common::fields::{self, FieldValue, Visitor};
 use pulsar_io_mio::schema::Decoder;
 use pulsar_io_mio::{Error, Message, Template};
+
+use super::json;
 
 #[derive(Clone, Debug)]
 pub enum Printer {
@@ -55,7 +57,7 @@ fn json_line(
     out: &mut Vec<u8>,
 ) -> Result<(), Error> {
     out.push(b'{');
-    fields::write_members(message, out);
+    fields::visit(message, &mut Members(out));
     let as_base64 = |out: &mut Vec<u8>, bytes: &[u8]| {
         out.extend_from_slice(b"\"value_base64\":\"");
         json::write_base64(out, bytes);
@@ -82,6 +84,36 @@ fn json_line(
     }
     out.extend_from_slice(b"}\n");
     Ok(())
+}
+
+/// Writes each field as a member of an object, with a comma after it.
+struct Members<'a>(&'a mut Vec<u8>);
+
+impl Visitor for Members<'_> {
+    #[inline(always)]
+    fn field(&mut self, name: &'static str, value: &FieldValue<'_>) {
+        let out = &mut *self.0;
+        out.push(b'"');
+        out.extend_from_slice(name.as_bytes());
+        out.extend_from_slice(b"\":");
+        match value {
+            FieldValue::Text(text) => json::write_string(out, text),
+            FieldValue::Number(number) => match u64::try_from(*number) {
+                Ok(number) => json::write(out, &number),
+                Err(_) => json::write(out, number),
+            },
+            FieldValue::Id(_) => {
+                out.push(b'"');
+                value.write_text(out);
+                out.push(b'"');
+            }
+            FieldValue::Properties(message) if !fields::has_binary_properties(message) => {
+                json::write_map(out, message.properties());
+            }
+            _ => value.write_text(out),
+        }
+        out.push(b',');
+    }
 }
 
 /// A message must not be able to drive the terminal that shows it.

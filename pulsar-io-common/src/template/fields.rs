@@ -1,13 +1,12 @@
 //! A message's fields by name, for templates and JSON lines.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use pulsar_core::{EncryptionContext, Message, MessageId};
-
-use crate::json;
 
 #[derive(Debug)]
 pub enum FieldValue<'a> {
@@ -23,19 +22,22 @@ pub enum FieldValue<'a> {
 
 pub type Field = fn(&Message) -> Option<FieldValue<'_>>;
 
+/// Takes the fields of a message. Unlike a closure, its method can be marked to be inlined.
+pub trait Visitor {
+    fn field(&mut self, name: &'static str, value: &FieldValue<'_>);
+}
+
 macro_rules! fields {
     ($($name:literal => $field:expr,)*) => {
         /// Every field but the value.
         pub const FIELDS: &[(&str, Field)] = &[$(($name, $field)),*];
 
-        /// Each field that the message has as a member of an object, with a comma after it. A loop over
-        /// the table would cost an indirect call and a copy of unknown length for each.
-        pub fn write_members(message: &Message, out: &mut Vec<u8>) {$(
+        /// Gives `visitor` each field that the message has. A loop over the table would cost an indirect
+        /// call, and a copy of a name of unknown length, for each.
+        pub fn visit(message: &Message, visitor: &mut impl Visitor) {$(
             let field: Field = $field;
             if let Some(value) = field(message) {
-                out.extend_from_slice(concat!('"', $name, "\":").as_bytes());
-                value.write_json(out);
-                out.push(b',');
+                visitor.field($name, &value);
             }
         )*}
     };
@@ -50,7 +52,7 @@ fields! {
     "key_base64" => |m| binary_key(m),
     "ordering_key_base64" => |m| base64(m.ordering_key()),
     "properties" => |m| Some(FieldValue::Properties(m)),
-    "properties_base64" => |m| m.properties_bytes().any(is_binary).then_some(FieldValue::BinaryProperties(m)),
+    "properties_base64" => |m| has_binary_properties(m).then_some(FieldValue::BinaryProperties(m)),
     "publish_time" => |m| number(Some(m.publish_time())),
     "event_time" => |m| number(m.event_time()),
     "broker_publish_time" => |m| number(m.broker_publish_time()),
@@ -76,6 +78,12 @@ fn is_text(bytes: &[u8]) -> bool {
 #[inline]
 fn is_binary((name, value): (&[u8], &[u8])) -> bool {
     !is_text(name) || !is_text(value)
+}
+
+/// Whether a property's name or value is not UTF-8.
+#[inline]
+pub fn has_binary_properties(message: &Message) -> bool {
+    message.properties_bytes().any(is_binary)
 }
 
 #[inline]
@@ -105,21 +113,14 @@ fn latest_properties(message: &Message) -> BTreeMap<&[u8], &[u8]> {
     message.properties_bytes().collect()
 }
 
-fn write_properties(out: &mut Vec<u8>, message: &Message) {
-    if !message.properties_bytes().any(is_binary) {
-        return json::write_map(out, message.properties());
-    }
-    let texts = latest_properties(message)
-        .into_iter()
-        .filter_map(|(name, value)| str::from_utf8(name).ok().zip(str::from_utf8(value).ok()));
-    json::write_map(out, texts);
+fn text_properties(message: &Message) -> BTreeMap<&str, &str> {
+    let pairs = latest_properties(message).into_iter();
+    pairs.filter_map(|(name, value)| str::from_utf8(name).ok().zip(str::from_utf8(value).ok())).collect()
 }
 
-fn write_binary_properties(out: &mut Vec<u8>, message: &Message) {
+fn binary_properties(message: &Message) -> BTreeMap<String, String> {
     let binary = latest_properties(message).into_iter().filter(|pair| is_binary(*pair));
-    let encoded: BTreeMap<String, String> =
-        binary.map(|(name, value)| (STANDARD.encode(name), STANDARD.encode(value))).collect();
-    json::write(out, &encoded);
+    binary.map(|(name, value)| (STANDARD.encode(name), STANDARD.encode(value))).collect()
 }
 
 fn text(text: Option<&str>) -> Option<FieldValue<'_>> {
@@ -135,44 +136,25 @@ fn base64(bytes: Option<&[u8]>) -> Option<FieldValue<'static>> {
 }
 
 impl FieldValue<'_> {
-    #[inline(always)]
-    pub fn write_json(&self, out: &mut Vec<u8>) {
-        match self {
-            Self::Text(text) => json::write_string(out, text),
-            Self::Number(number) => match u64::try_from(*number) {
-                Ok(number) => json::write(out, &number),
-                Err(_) => json::write(out, number),
-            },
-            Self::Id(id) => {
-                out.push(b'"');
-                write_id(out, id);
-                out.push(b'"');
-            }
-            Self::Properties(message) => write_properties(out, message),
-            Self::BinaryProperties(message) => write_binary_properties(out, message),
-            Self::Encryption(context) => write_encryption(out, context),
-        }
-    }
-
-    /// Like JSON, but text has no quotes or escapes.
+    /// Text and ids as they are, and anything else as JSON.
     pub fn write_text(&self, out: &mut Vec<u8>) {
-        match self {
-            Self::Text(text) => out.extend_from_slice(text.as_bytes()),
-            Self::Id(id) => write_id(out, id),
-            other => other.write_json(out),
-        }
+        let written = match self {
+            Self::Text(text) => out.write_all(text.as_bytes()),
+            Self::Id(id) => id.write_text(|piece| out.write_all(piece.as_bytes())),
+            Self::Number(number) => serde_json::to_writer(out, number).map_err(Into::into),
+            Self::Properties(message) => {
+                serde_json::to_writer(out, &text_properties(message)).map_err(Into::into)
+            }
+            Self::BinaryProperties(message) => {
+                serde_json::to_writer(out, &binary_properties(message)).map_err(Into::into)
+            }
+            Self::Encryption(context) => write_encryption(out, context),
+        };
+        written.expect("a Vec takes any bytes, and every key is a string");
     }
 }
 
-fn write_id(out: &mut Vec<u8>, id: &MessageId) {
-    _ = id.write_text(|piece| std::io::Write::write_all(out, piece.as_bytes()));
-}
-
-fn write_encryption(out: &mut Vec<u8>, context: &EncryptionContext) {
-    let mut keys: Vec<&str> = context.keys.iter().map(|key| key.name.as_str()).collect();
-    keys.sort_unstable();
-    keys.dedup();
-    out.extend_from_slice(b"{\"keys\":");
-    json::write(out, &keys);
-    out.extend_from_slice(if context.decrypted { b",\"decrypted\":true}" } else { b",\"decrypted\":false}" });
+fn write_encryption(out: &mut Vec<u8>, context: &EncryptionContext) -> io::Result<()> {
+    let keys: BTreeSet<&str> = context.keys.iter().map(|key| key.name.as_str()).collect();
+    write!(out, r#"{{"keys":{},"decrypted":{}}}"#, serde_json::to_string(&keys)?, context.decrypted)
 }

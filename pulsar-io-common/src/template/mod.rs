@@ -5,12 +5,12 @@ pub mod fields;
 
 use std::str::FromStr;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use pulsar_core::{Error, ErrorCode, Message};
 #[cfg(feature = "schema")]
 use pulsar_schema::{Decoder, Format};
 
 use self::fields::{FIELDS, Field};
-use crate::json::write_base64;
 
 /// Text in which `{field}` stands for a field of a message.
 ///
@@ -108,7 +108,9 @@ impl Template {
                 Part::Property(name) => {
                     out.extend_from_slice(message.property_bytes(name).unwrap_or_default())
                 }
-                Part::ValueBase64 => write_base64(out, message.payload()),
+                Part::ValueBase64 => {
+                    out.extend_from_slice(BASE64_STANDARD.encode(message.payload()).as_bytes())
+                }
                 #[cfg(feature = "schema")]
                 Part::Value(path) => write_value(&self.decoder, message, path.as_deref(), out)?,
                 #[cfg(not(feature = "schema"))]
