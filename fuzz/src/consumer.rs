@@ -61,6 +61,7 @@ pub fn engine(bytes: &[u8]) {
     for _ in 0..MAX_STEPS {
         if !input.0.is_empty() {
             run.step(&mut input);
+            assert_eq!(run.pair.engine.check_invariants(), Ok(()));
         }
     }
     _ = run.pair.call(Engine::close, consumer);

@@ -29,15 +29,7 @@ pub(crate) enum Timer {
     Acks,
     Discovery,
     Schemas,
-    SeekTarget(Slot),
-    Attach(Slot),
-    Redelivery(Slot),
-    Chunks(Slot),
-    Close(Slot),
-    Recount(Slot),
-    Takeover(Slot),
-    End(Slot),
-    HeldBack(Slot),
+    Partition(Slot),
     Producer(ProducerId),
 }
 

@@ -1,5 +1,6 @@
 //! Entries that wait for the application: a lane for each partition, served in turn.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 
 use pulsar_proto::Position;
@@ -8,6 +9,7 @@ use pulsar_proto::framer::Block;
 use crate::ConnectionId;
 use crate::entry::Stored;
 use crate::ids::Slot;
+use crate::invariants::{Checked, ensure};
 
 #[derive(Debug)]
 pub(super) struct Queued {
@@ -39,6 +41,11 @@ impl Queued {
         self.stored.layout.is_err() && self.stored.chunks.is_some()
     }
 
+    #[inline]
+    pub fn publish_time(&self) -> Option<u64> {
+        self.stored.layout.as_ref().ok().map(|layout| layout.metadata.publish_time)
+    }
+
     /// What to acknowledge again if its position already is. A report of damage may name chunks that the acknowledged one did not.
     pub fn positions_to_repeat(&self) -> &[Position] {
         if self.stored.layout.is_ok() { self.positions() } else { std::slice::from_ref(&self.position) }
@@ -50,8 +57,20 @@ impl Queued {
     }
 }
 
+/// What the lanes have in common: whose turn it is, and the memory that they keep alive.
 #[derive(Debug, Default)]
-struct Lane {
+pub(super) struct Queue {
+    /// The lanes that have entries and are not held back.
+    turns: VecDeque<Slot>,
+    /// How many entries lie in each read buffer.
+    pins: BTreeMap<(ConnectionId, u32), usize>,
+    bytes: usize,
+}
+
+/// One partition's entries.
+#[derive(Debug)]
+pub(super) struct Lane {
+    slot: Slot,
     entries: VecDeque<Queued>,
     /// Without the unused parts of pinned buffers.
     bytes: usize,
@@ -61,20 +80,7 @@ struct Lane {
     is_shuffled: bool,
 }
 
-#[derive(Debug, Default)]
-pub(super) struct Queue {
-    lanes: Vec<Lane>,
-    /// The lanes that have entries and are not held back.
-    ready: VecDeque<Slot>,
-    pins: BTreeMap<(ConnectionId, u32), usize>,
-    bytes: usize,
-}
-
 impl Queue {
-    pub fn add_lane(&mut self, slot: Slot) {
-        self.lanes.resize_with(self.lanes.len().max(slot.index() + 1), Lane::default);
-    }
-
     /// All memory that the entries keep alive.
     #[inline]
     pub fn bytes(&self) -> usize {
@@ -83,138 +89,52 @@ impl Queue {
 
     /// The lane whose turn it is.
     #[inline]
-    pub fn next_lane(&self) -> Option<Slot> {
-        self.ready.front().copied()
+    pub fn next_turn(&self) -> Option<Slot> {
+        self.turns.front().copied()
     }
 
-    #[inline]
-    pub fn front(&self, slot: Slot) -> Option<&Queued> {
-        self.lanes[slot.index()].entries.front()
-    }
-
-    pub fn lane(&self, slot: Slot) -> impl ExactSizeIterator<Item = &Queued> {
-        self.lanes[slot.index()].entries.iter()
-    }
-
-    /// The position of some entry that does not lie beyond `end`, or else of the first.
-    #[inline]
-    pub fn first_within(&self, slot: Slot, end: Option<Position>) -> Option<Position> {
-        let lane = &self.lanes[slot.index()];
-        let mut positions = lane.entries.iter().map(|entry| entry.position);
-        let first = positions.next()?;
-        let end = end.filter(|end| lane.is_shuffled && first > *end);
-        end.and_then(|end| positions.find(|position| *position <= end)).or(Some(first))
-    }
-
-    pub fn lane_bytes(&self, slot: Slot) -> usize {
-        self.lanes[slot.index()].bytes
-    }
-
-    pub fn is_held_back(&self, slot: Slot) -> bool {
-        self.lanes[slot.index()].held_back
-    }
-
-    /// The fullest lane that can be dropped, and a lane that keeps an entry, which is the same if there is
-    /// no other. One entry that is ready always stays, so that the application makes progress, and one that
-    /// is held back.
-    pub fn lane_to_shed(&self) -> Option<(Slot, Slot)> {
-        [true, false].into_iter().find_map(|held_back| {
-            let lanes = (0..).map(Slot).zip(&self.lanes);
-            let mut lanes = lanes.filter(|(_, lane)| lane.held_back == held_back && !lane.entries.is_empty());
-            let entries: usize = lanes.clone().map(|(_, lane)| lane.entries.len()).sum();
-            let (slot, _) = lanes.clone().max_by_key(|(_, lane)| lane.bytes).filter(|_| entries > 1)?;
-            Some((slot, lanes.find(|(other, _)| *other != slot).map_or(slot, |(other, _)| other)))
-        })
+    pub fn check_invariants<'a>(&self, lanes: impl Iterator<Item = &'a Lane>) -> Checked {
+        let mut recounted = Self::default();
+        for lane in lanes {
+            ensure(
+                lane.bytes == lane.iter().map(used_bytes).sum(),
+                "a lane's bytes are those of its entries",
+            )?;
+            for entry in lane.iter() {
+                recounted.count(entry);
+            }
+            if !lane.entries.is_empty() && !lane.held_back {
+                ensure(self.turns.contains(&lane.slot), "a lane with entries gets a turn")?;
+                recounted.turns.push_back(lane.slot);
+            }
+        }
+        ensure(
+            recounted.turns.len() == self.turns.len(),
+            "only a lane with entries gets a turn, and only one",
+        )?;
+        ensure(
+            recounted.bytes == self.bytes && recounted.pins == self.pins,
+            "the queue's memory is that of its lanes",
+        )
     }
 
     #[inline(always)]
-    pub fn push(&mut self, slot: Slot, entry: Queued) {
+    fn count(&mut self, entry: &Queued) {
+        self.bytes += entry.own_bytes;
         if let Some(pin) = entry.pin {
             let users = self.pins.entry((pin.connection, pin.block.serial)).or_default();
-            self.bytes += if *users == 0 { pin.block.size as usize } else { 0 };
+            if *users == 0 {
+                self.bytes += pin.block.size as usize;
+            }
             *users += 1;
         }
-        let lane = &mut self.lanes[slot.index()];
-        if lane.entries.is_empty() && !lane.held_back {
-            self.ready.push_back(slot);
-        }
-        self.bytes += entry.own_bytes;
-        lane.bytes += used_bytes(&entry);
-        lane.is_shuffled =
-            lane.entries.back().is_some_and(|back| lane.is_shuffled || entry.position < back.position);
-        lane.entries.push_back(entry);
     }
 
-    /// Drops the first entry of the [next lane](Self::next_lane), which then goes to the back. `take` has
-    /// what it needs of the entry where that lies, since it is large.
     #[inline(always)]
-    pub fn pop<T>(&mut self, take: impl FnOnce(&mut Queued) -> T) -> Option<T> {
-        let slot = self.ready.pop_front()?;
-        if self.lanes[slot.index()].entries.len() > 1 {
-            self.ready.push_back(slot);
-        }
-        let entries = self.uncount_front(slot)?;
-        let taken = entries.front_mut().map(take);
-        entries.pop_front();
-        taken
-    }
-
-    /// Holds back the [next lane](Self::next_lane) until it is released.
-    pub fn hold_back(&mut self) {
-        if let Some(slot) = self.ready.pop_front() {
-            self.lanes[slot.index()].held_back = true;
-        }
-    }
-
-    /// Holds back a lane that was just dropped, as its next entry would be again.
-    pub fn hold_back_empty(&mut self, slot: Slot) {
-        let lane = &mut self.lanes[slot.index()];
-        lane.held_back |= lane.entries.is_empty();
-    }
-
-    pub fn release(&mut self, slot: Slot) {
-        let lane = &mut self.lanes[slot.index()];
-        if std::mem::take(&mut lane.held_back) && !lane.entries.is_empty() {
-            self.ready.push_back(slot);
-        }
-    }
-
-    /// Drops the entries of a lane that are not wanted, and returns their weight.
-    pub fn retain(&mut self, slot: Slot, mut is_wanted: impl FnMut(&Queued) -> bool) -> u64 {
-        let entries: Vec<_> = std::iter::from_fn(|| self.take_front(slot)).collect();
-        self.ready.retain(|ready| *ready != slot);
-        let (kept, dropped): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| is_wanted(entry));
-        kept.into_iter().for_each(|entry| self.push(slot, entry));
-        dropped.iter().map(|entry| entry.weight).sum()
-    }
-
-    /// Drops a lane's entries, and returns their weight.
-    pub fn clear(&mut self, slot: Slot, keep_first: bool) -> u64 {
-        if self.front(slot).is_some() {
-            self.ready.retain(|ready| *ready != slot);
-        }
-        let first = keep_first.then(|| self.take_front(slot)).flatten();
-        let weight = std::iter::from_fn(|| self.take_front(slot)).map(|entry| entry.weight).sum();
-        let held_back = first.is_some() && self.is_held_back(slot);
-        self.lanes[slot.index()] = Lane { held_back, ..Lane::default() };
-        first.into_iter().for_each(|entry| self.push(slot, entry));
-        weight
-    }
-
-    fn take_front(&mut self, slot: Slot) -> Option<Queued> {
-        self.uncount_front(slot)?.pop_front()
-    }
-
-    /// Gives the entries of a lane whose first is about to leave.
-    #[inline(always)]
-    fn uncount_front(&mut self, slot: Slot) -> Option<&mut VecDeque<Queued>> {
-        let lane = &mut self.lanes[slot.index()];
-        let entry = lane.entries.front()?;
-        lane.bytes -= used_bytes(entry);
+    fn uncount(&mut self, entry: &Queued) {
         self.bytes -= entry.own_bytes;
         if let Some(pin) = entry.pin
-            && let std::collections::btree_map::Entry::Occupied(mut users) =
-                self.pins.entry((pin.connection, pin.block.serial))
+            && let Entry::Occupied(mut users) = self.pins.entry((pin.connection, pin.block.serial))
         {
             *users.get_mut() -= 1;
             if *users.get() == 0 {
@@ -222,7 +142,121 @@ impl Queue {
                 self.bytes -= pin.block.size as usize;
             }
         }
-        Some(&mut lane.entries)
+    }
+}
+
+/// The fullest lane that can be dropped, and a lane that keeps an entry, which is the same if there is no other.
+/// One entry that is ready always stays, so that the application makes progress, and one that is held back.
+pub(super) fn lane_to_shed<'a>(lanes: impl Iterator<Item = &'a Lane> + Clone) -> Option<(Slot, Slot)> {
+    [true, false].into_iter().find_map(|held_back| {
+        let mut alike =
+            lanes.clone().filter(move |lane| lane.held_back == held_back && !lane.entries.is_empty());
+        if alike.clone().map(|lane| lane.entries.len()).sum::<usize>() < 2 {
+            return None;
+        }
+        let fullest = alike.clone().max_by_key(|lane| lane.bytes)?.slot;
+        let spared = alike.find(|other| other.slot != fullest).map_or(fullest, |other| other.slot);
+        Some((fullest, spared))
+    })
+}
+
+impl Lane {
+    pub fn new(slot: Slot) -> Self {
+        Self { slot, entries: VecDeque::new(), bytes: 0, held_back: false, is_shuffled: false }
+    }
+
+    #[inline]
+    pub fn front(&self) -> Option<&Queued> {
+        self.entries.front()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Queued> {
+        self.entries.iter()
+    }
+
+    /// The position of some entry that does not lie beyond `end`, or else of the first.
+    #[inline]
+    pub fn first_within(&self, end: Option<Position>) -> Option<Position> {
+        let mut positions = self.iter().map(|entry| entry.position);
+        let first = positions.next()?;
+        let end = end.filter(|end| self.is_shuffled && first > *end);
+        end.and_then(|end| positions.find(|position| *position <= end)).or(Some(first))
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn is_held_back(&self) -> bool {
+        self.held_back
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, queue: &mut Queue, entry: Queued) {
+        queue.count(&entry);
+        if self.entries.is_empty() && !self.held_back {
+            queue.turns.push_back(self.slot);
+        }
+        self.bytes += used_bytes(&entry);
+        self.is_shuffled =
+            self.entries.back().is_some_and(|back| self.is_shuffled || entry.position < back.position);
+        self.entries.push_back(entry);
+    }
+
+    /// Takes this lane's turn, and drops its first entry. `take` has what it needs of the entry where that lies,
+    /// since it is large.
+    #[inline(always)]
+    pub fn pop<T>(&mut self, queue: &mut Queue, take: impl FnOnce(&mut Queued) -> T) -> Option<T> {
+        queue.turns.pop_front();
+        if self.entries.len() > 1 {
+            queue.turns.push_back(self.slot);
+        }
+        let entry = self.entries.front_mut()?;
+        self.bytes -= used_bytes(entry);
+        queue.uncount(entry);
+        let taken = take(entry);
+        self.entries.pop_front();
+        Some(taken)
+    }
+
+    /// The lane gets no turn until it is released.
+    pub fn hold_back(&mut self, queue: &mut Queue) {
+        self.held_back = true;
+        if let Some(at) = queue.turns.iter().position(|slot| *slot == self.slot) {
+            queue.turns.remove(at);
+        }
+    }
+
+    pub fn release(&mut self, queue: &mut Queue) {
+        if self.held_back && !self.entries.is_empty() {
+            queue.turns.push_back(self.slot);
+        }
+        self.held_back = false;
+    }
+
+    /// Drops the entries that are not wanted, and returns their weight.
+    pub fn retain(&mut self, queue: &mut Queue, mut is_wanted: impl FnMut(&Queued) -> bool) -> u64 {
+        if !self.entries.is_empty() {
+            queue.turns.retain(|slot| *slot != self.slot);
+        }
+        self.bytes = 0;
+        let mut dropped = 0;
+        for entry in std::mem::take(&mut self.entries) {
+            queue.uncount(&entry);
+            if is_wanted(&entry) {
+                self.push(queue, entry);
+            } else {
+                dropped += entry.weight;
+            }
+        }
+        dropped
+    }
+
+    /// Drops the entries, and returns their weight.
+    pub fn clear(&mut self, queue: &mut Queue, mut keep_first: bool) -> u64 {
+        let dropped = self.retain(queue, |_| std::mem::take(&mut keep_first));
+        self.held_back &= !self.entries.is_empty();
+        dropped
     }
 }
 

@@ -28,7 +28,7 @@ impl Engine {
             (ConsumerId(self.tag ^ self.cx.net.next_id()), OperationId(self.cx.net.next_id()));
         self.cx.events.open(id, &plan.name);
         self.consumers.insert(id, Box::new(Consumer::new(&mut self.cx, id, plan, operation)));
-        self.settle();
+        self.drain_signals();
         Ok((id, operation))
     }
 
@@ -43,7 +43,7 @@ impl Engine {
     #[inline]
     pub fn poll_message(&mut self, id: ConsumerId, now: Time) -> Option<Result<Message, Error>> {
         let consumer = self.consumers.get_mut(&id)?;
-        if consumer.plan.ack_timeout.is_none()
+        if consumer.plan().ack_timeout.is_none()
             && let Some(message) = consumer.walk.next_in_batch()
         {
             return Some(Ok(message));
@@ -54,7 +54,7 @@ impl Engine {
     #[inline(never)]
     fn poll_any_message(&mut self, id: ConsumerId, now: Time) -> Option<Result<Message, Error>> {
         let consumer = self.consumers.get_mut(&id)?;
-        let is_timed = consumer.plan.ack_timeout.is_some();
+        let is_timed = consumer.plan().ack_timeout.is_some();
         let item = consumer.walk.next().or_else(|| self.open_next(id, now));
         if let (true, Some(Ok(message))) = (is_timed, &item) {
             self.handle_taken(message, now);
@@ -88,7 +88,7 @@ impl Engine {
         now: Time,
     ) -> Option<Result<Vec<Message>, Error>> {
         self.set_appetite(id, policy.max_messages);
-        let is_timed = self.consumers.get(&id).is_some_and(|consumer| consumer.plan.ack_timeout.is_some());
+        let is_timed = self.consumers.get(&id).is_some_and(|consumer| consumer.plan().ack_timeout.is_some());
         let source = || {
             let at_hand = self.consumers.get_mut(&id).and_then(|consumer| consumer.walk.next());
             match at_hand.or_else(|| self.open_next(id, now)) {
@@ -131,7 +131,7 @@ impl Engine {
     /// Returns the rest of an entry that a receiver will not finish. The next poll gets it, so return
     /// several newest first.
     pub fn put_back(&mut self, id: ConsumerId, rest: Opened) {
-        self.with_consumer(id, |consumer, cx| consumer.put_back(cx, rest));
+        self.with_consumer(id, |consumer, _| consumer.put_back(rest));
     }
 
     /// Acknowledges one message. Acks are sent together, and again until the broker confirms them. One for
@@ -146,13 +146,19 @@ impl Engine {
 
     #[inline(never)]
     fn ack_and_begin_streak(&mut self, token: &AckToken) {
-        let was_open = self.with_consumer(token.consumer(), |consumer, cx| {
-            consumer.ack(cx, token);
-            // A signal that is routed as this call ends could undo what a streak relies on.
-            cx.streak = consumer.streak_after(token).filter(|_| cx.net.signals.is_empty());
-            consumer.is_open()
-        });
-        self.has_stray_acks |= was_open != Some(true);
+        self.end_streak();
+        let Some(consumer) = self.consumers.get_mut(&token.consumer()) else {
+            self.has_stray_acks = true;
+            return;
+        };
+        self.has_stray_acks |= !consumer.is_open();
+        consumer.ack(token);
+        consumer.reconcile(&mut self.cx);
+        // A signal that is routed as this call ends could undo what a streak relies on.
+        if self.cx.net.signals.is_empty() {
+            self.cx.streak = consumer.streak_after(token);
+        }
+        self.drain_signals();
     }
 
     /// Acknowledges a message and all before it in its partition, on Exclusive and Failover. It leaves
@@ -227,13 +233,13 @@ impl Engine {
 
     /// Stops asking for messages. Those already asked for still come, as does the rest of a chunked one.
     pub fn pause(&mut self, id: ConsumerId) {
-        self.with_consumer(id, |consumer, cx| consumer.set_paused(cx, true));
+        self.with_consumer(id, |consumer, _| consumer.set_paused(true));
     }
 
     /// Asks for messages again.
     pub fn resume(&mut self, id: ConsumerId, now: Time) {
         self.advance(now);
-        self.with_consumer(id, |consumer, cx| consumer.set_paused(cx, false));
+        self.with_consumer(id, |consumer, _| consumer.set_paused(false));
     }
 
     /// Whether the consumer is paused, and has neither failed nor been closed.
@@ -248,7 +254,7 @@ impl Engine {
 
     /// Says how many messages the application works on at once. A window that sizes itself stays at least that large.
     pub fn set_appetite(&mut self, id: ConsumerId, messages: usize) {
-        self.with_consumer(id, |consumer, cx| consumer.set_appetite(cx, messages));
+        self.with_consumer(id, |consumer, _| consumer.set_min_prefetch(messages));
     }
 
     /// Where the consumer is in its life.

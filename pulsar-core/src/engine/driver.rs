@@ -64,7 +64,7 @@ impl Engine {
     pub fn handle_timeout(&mut self, now: Time) {
         self.advance(now);
         self.cx.net.handle_timeout();
-        self.settle();
+        self.drain_signals();
         for (id, timer) in self.cx.timers.take_due(self.cx.now()) {
             self.with_consumer(id, |consumer, cx| consumer.handle_timer(cx, timer));
         }
@@ -85,7 +85,7 @@ impl Engine {
     ) {
         self.advance(now);
         self.cx.net.handle_credentials(connection, credentials);
-        self.settle();
+        self.drain_signals();
     }
 
     /// A connection could not be opened, or has ended: by `cause`, or with `None` because the other
@@ -93,7 +93,7 @@ impl Engine {
     pub fn handle_closed(&mut self, connection: ConnectionId, cause: Option<Error>, now: Time) {
         self.advance(now);
         self.cx.net.handle_closed(connection, cause);
-        self.settle();
+        self.drain_signals();
     }
 
     /// What is to be written on the connection. Report how much was with [`handle_written`](Self::handle_written).
@@ -132,8 +132,9 @@ impl Engine {
             {
                 self.cx.net.handle_frame_error(connection, fault);
             }
-            self.settle();
+            self.drain_signals();
         }
+        self.reconcile_fed();
         self.cx.net.heard_from(connection, count, &arrivals);
         self.enforce_memory_limit();
     }
@@ -174,8 +175,12 @@ impl Engine {
         if let Some((deliver, entry_start)) = delivered
             && let Some(Owner { consumer, part }) =
                 self.cx.net.link_owner(pin.connection, LinkId(deliver.consumer_id))
-            && let Some(consumer) = self.consumers.get_mut(&consumer)
         {
+            if self.fed != Some(consumer) {
+                self.reconcile_fed();
+                self.fed = Some(consumer);
+            }
+            let Some(consumer) = self.consumers.get_mut(&consumer) else { return Ok(()) };
             frame.advance(entry_start);
             match part {
                 Part::Partition(slot) => {
@@ -188,6 +193,12 @@ impl Engine {
             }
         }
         Ok(())
+    }
+
+    fn reconcile_fed(&mut self) {
+        if let Some(id) = self.fed.take() {
+            self.with_consumer(id, |_, _| {});
+        }
     }
 
     #[inline(never)]
@@ -212,13 +223,14 @@ impl Engine {
             |engine: &Self| engine.consumers.values().map(|consumer| consumer.queued_bytes()).sum::<usize>();
         while total(self) > configured {
             let budgets =
-                self.consumers.values().map(|consumer| consumer.plan.memory_budget.saturating_mul(2));
+                self.consumers.values().map(|consumer| consumer.plan().memory_budget.saturating_mul(2));
             let limit = budgets.fold(configured, usize::max);
             let is_over = total(self) > limit;
             let candidates = self.consumers.values_mut().filter(|consumer| is_over && consumer.can_shed());
             let Some(worst) = candidates.max_by_key(|consumer| consumer.queued_bytes()) else { return };
             worst.shed(&mut self.cx, limit);
-            self.settle();
+            worst.reconcile(&mut self.cx);
+            self.drain_signals();
         }
     }
 }

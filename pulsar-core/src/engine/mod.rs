@@ -31,6 +31,8 @@ use crate::{Config, ConsumerId, Opener, Time};
 pub struct Engine {
     cx: Context,
     consumers: BTreeMap<ConsumerId, Box<Consumer>>,
+    /// The consumer that the read under way has given entries to. It is reconciled once for all of them.
+    fed: Option<ConsumerId>,
     opener: Opener,
     /// Part of each consumer's id, so that another engine's token is not taken for one of ours.
     tag: u64,
@@ -51,7 +53,21 @@ impl Engine {
             streak: None,
             finished: Vec::new(),
         };
-        Self { cx, consumers: BTreeMap::new(), opener: Opener::default(), tag, has_stray_acks: false }
+        Self {
+            cx,
+            consumers: BTreeMap::new(),
+            fed: None,
+            opener: Opener::default(),
+            tag,
+            has_stray_acks: false,
+        }
+    }
+
+    /// Checks that the engine's bookkeeping agrees with itself, and that nothing is owed, such as permits or a
+    /// timer. An error is the rule that does not hold, and always a bug in the engine. It takes time in proportion
+    /// to all that is queued or unacknowledged, so it is for tests and fuzzing.
+    pub fn check_invariants(&self) -> Result<(), &'static str> {
+        self.consumers.values().try_for_each(|consumer| consumer.check_invariants(self.cx.now()))
     }
 
     /// Threads may come with their readings out of order.
@@ -70,8 +86,10 @@ impl Engine {
         act: impl FnOnce(&mut Consumer, &mut Context) -> R,
     ) -> Option<R> {
         self.end_streak();
-        let result = act(self.consumers.get_mut(&id)?, &mut self.cx);
-        self.settle();
+        let consumer = self.consumers.get_mut(&id)?;
+        let result = act(consumer, &mut self.cx);
+        consumer.reconcile(&mut self.cx);
+        self.drain_signals();
         Some(result)
     }
 
@@ -86,13 +104,13 @@ impl Engine {
     #[inline(never)]
     fn apply_streak(&mut self) {
         if let Some(token) = self.cx.streak.take().and_then(Streak::into_token) {
-            self.with_consumer(token.consumer(), |consumer, cx| consumer.ack(cx, &token));
+            self.with_consumer(token.consumer(), |consumer, _| consumer.ack(&token));
         }
     }
 
     /// Every call ends with this, so that no signal waits and no finished consumer stays.
     #[inline]
-    fn settle(&mut self) {
+    fn drain_signals(&mut self) {
         if !self.cx.net.signals.is_empty() || !self.cx.finished.is_empty() {
             self.route_signals();
         }
@@ -106,6 +124,7 @@ impl Engine {
             let Some((owner, signal)) = self.cx.net.signals.pop_front() else { return };
             if let Some(consumer) = self.consumers.get_mut(&owner.consumer) {
                 consumer.handle_signal(&mut self.cx, owner.part, signal);
+                consumer.reconcile(&mut self.cx);
             }
         }
     }

@@ -191,6 +191,8 @@ impl World {
         }
         for client in &mut self.clients {
             client.send(&self.scenario, &mut self.stage)?;
+            let broken = client.engine.check_invariants().err();
+            ensure!(broken.is_none(), "invariant", "it does not hold that {}", broken.unwrap_or_default());
         }
         self.check_permits()
     }

@@ -24,6 +24,7 @@ use self::group::{Group, Parts};
 use self::table::Table;
 use crate::config::Plan;
 use crate::entry::Chunks;
+use crate::invariants::{Checked, ensure};
 use crate::{Error, ErrorCode};
 
 const MAX_GROUPS: usize = 10_000;
@@ -43,6 +44,22 @@ pub(super) struct ChunkMemory {
 }
 
 impl ChunkMemory {
+    pub fn check_invariants<'a>(&self, assemblers: impl Iterator<Item = &'a Assembler>) -> Checked {
+        let mut messages = 0;
+        let mut bytes = 0;
+        for assembler in assemblers {
+            assembler.groups.check_invariants()?;
+            for parts in assembler.groups.iter().filter_map(|group| group.parts.as_ref()) {
+                messages += 1;
+                bytes += parts.reserved;
+            }
+        }
+        ensure(
+            messages == self.messages && bytes == self.bytes,
+            "chunk memory is what the groups have reserved",
+        )
+    }
+
     /// Whether the message that begins with this chunk can be admitted.
     pub fn has_room(&self, arrival: &Arrival<'_>, plan: &Plan) -> bool {
         self.messages < plan.max_pending_chunked

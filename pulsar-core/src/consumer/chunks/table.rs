@@ -11,6 +11,7 @@ use bytes::Bytes;
 use pulsar_proto::Position;
 
 use super::group::Group;
+use crate::invariants::{Checked, ensure};
 
 #[derive(Debug, Default)]
 pub(super) struct Table {
@@ -61,6 +62,23 @@ impl Table {
         let result = change(&mut group);
         self.put(group);
         Some(result)
+    }
+
+    pub fn check_invariants(&self) -> Checked {
+        let count = |is_counted: fn(&Group) -> bool| self.iter().filter(|group| is_counted(group)).count();
+        ensure(
+            self.assembling.0.len() == count(|group| group.parts.is_some()),
+            "each group with bytes is listed once",
+        )?;
+        ensure(
+            self.husks.0.len() == count(|group| group.parts.is_none()),
+            "each group without bytes is listed once",
+        )?;
+        ensure(
+            self.waiting.0.len() == count(|group| !group.resting),
+            "each group that waits has a deadline",
+        )?;
+        ensure(count(|group| group.positions.is_empty()) == 0, "each group has an entry")
     }
 
     fn list(&mut self, group: &Group, is_listed: bool) {

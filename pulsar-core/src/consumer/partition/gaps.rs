@@ -1,0 +1,119 @@
+//! Notices messages that expire under a reader.
+//!
+//! A time to live and the deletion of old ledgers both move a reader's cursor on, and the broker says nothing
+//! (`PersistentMessageExpiryMonitor`, `ManagedLedgerImpl.advanceCursorsIfNecessary`). The reader only sees a gap
+//! in the ids, as it does at a marker, an aborted message or a new ledger. But at those the cursor cannot pass
+//! an entry that is unacknowledged. So a reader keeps back the ack of its newest entry, and acknowledges nothing
+//! across a gap until it has seen where the cursor is.
+//!
+//! A broker tells of a terminated or migrated topic only once everything is acknowledged, so that last ack does
+//! go out when the reader has caught up.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use pulsar_proto::Position;
+
+pub(super) const CHECK_PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Default)]
+pub(super) struct Gaps {
+    newest: Option<Position>,
+    /// Whether the ack of the newest is kept back.
+    is_pinned: bool,
+    /// From the entry before the first gap to the one after the last, of those that the probe under way covers,
+    /// and of those that came since.
+    checking: Option<Range<Position>>,
+    unchecked: Option<Range<Position>>,
+    /// The highest entry that is known to have been stored.
+    known_last: Option<Position>,
+    first_cursor: Option<Position>,
+}
+
+/// A broker's answer to a probe.
+#[derive(Debug)]
+pub(super) struct Sighting {
+    pub cursor: Position,
+    pub last_stored: Position,
+    pub backlog: Option<u64>,
+}
+
+impl Gaps {
+    #[inline]
+    pub fn handle_arrival(&mut self, position: Position) {
+        if Some(position) <= self.newest {
+            return;
+        }
+        let was_pinned = std::mem::replace(&mut self.is_pinned, true);
+        if let Some(before) = self.newest.replace(position)
+            && was_pinned
+            && position != before.next()
+        {
+            let start = self.unchecked.as_ref().map_or(before, |span| span.start);
+            self.unchecked = Some(start..position);
+        }
+    }
+
+    /// The lowest entry whose ack has to be kept back.
+    #[inline]
+    pub fn ceiling(&self) -> Option<Position> {
+        let span = self.checking.as_ref().or(self.unchecked.as_ref());
+        span.map(|span| span.start).or(self.newest.filter(|_| self.is_pinned))
+    }
+
+    /// Whether messages below `end` may have been missed without that being known yet.
+    pub fn is_in_doubt(&self, end: Option<Position>) -> bool {
+        let span = self.checking.as_ref().or(self.unchecked.as_ref());
+        span.is_some_and(|span| end.is_none_or(|end| span.start < end))
+    }
+
+    pub fn begin_check(&mut self) {
+        if let Some(later) = self.unchecked.take() {
+            let start = self.checking.as_ref().map_or(later.start, |span| span.start);
+            self.checking = Some(start..later.end);
+        }
+    }
+
+    /// The next attachment gets a new cursor, which begins with `resume` unless that has been deleted.
+    pub fn handle_detached(&mut self, resume: Position, was_delivered: bool) {
+        let known_last = self.known_last.max(self.newest);
+        let is_real = resume != Position::EARLIEST && resume != Position::LATEST;
+        let before = if was_delivered { resume } else { resume.previous() };
+        let newest = Some(before).filter(|_| is_real && self.newest.is_some());
+        *self = Self { newest, is_pinned: newest.is_some(), known_last, ..Self::default() };
+    }
+
+    /// The entry after which messages below `end` were missed, if any were.
+    pub fn handle_sighting(
+        &mut self,
+        sighting: &Sighting,
+        end: Option<Position>,
+        is_compacted: bool,
+    ) -> Option<Position> {
+        let Sighting { cursor, last_stored, backlog } = *sighting;
+        let checked = self.checking.take();
+        let first_cursor = *self.first_cursor.get_or_insert(cursor);
+        let known_last = self.known_last;
+        self.known_last = known_last.max(Some(last_stored));
+        // A compacted read also gets what lies behind the cursor that it began with.
+        let is_telling = !is_compacted || cursor > first_cursor;
+        let skipped_from = match (checked, self.newest) {
+            _ if !is_telling => None,
+            (Some(span), _) if span.start < cursor && cursor < span.end => Some(span.start),
+            (_, Some(newest)) if self.is_pinned && newest < cursor => Some(newest),
+            (_, None) if end.is_some_and(|end| first_cursor < end && end <= cursor) => Some(first_cursor),
+            _ => None,
+        };
+        if skipped_from.is_some() && Some(cursor) > self.newest {
+            self.newest = Some(cursor);
+            self.is_pinned = false;
+        }
+        let is_alone_in_backlog = backlog.is_some_and(|entries| entries <= 1) && Some(cursor) < self.newest;
+        if Some(last_stored) <= self.newest || is_alone_in_backlog {
+            self.is_pinned = false;
+        }
+        // When a ledger that was read to its end is deleted, the cursor also goes to the start of the next.
+        let was_not_last = |from: Position| cursor.entry >= 0 || known_last > Some(from);
+        skipped_from.filter(|from| was_not_last(*from) && end.is_none_or(|end| *from < end))
+    }
+}

@@ -1,0 +1,163 @@
+//! Asks a partition's broker where it stands, ever more slowly while nothing comes, and says why nothing does.
+//!
+//! A probe is two requests: the consumer's statistics, which the broker has in memory, and then its last id
+//! and the cursor, for which it reads its storage.
+
+use std::time::Duration;
+
+use pulsar_proto::Position;
+
+use crate::ids::RequestId;
+use crate::time::earliest;
+use crate::{Error, ErrorCode, Time};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// A little more than the usual period of a dispatch rate limit.
+pub(super) const WORTH_A_LOOK: Duration = Duration::from_millis(1200);
+pub(super) const WORTH_EXPLAINING: Duration = Duration::from_secs(5);
+const EXPLAIN_AGAIN: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Default)]
+pub(super) struct Probe {
+    /// When to ask next, or to see why there is no answer.
+    pub due: Option<Time>,
+    pub last_id_request: Option<RequestId>,
+    pub stats_request: Option<RequestId>,
+    /// The request for statistics that went out ahead of the attachment's first permits.
+    pub first_stats_request: Option<RequestId>,
+    pub failures: u32,
+    /// The answer to this probe's first request.
+    pub backlog: Option<Backlog>,
+    /// As the last probe on this attachment found it.
+    pub cursor: Option<Position>,
+    /// Whether the topic's entries are stored outside its compacted view, if that has had to be asked.
+    pub has_originals: Option<bool>,
+    /// The entry that was last suspected of being an empty batch.
+    pub suspect: Option<Position>,
+    /// Since when a last id has been asked for in vain.
+    unanswered_since: Option<Time>,
+    fruitless: u32,
+    bytes_received: u64,
+    /// On the clock that stands while the broker has no credit.
+    silent_since: Duration,
+    explained: Option<(Hindrance, Time)>,
+}
+
+#[derive(Debug)]
+pub(super) struct Backlog {
+    pub entries: u64,
+    pub is_blocked: bool,
+    /// Set if it consists of what the application holds. These are the entries that were waiting to come back,
+    /// and so have been acknowledged elsewhere.
+    pub all_held_but: Option<Vec<Position>>,
+}
+
+/// Why a broker that has credit sends nothing, as far as can be told.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Hindrance {
+    Storage,
+    Blocked,
+    Standby,
+    NotStoredYet,
+    Throttled,
+    ThrottledOrElsewhere,
+}
+
+impl Probe {
+    /// Forgets what held for one attachment, and returns the requests that are no longer awaited.
+    pub fn reset(&mut self) -> impl Iterator<Item = RequestId> + use<> {
+        let old = std::mem::take(self);
+        [old.last_id_request, old.stats_request, old.first_stats_request].into_iter().flatten()
+    }
+
+    #[inline]
+    pub fn wake_by(&mut self, time: Option<Time>) {
+        self.due = earliest([self.due, time]);
+    }
+
+    /// `bytes_received` is the partition's running total, which spares each arrival a call.
+    pub fn pause(&self, bytes_received: u64) -> Duration {
+        let fruitless = if bytes_received == self.bytes_received { self.fruitless } else { 0 };
+        FIRST_PAUSE.saturating_mul(fruitless.max(1)).min(LONGEST_PAUSE)
+    }
+
+    pub fn begin(&mut self, bytes_received: u64, time_with_credit: Duration, now: Time) {
+        self.backlog = None;
+        self.unanswered_since.get_or_insert(now);
+        if bytes_received == self.bytes_received && self.fruitless > 0 {
+            self.fruitless = self.fruitless.saturating_add(1);
+        } else {
+            self.bytes_received = bytes_received;
+            self.silent_since = time_with_credit;
+            self.fruitless = 1;
+        }
+    }
+
+    pub fn handle_answer(&mut self, cursor: Option<Position>) {
+        self.cursor = cursor;
+        self.failures = 0;
+        self.unanswered_since = None;
+    }
+
+    /// Whether nothing came between the last two probes.
+    pub fn is_quiet(&self) -> bool {
+        self.fruitless > 1
+    }
+
+    /// For how long the broker has had credit and sent nothing.
+    pub fn silence(&self, bytes_received: u64, time_with_credit: Duration) -> Duration {
+        if bytes_received == self.bytes_received {
+            time_with_credit.saturating_sub(self.silent_since)
+        } else {
+            Duration::ZERO
+        }
+    }
+
+    /// Whether the broker answers from its memory, and has not for a good while from its storage.
+    pub fn finds_storage_silent(&self, now: Time) -> bool {
+        self.backlog.is_some() && self.is_overdue(now)
+    }
+
+    pub fn is_overdue(&self, now: Time) -> bool {
+        self.unanswered_since.is_some_and(|since| now.since(since) >= WORTH_EXPLAINING)
+    }
+
+    /// `None` if the same was said a short while ago.
+    pub fn explain(&mut self, hindrance: Hindrance, now: Time) -> Option<Error> {
+        if self.explained.is_some_and(|(said, at)| said == hindrance && now.since(at) < EXPLAIN_AGAIN) {
+            return None;
+        }
+        self.explained = Some((hindrance, now));
+        let backlog = self.backlog.as_ref().map_or(0, |backlog| backlog.entries);
+        let (code, message) = match hindrance {
+            Hindrance::Storage => (ErrorCode::Timeout, "the broker's storage is not answering".to_owned()),
+            Hindrance::Blocked => (
+                ErrorCode::LimitExceeded,
+                "the broker has blocked this consumer on too many unacknowledged messages".to_owned(),
+            ),
+            Hindrance::Standby => (
+                ErrorCode::ConsumerBusy,
+                format!("another Failover consumer is active, and has a backlog of {backlog} entries"),
+            ),
+            Hindrance::NotStoredYet => {
+                (ErrorCode::InvalidMessageId, "the id to stop at lies beyond the last message".to_owned())
+            }
+            Hindrance::Throttled => (
+                ErrorCode::BrokerUnavailable,
+                format!(
+                    "the broker sends nothing of a backlog of {backlog} entries. It is throttled by a dispatch rate \
+                     limit, or its storage is slow"
+                ),
+            ),
+            Hindrance::ThrottledOrElsewhere => (
+                ErrorCode::BrokerUnavailable,
+                format!(
+                    "the broker sends nothing of a backlog of {backlog} entries. It is throttled by a dispatch rate \
+                     limit, or its storage is slow, or they are delayed, or for other consumers to acknowledge"
+                ),
+            ),
+        };
+        Some(Error::new(code, message).with_retryable(true).in_source())
+    }
+}

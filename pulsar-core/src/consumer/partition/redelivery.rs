@@ -1,0 +1,242 @@
+//! The clocks that bring a partition's messages back.
+//!
+//! A failed delivery waits for a deadline of its own, and is never early. Shared subscriptions are then
+//! asked for that entry. Exclusive and Failover ones can only rewind, and send everything
+//! unacknowledged again. Nothing queued is dropped for that: copies are hidden when their turn comes.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use std::time::Duration;
+
+use pulsar_proto::Position;
+
+use crate::Time;
+use crate::message::Members;
+use crate::time::earliest;
+
+/// A rewind waits until the last one has got through to new messages, or has been quiet this long
+/// beyond a few round trips. Otherwise a message that fails at once, again and again, would starve everything behind it.
+const REWIND_PAUSE: Duration = Duration::from_millis(50);
+/// A broker can lose a rewind to a read that was under way, so it is repeated while messages stay
+/// due. They may also have expired, so it is not repeated for ever.
+const REWIND_CHECKS: [Duration; 4] =
+    [Duration::from_millis(500), Duration::from_secs(2), Duration::from_secs(8), Duration::from_secs(30)];
+/// Messages taken within this time of each other may share the later one's ack timeout.
+const TIMEOUT_GRAIN: Duration = Duration::from_millis(10);
+
+/// Some members of one delivery.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct DeliveryRef {
+    pub position: Position,
+    pub members: Members,
+    pub serial: u32,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Redelivery {
+    delays: BinaryHeap<Reverse<(Time, DeliveryRef)>>,
+    /// All have the same length, so they are in the order of their deadlines.
+    timeouts: VecDeque<(Time, DeliveryRef)>,
+    timeouts_after_pruning: usize,
+    rewind: Option<Rewind>,
+    /// When to ask for chunks that were set aside.
+    refetch_at: Option<Time>,
+    /// The highest position received, and whether a rewind has yet to get past it.
+    high_water: Option<Position>,
+    replaying: bool,
+    /// Whether that is a rewind of ours, and the entry that last followed a gap after one.
+    is_own_replay: bool,
+    after_gap: Option<Position>,
+    last_activity: Time,
+    /// Whether this attachment has been asked to rewind.
+    pub has_rewound: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Rewind {
+    at: Time,
+    /// How often it has been sent without all due messages coming back.
+    sent: usize,
+}
+
+impl Redelivery {
+    pub fn delay(&mut self, until: Time, delivery: DeliveryRef) {
+        self.delays.push(Reverse((until, delivery)));
+    }
+
+    /// `is_held` lets the timeouts of acknowledged entries go long before their deadline.
+    pub fn start_timeout(
+        &mut self,
+        deadline: Time,
+        delivery: DeliveryRef,
+        is_held: impl Fn(Position) -> bool,
+    ) {
+        if let Some((shared, last)) = self.timeouts.back_mut()
+            && (last.position, last.serial, last.members.end)
+                == (delivery.position, delivery.serial, delivery.members.start)
+            && shared.has_reached(deadline)
+        {
+            last.members.end = delivery.members.end;
+            return;
+        }
+        let is_batched = delivery.members != Members::ALL;
+        self.timeouts.push_back((if is_batched { deadline + TIMEOUT_GRAIN } else { deadline }, delivery));
+        if self.timeouts.len() > 2 * self.timeouts_after_pruning + 64 {
+            self.timeouts.retain(|(_, delivery)| is_held(delivery.position));
+            self.timeouts_after_pruning = self.timeouts.len();
+        }
+    }
+
+    pub fn take_timed_out(&mut self, now: Time) -> Option<DeliveryRef> {
+        self.timeouts.front().filter(|(deadline, _)| now.has_reached(*deadline))?;
+        self.timeouts.pop_front().map(|(_, delivery)| delivery)
+    }
+
+    pub fn take_due(&mut self, now: Time) -> Option<DeliveryRef> {
+        self.delays.peek().filter(|Reverse((deadline, _))| now.has_reached(*deadline))?;
+        self.delays.pop().map(|Reverse((_, delivery))| delivery)
+    }
+
+    pub fn refetch_by(&mut self, time: Time) {
+        self.refetch_at = earliest([self.refetch_at, Some(time)]);
+    }
+
+    pub fn handle_timeout(&mut self) {
+        self.refetch_at = None;
+    }
+
+    #[inline]
+    pub fn next_deadline(&self) -> Option<Time> {
+        earliest([
+            self.refetch_at,
+            self.delays.peek().map(|Reverse((deadline, _))| *deadline),
+            self.timeouts.front().map(|(deadline, _)| *deadline),
+            self.rewind.map(|rewind| rewind.at),
+        ])
+    }
+
+    #[inline]
+    pub fn handle_arrival(&mut self, position: Position, now: Time) {
+        self.last_activity = now;
+        if self.high_water < Some(position) {
+            (self.high_water, self.replaying, self.is_own_replay) = (Some(position), false, false);
+        }
+    }
+
+    /// Everything is asked for again, and from `first` on it counts as new.
+    pub fn start_over(&mut self, first: Option<Position>) {
+        self.high_water = first.map(Position::previous).or(self.high_water);
+        self.is_own_replay = true;
+    }
+
+    /// A broker discards the read that a rewind overtakes, and yet may go on behind it. So a gap before the
+    /// first new entry is believed only when a second rewind shows the same.
+    #[inline]
+    pub fn doubts(&mut self, position: Position) -> bool {
+        self.is_own_replay
+            && self.high_water.is_some_and(|highest| position > highest.next())
+            && self.after_gap.replace(position) != Some(position)
+    }
+
+    /// Whether an entry that was dropped for following a gap has yet to come again.
+    pub fn awaits_gap(&self) -> bool {
+        self.is_own_replay && self.after_gap > self.high_water
+    }
+
+    /// A new attachment begins at the subscription's cursor, which is as good as a rewind.
+    pub fn handle_attached(&mut self, now: Time) {
+        (self.rewind, self.replaying, self.last_activity) = (None, true, now);
+        self.is_own_replay = false;
+        self.has_rewound = false;
+    }
+
+    /// Goes on as if a rewind had just been sent.
+    pub fn check_rewind(&mut self, now: Time) {
+        if self.rewind.is_none_or(|rewind| rewind.sent > 0) {
+            self.rewind = Some(Rewind { at: now + REWIND_CHECKS[1], sent: 1 });
+        }
+    }
+
+    pub fn is_rewinding_in_vain(&self) -> bool {
+        self.rewind.is_some_and(|rewind| rewind.sent == REWIND_CHECKS.len())
+    }
+
+    pub fn want_rewind(&mut self, at: Time) {
+        let unsent = self.rewind.filter(|rewind| rewind.sent == 0);
+        self.rewind = Some(Rewind { at: unsent.map_or(at, |rewind| rewind.at.min(at)), sent: 0 });
+    }
+
+    /// Whether to send the command now. `drained` is whether the broker has credit and nothing is queued.
+    pub fn take_rewind(
+        &mut self,
+        now: Time,
+        anything_due: bool,
+        drained: bool,
+        round_trip: Duration,
+    ) -> bool {
+        let Some(Rewind { sent, .. }) = self.rewind.filter(|rewind| now.has_reached(rewind.at)) else {
+            return false;
+        };
+        let quiet = drained && now.since(self.last_activity) >= REWIND_PAUSE + round_trip * 4;
+        let may_send =
+            if sent == 0 { quiet || !self.replaying } else { quiet || (drained && !self.replaying) };
+        self.rewind = match (anything_due, may_send) {
+            (false, _) => None,
+            (true, false) => {
+                Some(Rewind { at: now + if sent == 0 { REWIND_PAUSE } else { REWIND_CHECKS[0] }, sent })
+            }
+            (true, true) => REWIND_CHECKS.get(sent).map(|pause| Rewind { at: now + *pause, sent: sent + 1 }),
+        };
+        if anything_due && may_send {
+            (self.replaying, self.is_own_replay, self.last_activity) = (true, true, now);
+            self.has_rewound = true;
+        }
+        anything_due && may_send
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ms(millis: u64) -> Time {
+        Time::default() + Duration::from_millis(millis)
+    }
+
+    fn delivery(entry: i64, members: Members) -> DeliveryRef {
+        DeliveryRef { position: Position { ledger: 1, entry }, members, serial: 1 }
+    }
+
+    #[test]
+    fn each_delay_has_its_own_deadline() {
+        let mut redelivery = Redelivery::default();
+        redelivery.delay(ms(20), delivery(2, Members::ALL));
+        redelivery.delay(ms(10), delivery(1, Members::ALL));
+        assert_eq!(redelivery.take_due(ms(9)), None);
+        assert_eq!(redelivery.take_due(ms(19)), Some(delivery(1, Members::ALL)));
+        assert_eq!((redelivery.take_due(ms(19)), redelivery.next_deadline()), (None, Some(ms(20))));
+    }
+
+    #[test]
+    fn timeouts_take_room_only_for_what_is_held() {
+        let mut redelivery = Redelivery::default();
+        for (entry, index) in (0..1000).flat_map(|entry| (0..10).map(move |index| (entry, index))) {
+            redelivery.start_timeout(ms(1000), delivery(entry, Members::one(index)), |at| at.entry == entry);
+        }
+        assert!(redelivery.timeouts.len() < 100);
+    }
+
+    #[test]
+    fn a_rewind_waits_for_the_last_one_to_reach_new_messages() {
+        let mut redelivery = Redelivery::default();
+        let at = |entry| Position { ledger: 1, entry };
+        redelivery.handle_arrival(at(9), ms(0));
+        redelivery.want_rewind(ms(0));
+        assert!(redelivery.take_rewind(ms(0), true, false, Duration::ZERO));
+        redelivery.handle_arrival(at(1), ms(1));
+        redelivery.want_rewind(ms(2));
+        assert!(!redelivery.take_rewind(ms(2), true, true, Duration::ZERO));
+        redelivery.handle_arrival(at(10), ms(50));
+        assert!(redelivery.take_rewind(ms(52), true, false, Duration::ZERO));
+    }
+}

@@ -1,0 +1,86 @@
+//! Says how a consumer is doing, from what it knows.
+
+use super::Consumer;
+use super::commons::Phase;
+use crate::context::Context;
+use crate::ids::Slot;
+use crate::{ConsumerState, Error, ErrorCode, Status};
+
+impl Consumer {
+    pub fn state(&self) -> ConsumerState {
+        match self.commons.phase {
+            Phase::Subscribing(_) => ConsumerState::Subscribing,
+            Phase::Running if self.is_at_end() && self.put_back.is_empty() && self.walk.is_spent() => {
+                ConsumerState::AtEnd
+            }
+            Phase::Running | Phase::Failed(_) => ConsumerState::Running,
+            Phase::Closing { .. } | Phase::Closed => ConsumerState::Closed,
+        }
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.commons.paused && self.is_open()
+    }
+
+    #[inline]
+    pub(super) fn is_at_end(&self) -> bool {
+        self.commons.at_end == self.partitions.len()
+            && self.seek.is_none()
+            && !self.discovery.awaits_new_cluster()
+            && (self.plan().has_end() || !self.discovery.may_find_more())
+    }
+
+    pub(super) fn is_short_of_end(&self) -> bool {
+        if !self.is_open() {
+            return self.left_short_of_end;
+        }
+        self.plan().has_end() && self.state() != ConsumerState::AtEnd
+    }
+
+    pub(super) fn in_hand_from(&self, slot: Slot) -> u64 {
+        self.in_hand.filter(|(from, _)| *from == slot).map_or(0, |(_, messages)| messages)
+    }
+
+    pub fn status(&self, cx: &Context) -> Status {
+        let commons = &self.commons;
+        let mut status = Status {
+            subscription: commons.plan.name.clone(),
+            consumer_name: commons.name.clone(),
+            counters: self.retired,
+            memory: commons.queue.bytes() + commons.chunk_memory.bytes + commons.copied_bytes,
+            short_of_end: self.is_short_of_end(),
+            ..Status::default()
+        };
+        for partition in self.partitions.iter() {
+            let partition = partition.status(cx, commons, self.in_hand_from(partition.slot()));
+            status.counters.add(&partition.counters);
+            status.window += partition.window;
+            status.queued += partition.queued;
+            status.unacknowledged += partition.unacknowledged;
+            status.partitions.push(partition);
+        }
+        if !self.departed.is_empty() {
+            status.partitions.extend_from_slice(&self.departed);
+            status.partitions.sort_by(|left, right| left.topic.cmp(&right.topic));
+        }
+        status
+    }
+
+    /// The best explanation of why something is taking so long.
+    pub(super) fn last_cause(&self, cx: &Context) -> Error {
+        for partition in self.partitions.iter() {
+            if let Some(cause) = partition.last_error() {
+                return cause.clone().context(partition.topic());
+            }
+        }
+        if !self.discovery.is_resolved()
+            && let Some(cause) = &self.discovery.last_error
+        {
+            return cause.clone();
+        }
+        let attached =
+            self.partitions.iter().find_map(|partition| cx.net.broker(partition.channel()?.connection));
+        let broker = attached.unwrap_or(cx.net.service_address(None));
+        Error::new(ErrorCode::Timeout, format!("no answer from {broker}"))
+    }
+}
