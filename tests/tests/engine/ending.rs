@@ -307,3 +307,24 @@ fn a_topic_that_is_deleted_before_its_end_makes_the_stream_incomplete() {
     assert_error(&error, ErrorCode::Incomplete, "orders was deleted");
     assert!(error.is_fatal());
 }
+
+#[test]
+fn an_ack_timeout_takes_a_partition_back_from_its_end_while_another_keeps_the_consumer_going() {
+    let mut pair = Pair::default();
+    pair.publish(TOPIC, ["held"]);
+    pair.publish("other", ["slow"]);
+    let subscription =
+        exclusive().topic("other").stop_at_end(true).nack_delay(seconds(10)).ack_timeout(seconds(1));
+    let consumer = pair.subscribe(subscription);
+    let mut seen = Vec::new();
+    pair.serve(consumer, seconds(60), |pair, message| {
+        if message.redelivery_count() > 0 {
+            pair.engine.ack(&message);
+        } else if message.payload() == b"slow" {
+            pair.engine.nack(&message, pair.now());
+        }
+        seen.push(message);
+    });
+    assert_eq!(sorted(texts(&seen)), ["held", "held", "slow", "slow"]);
+    assert!(has_ended(&pair, consumer));
+}

@@ -179,3 +179,13 @@ fn a_backlog_that_is_settled_from_outside_is_not_passed_over_in_silence() {
         }
     }
 }
+
+#[test]
+fn a_reader_that_has_sought_the_latest_message_still_moves_its_cursor() {
+    let (mut pair, consumer) = consuming(reader(), singles(0..3));
+    pair.call(|engine, id, now| engine.seek(id, &Start::Latest, now), consumer).unwrap();
+    pair.publish(TOPIC, ["a", "b"]);
+    assert_eq!(pair.consume(consumer, seconds(10)), ["a", "b"]);
+    let subscription = pair.cluster.subscriptions(TOPIC).remove(0);
+    assert_eq!(pair.cluster.backlog(TOPIC, &subscription), 0);
+}

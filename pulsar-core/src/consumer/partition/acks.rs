@@ -109,7 +109,8 @@ impl Acks {
         self.unsent.clear();
         self.unsent_cumulative = None;
         self.kept_back.clear();
-        self.queued_through = Some(resume.previous());
+        // Where the latest message lies is not known yet.
+        self.queued_through = (resume != Position::LATEST).then(|| resume.previous());
     }
 
     #[inline]

@@ -74,7 +74,8 @@ impl Partition {
         self.deliveries.shift(delivery.position, delivery.members, delivery.serial, from, to)
     }
 
-    fn fail_timed_out(&mut self, commons: &Commons, now: Time) {
+    /// Whether there was any.
+    fn fail_timed_out(&mut self, commons: &Commons, now: Time) -> bool {
         let nacks_before = self.counters.nacks;
         while let Some(delivery) = self.redelivery.take_timed_out(now) {
             self.fail_delivery(delivery, commons.plan.ack_timeout_delay, false, now);
@@ -84,13 +85,17 @@ impl Partition {
             let subscription = &commons.plan.name;
             tracing::warn!(target: REDELIVERY, subscription, topic = self.topic().as_str(), messages, "ack timeout");
         }
+        messages > 0
     }
 
     /// Asks for what has fallen due.
     pub(super) fn run_redelivery(&mut self, cx: &mut Context, commons: &Commons) {
         let now = cx.now();
+        // A failure takes the partition back from its end, so it has to be reconciled before anything is asked for.
+        if self.fail_timed_out(commons, now) {
+            return;
+        }
         self.redelivery.handle_timeout();
-        self.fail_timed_out(commons, now);
         let mut due = Vec::new();
         while let Some(delivery) = self.redelivery.take_due(now) {
             if self.shift(delivery, State::Waiting, State::Due) {
