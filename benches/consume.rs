@@ -24,22 +24,49 @@ fn main() {
     let mut criterion = Criterion::default().configure_from_args();
     for codec in CODECS {
         let loads = [
-            ("single", Load { entries: vec![single(codec); 250], messages: 250 }),
-            ("batched", Load { entries: vec![batched(codec, 500); 4], messages: 2000 }),
-            ("chunked", Load { entries: chunked(codec), messages: 1 }),
+            (
+                "single",
+                Load {
+                    entries: vec![single(codec); 250],
+                    messages: 250,
+                },
+            ),
+            (
+                "batched",
+                Load {
+                    entries: vec![batched(codec, 500); 4],
+                    messages: 2000,
+                },
+            ),
+            (
+                "chunked",
+                Load {
+                    entries: chunked(codec),
+                    messages: 1,
+                },
+            ),
         ];
         for (shape, load) in loads {
-            let name = format!("{shape}/{codec:?}").to_lowercase().replace("syncflushed", "");
+            let name = format!("{shape}/{codec:?}")
+                .to_lowercase()
+                .replace("syncflushed", "");
             let mut group = criterion.benchmark_group(name);
-            group.sampling_mode(SamplingMode::Flat).throughput(Throughput::Elements(load.messages as u64));
+            group
+                .sampling_mode(SamplingMode::Flat)
+                .throughput(Throughput::Elements(load.messages as u64));
             group.bench_function("engine", |bencher| engine(bencher, &load));
             group.bench_function("bare", |bencher| bare(bencher, &load));
             group.finish();
         }
     }
-    let load = Load { entries: vec![batched(Codec::Zstd, 500); 200], messages: 100_000 };
+    let load = Load {
+        entries: vec![batched(Codec::Zstd, 500); 200],
+        messages: 100_000,
+    };
     let mut group = criterion.benchmark_group("threads/zstd");
-    group.sampling_mode(SamplingMode::Flat).throughput(Throughput::Elements(load.messages as u64));
+    group
+        .sampling_mode(SamplingMode::Flat)
+        .throughput(Throughput::Elements(load.messages as u64));
     for count in [1, 2] {
         group.bench_function(count.to_string(), |bencher| threads(bencher, &load, count));
     }
@@ -56,9 +83,15 @@ fn threads(bencher: &mut Bencher<'_>, load: &Load, count: usize) {
         feed.push(&bytes);
         let (shared, start) = (&Mutex::new(&mut feed), Instant::now());
         let messages: usize = thread::scope(|scope| {
-            let running =
-                Vec::from_iter(openers.iter_mut().map(|opener| scope.spawn(move || receive(shared, opener))));
-            running.into_iter().map(|thread| thread.join().expect("it does not panic")).sum()
+            let running = Vec::from_iter(
+                openers
+                    .iter_mut()
+                    .map(|opener| scope.spawn(move || receive(shared, opener))),
+            );
+            running
+                .into_iter()
+                .map(|thread| thread.join().expect("it does not panic"))
+                .sum()
         });
         let time = start.elapsed();
         assert_eq!(messages, load.messages);
@@ -73,11 +106,21 @@ fn receive(feed: &Mutex<&mut Feed>, opener: &mut Opener) -> usize {
     let (mut tokens, mut count) = (Vec::<AckToken>::new(), 0);
     loop {
         let mut guard = feed.lock().expect("no thread panics");
-        let Feed { engine, consumer, now, .. } = &mut **guard;
+        let Feed {
+            engine,
+            consumer,
+            now,
+            ..
+        } = &mut **guard;
         tokens.drain(..).for_each(|token| engine.ack(&token));
-        let Some(entry) = engine.poll_entry(*consumer, *now) else { return count };
+        let Some(entry) = engine.poll_entry(*consumer, *now) else {
+            return count;
+        };
         drop(guard);
-        for message in opener.open(entry).map(|item| item.expect("the entries are sound")) {
+        for message in opener
+            .open(entry)
+            .map(|item| item.expect("the entries are sound"))
+        {
             black_box((message.key_bytes(), message.payload()));
             tokens.push(message.ack_token());
         }
@@ -104,8 +147,15 @@ fn engine(bencher: &mut Bencher<'_>, load: &Load) {
 
 fn bare(bencher: &mut Bencher<'_>, load: &Load) {
     let mut reader = BareReader::default();
-    let mut round =
-        || assert_eq!(load.entries.iter().map(|it| reader.read(it.bytes())).sum::<usize>(), load.messages);
+    let mut round = || {
+        assert_eq!(
+            load.entries
+                .iter()
+                .map(|it| reader.read(it.bytes()))
+                .sum::<usize>(),
+            load.messages
+        )
+    };
     fill_pools(&mut round);
     bencher.iter(round);
 }
@@ -140,15 +190,26 @@ impl BareReader {
             payload = &self.joined;
         }
         let size = metadata.uncompressed_size as usize;
-        let decompressed =
-            Compression::from_wire(metadata.compression).expect("the codec is known").map(|codec| {
-                self.decompressor.decompress(codec, payload, size, size, &mut self.pool).expect("it is sound")
+        let decompressed = Compression::from_wire(metadata.compression)
+            .expect("the codec is known")
+            .map(|codec| {
+                self.decompressor
+                    .decompress(codec, payload, size, size, &mut self.pool)
+                    .expect("it is sound")
             });
         let plain = black_box(decompressed.as_deref().unwrap_or(payload));
-        let Some(count) = metadata.batch_size else { return 1 };
+        let Some(count) = metadata.batch_size else {
+            return 1;
+        };
         self.records.clear();
-        split_batch(plain, Span::new(0, plain.len()), count as usize, false, &mut self.records)
-            .expect("it is sound");
+        split_batch(
+            plain,
+            Span::new(0, plain.len()),
+            count as usize,
+            false,
+            &mut self.records,
+        )
+        .expect("it is sound");
         black_box(&self.records).len()
     }
 }

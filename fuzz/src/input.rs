@@ -14,6 +14,8 @@ impl<'a> Input<'a> {
     /// Bytes that follow their 2-byte length.
     pub fn field(&mut self) -> &'a [u8] {
         let length = usize::from(u16::from_be_bytes([self.byte(), self.byte()]));
-        self.0.split_off(..length.min(self.0.len())).unwrap_or_default()
+        self.0
+            .split_off(..length.min(self.0.len()))
+            .unwrap_or_default()
     }
 }

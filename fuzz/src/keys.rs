@@ -10,9 +10,13 @@ use super::input::Input;
 pub fn keys(bytes: &[u8]) {
     let mut input = Input(bytes);
     let entry = Entry::from_bytes(input.field().to_vec());
-    let Ok(key) = PrivateKey::from_bytes(input.0) else { return };
+    let Ok(key) = PrivateKey::from_bytes(input.0) else {
+        return;
+    };
     let keyring = Keyring::new().lookup(move |_, _| Ok(Some(key.clone())));
-    let subscription = Subscription::shared("fuzz").max_message_size(1 << 20).max_batch_messages(1000);
+    let subscription = Subscription::shared("fuzz")
+        .max_message_size(1 << 20)
+        .max_batch_messages(1000);
     let mut feed = Feed::new(subscription.decryptor(keyring), "orders");
     let frames = feed.frames([&entry]);
     feed.push(&frames);

@@ -7,7 +7,13 @@ use serde::de::IgnoredAny;
 
 use super::input::Input;
 
-const FORMATS: [Format; 5] = [Format::Auto, Format::Bytes, Format::String, Format::Json, Format::Avro];
+const FORMATS: [Format; 5] = [
+    Format::Auto,
+    Format::Bytes,
+    Format::String,
+    Format::Json,
+    Format::Avro,
+];
 
 /// Any payload under any writer's schema.
 pub fn schema(bytes: &[u8]) {
@@ -19,7 +25,10 @@ pub fn schema(bytes: &[u8]) {
 pub fn schema_file(bytes: &[u8]) {
     let mut input = Input(bytes);
     let (file, format) = (input.field(), input.pick(&FORMATS));
-    for reader in [ReaderSchema::parse(file), ReaderSchema::sample(file)].into_iter().flatten() {
+    for reader in [ReaderSchema::parse(file), ReaderSchema::sample(file)]
+        .into_iter()
+        .flatten()
+    {
         reader.declaration(format);
         if let Ok(decoder) = Decoder::new(format).with_reader_schema(reader) {
             decode(decoder, Input(input.0));
@@ -30,10 +39,16 @@ pub fn schema_file(bytes: &[u8]) {
 /// Whatever is accepted prints as JSON, and can also be skipped.
 fn decode(decoder: Decoder, mut input: Input<'_>) {
     let kind = (input.byte() % 24).into();
-    let mut schema =
-        pulsar_proto::wire::Schema { kind, schema_data: input.field().into(), ..Default::default() };
+    let mut schema = pulsar_proto::wire::Schema {
+        kind,
+        schema_data: input.field().into(),
+        ..Default::default()
+    };
     for _ in 0..input.byte() % 16 {
-        schema.properties.push(pulsar_proto::wire::KeyValue::new(input.field(), input.field()));
+        schema.properties.push(pulsar_proto::wire::KeyValue::new(
+            input.field(),
+            input.field(),
+        ));
     }
     let schema = Arc::new(SchemaInfo::from_wire(schema));
     let key = input.field();

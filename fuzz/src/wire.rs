@@ -43,10 +43,21 @@ pub fn views(bytes: &[u8]) {
 pub fn names(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     parse::<ServiceUrl>(&text);
-    for topic in TopicName::parse_list(&text).into_iter().flatten().chain(parse(&text)) {
+    for topic in TopicName::parse_list(&text)
+        .into_iter()
+        .flatten()
+        .chain(parse(&text))
+    {
         assert_eq!(parse(topic.as_str()).as_ref(), Some(&topic));
-        assert_eq!(topic.path(), format!("{}/{}", topic.namespace(), topic.local_name()));
-        assert_eq!(topic.base().partition(7).partition_index(), Some(7), "{topic}");
+        assert_eq!(
+            topic.path(),
+            format!("{}/{}", topic.namespace(), topic.local_name())
+        );
+        assert_eq!(
+            topic.base().partition(7).partition_index(),
+            Some(7),
+            "{topic}"
+        );
     }
     for id in MessageId::from_bytes(bytes).into_iter().chain(parse(&text)) {
         assert_eq!(MessageId::from_bytes(&id.to_bytes()).as_ref(), Ok(&id));

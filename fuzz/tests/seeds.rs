@@ -4,7 +4,11 @@ use std::path::{Path, PathBuf};
 
 fn files(folder: &str) -> Vec<PathBuf> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
-    folder.read_dir().unwrap().map(|file| file.unwrap().path()).collect()
+    folder
+        .read_dir()
+        .unwrap()
+        .map(|file| file.unwrap().path())
+        .collect()
 }
 
 fn replay(name: &str, target: fn(&[u8])) {
@@ -33,4 +37,15 @@ macro_rules! replays {
     };
 }
 
-replays!(engine, entry, frames, keys, names, options, schema, schema_file, settings, views);
+replays!(
+    engine,
+    entry,
+    frames,
+    keys,
+    names,
+    options,
+    schema,
+    schema_file,
+    settings,
+    views
+);

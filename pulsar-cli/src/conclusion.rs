@@ -75,26 +75,46 @@ impl Conclusion {
         let shortfall = match stopped {
             Err(cause) if cause.code() == ErrorCode::Incomplete => Some(cause),
             Err(cause) => return Err(cause),
-            Ok(_) if losses.has_expired => Some(incomplete("others expired before they could be read")),
+            Ok(_) if losses.has_expired => {
+                Some(incomplete("others expired before they could be read"))
+            }
             Ok(_) => None,
         };
         if let Some(cause) = shortfall {
-            let and_acks = left.err().map(|cause| format!("; {cause}")).unwrap_or_default();
-            return Err(incomplete(format!("{}: {cause}{and_acks}", self.progress(tally, &status))));
+            let and_acks = left
+                .err()
+                .map(|cause| format!("; {cause}"))
+                .unwrap_or_default();
+            return Err(incomplete(format!(
+                "{}: {cause}{and_acks}",
+                self.progress(tally, &status)
+            )));
         }
         left?;
         let casualties = tally.bad + tally.failed + counters.damaged + counters.dead_letters;
-        Ok(if casualties > 0 || losses.has_discarded { Ending::WithCasualties } else { Ending::Done })
+        Ok(if casualties > 0 || losses.has_discarded {
+            Ending::WithCasualties
+        } else {
+            Ending::Done
+        })
     }
 
     fn check_finished(&self, stop: Stop, status: &Status) -> Result<(), Error> {
         match stop {
-            Stop::Signal if self.goal.has_end => Err(incomplete("a signal stopped it before its end")),
+            Stop::Signal if self.goal.has_end => {
+                Err(incomplete("a signal stopped it before its end"))
+            }
             Stop::Idle => {
                 if let Some(outage) = self.outage(status) {
-                    return Err(incomplete(format!("--idle ran out during an outage: {outage}")));
+                    return Err(incomplete(format!(
+                        "--idle ran out during an outage: {outage}"
+                    )));
                 }
-                if self.goal.has_end { Err(incomplete("--idle ran out before its end")) } else { Ok(()) }
+                if self.goal.has_end {
+                    Err(incomplete("--idle ran out before its end"))
+                } else {
+                    Ok(())
+                }
             }
             Stop::End | Stop::Enough | Stop::Signal => Ok(()),
         }
@@ -107,7 +127,9 @@ impl Conclusion {
         }
         // A broker that hangs looks attached until its pings are missed, so it has to answer a question.
         let failure = self.consumer.inspect_brokers().err();
-        failure.filter(Error::is_retryable).map(|cause| cause.to_string())
+        failure
+            .filter(Error::is_retryable)
+            .map(|cause| cause.to_string())
     }
 
     fn progress(&self, tally: Tally, status: &Status) -> String {
@@ -116,7 +138,11 @@ impl Conclusion {
         if !self.goal.has_end || total < 2 {
             return format!("after {messages}");
         }
-        let ended = status.partitions.iter().filter(|it| it.state == PartitionState::AtEnd).count();
+        let ended = status
+            .partitions
+            .iter()
+            .filter(|it| it.state == PartitionState::AtEnd)
+            .count();
         format!("after {messages}, with {ended} of {total} partitions at their end")
     }
 
@@ -125,14 +151,18 @@ impl Conclusion {
         if !self.goal.unsubscribes {
             return self.consumer.close();
         }
-        let Some(stop) = finished else { return self.keep("the run did not finish") };
-        let has_all_it_asked_for = tally.bad + tally.failed == 0 && matches!(stop, Stop::End | Stop::Enough);
+        let Some(stop) = finished else {
+            return self.keep("the run did not finish");
+        };
+        let has_all_it_asked_for =
+            tally.bad + tally.failed == 0 && matches!(stop, Stop::End | Stop::Enough);
         match self.backlog() {
             Ok(0) => self.unsubscribe(),
             Ok(entries) if has_all_it_asked_for => {
                 self.unsubscribe()?;
-                self.reporter
-                    .warn(format_args!("the subscription is deleted with its backlog (entries: {entries})"));
+                self.reporter.warn(format_args!(
+                    "the subscription is deleted with its backlog (entries: {entries})"
+                ));
                 Ok(())
             }
             Err(_) if has_all_it_asked_for => self.unsubscribe(),
@@ -143,12 +173,20 @@ impl Conclusion {
 
     fn backlog(&self) -> Result<u64, Error> {
         self.consumer.confirm_acks()?;
-        Ok(self.consumer.inspect_brokers()?.iter().map(|view| view.backlog).sum())
+        Ok(self
+            .consumer
+            .inspect_brokers()?
+            .iter()
+            .map(|view| view.backlog)
+            .sum())
     }
 
     fn unsubscribe(&self) -> Result<(), Error> {
-        let context = "cannot delete the subscription, which a broker refuses while other consumers use it";
-        self.consumer.unsubscribe().map_err(|cause| cause.context(context))
+        let context =
+            "cannot delete the subscription, which a broker refuses while other consumers use it";
+        self.consumer
+            .unsubscribe()
+            .map_err(|cause| cause.context(context))
     }
 
     fn keep(&self, reason: &str) -> Result<(), Error> {

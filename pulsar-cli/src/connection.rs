@@ -105,23 +105,37 @@ impl ConnectionArgs {
         reporter: &Reporter,
     ) -> Result<(Client, Subscription), Error> {
         // Unquoted, the token itself would be taken for a topic, and so be sent and printed.
-        if self.token.as_ref().is_some_and(|Secret(token)| token.trim().eq_ignore_ascii_case("bearer")) {
-            return Err(usage("--token takes the token alone: leave out the word Bearer"));
+        if self
+            .token
+            .as_ref()
+            .is_some_and(|Secret(token)| token.trim().eq_ignore_ascii_case("bearer"))
+        {
+            return Err(usage(
+                "--token takes the token alone: leave out the word Bearer",
+            ));
         }
         let settings = self.settings()?;
         let (options, subscription) = (settings.client_options()?, settings.apply_to(defaults)?);
         // With -v, the library has logged them.
         if !tracing::enabled!(tracing::Level::WARN) {
-            settings.warnings().iter().for_each(|warning| reporter.warn(warning));
+            settings
+                .warnings()
+                .iter()
+                .for_each(|warning| reporter.warn(warning));
         }
-        Ok((Client::connect(self.with_credential(options))?, subscription.subscribe_timeout(self.timeout)))
+        Ok((
+            Client::connect(self.with_credential(options))?,
+            subscription.subscribe_timeout(self.timeout),
+        ))
     }
 
     fn settings(&self) -> Result<Settings, Error> {
         let mut settings = Settings::new();
         // A host that never answers must leave time for the next.
         let connect_timeout = (self.timeout / 2).as_millis().clamp(1, 10_000).to_string();
-        settings.set("serviceUrl", "pulsar://localhost:6650")?.set("description", "pulsarcat")?;
+        settings
+            .set("serviceUrl", "pulsar://localhost:6650")?
+            .set("description", "pulsarcat")?;
         settings.set("connectionTimeoutMs", &connect_timeout)?;
         if let Some(path) = &self.config {
             settings.load(path)?;
@@ -130,14 +144,19 @@ impl ConnectionArgs {
             settings.set("serviceUrl", &url)?;
         }
         if let Some(token) = variable("PULSAR_TOKEN") {
-            settings.set("authPlugin", "AuthenticationToken")?.set("authParams", &token)?;
+            settings
+                .set("authPlugin", "AuthenticationToken")?
+                .set("authParams", &token)?;
         }
         // A credential is tied to the URL that it is set beside, and one from -X is meant for this one.
         self.apply_url(&mut settings)?;
         for Secret(setting) in &self.settings {
-            let (name, value) =
-                setting.split_once('=').ok_or_else(|| usage("-X takes NAME=VALUE, or `list`"))?;
-            settings.set(name, value).map_err(|cause| usage(format!("{cause} (see -X list)")))?;
+            let (name, value) = setting
+                .split_once('=')
+                .ok_or_else(|| usage("-X takes NAME=VALUE, or `list`"))?;
+            settings
+                .set(name, value)
+                .map_err(|cause| usage(format!("{cause} (see -X list)")))?;
         }
         self.apply_options(&mut settings)?;
         Ok(settings)
@@ -158,11 +177,23 @@ impl ConnectionArgs {
             ("listenerName", self.listener.as_deref()),
             ("tlsTrustCertsFilePath", self.tls_ca.as_deref()),
             ("tlsCertificateFilePath", self.tls_cert.as_deref()),
-            ("tlsKeyFilePath", self.tls_key.as_deref().or(self.tls_cert.as_deref())),
+            (
+                "tlsKeyFilePath",
+                self.tls_key.as_deref().or(self.tls_cert.as_deref()),
+            ),
             ("tlsServerName", self.tls_server_name.as_deref()),
-            ("tlsHostnameVerificationEnable", self.tls_server_name.as_ref().map(|_| "true")),
-            ("tlsAllowInsecureConnection", self.tls_insecure.then_some("true")),
-            ("authPlugin", has_credential.then_some("AuthenticationDisabled")),
+            (
+                "tlsHostnameVerificationEnable",
+                self.tls_server_name.as_ref().map(|_| "true"),
+            ),
+            (
+                "tlsAllowInsecureConnection",
+                self.tls_insecure.then_some("true"),
+            ),
+            (
+                "authPlugin",
+                has_credential.then_some("AuthenticationDisabled"),
+            ),
         ] {
             if let Some(value) = value {
                 settings.set(name, value)?;
@@ -198,8 +229,16 @@ pub fn setting(text: &str) -> Result<Secret, Infallible> {
         return Ok(Secret(text.into()));
     }
     let lines = Settings::list().map(|setting| {
-        let note = if setting.has_effect { "" } else { "no meaning here: " };
-        format!("{:<43} {note}{}\n", setting.names.join(", "), setting.meaning)
+        let note = if setting.has_effect {
+            ""
+        } else {
+            "no meaning here: "
+        };
+        format!(
+            "{:<43} {note}{}\n",
+            setting.names.join(", "),
+            setting.meaning
+        )
     });
     _ = std::io::stdout().write_all(lines.collect::<String>().as_bytes());
     std::process::exit(0)

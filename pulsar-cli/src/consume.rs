@@ -32,6 +32,14 @@ pub fn run(args: &ConsumeArgs) -> Result<Ending, Error> {
     let (printer, subscription) = output.prepare(source.apply(subscription)?)?;
     let consumer = args.subscription.join(&client, subscription, output)?;
     source.check_matches(&consumer, !goal.has_end, &reporter)?;
-    args.subscription.warn_if_all_was_skipped(&consumer, &reporter);
-    drain::run(consumer, Role::Consumer, goal, printer, &args.common, reporter)
+    args.subscription
+        .warn_if_all_was_skipped(&consumer, &reporter);
+    drain::run(
+        consumer,
+        Role::Consumer,
+        goal,
+        printer,
+        &args.common,
+        reporter,
+    )
 }

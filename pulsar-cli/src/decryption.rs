@@ -20,10 +20,13 @@ impl DecryptionArgs {
         }
         let mut keyring = Keyring::new();
         for Secret(argument) in &self.decrypt_key {
-            let is_pair =
-                |(name, path): &(&str, &str)| !name.is_empty() && !name.contains("-----") && !path.is_empty();
+            let is_pair = |(name, path): &(&str, &str)| {
+                !name.is_empty() && !name.contains("-----") && !path.is_empty()
+            };
             let (name, path) = argument.split_once('=').filter(is_pair).ok_or_else(|| {
-                usage("--decrypt-key takes NAME=FILE, where NAME is what the producer calls the key")
+                usage(
+                    "--decrypt-key takes NAME=FILE, where NAME is what the producer calls the key",
+                )
             })?;
             keyring = keyring.key(name, PrivateKey::from_file(path)?);
         }

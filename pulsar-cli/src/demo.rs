@@ -13,22 +13,29 @@ const SUBSCRIPTION: &str = "demo";
 
 pub fn run() -> Result<Ending, Error> {
     let server = Server::start(Config::default());
-    let server =
-        server.map_err(|cause| Error::new(ErrorCode::Io, format!("cannot listen on loopback: {cause}")))?;
+    let server = server.map_err(|cause| {
+        Error::new(ErrorCode::Io, format!("cannot listen on loopback: {cause}"))
+    })?;
     let show = |line: String| _ = writeln!(std::io::stdout(), "{line}");
-    let order = |(key, item)| pulsar_testkit::Message::new(format!(r#"{{"item":"{item}"}}"#)).key(key);
-    let batch =
-        Publication::batch([("ada", "tea"), ("bob", "rye"), ("cyd", "jam")].map(order)).codec(Codec::Lz4);
+    let order =
+        |(key, item)| pulsar_testkit::Message::new(format!(r#"{{"item":"{item}"}}"#)).key(key);
+    let batch = Publication::batch([("ada", "tea"), ("bob", "rye"), ("cyd", "jam")].map(order))
+        .codec(Codec::Lz4);
     let large = pulsar_testkit::Message::new("a long invoice ".repeat(20_000)).key("dee");
     server.cluster().publish(TOPIC, batch);
-    let chunks = server.cluster().publish(TOPIC, Publication::chunked(large, 128 << 10)).len();
+    let chunks = server
+        .cluster()
+        .publish(TOPIC, Publication::chunked(large, 128 << 10))
+        .len();
     show(format!(
         "A model broker at {} holds an LZ4 batch, and a message in {chunks} chunks.\n",
         server.url()
     ));
 
-    let subscription =
-        Subscription::exclusive(SUBSCRIPTION).topic(TOPIC).start(Start::Earliest).stop_at_end(true);
+    let subscription = Subscription::exclusive(SUBSCRIPTION)
+        .topic(TOPIC)
+        .start(Start::Earliest)
+        .stop_at_end(true);
     let mut consumer = Client::connect(server.url())?.subscribe(subscription)?;
     let backlog = || server.cluster().backlog(TOPIC, SUBSCRIPTION);
     let before = backlog();
@@ -61,7 +68,9 @@ fn describe(message: &Message) -> String {
         Some((index, size)) => format!("{} of a batch of {size}", index + 1),
         None => format!("{} bytes, joined", message.size()),
     };
-    message.compression().inspect(|codec| _ = write!(origin, ", {codec}"));
+    message
+        .compression()
+        .inspect(|codec| _ = write!(origin, ", {codec}"));
     let text = String::from_utf8_lossy(message.payload());
     let ellipsis = if text.len() > 20 { "…" } else { "" };
     format!(

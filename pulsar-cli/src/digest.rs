@@ -48,7 +48,11 @@ impl Digest {
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {
-        self.0.iter().filter(|flurry| flurry.untold > 0).map(|flurry| flurry.period_ends).min()
+        self.0
+            .iter()
+            .filter(|flurry| flurry.untold > 0)
+            .map(|flurry| flurry.period_ends)
+            .min()
     }
 
     /// The counts that are due, each with the last notice that it covers.
@@ -67,6 +71,7 @@ impl Digest {
     }
 
     fn forget_quiet(&mut self, now: Instant) {
-        self.0.retain(|flurry| flurry.untold > 0 || flurry.period_ends > now);
+        self.0
+            .retain(|flurry| flurry.untold > 0 || flurry.period_ends > now);
     }
 }

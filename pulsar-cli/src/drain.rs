@@ -84,7 +84,10 @@ pub fn run(
         if let Some(ended) = &drain.ended {
             return ended.clone();
         }
-        if matches!(next, Ok(None)) && args.source.idle.is_some() && !drain.conclusion.has_reattached() {
+        if matches!(next, Ok(None))
+            && args.source.idle.is_some()
+            && !drain.conclusion.has_reattached()
+        {
             return drain.end(Halt::Stopped(Stop::Idle));
         }
     }
@@ -96,11 +99,17 @@ fn lock(shared: &Mutex<Drain>) -> MutexGuard<'_, Drain> {
 
 impl Drain {
     /// Returns when no message comes and the outlet owes no ack.
-    fn work_until_settled(&mut self, consumer: &mut Consumer, mut next: Received) -> Result<(), Halt> {
+    fn work_until_settled(
+        &mut self,
+        consumer: &mut Consumer,
+        mut next: Received,
+    ) -> Result<(), Halt> {
         loop {
             self.work(consumer, next)?;
             self.outlet.flush()?;
-            let Some(patience) = self.outlet.patience() else { return Ok(()) };
+            let Some(patience) = self.outlet.patience() else {
+                return Ok(());
+            };
             next = consumer.recv_timeout(patience);
             if matches!(next, Ok(None)) {
                 self.outlet.settle()?;
@@ -144,7 +153,11 @@ impl Drain {
         }
         self.paths.check(message)?;
         if let Err(cause) = self.printer.print(message, self.outlet.buffer()) {
-            let cause = cause.context(format_args!("message {} of {}", message.id(), message.topic()));
+            let cause = cause.context(format_args!(
+                "message {} of {}",
+                message.id(),
+                message.topic()
+            ));
             return self.handle_bad(Some(message.ack_token()), cause);
         }
         self.wanted -= 1;
@@ -178,13 +191,20 @@ impl Drain {
                 Err(cause)
             }
         };
-        let tally = Tally { handled: self.tally.handled - self.outlet.undelivered(), ..self.tally };
-        self.ended.insert(self.conclusion.reach(stopped, tally)).clone()
+        let tally = Tally {
+            handled: self.tally.handled - self.outlet.undelivered(),
+            ..self.tally
+        };
+        self.ended
+            .insert(self.conclusion.reach(stopped, tally))
+            .clone()
     }
 
     fn judge_unwritable(&self, cause: &io::Error) -> Result<Stop, Error> {
-        let is_unheard =
-            matches!(cause.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset | ErrorKind::TimedOut);
+        let is_unheard = matches!(
+            cause.kind(),
+            ErrorKind::BrokenPipe | ErrorKind::ConnectionReset | ErrorKind::TimedOut
+        );
         let advice = match self.role {
             _ if is_unheard && is_signalled() => return Ok(Stop::Signal),
             Role::Reader { .. } if is_unheard && cause.kind() != ErrorKind::TimedOut => {
@@ -196,7 +216,10 @@ impl Drain {
             }
             Role::Consumer => "; what was not written stays unacknowledged",
         };
-        Err(Error::new(ErrorCode::Io, format!("cannot write to stdout: {cause}{advice}")))
+        Err(Error::new(
+            ErrorCode::Io,
+            format!("cannot write to stdout: {cause}{advice}"),
+        ))
     }
 }
 

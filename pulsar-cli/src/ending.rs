@@ -23,7 +23,11 @@ pub fn exit_code(result: Result<Ending, Error>) -> ExitCode {
 
 /// Returns the exit status.
 pub fn report_error(error: &Error) -> u8 {
-    say(format_args!("error[{}]: {error}{}", error.code(), advice(error)));
+    say(format_args!(
+        "error[{}]: {error}{}",
+        error.code(),
+        advice(error)
+    ));
     match error.code() {
         ErrorCode::InvalidUrl | ErrorCode::InvalidTopic | ErrorCode::InvalidConfig => 2,
         ErrorCode::Incomplete => 4,

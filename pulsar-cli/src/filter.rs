@@ -30,7 +30,9 @@ impl Filter {
 
 /// A key that is printed in base64 matches in that form too.
 fn has_key(message: &Message, wanted: &str) -> bool {
-    let Some(key) = message.key_bytes() else { return false };
+    let Some(key) = message.key_bytes() else {
+        return false;
+    };
     if *key == *wanted.as_bytes() {
         return true;
     }

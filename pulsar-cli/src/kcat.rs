@@ -10,7 +10,10 @@ pub fn advise(mut error: clap::Error) -> clap::Error {
     };
     if let Some(instead) = instead {
         let tip = format!("unlike in kcat, {instead}");
-        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+        error.insert(
+            ContextKind::Suggested,
+            ContextValue::StyledStrs(vec![tip.into()]),
+        );
     }
     error
 }
@@ -18,7 +21,9 @@ pub fn advise(mut error: clap::Error) -> clap::Error {
 fn replacement(option: &str) -> Option<&'static str> {
     Some(match option {
         "-t" => "a topic is a plain argument here: write `pulsarcat read TOPIC`",
-        "-f" => r"a format is `--format '{key}\t{value}\n'` here; only `read` has -f, and it means --follow",
+        "-f" => {
+            r"a format is `--format '{key}\t{value}\n'` here; only `read` has -f, and it means --follow"
+        }
         "-b" => "the broker is `--url pulsar://HOST:6650` here, after the subcommand",
         "-C" => "the mode is a subcommand here: write `pulsarcat read TOPIC`",
         "-G" => "a group is a subscription here: write `pulsarcat consume TOPIC -s NAME`",
@@ -31,5 +36,7 @@ fn replacement(option: &str) -> Option<&'static str> {
 
 /// For a `-t` whose value is no subscription type.
 pub fn topic_hint(value: &str) -> Option<String> {
-    Some(format!("unlike in kcat, a topic is a plain argument here: write `{value}` without -t"))
+    Some(format!(
+        "unlike in kcat, a topic is a plain argument here: write `{value}` without -t"
+    ))
 }

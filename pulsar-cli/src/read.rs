@@ -45,9 +45,15 @@ pub struct ReadArgs {
 pub fn run(args: &ReadArgs) -> Result<Ending, Error> {
     check_range(&args.from, &args.until)?;
     let CommonArgs { source, output, .. } = &args.common;
-    let goal = Goal { has_end: !args.follow || !args.until.is_empty(), unsubscribes: false };
+    let goal = Goal {
+        has_end: !args.follow || !args.until.is_empty(),
+        unsubscribes: false,
+    };
     let (reporter, client, reader) = args.common.start(Subscription::reader(), goal)?;
-    let prefix = args.subscription_prefix.as_ref().map(|prefix| format!("{prefix}-reader"));
+    let prefix = args
+        .subscription_prefix
+        .as_ref()
+        .map(|prefix| format!("{prefix}-reader"));
     let (printer, reader) = output.prepare(reader.with(prefix, Subscription::name))?;
     let starts = general_first("--from", &args.from, |start| match start {
         Start::At(id) => Some(id),
@@ -57,21 +63,33 @@ pub fn run(args: &ReadArgs) -> Result<Ending, Error> {
         Until::Id(id) => Some(id),
         _ => None,
     })?;
-    let whole = source.apply(reader.clone())?.with(args.tail.map(|_| Start::Latest), Subscription::start);
+    let whole = source
+        .apply(reader.clone())?
+        .with(args.tail.map(|_| Start::Latest), Subscription::start);
     let whole = starts.into_iter().fold(whole, Subscription::start);
     let whole = ends.into_iter().fold(whole, Subscription::until);
-    let consumer =
-        client.subscribe(whole.stop_at_end(!args.follow)).map_err(|cause| with_clock_hint(cause, args))?;
+    let consumer = client
+        .subscribe(whole.stop_at_end(!args.follow))
+        .map_err(|cause| with_clock_hint(cause, args))?;
     source.check_matches(&consumer, args.follow, &reporter)?;
     let tails = match args.tail {
         Some(count) => {
             let reader = source.tune(reader);
-            tail::Search { client: &client, reader, filter: &args.filter, count, reporter: &reporter }
-                .gather(&consumer)?
+            tail::Search {
+                client: &client,
+                reader,
+                filter: &args.filter,
+                count,
+                reporter: &reporter,
+            }
+            .gather(&consumer)?
         }
         None => tail::Tails::default(),
     };
-    let role = Role::Reader { filter: args.filter.clone(), tails };
+    let role = Role::Reader {
+        filter: args.filter.clone(),
+        tails,
+    };
     drain::run(consumer, role, goal, printer, &args.common, reporter)
 }
 
@@ -79,29 +97,56 @@ fn check_range(starts: &[Start], ends: &[Until]) -> Result<(), Error> {
     let is_backward = |start: &Start, end: &Until| match (start, end) {
         (Start::Time(start), Until::Time(end)) => end < start,
         (Start::At(start), Until::Id(end)) => {
-            let first = (start.ledger_id(), start.entry_id(), start.batch_index().unwrap_or(0));
-            let last = (end.ledger_id(), end.entry_id(), end.batch_index().unwrap_or(u32::MAX));
+            let first = (
+                start.ledger_id(),
+                start.entry_id(),
+                start.batch_index().unwrap_or(0),
+            );
+            let last = (
+                end.ledger_id(),
+                end.entry_id(),
+                end.batch_index().unwrap_or(u32::MAX),
+            );
             let partitions = start.partition().zip(end.partition());
             partitions.is_none_or(|(of_start, of_end)| of_start == of_end) && last < first
         }
         _ => false,
     };
-    if starts.iter().any(|start| ends.iter().any(|end| is_backward(start, end))) {
-        return Err(usage("the range ends before it starts: --until is earlier than --from"));
+    if starts
+        .iter()
+        .any(|start| ends.iter().any(|end| is_backward(start, end)))
+    {
+        return Err(usage(
+            "the range ends before it starts: --until is earlier than --from",
+        ));
     }
     Ok(())
 }
 
 /// `12:30:10` is read as an id, since ids are printed so. One that the topic refuses may have been a time.
 fn with_clock_hint(cause: Error, args: &ReadArgs) -> Error {
-    let starts = args.from.iter().filter_map(|start| if let Start::At(id) = start { Some(id) } else { None });
-    let ends = args.until.iter().filter_map(|end| if let Until::Id(id) = end { Some(id) } else { None });
-    let clock =
-        starts.chain(ends).map(MessageId::to_string).find(|id| id.parse::<jiff::civil::Time>().is_ok());
-    match clock {
-        Some(clock) if cause.code() == ErrorCode::InvalidMessageId => {
-            cause.context(format_args!("{clock} is read as an id (for the time, write 'today {clock}')"))
+    let starts = args.from.iter().filter_map(|start| {
+        if let Start::At(id) = start {
+            Some(id)
+        } else {
+            None
         }
+    });
+    let ends = args.until.iter().filter_map(|end| {
+        if let Until::Id(id) = end {
+            Some(id)
+        } else {
+            None
+        }
+    });
+    let clock = starts
+        .chain(ends)
+        .map(MessageId::to_string)
+        .find(|id| id.parse::<jiff::civil::Time>().is_ok());
+    match clock {
+        Some(clock) if cause.code() == ErrorCode::InvalidMessageId => cause.context(format_args!(
+            "{clock} is read as an id (for the time, write 'today {clock}')"
+        )),
         _ => cause,
     }
 }
@@ -115,7 +160,10 @@ fn general_first<T: Clone>(
     let scope = |value: &T| id_of(value).map(MessageId::partition);
     let mut sorted = values.to_vec();
     sorted.sort_by_key(scope);
-    if sorted.windows(2).any(|pair| scope(&pair[0]) == scope(&pair[1])) {
+    if sorted
+        .windows(2)
+        .any(|pair| scope(&pair[0]) == scope(&pair[1]))
+    {
         return Err(usage(format!(
             "{option} takes one id for each partition, and one other value for the rest"
         )));

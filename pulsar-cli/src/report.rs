@@ -82,7 +82,11 @@ pub fn counted(count: u64, noun: &str) -> String {
 
 /// One line on stderr. Nothing can be done about a stderr that fails.
 pub fn say(line: impl Display) {
-    let clean: String = line.to_string().chars().map(|c| if c.is_control() { ' ' } else { c }).collect();
+    let clean: String = line
+        .to_string()
+        .chars()
+        .map(|c| if c.is_control() { ' ' } else { c })
+        .collect();
     _ = std::io::stderr().write_all(format!("{clean}\n").as_bytes());
 }
 
@@ -93,8 +97,9 @@ impl Reporter {
             .unwrap_or(&Some(Level::TRACE))
         {
             // A failed job is reported with or without a log, and with more than the library says.
-            let is_failed_job =
-                |event: &Metadata<'_>| event.target() == "pulsar_core::job" && *event.level() == Level::WARN;
+            let is_failed_job = |event: &Metadata<'_>| {
+                event.target() == "pulsar_core::job" && *event.level() == Level::WARN
+            };
             tracing_subscriber::fmt()
                 .with_max_level(*level)
                 .with_target(false)
@@ -131,7 +136,9 @@ impl Reporter {
 
     /// Adds what another reader has received to the closing counters.
     pub fn count_aside(&self, counters: &Counters) {
-        self.seen.messages_aside.fetch_add(counters.messages, Relaxed);
+        self.seen
+            .messages_aside
+            .fetch_add(counters.messages, Relaxed);
         self.seen.bytes_aside.fetch_add(counters.bytes, Relaxed);
     }
 
@@ -142,14 +149,20 @@ impl Reporter {
         let pacer = pace.as_ref().map(|pace| pace.thread().clone());
         let (reporter, watched) = (self.clone(), consumer.clone());
         let notices = thread::spawn(move || reporter.relay_notices(&watched, pacer.as_ref()));
-        Watch { reporter: self.clone(), notices: Some(notices), pace }
+        Watch {
+            reporter: self.clone(),
+            notices: Some(notices),
+            pace,
+        }
     }
 
     /// The exit status depends on some notices, so they are collected however little is to be said.
     fn relay_notices(&self, consumer: &Consumer, pacer: Option<&Thread>) {
         while let Some(notice) = consumer.recv_notice() {
             match notice {
-                Notice::Attached { again: false, .. } | Notice::Active { .. } | Notice::Standby { .. } => {
+                Notice::Attached { again: false, .. }
+                | Notice::Active { .. }
+                | Notice::Standby { .. } => {
                     continue;
                 }
                 Notice::Waiting { .. } => self.seen.waiting.store(true, Relaxed),
@@ -161,7 +174,10 @@ impl Reporter {
                 continue;
             }
             // These name a message that is gone from the subscription.
-            let is_record = matches!(notice, Notice::DeadLettered { .. } | Notice::Discarded { .. });
+            let is_record = matches!(
+                notice,
+                Notice::DeadLettered { .. } | Notice::Discarded { .. }
+            );
             if is_record || self.digest().admits(&notice, Instant::now()) {
                 self.tell_notice(&notice, &notice);
             } else if let Some(pacer) = pacer {
@@ -171,17 +187,27 @@ impl Reporter {
     }
 
     fn digest(&self) -> MutexGuard<'_, Digest> {
-        self.seen.digest.lock().unwrap_or_else(PoisonError::into_inner)
+        self.seen
+            .digest
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     fn tell_counts(&self, counts: Vec<(u64, Notice)>) {
         for (count, latest) in counts {
-            self.tell_notice(&latest, format_args!("and {count} more like this: {latest}"));
+            self.tell_notice(
+                &latest,
+                format_args!("and {count} more like this: {latest}"),
+            );
         }
     }
 
     fn tell_notice(&self, notice: &Notice, text: impl Display) {
-        if notice.is_trouble() { self.warn(text) } else { self.tell(text) }
+        if notice.is_trouble() {
+            self.warn(text)
+        } else {
+            self.tell(text)
+        }
     }
 
     /// Says what is due by the clock. With nothing due it sleeps for good, so that an idle consumer does not
@@ -189,14 +215,19 @@ impl Reporter {
     fn follow_pace(&self, consumer: &Consumer) {
         let started = Instant::now();
         let mut silence = Some(Silence::new());
-        let pause = if self.progress.is_some() { PROGRESS_EVERY } else { silence::WORTH_EXPLAINING / 4 };
+        let pause = if self.progress.is_some() {
+            PROGRESS_EVERY
+        } else {
+            silence::WORTH_EXPLAINING / 4
+        };
         let mut look_at = Some(started + pause);
         loop {
             let counts = self.digest().take_due(Instant::now());
             self.tell_counts(counts);
             if look_at.is_some_and(|time| Instant::now() >= time) {
                 self.look(consumer, &mut silence, started);
-                look_at = (silence.is_some() || self.progress.is_some()).then(|| Instant::now() + pause);
+                look_at =
+                    (silence.is_some() || self.progress.is_some()).then(|| Instant::now() + pause);
             }
             let next_count = self.digest().next_deadline();
             // An inspection also parks this thread, and may have used up the wake-up that a close gave it.
@@ -212,19 +243,31 @@ impl Reporter {
 
     fn look(&self, consumer: &Consumer, silence: &mut Option<Silence>, started: Instant) {
         let status = consumer.status();
-        if silence.take_if(|silence| silence.is_worth_explaining(&status)).is_some() {
+        if silence
+            .take_if(|silence| silence.is_worth_explaining(&status))
+            .is_some()
+        {
             let why = silence::explain(&status, consumer.inspect_brokers());
             // Closing fails the inspection, which is no news.
             if !self.seen.closing.load(Relaxed) && !self.seen.waiting.load(Relaxed) {
-                self.tell(format_args!("no message in {:?}: {why}", silence::WORTH_EXPLAINING));
+                self.tell(format_args!(
+                    "no message in {:?}: {why}",
+                    silence::WORTH_EXPLAINING
+                ));
             }
         }
-        if let Some(bar) = self.progress.as_ref().filter(|_| started.elapsed() >= PROGRESS_AFTER) {
+        if let Some(bar) = self
+            .progress
+            .as_ref()
+            .filter(|_| started.elapsed() >= PROGRESS_AFTER)
+        {
             bar.set_message(format!(
                 "{} messages, {}, {} a second",
                 HumanCount(status.counters.messages),
                 HumanBytes(status.counters.bytes),
-                HumanCount((status.counters.messages as f64 / started.elapsed().as_secs_f64()) as u64),
+                HumanCount(
+                    (status.counters.messages as f64 / started.elapsed().as_secs_f64()) as u64
+                ),
             ));
             bar.tick();
         }
@@ -240,14 +283,30 @@ impl Watch {
     }
 
     pub fn report_end(&mut self, consumer: &Consumer, bad_messages: u64) -> Losses {
-        self.notices.take().into_iter().chain(self.pace.take()).for_each(|thread| drop(thread.join()));
+        self.notices
+            .take()
+            .into_iter()
+            .chain(self.pace.take())
+            .for_each(|thread| drop(thread.join()));
         let counters = consumer.status().counters;
         let counts = self.reporter.digest().take_rest();
         self.reporter.tell_counts(counts);
-        let Reporter { progress, stats, started, seen, .. } = &self.reporter;
+        let Reporter {
+            progress,
+            stats,
+            started,
+            seen,
+            ..
+        } = &self.reporter;
         progress.iter().for_each(ProgressBar::finish_and_clear);
         if *stats {
-            let Counters { acks, nacks, dead_letters, reconnects, .. } = counters;
+            let Counters {
+                acks,
+                nacks,
+                dead_letters,
+                reconnects,
+                ..
+            } = counters;
             say(format_args!(
                 "received={} bytes={} acked={acks} nacked={nacks} dead_letters={dead_letters} bad={} \
                  reconnects={reconnects} seconds={:.3}",
@@ -257,6 +316,9 @@ impl Watch {
                 started.elapsed().as_secs_f64(),
             ));
         }
-        Losses { has_expired: seen.expired.load(Relaxed), has_discarded: seen.discarded.load(Relaxed) }
+        Losses {
+            has_expired: seen.expired.load(Relaxed),
+            has_discarded: seen.discarded.load(Relaxed),
+        }
     }
 }

@@ -17,7 +17,11 @@ static BEFORE_FORCED_EXIT: OnceLock<fn()> = OnceLock::new();
 pub fn catch_signals(has_end: bool) {
     let mut is_first = true;
     let handle = move || {
-        if std::mem::take(&mut is_first) { handle_first(has_end) } else { handle_second() }
+        if std::mem::take(&mut is_first) {
+            handle_first(has_end)
+        } else {
+            handle_second()
+        }
     };
     // Where no handler can be set, a signal ends the process as usual and nothing is acknowledged wrongly.
     #[cfg(not(unix))]
@@ -30,10 +34,16 @@ pub fn catch_signals(has_end: bool) {
 fn listen(mut handle: impl FnMut() + Send + 'static) {
     use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
     // A handler would undo what `nohup`, or a shell for a background job, has asked for.
-    let unless_ignored =
-        [SIGHUP, SIGQUIT].into_iter().filter(|signal| !crate::inherited::is_ignored(*signal));
-    let stopping: Vec<_> = [SIGINT, SIGTERM].into_iter().chain(unless_ignored).collect();
-    let Ok(mut signals) = signal_hook::iterator::Signals::new(&stopping) else { return };
+    let unless_ignored = [SIGHUP, SIGQUIT]
+        .into_iter()
+        .filter(|signal| !crate::inherited::is_ignored(*signal));
+    let stopping: Vec<_> = [SIGINT, SIGTERM]
+        .into_iter()
+        .chain(unless_ignored)
+        .collect();
+    let Ok(mut signals) = signal_hook::iterator::Signals::new(&stopping) else {
+        return;
+    };
     std::thread::spawn(move || signals.forever().for_each(|_| handle()));
     // Ctrl-C also ends the reader of stdout. The flag is up before that shows as a broken pipe.
     for signal in stopping {
@@ -49,7 +59,9 @@ fn handle_first(has_end: bool) {
     let mut on_signal = ON_SIGNAL.lock().unwrap_or_else(PoisonError::into_inner);
     match on_signal.take() {
         Some(stop) => drop(std::thread::spawn(stop)),
-        None if has_end => exit(report_error(&incomplete("after 0 messages: a signal stopped it")).into()),
+        None if has_end => {
+            exit(report_error(&incomplete("after 0 messages: a signal stopped it")).into())
+        }
         None => exit(0),
     }
 }

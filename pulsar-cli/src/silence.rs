@@ -15,14 +15,21 @@ pub struct Silence {
 
 impl Silence {
     pub fn new() -> Self {
-        Self { since: Instant::now(), messages: 0 }
+        Self {
+            since: Instant::now(),
+            messages: 0,
+        }
     }
 
     /// Messages that wait for a slow job or a full pipe have come, so that is no silence.
     pub fn is_worth_explaining(&mut self, status: &Status) -> bool {
-        let has_waiting = |it: &PartitionStatus| it.queued > 0 && it.state != PartitionState::HeldBack;
+        let has_waiting =
+            |it: &PartitionStatus| it.queued > 0 && it.state != PartitionState::HeldBack;
         if status.counters.messages != self.messages || status.partitions.iter().any(has_waiting) {
-            *self = Self { since: Instant::now(), messages: status.counters.messages };
+            *self = Self {
+                since: Instant::now(),
+                messages: status.counters.messages,
+            };
         }
         self.since.elapsed() >= WORTH_EXPLAINING
     }
@@ -30,16 +37,30 @@ impl Silence {
 
 /// Which partitions are not attached, if any.
 pub fn detachment(status: &Status) -> Option<String> {
-    let mut detached = status.partitions.iter().filter(|it| it.state == PartitionState::Attaching);
+    let mut detached = status
+        .partitions
+        .iter()
+        .filter(|it| it.state == PartitionState::Attaching);
     let first = detached.next()?;
-    let cause = first.last_error.as_ref().map_or_else(|| "no answer yet".into(), ToString::to_string);
+    let cause = first
+        .last_error
+        .as_ref()
+        .map_or_else(|| "no answer yet".into(), ToString::to_string);
     let (count, total) = (1 + detached.count(), status.partitions.len());
-    Some(format!("{count} of {total} partitions are not attached, such as {}: {cause}", first.topic))
+    Some(format!(
+        "{count} of {total} partitions are not attached, such as {}: {cause}",
+        first.topic
+    ))
 }
 
 pub fn explain(status: &Status, views: Result<Vec<BrokerView>, Error>) -> String {
     let total = status.partitions.len();
-    let in_state = |state| status.partitions.iter().filter(move |partition| partition.state == state);
+    let in_state = |state| {
+        status
+            .partitions
+            .iter()
+            .filter(move |partition| partition.state == state)
+    };
     if total == 0 {
         return "no topic matches the pattern".into();
     }
@@ -47,10 +68,14 @@ pub fn explain(status: &Status, views: Result<Vec<BrokerView>, Error>) -> String
         return detachment;
     }
     if in_state(PartitionState::Standby).count() == total {
-        return "this consumer is on standby, and another Failover consumer gets the messages".into();
+        return "this consumer is on standby, and another Failover consumer gets the messages"
+            .into();
     }
     if let Some(held) = in_state(PartitionState::HeldBack).next() {
-        return format!("the next message of {} waits for its schema or its retry time", held.topic);
+        return format!(
+            "the next message of {} waits for its schema or its retry time",
+            held.topic
+        );
     }
     let views = match views {
         Ok(views) => views,
@@ -62,7 +87,11 @@ pub fn explain(status: &Status, views: Result<Vec<BrokerView>, Error>) -> String
             blocked.unacknowledged, blocked.topic
         );
     }
-    let held: u64 = status.partitions.iter().map(|partition| partition.unacknowledged).sum();
+    let held: u64 = status
+        .partitions
+        .iter()
+        .map(|partition| partition.unacknowledged)
+        .sum();
     match views.iter().map(|view| view.backlog).sum::<u64>() {
         backlog if held > 0 && backlog <= held => format!(
             "there is no backlog but what is unacknowledged here ({held}): with a job, failed or skipped"
@@ -71,7 +100,9 @@ pub fn explain(status: &Status, views: Result<Vec<BrokerView>, Error>) -> String
         0 if views.iter().all(|view| view.last_message_id.is_none()) => {
             "there is no backlog, and the topic is empty".into()
         }
-        0 => "there is no backlog. Older messages lie before the start: see --from and --seek".into(),
+        0 => {
+            "there is no backlog. Older messages lie before the start: see --from and --seek".into()
+        }
         backlog => format!(
             "the backlog of {backlog} entries is with other consumers, delayed, in an open transaction, \
              or held up by a dispatch rate limit, by storage, or by a chunk that the broker withholds"

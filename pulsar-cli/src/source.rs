@@ -79,7 +79,10 @@ impl WithOption for Subscription {}
 impl SourceArgs {
     /// Adds what to read, and how.
     pub fn apply(&self, subscription: Subscription) -> Result<Subscription, Error> {
-        if let Some(format) = self.topics.iter().find(|topic| topic.starts_with('%') || topic.contains("%s"))
+        if let Some(format) = self
+            .topics
+            .iter()
+            .find(|topic| topic.starts_with('%') || topic.contains("%s"))
         {
             return Err(usage(format!(
                 "{format:?} looks like a kcat format. Here -f means --follow; write --format '{{key}}\\t{{value}}\\n'"
@@ -90,20 +93,26 @@ impl SourceArgs {
             Mode::NonPersistent => PatternMode::NonPersistent,
             Mode::All => PatternMode::All,
         });
-        let named = subscription.topics(&self.topics).with(self.pattern.as_ref(), Subscription::pattern);
+        let named = subscription
+            .topics(&self.topics)
+            .with(self.pattern.as_ref(), Subscription::pattern);
         Ok(self.tune(named.with(mode, Subscription::pattern_mode)))
     }
 
     /// Everything but what to read.
     pub fn tune(&self, subscription: Subscription) -> Subscription {
-        (self.hash_range.iter().cloned().fold(subscription, Subscription::hash_range))
-            .create_topics(self.create)
-            .flag(self.compacted, Subscription::compacted)
-            .with(self.queue, Subscription::queue_size)
-            .with(self.memory, Subscription::memory_budget)
-            .with(self.max_message_size, Subscription::max_message_size)
-            .with(self.max_pending_chunked, Subscription::max_pending_chunked)
-            .with(self.chunk_expiry, Subscription::chunk_expiry)
+        (self
+            .hash_range
+            .iter()
+            .cloned()
+            .fold(subscription, Subscription::hash_range))
+        .create_topics(self.create)
+        .flag(self.compacted, Subscription::compacted)
+        .with(self.queue, Subscription::queue_size)
+        .with(self.memory, Subscription::memory_budget)
+        .with(self.max_message_size, Subscription::max_message_size)
+        .with(self.max_pending_chunked, Subscription::max_pending_chunked)
+        .with(self.chunk_expiry, Subscription::chunk_expiry)
     }
 
     /// A pattern that matches nothing is like a missing topic, unless the run `follows` those that come later.
@@ -113,7 +122,11 @@ impl SourceArgs {
         follows: bool,
         reporter: &Reporter,
     ) -> Result<(), Error> {
-        let Some(pattern) = self.pattern.as_ref().filter(|_| consumer.status().partitions.is_empty()) else {
+        let Some(pattern) = self
+            .pattern
+            .as_ref()
+            .filter(|_| consumer.status().partitions.is_empty())
+        else {
             return Ok(());
         };
         let as_regex = pattern.replace(".*", "*").replace('*', ".*");

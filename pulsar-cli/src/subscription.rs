@@ -68,7 +68,11 @@ enum Switch {
 impl SubscriptionArgs {
     /// What settings from elsewhere may override.
     pub fn defaults(&self) -> Subscription {
-        let name = pulsar_io_mio::consumer_name("pulsarcat", env!("CARGO_PKG_VERSION"), &self.subscription);
+        let name = pulsar_io_mio::consumer_name(
+            "pulsarcat",
+            env!("CARGO_PKG_VERSION"),
+            &self.subscription,
+        );
         Subscription::exclusive(&self.subscription).consumer_name(name)
     }
 
@@ -79,7 +83,11 @@ impl SubscriptionArgs {
         subscription: Subscription,
         output: &OutputArgs,
     ) -> Result<Consumer, Error> {
-        if self.from.as_ref().is_some_and(|from| !matches!(from, Start::Earliest | Start::Latest)) {
+        if self
+            .from
+            .as_ref()
+            .is_some_and(|from| !matches!(from, Start::Earliest | Start::Latest))
+        {
             return Err(usage(
                 "--from places only a new subscription, at earliest or latest; for an id or a time use --seek",
             ));
@@ -90,7 +98,10 @@ impl SubscriptionArgs {
             Type::Failover => SubscriptionType::Failover,
             Type::KeyShared => SubscriptionType::KeyShared,
         });
-        let declaration = self.declare_schema.then(|| output.declaration()).transpose()?;
+        let declaration = self
+            .declare_schema
+            .then(|| output.declaration())
+            .transpose()?;
         let subscription = subscription
             .name(&self.subscription)
             .with(declaration, Subscription::schema)
@@ -98,7 +109,10 @@ impl SubscriptionArgs {
             .with(self.from.clone(), Subscription::start)
             .with(self.name.as_ref(), Subscription::consumer_name)
             .with(self.priority, Subscription::priority)
-            .with(self.batch_index_ack.map(|switch| switch == Switch::On), Subscription::batch_index_acks)
+            .with(
+                self.batch_index_ack.map(|switch| switch == Switch::On),
+                Subscription::batch_index_acks,
+            )
             .flag(self.exit_at_end, Subscription::stop_at_end)
             .flag(self.replicated, Subscription::replicated)
             .flag(self.ack_evicted_chunks, Subscription::ack_evicted_chunks)
@@ -115,7 +129,10 @@ impl SubscriptionArgs {
     /// warning fits both, and any `--from` turns it off.
     pub fn warn_if_all_was_skipped(&self, consumer: &Consumer, reporter: &Reporter) {
         let may_be_new = self.exit_at_end && self.from.is_none() && self.seek.is_none();
-        let views = may_be_new.then(|| consumer.inspect_brokers().ok()).flatten().unwrap_or_default();
+        let views = may_be_new
+            .then(|| consumer.inspect_brokers().ok())
+            .flatten()
+            .unwrap_or_default();
         if views.iter().any(|view| view.last_message_id.is_some())
             && views.iter().all(|view| view.backlog == 0)
         {
@@ -128,6 +145,9 @@ impl SubscriptionArgs {
     }
 
     pub fn goal(&self) -> Goal {
-        Goal { has_end: self.exit_at_end, unsubscribes: self.unsubscribe }
+        Goal {
+            has_end: self.exit_at_end,
+            unsubscribes: self.unsubscribe,
+        }
     }
 }

@@ -36,7 +36,9 @@ pub struct Tails {
 impl Tails {
     #[inline]
     pub fn covers(&self, message: &Message) -> bool {
-        self.last_entries.get(message.topic()).is_some_and(|last| entry_of(&message.id()) <= *last)
+        self.last_entries
+            .get(message.topic())
+            .is_some_and(|last| entry_of(&message.id()) <= *last)
     }
 }
 
@@ -58,8 +60,13 @@ pub struct Search<'a> {
 impl Search<'_> {
     /// `follower` is attached at the latest message.
     pub fn gather(&self, follower: &Consumer) -> Result<Tails, Error> {
-        let views = follower.inspect_brokers()?.into_iter().filter(|_| self.count > 0);
-        let ends: Vec<_> = views.filter_map(|view| Some((view.topic, view.last_message_id?))).collect();
+        let views = follower
+            .inspect_brokers()?
+            .into_iter()
+            .filter(|_| self.count > 0);
+        let ends: Vec<_> = views
+            .filter_map(|view| Some((view.topic, view.last_message_id?)))
+            .collect();
         let to_do = Mutex::new(ends.iter());
         let take_next = || to_do.lock().unwrap_or_else(PoisonError::into_inner).next();
         let found = Mutex::new(BTreeMap::new());
@@ -72,17 +79,30 @@ impl Search<'_> {
                             // The search has failed, so no other partition need be begun.
                             while take_next().is_some() {}
                         }
-                        found.lock().unwrap_or_else(PoisonError::into_inner).insert(topic, items);
+                        found
+                            .lock()
+                            .unwrap_or_else(PoisonError::into_inner)
+                            .insert(topic, items);
                     }
                 });
             }
         });
         let mut items = Items::new();
-        for tail in found.into_inner().unwrap_or_else(PoisonError::into_inner).into_values() {
+        for tail in found
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner)
+            .into_values()
+        {
             items.extend(tail?);
         }
-        let last_entries = ends.iter().map(|(topic, last)| (topic.clone(), entry_of(last))).collect();
-        Ok(Tails { items, last_entries })
+        let last_entries = ends
+            .iter()
+            .map(|(topic, last)| (topic.clone(), entry_of(last)))
+            .collect();
+        Ok(Tails {
+            items,
+            last_entries,
+        })
     }
 }
 
@@ -117,12 +137,20 @@ enum Limit {
 
 impl<'a> Partition<'a> {
     fn new(search: &'a Search<'a>, topic: &'a TopicName, last: &'a MessageId) -> Self {
-        Self { search, topic, last, allowance: FIRST_ALLOWANCE }
+        Self {
+            search,
+            topic,
+            last,
+            allowance: FIRST_ALLOWANCE,
+        }
     }
 
     fn find_tail(mut self) -> Result<Items, Error> {
         let in_ledger = self.last.entry_id() as u64 + 1;
-        let per_entry = self.last.batch_index().map_or(1, |index| index as usize + 1);
+        let per_entry = self
+            .last
+            .batch_index()
+            .map_or(1, |index| index as usize + 1);
         let mut entries = self.search.count.div_ceil(per_entry) as u64;
         while entries < in_ledger {
             if let Stretch::Enough(items) =
@@ -156,7 +184,11 @@ impl<'a> Partition<'a> {
                 }
                 Some(early) => (early, Limit::Never),
             };
-            let start = if time <= oldest { Start::Earliest } else { Start::Time(time) };
+            let start = if time <= oldest {
+                Start::Earliest
+            } else {
+                Start::Time(time)
+            };
             match self.read(start, limit)? {
                 Stretch::Enough(items) => return Ok(items),
                 Stretch::TooLong { .. } => too_early = Some(time),
@@ -173,13 +205,22 @@ impl<'a> Partition<'a> {
     /// An entry of the last ledger.
     fn entry(&self, number: u64) -> MessageId {
         let id = MessageId::new(self.last.ledger_id(), number as i64);
-        self.last.partition().into_iter().fold(id, MessageId::with_partition)
+        self.last
+            .partition()
+            .into_iter()
+            .fold(id, MessageId::with_partition)
     }
 
     fn read(&mut self, start: Start, limit: Limit) -> Result<Stretch, Error> {
         let is_everything = start == Start::Earliest;
         let until = Until::Id(self.entry(self.last.entry_id() as u64));
-        let subscription = self.search.reader.clone().topic(self.topic).stop_at_end(true).until(until);
+        let subscription = self
+            .search
+            .reader
+            .clone()
+            .topic(self.topic)
+            .stop_at_end(true)
+            .until(until);
         let mut reader = self.search.client.subscribe(subscription.start(start))?;
         let stretch = self.keep_last(&mut reader, is_everything, limit);
         self.search.reporter.count_aside(&reader.status().counters);
@@ -192,7 +233,8 @@ impl<'a> Partition<'a> {
         is_everything: bool,
         limit: Limit,
     ) -> Result<Stretch, Error> {
-        let cost = |item: &Result<Message, Error>| MESSAGE_COST + item.as_ref().map_or(0, Message::size);
+        let cost =
+            |item: &Result<Message, Error>| MESSAGE_COST + item.as_ref().map_or(0, Message::size);
         let mut items = Items::new();
         let mut first_time = None;
         let mut in_vain = 0;
@@ -201,9 +243,15 @@ impl<'a> Partition<'a> {
             match &item {
                 Err(error) if error.is_fatal() => return Err(error.clone()),
                 // The stretch began inside a chunked message, so what came before that does not count.
-                Err(error) if error.code() == ErrorCode::IncompleteChunks && !is_everything => items.clear(),
+                Err(error) if error.code() == ErrorCode::IncompleteChunks && !is_everything => {
+                    items.clear()
+                }
                 Ok(message) if !self.search.filter.accepts(message) => {
-                    in_vain += if limit == Limit::Length { cost(&item) } else { 0 };
+                    in_vain += if limit == Limit::Length {
+                        cost(&item)
+                    } else {
+                        0
+                    };
                 }
                 _ => items.push_back(item.map(|message| message.detach())),
             }
@@ -217,6 +265,10 @@ impl<'a> Partition<'a> {
             }
         }
         let is_enough = items.len() == self.search.count || is_everything;
-        Ok(if is_enough { Stretch::Enough(items) } else { Stretch::TooShort { first_time } })
+        Ok(if is_enough {
+            Stretch::Enough(items)
+        } else {
+            Stretch::TooShort { first_time }
+        })
     }
 }

@@ -15,13 +15,14 @@ use std::sync::mpsc::{self, SyncSender};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use pulsar_core::{
-    Action, BrokerAddress, Config, ConnectionId, ConsumerState, Credentials, Engine, Error, ErrorCode, Event,
-    Message, Start, Subscription, Time,
+    Action, BrokerAddress, Config, ConnectionId, ConsumerState, Credentials, Engine, Error,
+    ErrorCode, Event, Message, Start, Subscription, Time,
 };
 use pulsar_security::rustls::ClientConnection;
 use pulsar_security::{Authenticator, Keyring, PrivateKey, Tls, TlsConnector, Token};
 
-const USAGE: &str = "usage: embed URL TOPIC [--tls-ca FILE] [--token-file FILE] [--decrypt-key NAME=FILE]";
+const USAGE: &str =
+    "usage: embed URL TOPIC [--tls-ca FILE] [--token-file FILE] [--decrypt-key NAME=FILE]";
 
 enum News {
     Connected(TcpStream, BrokerAddress),
@@ -32,18 +33,24 @@ enum News {
 
 fn main() -> Result<(), Error> {
     let arguments = Vec::from_iter(std::env::args().skip(1));
-    run(&arguments, |message| writeln!(io::stdout(), "{}", message.payload().escape_ascii()).is_ok())
+    run(&arguments, |message| {
+        writeln!(io::stdout(), "{}", message.payload().escape_ascii()).is_ok()
+    })
 }
 
 /// Consumes as the command line says.
 pub fn run(arguments: &[String], handle: impl FnMut(&Message) -> bool) -> Result<(), Error> {
     let usage = || Error::new(ErrorCode::InvalidConfig, USAGE);
-    let [url, topic, options @ ..] = arguments else { return Err(usage()) };
+    let [url, topic, options @ ..] = arguments else {
+        return Err(usage());
+    };
     let mut keys = Keyring::new();
     let mut tls = None;
     let mut token = None;
     for option in options.chunks(2) {
-        let [name, value] = option else { return Err(usage()) };
+        let [name, value] = option else {
+            return Err(usage());
+        };
         match name.as_str() {
             "--tls-ca" => tls = Some(Tls::new().ca_file(value)),
             "--token-file" => token = Some(Token::file(value)),
@@ -54,13 +61,19 @@ pub fn run(arguments: &[String], handle: impl FnMut(&Message) -> bool) -> Result
             _ => return Err(usage()),
         }
     }
-    let subscription = Subscription::shared("embed").topic(topic).start(Start::Earliest).decryptor(keys);
+    let subscription = Subscription::shared("embed")
+        .topic(topic)
+        .start(Start::Earliest)
+        .decryptor(keys);
     let config = Config::new(url)?;
     let mut connector = None;
     if config.url().is_tls() {
         connector = Some(TlsConnector::new(tls.unwrap_or_default())?);
     } else if tls.is_some() {
-        return Err(Error::new(ErrorCode::InvalidConfig, "--tls-ca needs a pulsar+ssl:// URL"));
+        return Err(Error::new(
+            ErrorCode::InvalidConfig,
+            "--tls-ca needs a pulsar+ssl:// URL",
+        ));
     }
     consume(config, connector, token, subscription, handle)
 }
@@ -75,7 +88,10 @@ fn consume(
 ) -> Result<(), Error> {
     let start = Instant::now();
     let now = || Time::new(start.elapsed(), UNIX_EPOCH.elapsed().unwrap_or_default());
-    let mut engine = Engine::new(config.authenticate(token.is_some()), RandomState::new().hash_one(()));
+    let mut engine = Engine::new(
+        config.authenticate(token.is_some()),
+        RandomState::new().hash_one(()),
+    );
     let (consumer, _) = engine.subscribe(subscription, now())?;
     let (tell, news) = mpsc::sync_channel(16);
     let mut dialling = HashSet::new();
@@ -96,7 +112,9 @@ fn consume(
         let mut is_closed = false;
         while let Some(event) = engine.poll_event() {
             match event {
-                Event::Completed { result: Err(error), .. } => return Err(error),
+                Event::Completed {
+                    result: Err(error), ..
+                } => return Err(error),
                 Event::Closed { .. } => is_closed = true,
                 Event::Notice { notice, .. } => eprintln!("{notice}"),
                 _ => {}
@@ -109,7 +127,11 @@ fn consume(
         // What the engine wants done.
         while let Some(action) = engine.poll_action() {
             match action {
-                Action::Connect { connection, address, .. } => {
+                Action::Connect {
+                    connection,
+                    address,
+                    ..
+                } => {
                     dialling.insert(connection);
                     open(connection, address, tell.clone());
                 }
@@ -117,7 +139,12 @@ fn consume(
                     dialling.remove(&connection);
                     sockets.remove(&connection);
                 }
-                Action::NeedCredentials { connection, address, challenge, .. } => {
+                Action::NeedCredentials {
+                    connection,
+                    address,
+                    challenge,
+                    ..
+                } => {
                     let Some(token) = token.clone() else { continue };
                     let tell = tell.clone();
                     // An authenticator may block, and pings must be answered meanwhile.
@@ -138,8 +165,14 @@ fn consume(
         }
 
         // What happens next.
-        match news.recv_timeout(engine.poll_timeout().map_or(Duration::MAX, |due| due.since(now()))) {
-            Ok((connection, News::Connected(stream, _))) if !dialling.remove(&connection) => hang_up(&stream),
+        match news.recv_timeout(
+            engine
+                .poll_timeout()
+                .map_or(Duration::MAX, |due| due.since(now())),
+        ) {
+            Ok((connection, News::Connected(stream, _))) if !dialling.remove(&connection) => {
+                hang_up(&stream)
+            }
             Ok((connection, News::Connected(stream, address))) => {
                 match Socket::new(stream, &address, connector.as_ref()) {
                     Ok(socket) => {
@@ -153,7 +186,10 @@ fn consume(
                 engine.handle_credentials(connection, credentials, now());
             }
             Ok((connection, News::Bytes(bytes))) => {
-                match sockets.get_mut(&connection).map(|socket| socket.receive(bytes)) {
+                match sockets
+                    .get_mut(&connection)
+                    .map(|socket| socket.receive(bytes))
+                {
                     Some(Ok(plain)) => engine.handle_bytes(connection, &plain, now()),
                     Some(Err(cause)) => {
                         sockets.remove(&connection);
@@ -186,7 +222,11 @@ impl<'a> Socket<'a> {
         address: &BrokerAddress,
         connector: Option<&'a TlsConnector>,
     ) -> Result<Self, Error> {
-        let mut socket = Self { stream, tls: None, has_answered: false };
+        let mut socket = Self {
+            stream,
+            tls: None,
+            has_answered: false,
+        };
         if let Some(connector) = connector {
             let mut tls = connector.begin(address)?;
             // What the engine writes during the handshake waits in rustls.
@@ -198,7 +238,10 @@ impl<'a> Socket<'a> {
 
     fn send(&mut self, plain: &[u8]) {
         let sent = match &mut self.tls {
-            Some((tls, _)) => tls.writer().write_all(plain).and_then(|()| flush(tls, &mut self.stream)),
+            Some((tls, _)) => tls
+                .writer()
+                .write_all(plain)
+                .and_then(|()| flush(tls, &mut self.stream)),
             None => self.stream.write_all(plain),
         };
         if sent.is_err() {
@@ -208,9 +251,14 @@ impl<'a> Socket<'a> {
 
     /// Turns what was read into what the engine takes.
     fn receive(&mut self, bytes: Vec<u8>) -> Result<Vec<u8>, Error> {
-        let Some((tls, connector)) = &mut self.tls else { return Ok(bytes) };
-        let plain = decrypt(tls, &bytes)
-            .map_err(|cause| connector.explain(&cause, self.has_answered).unwrap_or_else(|| lost(cause)))?;
+        let Some((tls, connector)) = &mut self.tls else {
+            return Ok(bytes);
+        };
+        let plain = decrypt(tls, &bytes).map_err(|cause| {
+            connector
+                .explain(&cause, self.has_answered)
+                .unwrap_or_else(|| lost(cause))
+        })?;
         self.has_answered |= !plain.is_empty();
         // The handshake's next step.
         flush(tls, &mut self.stream).map_err(lost)?;
@@ -228,7 +276,10 @@ fn decrypt(tls: &mut ClientConnection, mut bytes: &[u8]) -> io::Result<Vec<u8>> 
     let mut plain = Vec::new();
     // rustls takes nothing more once the server has said that it closes.
     while !bytes.is_empty() && tls.read_tls(&mut bytes)? > 0 {
-        let ready = tls.process_new_packets().map_err(io::Error::other)?.plaintext_bytes_to_read();
+        let ready = tls
+            .process_new_packets()
+            .map_err(io::Error::other)?
+            .plaintext_bytes_to_read();
         tls.reader().take(ready as u64).read_to_end(&mut plain)?;
     }
     Ok(plain)
@@ -252,7 +303,10 @@ fn lost(cause: io::Error) -> Error {
 
 fn open(connection: ConnectionId, address: BrokerAddress, tell: SyncSender<(ConnectionId, News)>) {
     std::thread::spawn(move || {
-        let send = |news| tell.send((connection, news)).map_err(|_| io::Error::other("the consumer is gone"));
+        let send = |news| {
+            tell.send((connection, news))
+                .map_err(|_| io::Error::other("the consumer is gone"))
+        };
         let ended = TcpStream::connect((address.host(), address.port())).and_then(|mut socket| {
             socket.set_nodelay(true)?;
             socket.set_write_timeout(Some(Duration::from_secs(10)))?;

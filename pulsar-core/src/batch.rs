@@ -16,7 +16,11 @@ pub struct BatchPolicy {
 
 impl Default for BatchPolicy {
     fn default() -> Self {
-        Self { max_messages: 1000, max_bytes: 10 << 20, timeout: Duration::from_millis(100) }
+        Self {
+            max_messages: 1000,
+            max_bytes: 10 << 20,
+            timeout: Duration::from_millis(100),
+        }
     }
 }
 
@@ -75,9 +79,14 @@ impl Batcher {
             while self.messages.len() < policy.max_messages
                 && (self.messages.is_empty() || self.bytes < policy.max_bytes)
             {
-                match self.next.take().map_or_else(&mut source, |next| Poll::Ready(Some(next))) {
+                match self
+                    .next
+                    .take()
+                    .map_or_else(&mut source, |next| Poll::Ready(Some(next)))
+                {
                     Poll::Ready(Some(Ok(message)))
-                        if self.messages.is_empty() || self.bytes + message.size() <= policy.max_bytes =>
+                        if self.messages.is_empty()
+                            || self.bytes + message.size() <= policy.max_bytes =>
                     {
                         self.deadline.get_or_insert(now + policy.timeout);
                         self.bytes += message.size();
@@ -89,7 +98,10 @@ impl Batcher {
                         return Poll::Ready(Some(Err(error)));
                     }
                     Poll::Ready(next) => (has_ended, self.next) = (next.is_none(), next),
-                    Poll::Pending if self.deadline.is_some_and(|deadline| now.has_reached(deadline)) => {}
+                    Poll::Pending
+                        if self
+                            .deadline
+                            .is_some_and(|deadline| now.has_reached(deadline)) => {}
                     Poll::Pending => return Poll::Pending,
                 }
                 break;
@@ -116,10 +128,19 @@ impl Batcher {
     #[inline]
     pub fn take_one(&mut self) -> Option<Result<Message, Error>> {
         while !self.is_empty() {
-            let item = if self.messages.is_empty() { self.next.take()? } else { Ok(self.messages.remove(0)) };
-            self.bytes = self.bytes.saturating_sub(item.as_ref().map_or(0, Message::size));
+            let item = if self.messages.is_empty() {
+                self.next.take()?
+            } else {
+                Ok(self.messages.remove(0))
+            };
+            self.bytes = self
+                .bytes
+                .saturating_sub(item.as_ref().map_or(0, Message::size));
             self.deadline.take_if(|_| self.messages.is_empty());
-            if !item.as_ref().map_or_else(Error::is_withdrawn, Message::is_withdrawn) {
+            if !item
+                .as_ref()
+                .map_or_else(Error::is_withdrawn, Message::is_withdrawn)
+            {
                 return Some(item);
             }
             self.has_dropped_withdrawn = true;
@@ -157,7 +178,10 @@ mod tests {
 
     #[test]
     fn a_batch_ends_at_its_count_its_bytes_or_an_error() {
-        assert_eq!(batches(BatchPolicy::new().max_messages(2), &[1, 1, 1]), [vec![1, 1], vec![1]]);
+        assert_eq!(
+            batches(BatchPolicy::new().max_messages(2), &[1, 1, 1]),
+            [vec![1, 1], vec![1]]
+        );
         assert_eq!(
             batches(BatchPolicy::new().max_bytes(5), &[2, 2, 2, 9, 1]),
             [vec![2, 2], vec![2], vec![9], vec![1]]
@@ -167,13 +191,22 @@ mod tests {
 
     #[test]
     fn the_timeout_counts_from_the_first_message() {
-        let (policy, mut batcher) = (BatchPolicy::new().timeout(Duration::from_secs(1)), Batcher::default());
+        let (policy, mut batcher) = (
+            BatchPolicy::new().timeout(Duration::from_secs(1)),
+            Batcher::default(),
+        );
         let second = |count| Time::default() + Duration::from_secs(count);
-        assert!(batcher.poll(&policy, second(0), || Poll::Pending).is_pending());
+        assert!(
+            batcher
+                .poll(&policy, second(0), || Poll::Pending)
+                .is_pending()
+        );
         let mut one = Some(Ok(Message::builder().build()));
         assert!(
             batcher
-                .poll(&policy, second(5), || one.take().map_or(Poll::Pending, |it| Poll::Ready(Some(it))))
+                .poll(&policy, second(5), || one
+                    .take()
+                    .map_or(Poll::Pending, |it| Poll::Ready(Some(it))))
                 .is_pending()
         );
         assert_eq!(batcher.deadline(), Some(second(6)));

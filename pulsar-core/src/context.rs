@@ -40,7 +40,12 @@ impl Context {
     }
 
     /// Makes the timer fire no later than `deadline`, if there is one.
-    pub fn wake_by(&mut self, consumer: ConsumerId, timer: Timer, deadline: impl Into<Option<Time>>) {
+    pub fn wake_by(
+        &mut self,
+        consumer: ConsumerId,
+        timer: Timer,
+        deadline: impl Into<Option<Time>>,
+    ) {
         if let Some(deadline) = deadline.into() {
             self.timers.set_by((consumer, timer), deadline);
         }

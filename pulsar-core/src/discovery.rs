@@ -77,15 +77,24 @@ impl Discovery {
             next_cluster: None,
             awaits_new_cluster: false,
         };
-        let retry = plan.retry_target.iter().map(|topic| source(Some(topic), true));
+        let retry = plan
+            .retry_target
+            .iter()
+            .map(|topic| source(Some(topic), true));
         let listed = plan.listed.iter().map(|topic| source(Some(topic), false));
         let follows_changes = plan.follows_changes();
         let watches = follows_changes
-            && plan.followed.as_ref().is_some_and(|pattern| pattern.mode != PatternMode::NonPersistent);
+            && plan
+                .followed
+                .as_ref()
+                .is_some_and(|pattern| pattern.mode != PatternMode::NonPersistent);
         Self {
             last_error: None,
             owner,
-            sources: listed.chain(retry).chain(plan.followed.iter().map(|_| source(None, false))).collect(),
+            sources: listed
+                .chain(retry)
+                .chain(plan.followed.iter().map(|_| source(None, false)))
+                .collect(),
             requests: BTreeMap::new(),
             watcher: watches.then(|| Link::new(owner, LinkKind::Watcher)),
             failures: 0,
@@ -120,16 +129,27 @@ impl Discovery {
     /// Asks whatever is due.
     pub fn advance(&mut self, net: &mut Net, plan: &Plan) {
         self.next_retry.take_if(|time| net.now.has_reached(*time));
-        if self.next_round.take_if(|time| net.now.has_reached(*time)).is_some() {
-            self.sources.iter_mut().for_each(|source| source.stale |= !source.is_final);
+        if self
+            .next_round
+            .take_if(|time| net.now.has_reached(*time))
+            .is_some()
+        {
+            self.sources
+                .iter_mut()
+                .for_each(|source| source.stale |= !source.is_final);
         }
         let may_change = self.follows_changes && self.sources.iter().any(|source| !source.is_final);
-        self.next_round = self.next_round.or(may_change.then(|| net.now + plan.discovery_interval));
+        self.next_round = self
+            .next_round
+            .or(may_change.then(|| net.now + plan.discovery_interval));
         if self.next_retry.is_some() {
             return;
         }
-        for (at, source) in
-            self.sources.iter_mut().enumerate().filter(|(_, source)| source.stale && !source.asking)
+        for (at, source) in self
+            .sources
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, source)| source.stale && !source.asking)
         {
             (source.stale, source.asking) = (false, true);
             let request = net.ask_cluster(self.owner, source.cluster.as_ref(), |request_id| {
@@ -141,7 +161,11 @@ impl Discovery {
         if let Some((watcher, pattern)) = self.watcher.as_mut().zip(plan.followed.as_ref())
             && let Some(source) = self.sources.last().filter(|source| source.resolved)
         {
-            if let Some(cluster) = source.cluster.as_ref().filter(|own| watcher.cluster() != Some(own)) {
+            if let Some(cluster) = source
+                .cluster
+                .as_ref()
+                .filter(|own| watcher.cluster() != Some(own))
+            {
                 watcher.close(net);
                 watcher.move_to(cluster.clone());
             }
@@ -176,9 +200,14 @@ impl Discovery {
         for source in &mut self.sources {
             let is_concerned = match &source.topic {
                 Some(own) => *own == base || own == topic,
-                None => plan.followed.as_ref().is_some_and(|pattern| pattern.matches(topic)),
+                None => plan
+                    .followed
+                    .as_ref()
+                    .is_some_and(|pattern| pattern.matches(topic)),
             };
-            if !is_concerned || source.next_cluster.as_ref().or(source.cluster.as_ref()) == Some(cluster) {
+            if !is_concerned
+                || source.next_cluster.as_ref().or(source.cluster.as_ref()) == Some(cluster)
+            {
                 continue;
             }
             if source.is_final || !(is_first || self.follows_changes || plan.stop_at_end) {
@@ -194,14 +223,23 @@ impl Discovery {
     }
 
     pub fn stop(&mut self, net: &mut Net) {
-        std::mem::take(&mut self.requests).into_keys().for_each(|request| net.cancel(request));
-        self.watcher.take().and_then(|mut watcher| watcher.close(net));
+        std::mem::take(&mut self.requests)
+            .into_keys()
+            .for_each(|request| net.cancel(request));
+        self.watcher
+            .take()
+            .and_then(|mut watcher| watcher.close(net));
         (self.next_round, self.next_retry, self.follows_changes) = (None, None, false);
         self.sources.clear();
     }
 
     /// An error is one that a retry will not mend.
-    pub fn handle(&mut self, net: &mut Net, plan: &Plan, signal: Signal) -> Result<Vec<Found>, Error> {
+    pub fn handle(
+        &mut self,
+        net: &mut Net,
+        plan: &Plan,
+        signal: Signal,
+    ) -> Result<Vec<Found>, Error> {
         let step = match (&mut self.watcher, signal) {
             (Some(watcher), signal) => watcher.handle(net, signal),
             (None, Signal::Reply(request, result)) => Step::Reply(request, result),
@@ -222,7 +260,11 @@ impl Discovery {
         request: RequestId,
         reply: Result<Command, Error>,
     ) -> Result<Vec<Found>, Error> {
-        let Some(source) = self.requests.remove(&request).and_then(|at| self.sources.get_mut(at)) else {
+        let Some(source) = self
+            .requests
+            .remove(&request)
+            .and_then(|at| self.sources.get_mut(at))
+        else {
             return Ok(Vec::new());
         };
         source.asking = false;
@@ -256,7 +298,9 @@ impl Discovery {
                         Some(topic) => {
                             cause.context(format_args!("cannot look for new partitions of {topic}"))
                         }
-                        None => cause.context("cannot look for new topics in the pattern's namespace"),
+                        None => {
+                            cause.context("cannot look for new topics in the pattern's namespace")
+                        }
                     });
                 }
             }
@@ -274,15 +318,19 @@ impl Discovery {
         let Some((watcher, pattern)) = self.watcher.as_mut().zip(plan.followed.as_ref()) else {
             return Vec::new();
         };
-        let Some(source) = self.sources.last_mut() else { return Vec::new() };
+        let Some(source) = self.sources.last_mut() else {
+            return Vec::new();
+        };
         match step {
             Step::Located(connection) if net.abilities(connection).topic_watchers => {
-                watcher.open(net, connection, |request_id, watcher_id| wire::WatchTopicList {
-                    request_id,
-                    watcher_id,
-                    namespace: pattern.wildcard.namespace().into(),
-                    topics_pattern: pattern.sieve.clone(),
-                    topics_hash: source.list_hash.clone(),
+                watcher.open(net, connection, |request_id, watcher_id| {
+                    wire::WatchTopicList {
+                        request_id,
+                        watcher_id,
+                        namespace: pattern.wildcard.namespace().into(),
+                        topics_pattern: pattern.sieve.clone(),
+                        topics_hash: source.list_hash.clone(),
+                    }
                 });
             }
             // Nothing was pushed for what appeared while there was no watcher.
@@ -303,7 +351,9 @@ impl Discovery {
 
     fn retry_later(&mut self, net: &mut Net) {
         if self.next_retry.is_none() {
-            let mut failures = self.failures.max(self.watcher.as_ref().map_or(0, Link::failures));
+            let mut failures = self
+                .failures
+                .max(self.watcher.as_ref().map_or(0, Link::failures));
             self.next_retry = Some(net.retry_time(&mut failures));
             self.failures = failures;
             self.watcher
@@ -327,7 +377,9 @@ impl Source {
                 Some(PatternMode::All) => wire::TopicsMode::All,
                 _ => wire::TopicsMode::Persistent,
             };
-            let namespace = pattern.map(|pattern| pattern.wildcard.namespace().into()).unwrap_or_default();
+            let namespace = pattern
+                .map(|pattern| pattern.wildcard.namespace().into())
+                .unwrap_or_default();
             return Command::from(wire::GetTopics {
                 request_id,
                 namespace,
@@ -338,8 +390,12 @@ impl Source {
             });
         };
         let metadata_auto_creation_enabled = Some(self.may_create(plan));
-        wire::PartitionMetadata { topic: topic.to_string(), request_id, metadata_auto_creation_enabled }
-            .into()
+        wire::PartitionMetadata {
+            topic: topic.to_string(),
+            request_id,
+            metadata_auto_creation_enabled,
+        }
+        .into()
     }
 
     fn read_answer(&mut self, plan: &Plan, reply: Command) -> Result<Vec<Found>, Error> {
@@ -386,11 +442,16 @@ impl Source {
 
     fn matching(&self, plan: &Plan, names: &[String]) -> Vec<Found> {
         let is_wanted = |topic: &TopicName| {
-            plan.followed.as_ref().is_some_and(|pattern| pattern.matches(topic))
+            plan.followed
+                .as_ref()
+                .is_some_and(|pattern| pattern.matches(topic))
                 && !plan.is_own_dead_letter_topic(topic)
                 && plan.retry_target != Some(topic.base())
         };
-        let topics = names.iter().filter_map(|name| name.parse().ok()).filter(is_wanted);
+        let topics = names
+            .iter()
+            .filter_map(|name| name.parse().ok())
+            .filter(is_wanted);
         topics
             .map(|topic| Found {
                 topic,

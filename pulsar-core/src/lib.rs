@@ -96,7 +96,8 @@ mod time;
 pub mod prelude {
     pub use bytes::Bytes;
     pub use pulsar_proto::{
-        BrokerAddress, Compression, MessageId, ParseError, SchemaInfo, SchemaKind, ServiceUrl, TopicName,
+        BrokerAddress, Compression, MessageId, ParseError, SchemaInfo, SchemaKind, ServiceUrl,
+        TopicName,
     };
 
     pub use crate::batch::BatchPolicy;
@@ -108,8 +109,8 @@ pub mod prelude {
     pub use crate::event::Notice;
     pub use crate::jobs::{AckMode, Failure};
     pub use crate::message::{
-        AckToken, DataKey, Decryptor, EncryptionContext, Message, MessageBuilder, OnUndecryptable, Settle,
-        WrappedKey,
+        AckToken, DataKey, Decryptor, EncryptionContext, Message, MessageBuilder, OnUndecryptable,
+        Settle, WrappedKey,
     };
     pub use crate::status::{BrokerView, Counters, PartitionState, PartitionStatus, Status};
 }

@@ -21,7 +21,10 @@ impl Pattern {
     #[cfg(feature = "patterns")]
     pub fn new(text: &str, mode: Option<PatternMode>) -> Result<Self, Error> {
         let refuse = |why: &str| {
-            Error::new(ErrorCode::InvalidTopic, format!("{text:?} is not a topic pattern: {why}"))
+            Error::new(
+                ErrorCode::InvalidTopic,
+                format!("{text:?} is not a topic pattern: {why}"),
+            )
         };
         let (scheme, path) = text.split_once("://").unwrap_or(("persistent", text));
         let (namespace, local) = match path.match_indices('/').nth(1) {
@@ -39,8 +42,8 @@ impl Pattern {
         };
         let local = &*expand_prefix(local);
         // Compiled alone first, so that `a)|(b` cannot escape the anchors.
-        let regex =
-            regex_lite::Regex::new(local).and_then(|_| regex_lite::Regex::new(&format!("^(?:{local})$")));
+        let regex = regex_lite::Regex::new(local)
+            .and_then(|_| regex_lite::Regex::new(&format!("^(?:{local})$")));
         let regex = regex.map_err(|cause| refuse(&cause.to_string()))?;
         Ok(Self {
             wildcard: in_namespace("persistent")?,
@@ -52,7 +55,10 @@ impl Pattern {
 
     #[cfg(not(feature = "patterns"))]
     pub fn new(_: &str, _: Option<PatternMode>) -> Result<Self, Error> {
-        Err(Error::new(ErrorCode::Unsupported, "this build lacks the Cargo feature `patterns`"))
+        Err(Error::new(
+            ErrorCode::Unsupported,
+            "this build lacks the Cargo feature `patterns`",
+        ))
     }
 
     pub fn matches(&self, topic: &TopicName) -> bool {
@@ -89,7 +95,9 @@ fn is_pulsars_own(topic: &TopicName) -> bool {
 fn expand_prefix(expression: &str) -> String {
     let is_plain = |letter: char| letter.is_alphanumeric() || "-_=:.".contains(letter);
     match expression.strip_suffix('*') {
-        Some(prefix) if prefix.chars().all(is_plain) && !prefix.ends_with('.') => format!("{prefix}.*"),
+        Some(prefix) if prefix.chars().all(is_plain) && !prefix.ends_with('.') => {
+            format!("{prefix}.*")
+        }
         _ => expression.to_owned(),
     }
 }
@@ -119,7 +127,9 @@ fn fixed_prefix(expression: &str) -> String {
         let unread = rest.as_str();
         match rest.next() {
             Some(plain) if plain.is_alphanumeric() || "-_=:.".contains(plain) => prefix.push(plain),
-            Some('\\') if rest.next().is_some_and(|escaped| "-.".contains(escaped)) => prefix.push('.'),
+            Some('\\') if rest.next().is_some_and(|escaped| "-.".contains(escaped)) => {
+                prefix.push('.')
+            }
             _ => {
                 // A repetition applies to the last character, even across flags such as `(?i)`.
                 if unread.starts_with(['*', '?', '+', '{']) || unread.starts_with("(?") {
@@ -129,7 +139,11 @@ fn fixed_prefix(expression: &str) -> String {
             }
         }
     }
-    if prefix.is_empty() || expression.match_indices('|').any(is_whole) { String::new() } else { prefix }
+    if prefix.is_empty() || expression.match_indices('|').any(is_whole) {
+        String::new()
+    } else {
+        prefix
+    }
 }
 
 #[cfg(all(test, feature = "patterns"))]
@@ -137,7 +151,9 @@ mod tests {
     use super::*;
 
     fn matches(pattern: &str, topic: &str) -> bool {
-        Pattern::new(pattern, None).unwrap().matches(&topic.parse().unwrap())
+        Pattern::new(pattern, None)
+            .unwrap()
+            .matches(&topic.parse().unwrap())
     }
 
     #[test]
@@ -159,7 +175,10 @@ mod tests {
         assert!(!matches(".*", "__change_events-partition-0"));
         assert!(!matches("__.*", "__transaction_buffer_snapshot_segments"));
         assert!(!matches(".*", "orders-billing__transaction_pending_ack"));
-        assert!(!matches("pulsar/system/.*", "pulsar/system/transaction_coordinator_assign-partition-1"));
+        assert!(!matches(
+            "pulsar/system/.*",
+            "pulsar/system/transaction_coordinator_assign-partition-1"
+        ));
     }
 
     #[test]
@@ -192,28 +211,42 @@ mod tests {
 
     #[test]
     fn the_broker_withholds_no_name_that_matches() {
-        let pieces = ["", "a", "b", ".", r"\.", r"\w", "*", "+", "{0}", "|", "(", ")", "(?i)", "[", "]"];
+        let pieces = [
+            "", "a", "b", ".", r"\.", r"\w", "*", "+", "{0}", "|", "(", ")", "(?i)", "[", "]",
+        ];
         let letters = ["", "a", "b", "A", "."];
         let join = |left: &[String], right: &[&str]| -> Vec<String> {
-            left.iter().flat_map(|left| right.iter().map(move |right| format!("{left}{right}"))).collect()
+            left.iter()
+                .flat_map(|left| right.iter().map(move |right| format!("{left}{right}")))
+                .collect()
         };
         let names = (0..3).fold(vec![String::new()], |names, _| join(&names, &letters));
         for text in (0..3).fold(vec!["a".to_owned()], |texts, _| join(&texts, &pieces)) {
-            let Ok(pattern) = Pattern::new(&text, None) else { continue };
+            let Ok(pattern) = Pattern::new(&text, None) else {
+                continue;
+            };
             let sieve = regex_lite::Regex::new(&format!("^(?:{})$", pattern.sieve)).unwrap();
             for name in names.iter().filter(|name| pattern.regex.is_match(name)) {
-                assert!(sieve.is_match(&format!("public/default/{name}")), "{text} loses {name}");
+                assert!(
+                    sieve.is_match(&format!("public/default/{name}")),
+                    "{text} loses {name}"
+                );
             }
         }
     }
 
     #[test]
     fn a_bad_pattern_says_why_in_one_line() {
-        for (pattern, why) in
-            [("t/.*/x", "must be literal"), ("a(", "without closing"), ("a)|(b", "without matching")]
-        {
+        for (pattern, why) in [
+            ("t/.*/x", "must be literal"),
+            ("a(", "without closing"),
+            ("a)|(b", "without matching"),
+        ] {
             let message = Pattern::new(pattern, None).unwrap_err().to_string();
-            assert!(message.contains(why) && !message.contains('\n'), "{message}");
+            assert!(
+                message.contains(why) && !message.contains('\n'),
+                "{message}"
+            );
         }
     }
 }

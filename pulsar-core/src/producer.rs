@@ -135,18 +135,27 @@ impl<T> Producer<T> {
         };
         self.next_sequence_id += 1;
         self.last_used = net.now;
-        self.link.channel().inspect(|channel| self.write(net, *channel, &pending));
+        self.link
+            .channel()
+            .inspect(|channel| self.write(net, *channel, &pending));
         self.pending.push_back(pending);
         self.connect(net);
     }
 
     pub fn next_deadline(&self) -> Option<Time> {
-        crate::time::earliest([self.retry_at, self.pending.front().map(|oldest| oldest.deadline)])
+        crate::time::earliest([
+            self.retry_at,
+            self.pending.front().map(|oldest| oldest.deadline),
+        ])
     }
 
     pub fn handle_timeout(&mut self, net: &mut Net) {
         self.retry_at.take_if(|time| net.now.has_reached(*time));
-        if self.pending.front().is_some_and(|oldest| net.now.has_reached(oldest.deadline)) {
+        if self
+            .pending
+            .front()
+            .is_some_and(|oldest| net.now.has_reached(oldest.deadline))
+        {
             let silence = || {
                 Error::new(
                     ErrorCode::Timeout,
@@ -164,13 +173,18 @@ impl<T> Producer<T> {
         self.link.close(net);
         self.subscriber.close(net);
         self.has_subscribed = false;
-        self.partition_request.take().inspect(|request| net.cancel(*request));
+        self.partition_request
+            .take()
+            .inspect(|request| net.cancel(*request));
         if let Some((request, _)) = self.stand_in_request.take() {
             net.cancel(request);
         }
         (self.partition, self.retry_at, self.stand_in) = (None, None, None);
-        self.outcomes
-            .extend(self.pending.drain(..).map(|pending| Published::Failed(pending.tag, cause.clone())));
+        self.outcomes.extend(
+            self.pending
+                .drain(..)
+                .map(|pending| Published::Failed(pending.tag, cause.clone())),
+        );
     }
 
     pub fn handle(&mut self, net: &mut Net, signal: Signal) {
@@ -179,14 +193,18 @@ impl<T> Producer<T> {
         }
         match self.link.handle(net, signal) {
             Step::Reply(request, reply)
-                if self.partition_request.take_if(|own| *own == request).is_some() =>
+                if self
+                    .partition_request
+                    .take_if(|own| *own == request)
+                    .is_some() =>
             {
                 match reply {
                     Ok(Command::PartitionMetadataResponse(reply)) => {
                         let index = (net.rng.next() as u32).checked_rem(reply.partitions());
-                        self.partition = Some(
-                            index.map_or_else(|| self.topic.clone(), |index| self.topic.partition(index)),
-                        );
+                        self.partition = Some(index.map_or_else(
+                            || self.topic.clone(),
+                            |index| self.topic.partition(index),
+                        ));
                         self.connect(net);
                     }
                     Ok(other) => self.handle_down(net, Error::unexpected(&other)),
@@ -205,7 +223,9 @@ impl<T> Producer<T> {
                     pending.receipts = 0;
                     pending.sends += 1;
                 }
-                self.pending.iter().for_each(|pending| self.write(net, channel, pending));
+                self.pending
+                    .iter()
+                    .for_each(|pending| self.write(net, channel, pending));
             }
             Step::Opened(_, other) => self.reconnect(net, Error::unexpected(&other)),
             Step::Pushed(Command::PublishReceipt(receipt)) => self.handle_receipt(net, &receipt),
@@ -217,7 +237,13 @@ impl<T> Producer<T> {
 
     fn find_stand_in(&mut self, net: &mut Net, refusal: Error) {
         match (&self.label, &self.stand_in) {
-            (Label::Unknown { declared: Some(schema), .. }, None) => {
+            (
+                Label::Unknown {
+                    declared: Some(schema),
+                    ..
+                },
+                None,
+            ) => {
                 self.stand_in = Some(schema.clone());
                 self.connect(net);
             }
@@ -228,17 +254,29 @@ impl<T> Producer<T> {
                     topic: source.to_string(),
                     schema_version: None,
                 };
-                self.stand_in_request =
-                    Some((net.ask_cluster(self.link.owner, cluster.as_ref(), ask), refusal));
+                self.stand_in_request = Some((
+                    net.ask_cluster(self.link.owner, cluster.as_ref(), ask),
+                    refusal,
+                ));
             }
             _ => self.handle_down(net, refusal),
         }
     }
 
-    fn handle_stand_in(&mut self, net: &mut Net, request: RequestId, reply: Result<Command, Error>) {
-        let Some((_, refusal)) = self.stand_in_request.take_if(|(own, _)| *own == request) else { return };
+    fn handle_stand_in(
+        &mut self,
+        net: &mut Net,
+        request: RequestId,
+        reply: Result<Command, Error>,
+    ) {
+        let Some((_, refusal)) = self.stand_in_request.take_if(|(own, _)| *own == request) else {
+            return;
+        };
         match reply {
-            Ok(Command::GetSchemaResponse(wire::GetSchemaResponse { schema: Some(schema), .. })) => {
+            Ok(Command::GetSchemaResponse(wire::GetSchemaResponse {
+                schema: Some(schema),
+                ..
+            })) => {
                 self.stand_in = Some(SchemaInfo::from_wire(schema));
                 self.connect(net);
             }
@@ -251,23 +289,33 @@ impl<T> Producer<T> {
         let topic = self.partition.as_ref().unwrap_or(&self.topic).to_string();
         let has_subscribed = std::mem::take(&mut self.has_subscribed);
         let is_old = net.abilities(connection).version < FIRST_VERSION_WITH_INITIAL_SUBSCRIPTION;
-        if let Some(subscription) = self.subscription.clone().filter(|_| is_old && !has_subscribed) {
+        if let Some(subscription) = self
+            .subscription
+            .clone()
+            .filter(|_| is_old && !has_subscribed)
+        {
             self.link.abandon(net);
-            return self.subscriber.open(net, connection, |request_id, consumer_id| wire::Subscribe {
-                topic,
-                subscription,
-                sub_type: wire::SubType::Shared.into(),
-                initial_position: Some(wire::InitialPosition::Earliest.into()),
-                consumer_id,
-                request_id,
-                ..Default::default()
-            });
+            return self
+                .subscriber
+                .open(net, connection, |request_id, consumer_id| wire::Subscribe {
+                    topic,
+                    subscription,
+                    sub_type: wire::SubType::Shared.into(),
+                    initial_position: Some(wire::InitialPosition::Earliest.into()),
+                    consumer_id,
+                    request_id,
+                    ..Default::default()
+                });
         }
         self.epoch += 1;
         let introduction = wire::Producer {
             topic,
             producer_name: self.name.clone(),
-            encrypted: Some(self.pending.iter().all(|pending| pending.message.parts[0].encryption.is_some())),
+            encrypted: Some(
+                self.pending
+                    .iter()
+                    .all(|pending| pending.message.parts[0].encryption.is_some()),
+            ),
             schema: match &self.label {
                 Label::Schema(schema) => Some(schema.to_wire()),
                 Label::Unknown { .. } => self.stand_in.as_ref().map(SchemaInfo::to_wire),
@@ -277,11 +325,12 @@ impl<T> Producer<T> {
             initial_subscription_name: self.subscription.clone(),
             ..Default::default()
         };
-        self.link.open(net, connection, |request_id, producer_id| wire::Producer {
-            producer_id,
-            request_id,
-            ..introduction
-        });
+        self.link
+            .open(net, connection, |request_id, producer_id| wire::Producer {
+                producer_id,
+                request_id,
+                ..introduction
+            });
     }
 
     fn handle_subscriber_signal(&mut self, net: &mut Net, signal: Signal) {
@@ -302,13 +351,19 @@ impl<T> Producer<T> {
     /// The broker refuses a producer and its subscription in the same words (`ServerCnx.handleProducer`), and
     /// tells a role that may only produce nothing about subscriptions or retention.
     fn with_remedy(&self, cause: Error) -> Error {
-        let Some(name) = &self.subscription else { return cause };
+        let Some(name) = &self.subscription else {
+            return cause;
+        };
         let remedy = match cause.code() {
             ErrorCode::Authorization => {
-                format!("grant the role both produce and consume on that topic, for its subscription {name}")
+                format!(
+                    "grant the role both produce and consume on that topic, for its subscription {name}"
+                )
             }
             ErrorCode::NotAllowed | ErrorCode::SubscriptionNotFound => {
-                format!("if the broker may not create that topic or its subscription {name}, create them")
+                format!(
+                    "if the broker may not create that topic or its subscription {name}, create them"
+                )
             }
             _ => return cause,
         };
@@ -316,24 +371,41 @@ impl<T> Producer<T> {
             "{cause}; {remedy}. Where another subscription or a retention policy keeps dead letters, \
              turn create_subscription off (--no-dead-letter-subscription)"
         );
-        Error::new(cause.code(), message).with_retryable(cause.is_retryable()).with_source(cause)
+        Error::new(cause.code(), message)
+            .with_retryable(cause.is_retryable())
+            .with_source(cause)
     }
 
     fn handle_receipt(&mut self, net: &mut Net, receipt: &wire::PublishReceipt) {
-        let Some(at) = self.place_of(receipt.sequence_id) else { return };
+        let Some(at) = self.place_of(receipt.sequence_id) else {
+            return;
+        };
         let pending = &mut self.pending[at];
         // The id -1:-1 says that nothing was stored now. That is a success only where the broker can have
         // recognised an earlier send.
-        let is_dropped = receipt.message_id.as_ref().is_some_and(|id| id.entry_id == u64::MAX);
+        let is_dropped = receipt
+            .message_id
+            .as_ref()
+            .is_some_and(|id| id.entry_id == u64::MAX);
         if is_dropped && !(self.topic.is_persistent() && pending.sends > 1) {
-            return self.fail_alone(at, Error::new(ErrorCode::Broker, "the broker dropped the copy"));
+            return self.fail_alone(
+                at,
+                Error::new(ErrorCode::Broker, "the broker dropped the copy"),
+            );
         }
         if at > 0 {
-            return self.reconnect(net, Error::new(ErrorCode::Protocol, "a receipt came out of order"));
+            return self.reconnect(
+                net,
+                Error::new(ErrorCode::Protocol, "a receipt came out of order"),
+            );
         }
         pending.receipts += 1;
         if pending.receipts == pending.message.parts.len() {
-            self.outcomes.extend(self.pending.pop_front().map(|stored| Published::Stored(stored.tag)));
+            self.outcomes.extend(
+                self.pending
+                    .pop_front()
+                    .map(|stored| Published::Stored(stored.tag)),
+            );
         }
     }
 
@@ -343,7 +415,9 @@ impl<T> Producer<T> {
         let cause = Error::from_broker(refusal.error, &refusal.message);
         let concerns_one = matches!(
             ServerError::try_from(refusal.error),
-            Ok(ServerError::NotAllowedError | ServerError::MetadataError | ServerError::ChecksumError)
+            Ok(ServerError::NotAllowedError
+                | ServerError::MetadataError
+                | ServerError::ChecksumError)
         );
         if !concerns_one {
             self.reconnect(net, cause);
@@ -353,11 +427,17 @@ impl<T> Producer<T> {
     }
 
     fn place_of(&self, sequence_id: u64) -> Option<usize> {
-        self.pending.binary_search_by_key(&sequence_id, |pending| pending.sequence_id).ok()
+        self.pending
+            .binary_search_by_key(&sequence_id, |pending| pending.sequence_id)
+            .ok()
     }
 
     fn fail_alone(&mut self, at: usize, cause: Error) {
-        self.outcomes.extend(self.pending.remove(at).map(|failed| Published::Failed(failed.tag, cause)));
+        self.outcomes.extend(
+            self.pending
+                .remove(at)
+                .map(|failed| Published::Failed(failed.tag, cause)),
+        );
     }
 
     fn reconnect(&mut self, net: &mut Net, cause: Error) {
@@ -392,13 +472,18 @@ impl<T> Producer<T> {
                     metadata_auto_creation_enabled: Some(true),
                 };
                 let cluster = net.migrations.get(self.topic.namespace()).cloned();
-                self.partition_request = Some(net.ask_cluster(self.link.owner, cluster.as_ref(), ask));
+                self.partition_request =
+                    Some(net.ask_cluster(self.link.owner, cluster.as_ref(), ask));
             }
         }
     }
 
     fn write(&self, net: &mut Net, channel: Channel, pending: &Pending<T>) {
-        let Pending { message: Outgoing { metadata, parts }, sequence_id, .. } = pending;
+        let Pending {
+            message: Outgoing { metadata, parts },
+            sequence_id,
+            ..
+        } = pending;
         let (name, is_chunk) = (self.name.as_deref().unwrap_or_default(), parts.len() > 1);
         let mut metadata = wire::MessageMetadata {
             producer_name: name.into(),

@@ -18,9 +18,15 @@ pub(crate) struct Streak {
 
 impl Streak {
     pub fn after(token: &AckToken, size: u32) -> Self {
-        let members = Members { start: token.members.end, end: token.members.end };
+        let members = Members {
+            start: token.members.end,
+            end: token.members.end,
+        };
         Self {
-            counted: AckToken { delivery: token.delivery, members },
+            counted: AckToken {
+                delivery: token.delivery,
+                members,
+            },
             next: token.next_ticket(),
             last_member: size - 1,
         }

@@ -54,14 +54,24 @@ pub(crate) fn start(session: &Arc<Session>, interval: Duration) -> Result<(), Er
     session.with(|state| state.on_closed = Some(on_closed));
     let session = Arc::downgrade(session);
     let thread = std::thread::Builder::new().name("pulsar-metrics".into());
-    thread.spawn(move || run(&session, interval, &closed)).map(drop).map_err(|cause| {
-        Error::new(ErrorCode::Io, format!("cannot start a thread for metrics: {cause}"))
+    thread
+        .spawn(move || run(&session, interval, &closed))
+        .map(drop)
+        .map_err(|cause| {
+            Error::new(
+                ErrorCode::Io,
+                format!("cannot start a thread for metrics: {cause}"),
+            )
             .with_source(cause)
             .fatal(ErrorClass::Create)
-    })
+        })
 }
 
-fn run(session: &Weak<Session>, interval: Duration, closed: &mpsc::Receiver<(ConsumerId, Box<Status>)>) {
+fn run(
+    session: &Weak<Session>,
+    interval: Duration,
+    closed: &mpsc::Receiver<(ConsumerId, Box<Status>)>,
+) {
     describe();
     let mut reported = BTreeMap::<ConsumerId, Status>::new();
     let mut sampled_at = Instant::now();
@@ -70,7 +80,11 @@ fn run(session: &Weak<Session>, interval: Duration, closed: &mpsc::Receiver<(Con
             Ok((id, last)) => report(&reported.remove(&id).unwrap_or_default(), &last),
             Err(RecvTimeoutError::Timeout) => {
                 sampled_at = Instant::now();
-                for (id, status) in session.upgrade().map(|session| sample(&session)).unwrap_or_default() {
+                for (id, status) in session
+                    .upgrade()
+                    .map(|session| sample(&session))
+                    .unwrap_or_default()
+                {
                     let before = reported.entry(id).or_default();
                     report(before, &status);
                     *before = status;
@@ -89,31 +103,50 @@ fn run(session: &Weak<Session>, interval: Duration, closed: &mpsc::Receiver<(Con
 
 fn sample(session: &Session) -> Vec<(ConsumerId, Status)> {
     session.with(|state| {
-        let open = state.mailboxes.keys().filter(|id| state.engine.state(**id) != ConsumerState::Closed);
+        let open = state
+            .mailboxes
+            .keys()
+            .filter(|id| state.engine.state(**id) != ConsumerState::Closed);
         open.map(|id| (*id, state.engine.status(*id))).collect()
     })
 }
 
 fn describe() {
-    COUNTERS.iter().for_each(|series| metrics::describe_counter!(series.name, series.unit, series.meaning));
-    GAUGES.iter().for_each(|series| metrics::describe_gauge!(series.name, series.unit, series.meaning));
-    metrics::describe_gauge!(MEMORY, Unit::Bytes, "Bytes that queues, chunks and dead letters keep alive");
+    COUNTERS
+        .iter()
+        .for_each(|series| metrics::describe_counter!(series.name, series.unit, series.meaning));
+    GAUGES
+        .iter()
+        .for_each(|series| metrics::describe_gauge!(series.name, series.unit, series.meaning));
+    metrics::describe_gauge!(
+        MEMORY,
+        Unit::Bytes,
+        "Bytes that queues, chunks and dead letters keep alive"
+    );
 }
 
 fn report(before: &Status, now: &Status) {
     let subscription = Label::new("subscription", now.subscription.clone());
-    metrics::gauge!(MEMORY, vec![subscription.clone()]).increment(now.memory as f64 - before.memory as f64);
+    metrics::gauge!(MEMORY, vec![subscription.clone()])
+        .increment(now.memory as f64 - before.memory as f64);
     let mut partitions = BTreeMap::<&TopicName, [Option<&PartitionStatus>; 2]>::new();
     for (side, status) in [before, now].into_iter().enumerate() {
-        status.partitions.iter().for_each(|it| partitions.entry(&it.topic).or_default()[side] = Some(it));
+        status
+            .partitions
+            .iter()
+            .for_each(|it| partitions.entry(&it.topic).or_default()[side] = Some(it));
     }
     for (topic, sides) in partitions {
-        let labels = [subscription.clone(), Label::new("topic", Arc::<str>::from(topic.as_str()))];
+        let labels = [
+            subscription.clone(),
+            Label::new("topic", Arc::<str>::from(topic.as_str())),
+        ];
         let read = |series: &Series| sides.map(|side| side.map_or(0, series.read));
         for series in &COUNTERS {
             // A count that fell belongs to a topic that is gone, or was made anew.
             let [before, now] = read(series);
-            metrics::counter!(series.name, labels.iter()).increment(now.checked_sub(before).unwrap_or(now));
+            metrics::counter!(series.name, labels.iter())
+                .increment(now.checked_sub(before).unwrap_or(now));
         }
         for series in &GAUGES {
             let [before, now] = read(series);

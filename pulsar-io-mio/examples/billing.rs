@@ -31,7 +31,10 @@ fn main() -> Result<(), Box<dyn Error>> {
         if order.cents < 0 {
             return Err(format!("order {} has a negative amount", order.id).into());
         }
-        println!("order {}: billed {} cents of {}", order.id, order.cents, order.currency);
+        println!(
+            "order {}: billed {} cents of {}",
+            order.id, order.cents, order.currency
+        );
         Ok(())
     })?;
     let stopper = handler.stopper();
@@ -49,7 +52,10 @@ pub(crate) fn subscription(topic: &str) -> Subscription {
         .topic(topic)
         .start(Start::Earliest)
         .fetch_schemas(true)
-        .nack_backoff(Backoff::doubling(Duration::from_millis(500), Duration::from_secs(60)))
+        .nack_backoff(Backoff::doubling(
+            Duration::from_millis(500),
+            Duration::from_secs(60),
+        ))
         .dead_letter(DeadLetter::max_deliveries(3))
 }
 
@@ -57,7 +63,8 @@ pub(crate) fn subscription(topic: &str) -> Subscription {
 pub(crate) fn handler(
     bill: impl Fn(&Order) -> Result<(), Box<dyn Error>> + Send + Sync + 'static,
 ) -> Result<Handler, Box<dyn Error>> {
-    let decoder = Decoder::new(Format::Avro).with_reader_schema(ReaderSchema::parse(ORDER_SCHEMA)?)?;
+    let decoder =
+        Decoder::new(Format::Avro).with_reader_schema(ReaderSchema::parse(ORDER_SCHEMA)?)?;
     let handler = Handler::new(move |job| match decoder.decode::<Order>(job.message()) {
         Ok(order) => bill(&order),
         Err(cause) => {
@@ -65,5 +72,8 @@ pub(crate) fn handler(
             Err(cause.into())
         }
     });
-    Ok(handler.concurrency(16).ordered_by_key().on_failure(|failure| eprintln!("{failure}")))
+    Ok(handler
+        .concurrency(16)
+        .ordered_by_key()
+        .on_failure(|failure| eprintln!("{failure}")))
 }

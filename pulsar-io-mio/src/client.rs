@@ -21,13 +21,19 @@ impl Client {
     /// Takes a service URL, a [`Config`](crate::Config) or [`ClientOptions`](crate::ClientOptions).
     /// Connections are opened as they are needed, so a cluster that is down shows at [`subscribe`](Self::subscribe).
     pub fn connect(options: impl IntoClientOptions) -> Result<Self, Error> {
-        Ok(Self { owner: event_loop::start(options.into_client_options()?)? })
+        Ok(Self {
+            owner: event_loop::start(options.into_client_options()?)?,
+        })
     }
 
     /// Waits until every partition is attached. From then on the consumer attaches again by itself, for ever.
     pub fn subscribe(&self, subscription: Subscription) -> Result<Consumer, Error> {
-        block_on(Receiver::subscribe(self.owner.clone(), subscription, await_close))
-            .map(|receiver| Consumer { receiver })
+        block_on(Receiver::subscribe(
+            self.owner.clone(),
+            subscription,
+            await_close,
+        ))
+        .map(|receiver| Consumer { receiver })
     }
 
     /// [Closes](Consumer::close) every consumer, and gives the first error. The client can subscribe again.

@@ -166,7 +166,10 @@ impl Consumer {
         block_on(self.receiver.unsubscribe())
     }
 
-    fn wait_for_next(&mut self, deadline: Option<Instant>) -> Option<Option<Result<Message, Error>>> {
+    fn wait_for_next(
+        &mut self,
+        deadline: Option<Instant>,
+    ) -> Option<Option<Result<Message, Error>>> {
         wait_until(deadline, |waker| self.receiver.poll_next(Some(waker)))
     }
 }

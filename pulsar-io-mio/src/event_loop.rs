@@ -36,7 +36,10 @@ pub(crate) fn start(options: ClientOptions) -> Result<Arc<Owner>, Error> {
     let waker = WakePoll(mio::Waker::new(poll.registry(), WAKER).map_err(refused)?);
     let (mut pump, owner) = Pump::new(options, Arc::new(waker).into())?;
     let body = move || run(poll, &mut pump).unwrap_or_else(|cause| pump.stop(cause));
-    std::thread::Builder::new().name("pulsar-io".into()).spawn(body).map_err(refused)?;
+    std::thread::Builder::new()
+        .name("pulsar-io".into())
+        .spawn(body)
+        .map_err(refused)?;
     Ok(owner)
 }
 
@@ -45,10 +48,16 @@ fn run(mut poll: Poll, pump: &mut Pump<TcpStream>) -> io::Result<()> {
     loop {
         let adopt = |index, socket| {
             let mut socket = TcpStream::from_std(socket);
-            poll.registry().register(&mut socket, Token(index), Interest::READABLE | Interest::WRITABLE)?;
+            poll.registry().register(
+                &mut socket,
+                Token(index),
+                Interest::READABLE | Interest::WRITABLE,
+            )?;
             Ok(socket)
         };
-        let Turn::Sleep(timeout) = pump.turn(adopt) else { return Ok(()) };
+        let Turn::Sleep(timeout) = pump.turn(adopt) else {
+            return Ok(());
+        };
         match poll.poll(&mut events, timeout) {
             Err(cause) if cause.kind() != io::ErrorKind::Interrupted => return Err(cause),
             _ => {}

@@ -30,7 +30,10 @@ pub struct Handler {
 impl Handler {
     /// A job that returns an error or panics has failed, and its messages run again later.
     pub fn new<R: JobResult>(work: impl Fn(&Job) -> R + Send + Sync + 'static) -> Self {
-        Self { work: Arc::new(move |job| work(job).into_result()), options: HandlerOptions::default() }
+        Self {
+            work: Arc::new(move |job| work(job).into_result()),
+            options: HandlerOptions::default(),
+        }
     }
 
     /// How many jobs may run at once. The default is 1.
@@ -110,7 +113,10 @@ impl Handler {
         mut self,
         key_of: impl Fn(&Message) -> Option<K> + Send + Sync + 'static,
     ) -> Self {
-        self.options.policy = self.options.policy.sequence_key(move |message| Ok(key_of(message)));
+        self.options.policy = self
+            .options
+            .policy
+            .sequence_key(move |message| Ok(key_of(message)));
         self
     }
 

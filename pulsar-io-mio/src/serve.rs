@@ -20,7 +20,10 @@ impl Consumer {
     /// If the consumer has an end and a stop, a close or the idle time comes first, the result is the error
     /// [`Incomplete`](crate::ErrorCode::Incomplete). So it is when the idle time runs out during an outage.
     pub fn serve(&mut self, handler: Handler) -> Result<(), Error> {
-        let served = supervise(Supervisor::new(&mut self.receiver, handler.options)?, handler.work);
+        let served = supervise(
+            Supervisor::new(&mut self.receiver, handler.options)?,
+            handler.work,
+        );
         block_on(conclude(&self.receiver, served))
     }
 }
@@ -31,10 +34,15 @@ fn supervise(mut supervisor: Supervisor, work: Arc<Work>) -> Result<(), Error> {
             Supervision::Spawn(worker) => {
                 let work = work.clone();
                 let thread = thread::Builder::new().name("pulsar-job".into());
-                thread.spawn(move || run_jobs(worker, &*work)).map_err(|cause| {
-                    Error::new(ErrorCode::Io, format!("cannot start a thread for a job: {cause}"))
+                thread
+                    .spawn(move || run_jobs(worker, &*work))
+                    .map_err(|cause| {
+                        Error::new(
+                            ErrorCode::Io,
+                            format!("cannot start a thread for a job: {cause}"),
+                        )
                         .with_source(cause)
-                })?;
+                    })?;
             }
             Supervision::Sleep(until) => sleep(until),
             Supervision::Finished(result) => return result,
@@ -43,7 +51,13 @@ fn supervise(mut supervisor: Supervisor, work: Arc<Work>) -> Result<(), Error> {
 }
 
 fn run_jobs(mut worker: Worker, work: &Work) {
-    while let Some(job) = wait_until(None, |waker| worker.poll_job(waker)).flatten().map(Job) {
-        worker.end(&job.0, catch_unwind(AssertUnwindSafe(|| work(&job))).unwrap_or_else(panicked));
+    while let Some(job) = wait_until(None, |waker| worker.poll_job(waker))
+        .flatten()
+        .map(Job)
+    {
+        worker.end(
+            &job.0,
+            catch_unwind(AssertUnwindSafe(|| work(&job))).unwrap_or_else(panicked),
+        );
     }
 }

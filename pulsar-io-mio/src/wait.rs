@@ -26,7 +26,9 @@ fn new_waker() -> Waker {
 #[inline]
 pub(crate) fn with_waker<R>(mut act: impl FnMut(&Waker) -> R) -> R {
     // A consumer may be dropped after the thread's own locals are.
-    WAKER.try_with(&mut act).unwrap_or_else(|_| act(&new_waker()))
+    WAKER
+        .try_with(&mut act)
+        .unwrap_or_else(|_| act(&new_waker()))
 }
 
 /// It may also end for no reason.
@@ -38,11 +40,16 @@ pub(crate) fn sleep(until: Option<Instant>) {
 }
 
 /// `None` if the deadline came first.
-pub(crate) fn wait_until<T>(deadline: Option<Instant>, mut poll: impl FnMut(&Waker) -> Poll<T>) -> Option<T> {
+pub(crate) fn wait_until<T>(
+    deadline: Option<Instant>,
+    mut poll: impl FnMut(&Waker) -> Poll<T>,
+) -> Option<T> {
     loop {
         match with_waker(&mut poll) {
             Poll::Ready(value) => return Some(value),
-            Poll::Pending if deadline.is_some_and(|deadline| Instant::now() >= deadline) => return None,
+            Poll::Pending if deadline.is_some_and(|deadline| Instant::now() >= deadline) => {
+                return None;
+            }
             Poll::Pending => sleep(deadline),
         }
     }
@@ -50,7 +57,9 @@ pub(crate) fn wait_until<T>(deadline: Option<Instant>, mut poll: impl FnMut(&Wak
 
 pub(crate) fn block_until<F: Future>(deadline: Option<Instant>, future: F) -> Option<F::Output> {
     let mut future = pin!(future);
-    wait_until(deadline, |waker| future.as_mut().poll(&mut Context::from_waker(waker)))
+    wait_until(deadline, |waker| {
+        future.as_mut().poll(&mut Context::from_waker(waker))
+    })
 }
 
 pub(crate) fn block_on<F: Future>(future: F) -> F::Output {

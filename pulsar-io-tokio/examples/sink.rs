@@ -32,10 +32,14 @@ pub(crate) async fn archive(
     stop: impl Future,
 ) -> Result<Counters, Box<dyn Error>> {
     let mut file = File::options().create(true).append(true).open(path).await?;
-    let subscription =
-        Subscription::failover("archive").topic(topic).start(Start::Earliest).fetch_schemas(true);
+    let subscription = Subscription::failover("archive")
+        .topic(topic)
+        .start(Start::Earliest)
+        .fetch_schemas(true);
     let mut consumer = Client::connect(url)?.subscribe(subscription).await?;
-    let policy = BatchPolicy::new().max_messages(500).timeout(Duration::from_millis(200));
+    let policy = BatchPolicy::new()
+        .max_messages(500)
+        .timeout(Duration::from_millis(200));
     let (decoder, mut stop) = (Decoder::new(Format::Auto), pin!(stop));
     loop {
         let batch = tokio::select! {
@@ -64,7 +68,9 @@ pub(crate) async fn archive(
         file.write_all(&lines).await?;
         file.flush().await?;
         file.sync_data().await?;
-        written.into_iter().for_each(|message| consumer.ack(message));
+        written
+            .into_iter()
+            .for_each(|message| consumer.ack(message));
     }
     consumer.close().await?;
     Ok(consumer.status().counters)

@@ -26,7 +26,9 @@ impl Client {
     /// Completes when every partition is attached, and from then on the consumer attaches again by
     /// itself. Dropping the future closes the consumer.
     pub async fn subscribe(&self, subscription: Subscription) -> Result<Consumer, Error> {
-        Ok(Consumer { receiver: Receiver::subscribe(self.owner.clone(), subscription, drop).await? })
+        Ok(Consumer {
+            receiver: Receiver::subscribe(self.owner.clone(), subscription, drop).await?,
+        })
     }
 
     /// [Closes](Consumer::close) every consumer, and gives the first error. The client can subscribe again.

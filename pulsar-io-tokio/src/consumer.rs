@@ -49,7 +49,10 @@ impl Consumer {
     }
 
     /// A batch of at least one message. An error comes alone, after the messages before it.
-    pub async fn recv_batch(&mut self, policy: &BatchPolicy) -> Option<Result<Vec<Message>, Error>> {
+    pub async fn recv_batch(
+        &mut self,
+        policy: &BatchPolicy,
+    ) -> Option<Result<Vec<Message>, Error>> {
         coop::consume_budget().await;
         let mut alarm = Alarm::default();
         poll_fn(|cx| {

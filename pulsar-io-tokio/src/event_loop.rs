@@ -34,9 +34,12 @@ impl Wake for TaskWaker {
 /// The task ends once the owner is dropped and every consumer has finished closing.
 pub(crate) fn spawn(options: ClientOptions) -> Result<Arc<Owner>, Error> {
     let runtime = Handle::try_current().map_err(|cause| {
-        Error::new(ErrorCode::Unsupported, format!("cannot start the client: {cause}"))
-            .with_source(cause)
-            .fatal(ErrorClass::Create)
+        Error::new(
+            ErrorCode::Unsupported,
+            format!("cannot start the client: {cause}"),
+        )
+        .with_source(cause)
+        .fatal(ErrorClass::Create)
     })?;
     let task = Arc::new(TaskWaker(Mutex::new(Waker::noop().clone())));
     let (mut pump, owner) = Pump::new(options, task.clone().into())?;
@@ -51,13 +54,17 @@ pub(crate) fn spawn(options: ClientOptions) -> Result<Arc<Owner>, Error> {
 /// One turn for each poll, so that the receivers on this thread have theirs in between.
 fn poll_pump(pump: &mut Pump<Socket>, alarm: &mut Alarm, cx: &mut Context<'_>) -> Poll<()> {
     mark_ready(pump, cx);
-    let Turn::Sleep(timeout) = pump.turn(|_, socket| TcpStream::from_std(socket).map(Socket)) else {
+    let Turn::Sleep(timeout) = pump.turn(|_, socket| TcpStream::from_std(socket).map(Socket))
+    else {
         return Poll::Ready(());
     };
     if mark_ready(pump, cx) || timeout == Some(Duration::ZERO) {
         cx.waker().wake_by_ref();
     } else {
-        alarm.wake_by(timeout.and_then(|timeout| Instant::now().checked_add(timeout)), cx);
+        alarm.wake_by(
+            timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+            cx,
+        );
     }
     Poll::Pending
 }
@@ -83,7 +90,10 @@ impl Socket {
         &mut self,
         poll: impl FnOnce(Pin<&mut TcpStream>, &mut Context<'_>) -> Poll<io::Result<T>>,
     ) -> io::Result<T> {
-        match poll(Pin::new(&mut self.0), &mut Context::from_waker(Waker::noop())) {
+        match poll(
+            Pin::new(&mut self.0),
+            &mut Context::from_waker(Waker::noop()),
+        ) {
             Poll::Ready(result) => result,
             Poll::Pending => Err(ErrorKind::WouldBlock.into()),
         }
@@ -95,7 +105,9 @@ impl Read for Socket {
         let mut room = ReadBuf::new(buffer);
         match self.attempt(|stream, cx| stream.poll_read(cx, &mut room)) {
             // The runtime has not heard of bytes that gathered below the socket's low-water mark.
-            Err(cause) if cause.kind() == ErrorKind::WouldBlock => (&*SockRef::from(&self.0)).read(buffer),
+            Err(cause) if cause.kind() == ErrorKind::WouldBlock => {
+                (&*SockRef::from(&self.0)).read(buffer)
+            }
             result => result.map(|()| room.filled().len()),
         }
     }

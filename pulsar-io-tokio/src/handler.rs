@@ -10,7 +10,8 @@ use pulsar_io_common::jobs::HandlerOptions;
 use crate::job::Job;
 use crate::{AckMode, BatchPolicy, Error, Failure, JobResult, Message, Stopper, Template};
 
-pub(crate) type Work = dyn Fn(Job) -> Pin<Box<dyn Future<Output = Result<(), Error>> + Send>> + Send + Sync;
+pub(crate) type Work =
+    dyn Fn(Job) -> Pin<Box<dyn Future<Output = Result<(), Error>> + Send>> + Send + Sync;
 
 /// What to do with each message, and how many at once. By default jobs run one at a time, in
 /// arrival order.
@@ -39,7 +40,10 @@ impl Handler {
             let future = work(job);
             Box::pin(async { future.await.into_result() })
         });
-        Self { work, options: HandlerOptions::default() }
+        Self {
+            work,
+            options: HandlerOptions::default(),
+        }
     }
 
     /// How many jobs may run at once. The default is 1.
@@ -119,7 +123,10 @@ impl Handler {
         mut self,
         key_of: impl Fn(&Message) -> Option<K> + Send + Sync + 'static,
     ) -> Self {
-        self.options.policy = self.options.policy.sequence_key(move |message| Ok(key_of(message)));
+        self.options.policy = self
+            .options
+            .policy
+            .sequence_key(move |message| Ok(key_of(message)));
         self
     }
 

@@ -24,7 +24,11 @@ impl Consumer {
     ///
     /// Dropping the future is a stop with no grace.
     pub async fn serve(&mut self, handler: Handler) -> Result<(), Error> {
-        let served = supervise(Supervisor::new(&mut self.receiver, handler.options)?, handler.work).await;
+        let served = supervise(
+            Supervisor::new(&mut self.receiver, handler.options)?,
+            handler.work,
+        )
+        .await;
         conclude(&self.receiver, served).await
     }
 }
@@ -61,9 +65,13 @@ async fn run_job(run: &Run, work: &Work) -> Result<(), Error> {
         // Dropping the future runs the application's code too, and that may panic as well.
         let step = || match job.as_mut().as_pin_mut().map(|job| job.poll(cx)) {
             Some(Poll::Ready(result)) => Poll::Ready(result),
-            _ => run.poll_cancelled(cx.waker()).map(|()| job.set(None)).map(Ok),
+            _ => run
+                .poll_cancelled(cx.waker())
+                .map(|()| job.set(None))
+                .map(Ok),
         };
-        catch_unwind(AssertUnwindSafe(step)).unwrap_or_else(|payload| Poll::Ready(panicked(payload)))
+        catch_unwind(AssertUnwindSafe(step))
+            .unwrap_or_else(|payload| Poll::Ready(panicked(payload)))
     })
     .await
 }

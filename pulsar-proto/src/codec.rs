@@ -36,7 +36,12 @@ impl Compression {
 
     /// `None` if this build lacks the codec, or the input is too large for it.
     #[cfg_attr(
-        not(any(feature = "lz4", feature = "zlib", feature = "zstd", feature = "snappy")),
+        not(any(
+            feature = "lz4",
+            feature = "zlib",
+            feature = "zstd",
+            feature = "snappy"
+        )),
         allow(unused_variables)
     )]
     /// Compresses in the form that every official client reads. `None` if this build lacks the codec, or the
@@ -47,7 +52,8 @@ impl Compression {
             Self::Lz4 => Some(lz4_flex::block::compress(plain)),
             #[cfg(feature = "zlib")]
             Self::Zlib => {
-                let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::default());
+                let mut encoder =
+                    flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::default());
                 std::io::Write::write_all(&mut encoder, plain).ok()?;
                 encoder.finish().ok()
             }
@@ -101,7 +107,12 @@ pub enum CodecError {
 
 /// Why one attempt to fill a buffer failed.
 #[cfg_attr(
-    not(all(feature = "lz4", feature = "zlib", feature = "zstd", feature = "snappy")),
+    not(all(
+        feature = "lz4",
+        feature = "zlib",
+        feature = "zstd",
+        feature = "snappy"
+    )),
     allow(dead_code)
 )]
 enum Unfilled {
@@ -141,7 +152,11 @@ impl Decompressor {
         if input.is_empty() && stated == 0 {
             return Ok(Bytes::new());
         }
-        let mut size = if stated > 0 { stated } else { input.len().saturating_mul(4).min(limit) };
+        let mut size = if stated > 0 {
+            stated
+        } else {
+            input.len().saturating_mul(4).min(limit)
+        };
         loop {
             // One spare byte tells a stream that ends at the size from one that goes on.
             let attempt = pool.fill(size + 1, |out| match self.fill(codec, input, out) {
@@ -152,7 +167,9 @@ impl Decompressor {
             match attempt {
                 Ok(output) if stated == 0 || output.len() == stated => return Ok(output),
                 Err(None) => return Err(CodecError::NotBuilt(codec)),
-                Err(Some(Unfilled::Corrupt(cause))) => return Err(CodecError::Corrupt(codec, cause)),
+                Err(Some(Unfilled::Corrupt(cause))) => {
+                    return Err(CodecError::Corrupt(codec, cause));
+                }
                 _ if stated > 0 => return Err(CodecError::WrongSize { stated }),
                 _ if size == limit => return Err(CodecError::TooLarge { limit }),
                 _ => size = size.saturating_mul(4).min(limit),
@@ -161,15 +178,27 @@ impl Decompressor {
     }
 
     /// `None` if the codec is not built in.
-    #[allow(unused_variables, unreachable_patterns, reason = "the arms depend on the features")]
-    fn fill(&mut self, codec: Compression, input: &[u8], out: &mut [u8]) -> Option<Result<usize, Unfilled>> {
+    #[allow(
+        unused_variables,
+        unreachable_patterns,
+        reason = "the arms depend on the features"
+    )]
+    fn fill(
+        &mut self,
+        codec: Compression,
+        input: &[u8],
+        out: &mut [u8],
+    ) -> Option<Result<usize, Unfilled>> {
         match codec {
             #[cfg(feature = "lz4")]
             Compression::Lz4 => Some(lz4(input, out)),
             #[cfg(feature = "zlib")]
-            Compression::Zlib => {
-                Some(zlib(self.zlib.get_or_insert_with(|| flate2::Decompress::new(true)), input, out))
-            }
+            Compression::Zlib => Some(zlib(
+                self.zlib
+                    .get_or_insert_with(|| flate2::Decompress::new(true)),
+                input,
+                out,
+            )),
             #[cfg(feature = "zstd")]
             Compression::Zstd => Some(zstandard(self.zstd.get_or_insert_default(), input, out)),
             #[cfg(feature = "snappy")]
@@ -210,10 +239,12 @@ fn zstandard(
 ) -> Result<usize, Unfilled> {
     const OUT_OF_ROOM: usize =
         zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode::ZSTD_error_dstSize_tooSmall as usize;
-    context.decompress(out, input).map_err(|code| match code.wrapping_neg() {
-        OUT_OF_ROOM => Unfilled::OutOfRoom,
-        _ => Unfilled::Corrupt(zstd::zstd_safe::get_error_name(code).into()),
-    })
+    context
+        .decompress(out, input)
+        .map_err(|code| match code.wrapping_neg() {
+            OUT_OF_ROOM => Unfilled::OutOfRoom,
+            _ => Unfilled::Corrupt(zstd::zstd_safe::get_error_name(code).into()),
+        })
 }
 
 #[cfg(feature = "snappy")]
@@ -222,14 +253,19 @@ fn snappy(input: &[u8], out: &mut [u8]) -> Result<usize, Unfilled> {
     /// The `pulsar` crate writes the framed format. No raw block can begin like this.
     const FRAMED: &[u8] = b"\xff\x06\0\0sNaPpY";
     if !input.starts_with(FRAMED) {
-        return snap::raw::Decoder::new().decompress(input, out).map_err(|error| match error {
-            snap::Error::BufferTooSmall { .. } => Unfilled::OutOfRoom,
-            other => Unfilled::Corrupt(other.to_string()),
-        });
+        return snap::raw::Decoder::new()
+            .decompress(input, out)
+            .map_err(|error| match error {
+                snap::Error::BufferTooSmall { .. } => Unfilled::OutOfRoom,
+                other => Unfilled::Corrupt(other.to_string()),
+            });
     }
     let (mut reader, mut written) = (snap::read::FrameDecoder::new(input), 0);
     while written < out.len() {
-        match reader.read(&mut out[written..]).map_err(|error| Unfilled::Corrupt(error.to_string()))? {
+        match reader
+            .read(&mut out[written..])
+            .map_err(|error| Unfilled::Corrupt(error.to_string()))?
+        {
             0 => return Ok(written),
             count => written += count,
         }

@@ -40,7 +40,10 @@ pub enum FrameError {
 
 /// What a frame holds.
 #[derive(Debug, PartialEq)]
-#[allow(clippy::large_enum_variant, reason = "a frame lives only until it is handled")]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "a frame lives only until it is handled"
+)]
 pub enum Frame {
     /// A MESSAGE, whose entry is the rest of the frame from this offset.
     Deliver(view::Deliver, usize),
@@ -68,18 +71,24 @@ impl Frame {
 
     fn decode(command: &[u8]) -> Result<Self, FrameError> {
         let entry_start = SIZE_FIELDS + command.len();
-        let envelope = Envelope::decode(command).map_err(|error| FrameError::Command(error.to_string()))?;
+        let envelope =
+            Envelope::decode(command).map_err(|error| FrameError::Command(error.to_string()))?;
         let bodiless = [Command::from(wire::Ping {}), wire::Pong {}.into()];
         let matches_type = |command: &Command| command.type_number() == envelope.type_number;
-        Ok(match envelope.command.or_else(|| bodiless.into_iter().find(matches_type)) {
-            Some(command) if !matches_type(&command) => {
-                let cause = format!("type {} holds a {}", envelope.type_number, command.name());
-                return Err(FrameError::Command(cause));
-            }
-            Some(Command::Deliver(deliver)) => Self::Deliver(deliver.into(), entry_start),
-            Some(command) => Self::Command(command),
-            None => Self::Unknown(envelope.type_number),
-        })
+        Ok(
+            match envelope
+                .command
+                .or_else(|| bodiless.into_iter().find(matches_type))
+            {
+                Some(command) if !matches_type(&command) => {
+                    let cause = format!("type {} holds a {}", envelope.type_number, command.name());
+                    return Err(FrameError::Command(cause));
+                }
+                Some(Command::Deliver(deliver)) => Self::Deliver(deliver.into(), entry_start),
+                Some(command) => Self::Command(command),
+                None => Self::Unknown(envelope.type_number),
+            },
+        )
     }
 }
 
@@ -97,13 +106,17 @@ pub fn checksum(bytes: &[u8]) -> u32 {
 
 /// Appends a frame that holds only a command.
 pub fn write_command(out: &mut Vec<u8>, command: impl Into<Command>) {
-    write_sized(out, |out| write_message(out, &Envelope::from(command.into())));
+    write_sized(out, |out| {
+        write_message(out, &Envelope::from(command.into()))
+    });
 }
 
 /// Appends an ACK that names the `whole` entries, and then those of `rest`. With no batches there is an id
 /// for each message, and prost would build a large struct for each and measure it three times.
 pub fn write_ack(out: &mut Vec<u8>, whole: &[Position], rest: &wire::Ack) {
-    write_sized(out, |out| write_sized(out, |out| write_ack_envelope(out, whole, rest)));
+    write_sized(out, |out| {
+        write_sized(out, |out| write_ack_envelope(out, whole, rest))
+    });
 }
 
 fn write_ack_envelope(out: &mut Vec<u8>, whole: &[Position], rest: &wire::Ack) {
@@ -158,14 +171,20 @@ pub fn write_entry(out: &mut Vec<u8>, metadata: &wire::MessageMetadata, payload:
 
 /// Appends a protobuf message after its 4-byte size.
 pub fn write_message(out: &mut Vec<u8>, message: &impl prost::Message) {
-    write_sized(out, |out| message.encode(out).expect("a Vec grows as needed"));
+    write_sized(out, |out| {
+        message.encode(out).expect("a Vec grows as needed")
+    });
 }
 
 fn write_sized(out: &mut Vec<u8>, body: impl FnOnce(&mut Vec<u8>)) {
     write_prefixed(out, |body| body.len() as u32, body);
 }
 
-fn write_prefixed(out: &mut Vec<u8>, prefix: impl FnOnce(&[u8]) -> u32, body: impl FnOnce(&mut Vec<u8>)) {
+fn write_prefixed(
+    out: &mut Vec<u8>,
+    prefix: impl FnOnce(&[u8]) -> u32,
+    body: impl FnOnce(&mut Vec<u8>),
+) {
     let start = out.len();
     out.extend_from_slice(&[0; 4]);
     body(out);

@@ -77,10 +77,21 @@ impl Framer {
 
     /// Lends room to read into; it is never empty. Losing it loses no received byte.
     pub fn lend(&mut self) -> Room {
-        let missing = self.next_size().ok().flatten().unwrap_or(0).saturating_sub(self.filled.len());
-        let wanted = if (1..=TAKEN_ON_TRUST).contains(&missing) { missing } else { SMALLEST_READ };
+        let missing = self
+            .next_size()
+            .ok()
+            .flatten()
+            .unwrap_or(0)
+            .saturating_sub(self.filled.len());
+        let wanted = if (1..=TAKEN_ON_TRUST).contains(&missing) {
+            missing
+        } else {
+            SMALLEST_READ
+        };
         if self.room.len() < wanted {
-            self.start_block(self.filled.len() + missing.min(TAKEN_ON_TRUST.max(self.filled.len())));
+            self.start_block(
+                self.filled.len() + missing.min(TAKEN_ON_TRUST.max(self.filled.len())),
+            );
         }
         Room(std::mem::take(&mut self.room))
     }
@@ -120,7 +131,9 @@ impl Framer {
 
     #[inline]
     fn next_size(&self) -> Result<Option<usize>, FrameError> {
-        let Some(header) = self.filled.first_chunk::<4>() else { return Ok(None) };
+        let Some(header) = self.filled.first_chunk::<4>() else {
+            return Ok(None);
+        };
         let size = header.as_slice().get_u32() as usize;
         if size <= self.limit {
             return Ok(Some(size + 4));
@@ -128,7 +141,10 @@ impl Framer {
         Err(match (self.last_frame_size, header) {
             (0, b"HTTP") => FrameError::Http,
             (0, [0x15 | 0x16, 0x03, ..]) => FrameError::Tls,
-            _ => FrameError::TooLarge { size, limit: self.limit },
+            _ => FrameError::TooLarge {
+                size,
+                limit: self.limit,
+            },
         })
     }
 
@@ -139,9 +155,13 @@ impl Framer {
             SMALLEST_BLOCK.max(needed + SMALLEST_READ)
         } else {
             let typical = needed.max(self.last_frame_size).min(LARGEST_SHARED_BLOCK);
-            (typical * 128).next_power_of_two().clamp(SMALLEST_BLOCK, LARGEST_SHARED_BLOCK)
+            (typical * 128)
+                .next_power_of_two()
+                .clamp(SMALLEST_BLOCK, LARGEST_SHARED_BLOCK)
         };
-        let (mut next, size) = self.reclaim(size).unwrap_or_else(|| (BytesMut::zeroed(size), size));
+        let (mut next, size) = self
+            .reclaim(size)
+            .unwrap_or_else(|| (BytesMut::zeroed(size), size));
         next[..self.filled.len()].copy_from_slice(&self.filled);
         let mut old = std::mem::replace(&mut self.room, next.split_off(self.filled.len()));
         self.filled = next;
@@ -152,14 +172,19 @@ impl Framer {
         {
             self.retired.pop_front();
         }
-        self.block = Block { serial: self.block.serial.wrapping_add(1), size: size as u32 };
+        self.block = Block {
+            serial: self.block.serial.wrapping_add(1),
+            size: size as u32,
+        };
     }
 
     /// The most recently used block is the likeliest to be in the cache still.
     fn reclaim(&mut self, wanted: usize) -> Option<(BytesMut, usize)> {
         let fits = |size: usize| (wanted..=wanted * 2).contains(&size);
-        let found =
-            self.retired.iter_mut().rposition(|(block, size)| fits(*size) && block.try_reclaim(*size))?;
+        let found = self
+            .retired
+            .iter_mut()
+            .rposition(|(block, size)| fits(*size) && block.try_reclaim(*size))?;
         let (mut block, size) = self.retired.remove(found)?;
         // Zeroing it again would be a second pass over every byte received: see the `chunked` benchmarks.
         // SAFETY: `try_reclaim` has made room for `size` bytes without allocating. A retired block is
@@ -198,13 +223,30 @@ mod tests {
 
     #[test]
     fn frames_of_every_size_class_come_out_whole() {
-        let sizes = [0, 1, 70_000, 3, 600_000, 3_000_000, 9, 65_532, 4_092, 1 << 20];
-        let sent: Vec<Vec<u8>> = sizes.iter().zip(1..).map(|(size, fill)| frame(*size, fill)).collect();
+        let sizes = [
+            0,
+            1,
+            70_000,
+            3,
+            600_000,
+            3_000_000,
+            9,
+            65_532,
+            4_092,
+            1 << 20,
+        ];
+        let sent: Vec<Vec<u8>> = sizes
+            .iter()
+            .zip(1..)
+            .map(|(size, fill)| frame(*size, fill))
+            .collect();
         for step in [1_000, 4_097, 1 << 22] {
             let mut framer = Framer::new(1 << 22);
             let pieces = sent.concat();
-            let got: Vec<Bytes> =
-                pieces.chunks(step).flat_map(|piece| feed(&mut framer, piece).unwrap()).collect();
+            let got: Vec<Bytes> = pieces
+                .chunks(step)
+                .flat_map(|piece| feed(&mut framer, piece).unwrap())
+                .collect();
             assert!(got == sent, "in steps of {step}");
         }
     }
@@ -216,7 +258,10 @@ mod tests {
         for _ in 0..50 {
             addresses.insert(feed(&mut framer, &frame(2_000_000, 7)).unwrap()[0].as_ptr());
         }
-        assert!(addresses.len() <= 3 && framer.retired.len() <= 4, "{addresses:?}");
+        assert!(
+            addresses.len() <= 3 && framer.retired.len() <= 4,
+            "{addresses:?}"
+        );
     }
 
     #[test]
@@ -240,6 +285,12 @@ mod tests {
         let first = |bytes: &[u8]| feed(&mut Framer::new(1000), bytes).unwrap_err();
         assert_eq!(first(b"HTTP/1.1 400"), FrameError::Http);
         assert_eq!(first(&[0x15, 3, 3, 0, 2]), FrameError::Tls);
-        assert_eq!(first(&frame(1001, 0)), FrameError::TooLarge { size: 1001, limit: 1000 });
+        assert_eq!(
+            first(&frame(1001, 0)),
+            FrameError::TooLarge {
+                size: 1001,
+                limit: 1000
+            }
+        );
     }
 }

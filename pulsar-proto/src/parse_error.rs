@@ -21,7 +21,11 @@ pub enum Parsed {
 
 impl ParseError {
     pub(crate) fn new(input: &str, expected: Parsed, reason: impl Into<String>) -> Self {
-        Self { input: input.chars().take(200).collect(), expected, reason: reason.into() }
+        Self {
+            input: input.chars().take(200).collect(),
+            expected,
+            reason: reason.into(),
+        }
     }
 
     #[doc(hidden)]

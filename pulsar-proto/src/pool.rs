@@ -16,7 +16,9 @@ pub struct BufferPool {
 /// Leaves out the payloads.
 impl std::fmt::Debug for BufferPool {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("BufferPool").field("buffers", &self.buffers.len()).finish()
+        f.debug_struct("BufferPool")
+            .field("buffers", &self.buffers.len())
+            .finish()
     }
 }
 
@@ -34,7 +36,9 @@ impl BufferPool {
             buffer.truncate(written);
             return Ok(buffer.into());
         }
-        let mut buffer = self.reclaim(size).unwrap_or_else(|| allocate(size + size / 8));
+        let mut buffer = self
+            .reclaim(size)
+            .unwrap_or_else(|| allocate(size + size / 8));
         let written = fill(&mut buffer[..size]);
         let buffer = buffer.freeze();
         let result = written.map(|written| buffer.slice(..written));
@@ -48,7 +52,8 @@ impl BufferPool {
     }
 
     fn reclaim(&mut self, size: usize) -> Option<BytesMut> {
-        let suits = |buffer: &Bytes| (size..=size * 2).contains(&buffer.len()) && buffer.is_unique();
+        let suits =
+            |buffer: &Bytes| (size..=size * 2).contains(&buffer.len()) && buffer.is_unique();
         let found = self.buffers.iter().rposition(suits)?;
         self.buffers.remove(found).try_into_mut().ok()
     }

@@ -108,7 +108,12 @@ pub struct SchemaInfo {
 impl SchemaInfo {
     /// A schema with no name and no properties.
     pub fn new(kind: SchemaKind, definition: impl Into<Vec<u8>>) -> Self {
-        Self { name: String::new(), kind, definition: definition.into(), properties: BTreeMap::new() }
+        Self {
+            name: String::new(),
+            kind,
+            definition: definition.into(),
+            properties: BTreeMap::new(),
+        }
     }
 
     /// Sets the name.
@@ -152,7 +157,11 @@ impl SchemaInfo {
             name: schema.name,
             kind: SchemaKind::from_number(schema.kind),
             definition: schema.schema_data,
-            properties: schema.properties.iter().map(|pair| (text(&pair.key), text(&pair.value))).collect(),
+            properties: schema
+                .properties
+                .iter()
+                .map(|pair| (text(&pair.key), text(&pair.value)))
+                .collect(),
         }
     }
 
@@ -162,7 +171,11 @@ impl SchemaInfo {
             name: self.name.clone(),
             schema_data: self.definition.clone(),
             kind: self.kind.number(),
-            properties: self.properties.iter().map(|(k, v)| wire::KeyValue::new(&**k, &**v)).collect(),
+            properties: self
+                .properties
+                .iter()
+                .map(|(k, v)| wire::KeyValue::new(&**k, &**v))
+                .collect(),
         }
     }
 }

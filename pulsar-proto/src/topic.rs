@@ -47,7 +47,12 @@ impl TopicName {
 
     /// The name without its scheme, such as `public/default/orders`.
     pub fn path(&self) -> &str {
-        &self.full[if self.is_persistent() { PERSISTENT } else { NON_PERSISTENT }.len()..]
+        &self.full[if self.is_persistent() {
+            PERSISTENT
+        } else {
+            NON_PERSISTENT
+        }
+        .len()..]
     }
 
     /// `tenant/namespace`, or `tenant/cluster/namespace` for a name in the legacy form.
@@ -69,28 +74,37 @@ impl TopicName {
     /// The name of one of this topic's partitions.
     #[must_use]
     pub fn partition(&self, index: u32) -> Self {
-        self.base().with_suffix(&format!("{PARTITION_INFIX}{index}"))
+        self.base()
+            .with_suffix(&format!("{PARTITION_INFIX}{index}"))
     }
 
     /// The name without its partition suffix.
     #[must_use]
     pub fn base(&self) -> Self {
-        self.split_partition().map_or_else(|| self.clone(), |(base, _)| Self { full: base.into() })
+        self.split_partition()
+            .map_or_else(|| self.clone(), |(base, _)| Self { full: base.into() })
     }
 
     #[doc(hidden)]
     pub fn with_suffix(&self, suffix: &str) -> Self {
-        Self { full: format!("{}{suffix}", self.full).into() }
+        Self {
+            full: format!("{}{suffix}", self.full).into(),
+        }
     }
 
     #[doc(hidden)]
     pub fn to_persistent(&self) -> Self {
-        Self { full: format!("{PERSISTENT}{}", self.path()).into() }
+        Self {
+            full: format!("{PERSISTENT}{}", self.path()).into(),
+        }
     }
 
     fn split_partition(&self) -> Option<(&str, u32)> {
         let (base, digits) = self.full.rsplit_once(PARTITION_INFIX)?;
-        let index = digits.parse::<i32>().ok().and_then(|index| u32::try_from(index).ok())?;
+        let index = digits
+            .parse::<i32>()
+            .ok()
+            .and_then(|index| u32::try_from(index).ok())?;
         // Brokers do not take `t-partition-01` or `t-partition-+1` for a partition.
         let canonical = digits == "0" || !digits.starts_with(['0', '+', '-']);
         let has_name = self.local_name().len() > PARTITION_INFIX.len() + digits.len();
@@ -127,11 +141,15 @@ impl FromStr for TopicName {
         if segments.len() < 3 || segments.contains(&"") {
             return refuse(format!("a full name is {scheme}TENANT/NAMESPACE/NAME"));
         }
-        let mut namespace = segments[..segments.len() - 1].iter().flat_map(|segment| segment.chars());
+        let mut namespace = segments[..segments.len() - 1]
+            .iter()
+            .flat_map(|segment| segment.chars());
         if let Some(bad) = namespace.find(|c| !c.is_ascii_alphanumeric() && !"-_=:.".contains(*c)) {
             return refuse(format!("a tenant or namespace cannot hold {bad:?}"));
         }
-        Ok(Self { full: format!("{scheme}{path}").into() })
+        Ok(Self {
+            full: format!("{scheme}{path}").into(),
+        })
     }
 }
 
@@ -165,7 +183,10 @@ mod tests {
     fn short_names_expand() {
         assert_eq!(name(" t ").as_str(), "persistent://public/default/t");
         assert_eq!(name("a/b/t").as_str(), "persistent://a/b/t");
-        assert_eq!(name("nonpersistent://a/b/t").as_str(), "non-persistent://a/b/t");
+        assert_eq!(
+            name("nonpersistent://a/b/t").as_str(),
+            "non-persistent://a/b/t"
+        );
         assert!(!name("non-persistent://a/b/t").is_persistent());
     }
 
@@ -173,8 +194,14 @@ mod tests {
     fn a_legacy_name_has_a_cluster_and_may_hold_slashes() {
         let topic = name("persistent://a/c/b/x/y");
         assert_eq!((topic.namespace(), topic.local_name()), ("a/c/b", "x/y"));
-        assert_eq!(name("persistent://a/c/b/x/").partition(7).partition_index(), Some(7));
-        assert_eq!((name("t").namespace(), name("t").local_name()), ("public/default", "t"));
+        assert_eq!(
+            name("persistent://a/c/b/x/").partition(7).partition_index(),
+            Some(7)
+        );
+        assert_eq!(
+            (name("t").namespace(), name("t").local_name()),
+            ("public/default", "t")
+        );
     }
 
     #[test]
@@ -182,14 +209,23 @@ mod tests {
         assert_eq!(name("t-partition-10").partition_index(), Some(10));
         assert_eq!(name("t-partition-0").base(), name("t"));
         assert_eq!(name("t-partition-1").partition(2), name("t-partition-2"));
-        for text in ["t-partition-01", "t-partition--1", "t-partition-x", "t-partition-", "-partition-1"] {
+        for text in [
+            "t-partition-01",
+            "t-partition--1",
+            "t-partition-x",
+            "t-partition-",
+            "-partition-1",
+        ] {
             assert_eq!(name(text).partition_index(), None, "{text}");
         }
     }
 
     #[test]
     fn lists_ignore_spaces_and_empty_items() {
-        assert_eq!(TopicName::parse_list("a, b,").unwrap(), [name("a"), name("b")]);
+        assert_eq!(
+            TopicName::parse_list("a, b,").unwrap(),
+            [name("a"), name("b")]
+        );
         assert!(TopicName::parse_list(" , ").is_err());
     }
 

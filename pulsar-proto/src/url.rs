@@ -32,13 +32,22 @@ impl BrokerAddress {
 
     fn parse(text: &str, tls: bool) -> Result<Self, String> {
         let (host, port) = match text.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
-            Some((host, rest)) if host.parse::<Ipv6Addr>().is_ok() => {
-                (host, (!rest.is_empty()).then(|| rest.strip_prefix(':').unwrap_or("?")))
-            }
+            Some((host, rest)) if host.parse::<Ipv6Addr>().is_ok() => (
+                host,
+                (!rest.is_empty()).then(|| rest.strip_prefix(':').unwrap_or("?")),
+            ),
             _ => {
-                let (host, port) = text.split_once(':').map_or((text, None), |(h, p)| (h, Some(p)));
-                if host.is_empty() || !host.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c)) {
-                    return Err(format!("{host:?} is not a host name (an IPv6 address goes in brackets)"));
+                let (host, port) = text
+                    .split_once(':')
+                    .map_or((text, None), |(h, p)| (h, Some(p)));
+                if host.is_empty()
+                    || !host
+                        .chars()
+                        .all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+                {
+                    return Err(format!(
+                        "{host:?} is not a host name (an IPv6 address goes in brackets)"
+                    ));
                 }
                 (host, port)
             }
@@ -49,7 +58,11 @@ impl BrokerAddress {
             Some(port) => (port.parse().ok().filter(|port| *port != 0))
                 .ok_or_else(|| format!("{port:?} is not a port from 1 to 65535"))?,
         };
-        Ok(Self { host: host.to_ascii_lowercase(), port, tls })
+        Ok(Self {
+            host: host.to_ascii_lowercase(),
+            port,
+            tls,
+        })
     }
 }
 
@@ -81,7 +94,11 @@ impl ServiceUrl {
     }
 
     fn scheme(&self) -> &'static str {
-        if self.is_tls() { "pulsar+ssl://" } else { "pulsar://" }
+        if self.is_tls() {
+            "pulsar+ssl://"
+        } else {
+            "pulsar://"
+        }
     }
 }
 
@@ -91,15 +108,25 @@ impl FromStr for ServiceUrl {
     fn from_str(input: &str) -> Result<Self, ParseError> {
         if let Some((_, hosts)) = input.rsplit_once('@') {
             let shown = format!("…@{hosts}");
-            return Err(ParseError::new(&shown, Parsed::ServiceUrl, "credentials do not go in the URL"));
+            return Err(ParseError::new(
+                &shown,
+                Parsed::ServiceUrl,
+                "credentials do not go in the URL",
+            ));
         }
         if let Some((before, _)) = input.split_once('?') {
             // It may well hold a token.
-            return Err(ParseError::new(&format!("{before}?…"), Parsed::ServiceUrl, "it takes no query"));
+            return Err(ParseError::new(
+                &format!("{before}?…"),
+                Parsed::ServiceUrl,
+                "it takes no query",
+            ));
         }
         let refuse = |reason: String| ParseError::new(input, Parsed::ServiceUrl, reason);
         let Some((scheme, hosts)) = input.trim().split_once("://") else {
-            return Err(refuse("write pulsar://HOST:6650, or pulsar+ssl://HOST:6651 for TLS".into()));
+            return Err(refuse(
+                "write pulsar://HOST:6650, or pulsar+ssl://HOST:6651 for TLS".into(),
+            ));
         };
         let admin = "that is the HTTP admin address; use the binary protocol's, usually";
         let tls = match scheme.to_ascii_lowercase().as_str() {
@@ -107,18 +134,27 @@ impl FromStr for ServiceUrl {
             "pulsar+ssl" => true,
             "http" => return Err(refuse(format!("{admin} pulsar://HOST:6650"))),
             "https" => return Err(refuse(format!("{admin} pulsar+ssl://HOST:6651"))),
-            _ => return Err(refuse("the scheme must be pulsar:// or pulsar+ssl://".into())),
+            _ => {
+                return Err(refuse(
+                    "the scheme must be pulsar:// or pulsar+ssl://".into(),
+                ));
+            }
         };
         let repeated_scheme = format!("{scheme}://");
         let addresses = hosts.split([',', ';']).map(|host| {
             let host = host.trim();
-            let host = host.strip_prefix(&repeated_scheme).unwrap_or(host).trim_end_matches('/');
+            let host = host
+                .strip_prefix(&repeated_scheme)
+                .unwrap_or(host)
+                .trim_end_matches('/');
             if host.contains('/') {
                 return Err("it takes one scheme and no path".into());
             }
             BrokerAddress::parse(host, tls)
         });
-        Ok(Self { addresses: addresses.collect::<Result<_, _>>().map_err(refuse)? })
+        Ok(Self {
+            addresses: addresses.collect::<Result<_, _>>().map_err(refuse)?,
+        })
     }
 }
 
@@ -164,7 +200,10 @@ mod tests {
 
     #[test]
     fn a_password_is_not_repeated() {
-        let error = "pulsar://me:secret@a".parse::<ServiceUrl>().unwrap_err().to_string();
+        let error = "pulsar://me:secret@a"
+            .parse::<ServiceUrl>()
+            .unwrap_err()
+            .to_string();
         assert!(!error.contains("secret"), "{error}");
     }
 }

@@ -1,5 +1,10 @@
 //! Each codec, in each form that producers write.
-#![cfg(all(feature = "lz4", feature = "zlib", feature = "zstd", feature = "snappy"))]
+#![cfg(all(
+    feature = "lz4",
+    feature = "zlib",
+    feature = "zstd",
+    feature = "snappy"
+))]
 
 use std::io::Write;
 
@@ -19,14 +24,27 @@ fn forms(plain: &[u8]) -> Vec<(Compression, Vec<u8>)> {
         (Compression::Zlib, flushed),
         (Compression::Zlib, zlib.finish().unwrap()),
         (Compression::Zstd, zstd::bulk::compress(plain, 1).unwrap()),
-        (Compression::Zstd, zstd::stream::encode_all(plain, 1).unwrap()),
-        (Compression::Snappy, snap::raw::Encoder::new().compress_vec(plain).unwrap()),
+        (
+            Compression::Zstd,
+            zstd::stream::encode_all(plain, 1).unwrap(),
+        ),
+        (
+            Compression::Snappy,
+            snap::raw::Encoder::new().compress_vec(plain).unwrap(),
+        ),
         (Compression::Snappy, framed.into_inner().unwrap()),
     ]
 }
 
-fn decompress(codec: Compression, input: &[u8], stated: usize, limit: usize) -> Result<Vec<u8>, CodecError> {
-    Decompressor::default().decompress(codec, input, stated, limit, &mut BufferPool::default()).map(Vec::from)
+fn decompress(
+    codec: Compression,
+    input: &[u8],
+    stated: usize,
+    limit: usize,
+) -> Result<Vec<u8>, CodecError> {
+    Decompressor::default()
+        .decompress(codec, input, stated, limit, &mut BufferPool::default())
+        .map(Vec::from)
 }
 
 fn text(size: usize) -> Vec<u8> {
@@ -37,8 +55,16 @@ fn text(size: usize) -> Vec<u8> {
 fn every_form_is_read_with_or_without_its_size() {
     for plain in [text(0), text(1), text(200_000)] {
         for (codec, input) in forms(&plain) {
-            assert_eq!(decompress(codec, &input, plain.len(), 200_000).unwrap(), plain, "{codec}");
-            assert_eq!(decompress(codec, &input, 0, 200_000).unwrap(), plain, "{codec}");
+            assert_eq!(
+                decompress(codec, &input, plain.len(), 200_000).unwrap(),
+                plain,
+                "{codec}"
+            );
+            assert_eq!(
+                decompress(codec, &input, 0, 200_000).unwrap(),
+                plain,
+                "{codec}"
+            );
         }
     }
 }
@@ -71,6 +97,9 @@ fn nothing_inflates_past_the_limit() {
 #[test]
 fn a_cut_stream_is_an_error() {
     for (codec, input) in forms(&text(5000)) {
-        assert!(decompress(codec, &input[..input.len() / 2], 5000, 1 << 20).is_err(), "{codec}");
+        assert!(
+            decompress(codec, &input[..input.len() / 2], 5000, 1 << 20).is_err(),
+            "{codec}"
+        );
     }
 }

@@ -15,8 +15,14 @@ fn the_text_forms_of_other_clients_and_tools_are_read() {
         ("3:4:2:7:persistent://a/b/c-partition-2", "3:4:2:7"),
         ("Message ID: 3:4", "3:4:-1"),
         ("Batch Message ID: 3:4:7", "3:4:-1:7"),
-        (r#"{"ledgerId" : 3, "entryId" : 4, "partitionIndex" : -1, "batchIndex": 7}"#, "3:4:-1:7"),
-        ("MessageIdData { ledger_id: 3, entry_id: 4, partition: Some(2), batch_index: None }", "3:4:2"),
+        (
+            r#"{"ledgerId" : 3, "entryId" : 4, "partitionIndex" : -1, "batchIndex": 7}"#,
+            "3:4:-1:7",
+        ),
+        (
+            "MessageIdData { ledger_id: 3, entry_id: 4, partition: Some(2), batch_index: None }",
+            "3:4:2",
+        ),
         ("CAMQBDAA", "3:4:-1"),
         ("CAMQBA==", "3:4:-1"),
         ("CAMQBBj///////////8BIAc=", "3:4:-1:7"),
@@ -57,7 +63,16 @@ fn other_text_is_refused() {
 
 #[test]
 fn ids_are_ordered_by_ledger_entry_and_index() {
-    let ordered = ["-1:-1", "1:9", "2:0", "2:0:-1:0", "2:0:-1:10", "2:1", "2:0:-1;2:2:-1"].map(id);
+    let ordered = [
+        "-1:-1",
+        "1:9",
+        "2:0",
+        "2:0:-1:0",
+        "2:0:-1:10",
+        "2:1",
+        "2:0:-1;2:2:-1",
+    ]
+    .map(id);
     assert!(ordered.is_sorted_by(|a, b| a < b));
 }
 

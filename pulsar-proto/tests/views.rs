@@ -19,8 +19,8 @@ fn field(number: u64, wire_type: u64, value: u64, body: &[u8]) -> Vec<u8> {
 fn protobuf(numbers: u64) -> impl Strategy<Value = Vec<u8>> {
     let number = prop_oneof![0..3u64, 0..300u64, any::<u64>()];
     let scalar = (1..numbers, number).prop_map(|(at, value)| field(at, 0, value, &[]));
-    let text =
-        (1..numbers, vec(any::<u8>(), 0..4)).prop_map(|(at, text)| field(at, 2, text.len() as u64, &text));
+    let text = (1..numbers, vec(any::<u8>(), 0..4))
+        .prop_map(|(at, text)| field(at, 2, text.len() as u64, &text));
     let any_field = prop_oneof![scalar, text].prop_recursive(2, 12, 3, move |inner| {
         (1..numbers, vec(inner, 0..3)).prop_map(|(at, parts)| {
             let body = parts.concat();
@@ -32,7 +32,10 @@ fn protobuf(numbers: u64) -> impl Strategy<Value = Vec<u8>> {
 
 fn pairs() -> impl Strategy<Value = Vec<wire::KeyValue>> {
     let text = || prop_oneof![vec(any::<u8>(), 0..6), vec(any::<u8>(), 125..131)];
-    vec((text(), text()).prop_map(|(key, value)| wire::KeyValue::new(key, value)), 0..3)
+    vec(
+        (text(), text()).prop_map(|(key, value)| wire::KeyValue::new(key, value)),
+        0..3,
+    )
 }
 
 proptest! {
@@ -69,31 +72,54 @@ proptest! {
 
 #[test]
 fn a_message_command_takes_the_fast_path() {
-    let id = wire::MessageIdData { ledger_id: 4, entry_id: 5, partition: Some(-1), ..Default::default() };
-    let command =
-        wire::Deliver { consumer_id: 3, message_id: id, ack_set: vec![-1, 6], ..Default::default() };
+    let id = wire::MessageIdData {
+        ledger_id: 4,
+        entry_id: 5,
+        partition: Some(-1),
+        ..Default::default()
+    };
+    let command = wire::Deliver {
+        consumer_id: 3,
+        message_id: id,
+        ack_set: vec![-1, 6],
+        ..Default::default()
+    };
     let mut bytes = Vec::new();
     frame::write_command(&mut bytes, command.clone());
-    assert_eq!(view::Deliver::scan(&bytes[8..]), Some(command.clone().into()));
-    assert_eq!(Frame::parse(&bytes), Ok(Frame::Deliver(command.into(), bytes.len())));
+    assert_eq!(
+        view::Deliver::scan(&bytes[8..]),
+        Some(command.clone().into())
+    );
+    assert_eq!(
+        Frame::parse(&bytes),
+        Ok(Frame::Deliver(command.into(), bytes.len()))
+    );
 }
 
 #[test]
 fn a_batch_must_hold_exactly_its_records() {
     let mut batch = Vec::new();
     for payload in [&b"one"[..], b""] {
-        let metadata =
-            wire::SingleMessageMetadata { payload_size: payload.len() as i32, ..Default::default() };
+        let metadata = wire::SingleMessageMetadata {
+            payload_size: payload.len() as i32,
+            ..Default::default()
+        };
         frame::write_message(&mut batch, &metadata);
         batch.extend_from_slice(payload);
     }
     let split = |length: usize, count: usize| {
         let mut records = Vec::new();
         view::split_batch(&batch, Span::new(0, length), count, false, &mut records)?;
-        Ok(records.iter().map(|record| record.payload.of(&batch)).collect::<Vec<_>>())
+        Ok(records
+            .iter()
+            .map(|record| record.payload.of(&batch))
+            .collect::<Vec<_>>())
     };
     assert_eq!(split(batch.len(), 2), Ok(vec![&b"one"[..], b""]));
     assert_eq!(split(batch.len(), 1), Err(BatchError::Trailing(6)));
-    assert_eq!(split(batch.len(), usize::MAX), Err(BatchError::Truncated(2)));
+    assert_eq!(
+        split(batch.len(), usize::MAX),
+        Err(BatchError::Truncated(2))
+    );
     assert!((0..batch.len()).all(|length| split(length, 2).is_err()));
 }

@@ -127,12 +127,15 @@ impl Decoder {
         message: &'a impl Encoded,
     ) -> Result<Decoded<T>> {
         let selection = self.select(message)?;
-        self.lent.insert(selection).decode(message, &self.settings.limits, deserialize)
+        self.lent
+            .insert(selection)
+            .decode(message, &self.settings.limits, deserialize)
     }
 
     /// Decodes into a generic value.
     pub fn decode_value(&self, message: &impl Encoded) -> Result<Decoded<Value>> {
-        self.select(message)?.decode(message, &self.settings.limits, |bound| bound.value())
+        self.select(message)?
+            .decode(message, &self.settings.limits, |bound| bound.value())
     }
 
     /// Decodes with a generated Protobuf type's own function, such as `Order::decode` with any version of
@@ -151,10 +154,14 @@ impl Decoder {
         }
         let value = message.payload().map(parse).transpose();
         let refusal = |said: E| {
-            Error::malformed("the Protobuf parser refuses the payload").withholding(&said.to_string())
+            Error::malformed("the Protobuf parser refuses the payload")
+                .withholding(&said.to_string())
         };
         let value = value.map_err(refusal)?;
-        Ok(Decoded { value, schema: schema.cloned() })
+        Ok(Decoded {
+            value,
+            schema: schema.cloned(),
+        })
     }
 
     /// Whether the message's schema has a place for `path`, as [`Value::lookup`] takes it. It is false where
@@ -163,13 +170,20 @@ impl Decoder {
     /// # Errors
     /// The schema has no such place, and neither has the value.
     pub fn check_path(&self, message: &impl Encoded, path: &str) -> Result<bool> {
-        let writer = message.writer_schema().map(Arc::as_ref).filter(|it| it.kind() != SchemaKind::Bytes);
+        let writer = message
+            .writer_schema()
+            .map(Arc::as_ref)
+            .filter(|it| it.kind() != SchemaKind::Bytes);
         let reader = self.settings.reader.as_ref().and_then(ReaderSchema::info);
         match path::find(writer, reader, path, &self.settings.limits) {
             Finding::Present => Ok(true),
             Finding::Unknown => Ok(false),
             // JSON may hold more than its schema says.
-            Finding::Absent(_) if self.decode_value(message).is_ok_and(|it| it.lookup(path).is_some()) => {
+            Finding::Absent(_)
+                if self
+                    .decode_value(message)
+                    .is_ok_and(|it| it.lookup(path).is_some()) =>
+            {
                 Ok(true)
             }
             Finding::Absent(cause) => Err(cause),
@@ -184,14 +198,19 @@ impl Decoder {
             || message.schema_id().is_some();
         match self.settings.format {
             Format::Bytes => true,
-            Format::Auto => !has_schema && self.settings.reader.is_none() && self.settings.charset.is_none(),
+            Format::Auto => {
+                !has_schema && self.settings.reader.is_none() && self.settings.charset.is_none()
+            }
             _ => false,
         }
     }
 
     fn configure(mut self, change: impl FnOnce(&mut Settings)) -> Self {
         change(&mut self.settings);
-        Self { settings: self.settings, ..Self::default() }
+        Self {
+            settings: self.settings,
+            ..Self::default()
+        }
     }
 
     /// A panic in the hook for external schemas leaves the cache as it was.
@@ -201,21 +220,30 @@ impl Decoder {
 
     fn select(&self, message: &impl Encoded) -> Result<Selection> {
         let writer = message.writer_schema();
-        let needs_writer =
-            matches!(self.settings.format, Format::Auto | Format::Avro) && message.payload().is_some();
+        let needs_writer = matches!(self.settings.format, Format::Auto | Format::Avro)
+            && message.payload().is_some();
         if needs_writer && message.lacks_writer_schema() {
             let cause = "the schema that it was written with is not at hand: the subscription must fetch schemas, \
                          and the broker must still have that version";
             return Err(Error::new(ErrorKind::MissingSchema, cause));
         }
         let is_pair = || writer.is_some_and(|schema| schema.kind() == SchemaKind::KeyValue);
-        let compiled = match self.cache().get(&self.settings, writer, message.schema_id()) {
+        let compiled = match self
+            .cache()
+            .get(&self.settings, writer, message.schema_id())
+        {
             // A null value needs no schema, unless it may have a key to go with it.
             Err(_) if message.payload().is_none() && !is_pair() => None,
             compiled => Some(compiled?),
         };
-        let key = compiled.as_ref().filter(|it| it.codec.needs_key()).and_then(|_| message.key_bytes());
-        Ok(Selection { compiled, key: key.map(Into::into) })
+        let key = compiled
+            .as_ref()
+            .filter(|it| it.codec.needs_key())
+            .and_then(|_| message.key_bytes());
+        Ok(Selection {
+            compiled,
+            key: key.map(Into::into),
+        })
     }
 }
 
@@ -230,10 +258,20 @@ fn deserialize<'a, T: Deserialize<'a>>(bound: Bound<'a>) -> Result<T> {
 #[cold]
 fn deserialize_via_value<'a, T: Deserialize<'a>>(bound: Bound<'a>, first: Error) -> Result<T> {
     let may_have_json = matches!(bound.codec, Codec::Json(_) | Codec::KeyValue(_));
-    if !may_have_json || ![bound.bytes, bound.key].into_iter().flatten().any(dialect::may_be_present) {
+    if !may_have_json
+        || ![bound.bytes, bound.key]
+            .into_iter()
+            .flatten()
+            .any(dialect::may_be_present)
+    {
         return Err(first);
     }
-    match (Bound { json_via_value: true, ..bound }).deserialize(PhantomData) {
+    match (Bound {
+        json_via_value: true,
+        ..bound
+    })
+    .deserialize(PhantomData)
+    {
         Err(_) if first.kind() != ErrorKind::Malformed => Err(first),
         outcome => outcome,
     }
@@ -242,13 +280,19 @@ fn deserialize_via_value<'a, T: Deserialize<'a>>(bound: Bound<'a>, first: Error)
 /// Leaves out the key, which is part of the value.
 impl std::fmt::Debug for Selection {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Selection").field("compiled", &self.compiled).finish_non_exhaustive()
+        f.debug_struct("Selection")
+            .field("compiled", &self.compiled)
+            .finish_non_exhaustive()
     }
 }
 
 impl Clone for Decoder {
     fn clone(&self) -> Self {
-        Self { settings: self.settings.clone(), cache: self.cache().clone().into(), lent: None }
+        Self {
+            settings: self.settings.clone(),
+            cache: self.cache().clone().into(),
+            lent: None,
+        }
     }
 }
 
@@ -262,11 +306,21 @@ impl Selection {
         let compiled = self.compiled.as_deref();
         let codec = compiled.map_or(&Codec::Bytes, |compiled| &compiled.codec);
         // A key with an empty payload is a delete to the compactor, and most clients can write no other.
-        let is_delete =
-            |bytes: &[u8]| bytes.is_empty() && !codec.can_be_empty() && message.key_bytes().is_some();
+        let is_delete = |bytes: &[u8]| {
+            bytes.is_empty() && !codec.can_be_empty() && message.key_bytes().is_some()
+        };
         let bytes = message.payload().filter(|bytes| !is_delete(bytes));
-        let value = read(Bound { codec, limits, bytes, key: self.key.as_deref(), json_via_value: false })?;
-        Ok(Decoded { value, schema: compiled.and_then(|compiled| compiled.schema(message.writer_schema())) })
+        let value = read(Bound {
+            codec,
+            limits,
+            bytes,
+            key: self.key.as_deref(),
+            json_via_value: false,
+        })?;
+        Ok(Decoded {
+            value,
+            schema: compiled.and_then(|compiled| compiled.schema(message.writer_schema())),
+        })
     }
 }
 

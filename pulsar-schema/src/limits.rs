@@ -85,7 +85,11 @@ impl Limits {
 
     pub(crate) fn check_schema_size(&self, definition: &[u8]) -> Result<()> {
         if definition.len() > self.schema_bytes {
-            return Err(exceeded("the schema's size in bytes", self.schema_bytes, "max_schema_bytes"));
+            return Err(exceeded(
+                "the schema's size in bytes",
+                self.schema_bytes,
+                "max_schema_bytes",
+            ));
         }
         Ok(())
     }
@@ -93,9 +97,16 @@ impl Limits {
     /// The allowance for work on an input of this many bytes.
     #[inline]
     pub(crate) fn budget(&self, input_bytes: usize) -> Budget<'_> {
-        let granted = input_bytes.saturating_mul(VALUES_PER_BYTE).saturating_add(self.spare_values);
+        let granted = input_bytes
+            .saturating_mul(VALUES_PER_BYTE)
+            .saturating_add(self.spare_values);
         let granted = granted.min(self.values);
-        Budget { limits: self, granted, left: granted, depth: 0 }
+        Budget {
+            limits: self,
+            granted,
+            left: granted,
+            depth: 0,
+        }
     }
 }
 
@@ -110,14 +121,21 @@ pub(crate) struct Budget<'a> {
 impl Budget<'_> {
     #[inline]
     pub(crate) fn spend(&mut self, values: usize) -> Result<()> {
-        self.left = self.left.checked_sub(values).ok_or_else(|| self.overspent())?;
+        self.left = self
+            .left
+            .checked_sub(values)
+            .ok_or_else(|| self.overspent())?;
         Ok(())
     }
 
     #[inline]
     pub(crate) fn enter(&mut self) -> Result<()> {
         if self.depth >= self.limits.depth {
-            return Err(exceeded("the depth of nesting", self.limits.depth, "max_depth"));
+            return Err(exceeded(
+                "the depth of nesting",
+                self.limits.depth,
+                "max_depth",
+            ));
         }
         self.depth += 1;
         Ok(())
@@ -130,7 +148,11 @@ impl Budget<'_> {
 
     #[cold]
     fn overspent(&self) -> Error {
-        let setting = if self.granted == self.limits.values { "max_values" } else { "max_spare_values" };
+        let setting = if self.granted == self.limits.values {
+            "max_values"
+        } else {
+            "max_spare_values"
+        };
         exceeded("the number of fields and items", self.granted, setting)
     }
 }
@@ -142,5 +164,8 @@ pub(crate) fn cost(bytes: usize) -> usize {
 
 #[cold]
 pub(crate) fn exceeded(what: &str, limit: usize, setting: &str) -> Error {
-    Error::new(ErrorKind::Limit, format_args!("{what} is over the limit of {limit} (`{setting}`)"))
+    Error::new(
+        ErrorKind::Limit,
+        format_args!("{what} is over the limit of {limit} (`{setting}`)"),
+    )
 }

@@ -55,7 +55,10 @@ impl Cluster {
     /// A cluster with no topics, at time zero.
     pub fn new(config: Config) -> Self {
         assert!(!config.brokers.is_empty(), "a cluster needs a broker");
-        let broker = |address: &String| Broker { address: address.clone(), ..Broker::default() };
+        let broker = |address: &String| Broker {
+            address: address.clone(),
+            ..Broker::default()
+        };
         let brokers = config.brokers.iter().map(broker).collect();
         Self {
             config,
@@ -81,7 +84,13 @@ impl Cluster {
 
     /// The URL to give a client: the proxy's, or else the first broker's.
     pub fn service_url(&self) -> String {
-        format!("pulsar://{}", self.config.proxy.as_ref().unwrap_or(&self.brokers[0].address))
+        format!(
+            "pulsar://{}",
+            self.config
+                .proxy
+                .as_ref()
+                .unwrap_or(&self.brokers[0].address)
+        )
     }
 
     /// Connects to a `host:port`.
@@ -94,17 +103,27 @@ impl Cluster {
         self.last_connection += 1;
         let id = ConnectionId(self.last_connection);
         let next_keep_alive = self.config.keep_alive.map(|interval| self.now + interval);
-        self.connections.insert(id, Connection { broker, next_keep_alive, ..Connection::default() });
+        self.connections.insert(
+            id,
+            Connection {
+                broker,
+                next_keep_alive,
+                ..Connection::default()
+            },
+        );
         Ok(id)
     }
 
     /// Hands over bytes that the client wrote, split anywhere.
     pub fn feed(&mut self, id: ConnectionId, bytes: &[u8]) {
         let limit = self.config.max_message_size.unwrap_or(5 << 20) as usize + FRAME_PADDING;
-        let Some(connection) = self.writable(id) else { return };
+        let Some(connection) = self.writable(id) else {
+            return;
+        };
         connection.input.extend_from_slice(bytes);
         while let Some(connection) = self.writable(id) {
-            if let Some(size) = frame::declared_size(&connection.input).filter(|size| *size > limit) {
+            if let Some(size) = frame::declared_size(&connection.input).filter(|size| *size > limit)
+            {
                 return self.expel(id, Violation::FrameTooLarge(size));
             }
             match frame::split_frame(&mut connection.input) {
@@ -117,7 +136,9 @@ impl Cluster {
 
     /// What the broker has written and the client has not taken.
     pub fn output(&self, id: ConnectionId) -> &[u8] {
-        self.connections.get(&id).map_or(&[], |connection| &connection.output)
+        self.connections
+            .get(&id)
+            .map_or(&[], |connection| &connection.output)
     }
 
     /// Takes all the output.
@@ -127,8 +148,13 @@ impl Cluster {
 
     /// Takes at most `limit` bytes of the output.
     pub fn take_up_to(&mut self, id: ConnectionId, limit: usize) -> Bytes {
-        let Some(connection) = self.connections.get_mut(&id) else { return Bytes::new() };
-        let bytes = connection.output.split_to(limit.min(connection.output.len())).freeze();
+        let Some(connection) = self.connections.get_mut(&id) else {
+            return Bytes::new();
+        };
+        let bytes = connection
+            .output
+            .split_to(limit.min(connection.output.len()))
+            .freeze();
         connection.taken += bytes.len() as u64;
         self.forget_if_over(id);
         bytes
@@ -161,12 +187,15 @@ impl Cluster {
 
     /// The next time at which the cluster acts by itself.
     pub fn next_deadline(&self) -> Option<Duration> {
-        let connections =
-            self.connections.values().flat_map(|c| [c.next_keep_alive, c.refresh_deadline]).flatten();
+        let connections = self
+            .connections
+            .values()
+            .flat_map(|c| [c.next_keep_alive, c.refresh_deadline])
+            .flatten();
         let replies = self.late_replies.iter().map(|(due, ..)| *due);
         let delayed = self.topics.values().filter_map(Topic::next_delayed);
-        let delayed =
-            delayed.map(|millis| Duration::from_millis(millis).saturating_sub(self.config.wall_start));
+        let delayed = delayed
+            .map(|millis| Duration::from_millis(millis).saturating_sub(self.config.wall_start));
         connections.chain(replies).chain(delayed).min()
     }
 
@@ -196,7 +225,10 @@ impl Cluster {
         dead.into_iter().for_each(|id| self.hang_up(id));
         let (topics, mut outlet) = self.topics_and_outlet();
         for topic in topics.values_mut() {
-            if topic.next_delayed().is_some_and(|due| due <= outlet.wall_millis) {
+            if topic
+                .next_delayed()
+                .is_some_and(|due| due <= outlet.wall_millis)
+            {
                 topic.dispatch(&mut outlet);
             }
         }
@@ -205,14 +237,22 @@ impl Cluster {
     pub(crate) fn topics_and_outlet(&mut self) -> (&mut BTreeMap<String, Topic>, Outlet<'_>) {
         let wall_millis = self.wall_millis();
         let hindrances = self.faults.hindrances;
-        let outlet =
-            Outlet { connections: &mut self.connections, config: &self.config, hindrances, wall_millis };
+        let outlet = Outlet {
+            connections: &mut self.connections,
+            config: &self.config,
+            hindrances,
+            wall_millis,
+        };
         (&mut self.topics, outlet)
     }
 
     pub(crate) fn running_broker_at(&self, address: &str) -> Option<usize> {
         self.brokers.iter().position(|broker| {
-            let mut addresses = broker.listeners.values().chain(&broker.tls_address).chain([&broker.address]);
+            let mut addresses = broker
+                .listeners
+                .values()
+                .chain(&broker.tls_address)
+                .chain([&broker.address]);
             !broker.stopped && addresses.any(|own| own == address)
         })
     }
@@ -220,32 +260,46 @@ impl Cluster {
     /// The first running broker from `start` on, going round.
     pub(crate) fn running_broker_from(&self, start: usize) -> Option<usize> {
         let count = self.brokers.len();
-        (0..count).map(|step| (start % count + step) % count).find(|index| !self.brokers[*index].stopped)
+        (0..count)
+            .map(|step| (start % count + step) % count)
+            .find(|index| !self.brokers[*index].stopped)
     }
 
     pub(crate) fn connection(&mut self, id: ConnectionId) -> &mut Connection {
-        self.connections.get_mut(&id).expect("the connection is open")
+        self.connections
+            .get_mut(&id)
+            .expect("the connection is open")
     }
 
     fn writable(&mut self, id: ConnectionId) -> Option<&mut Connection> {
-        self.connections.get_mut(&id).filter(|connection| connection.is_writable())
+        self.connections
+            .get_mut(&id)
+            .filter(|connection| connection.is_writable())
     }
 
     /// Closes a connection from the broker's side, behind what has been written.
     pub(crate) fn hang_up(&mut self, id: ConnectionId) {
-        let Some(connection) = self.connections.get_mut(&id) else { return };
+        let Some(connection) = self.connections.get_mut(&id) else {
+            return;
+        };
         connection.phase = Phase::Closed;
         connection.next_keep_alive = None;
         connection.refresh_deadline = None;
         connection.producers.clear();
         let consumers: Vec<u64> = connection.consumers.keys().copied().collect();
-        consumers.into_iter().for_each(|consumer| self.detach((id, consumer)));
+        consumers
+            .into_iter()
+            .for_each(|consumer| self.detach((id, consumer)));
         self.forget_if_over(id);
     }
 
     fn forget_if_over(&mut self, id: ConnectionId) {
         let connection = self.connection(id);
-        let end_is_seen = if connection.silent { connection.abandoned } else { connection.output.is_empty() };
+        let end_is_seen = if connection.silent {
+            connection.abandoned
+        } else {
+            connection.output.is_empty()
+        };
         if connection.phase == Phase::Closed && end_is_seen {
             self.connections.remove(&id);
         }

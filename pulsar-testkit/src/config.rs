@@ -106,7 +106,10 @@ impl Default for Config {
 impl Config {
     /// The defaults, with brokers at `broker-0:6650`, `broker-1:6650` and so on.
     pub fn with_brokers(count: usize) -> Self {
-        Self { brokers: (0..count).map(broker_address).collect(), ..Self::default() }
+        Self {
+            brokers: (0..count).map(broker_address).collect(),
+            ..Self::default()
+        }
     }
 }
 

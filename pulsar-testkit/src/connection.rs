@@ -70,7 +70,12 @@ impl Connection {
     ) {
         if self.is_writable() {
             let understood = self.version >= 18 && self.features.supports_broker_entry_metadata();
-            frame::write(&mut self.output, command, entry_metadata.filter(|_| understood), entry);
+            frame::write(
+                &mut self.output,
+                command,
+                entry_metadata.filter(|_| understood),
+                entry,
+            );
         }
     }
 

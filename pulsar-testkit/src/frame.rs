@@ -60,7 +60,9 @@ pub(crate) fn write(
     entry: &[u8],
 ) {
     let envelope = Envelope::from(command);
-    let prefix = entry_metadata.as_ref().map_or(0, |metadata| 6 + metadata.encoded_len());
+    let prefix = entry_metadata
+        .as_ref()
+        .map_or(0, |metadata| 6 + metadata.encoded_len());
     out.put_u32((4 + envelope.encoded_len() + prefix + entry.len()) as u32);
     put_sized(out, &envelope);
     if let Some(metadata) = entry_metadata {
@@ -78,31 +80,46 @@ pub(crate) fn put_sized(out: &mut impl BufMut, message: &impl prost::Message) {
 
 /// Reads a protobuf message from behind its 4-byte size.
 pub(crate) fn get_sized<M: prost::Message + Default>(input: &mut Bytes) -> Result<M, String> {
-    let size =
-        declared_size(input).filter(|size| *size <= input.len() - 4).ok_or("a size exceeds its frame")?;
+    let size = declared_size(input)
+        .filter(|size| *size <= input.len() - 4)
+        .ok_or("a size exceeds its frame")?;
     input.advance(4);
     M::decode(input.split_to(size)).map_err(|error| error.to_string())
 }
 
 pub(crate) fn declared_size(input: &[u8]) -> Option<usize> {
-    input.first_chunk().map(|size| u32::from_be_bytes(*size) as usize)
+    input
+        .first_chunk()
+        .map(|size| u32::from_be_bytes(*size) as usize)
 }
 
 /// Removes the first frame from a contiguous buffer, or gives `None` while that frame is incomplete.
 pub fn split_frame(input: &mut impl Buf) -> Result<Option<Frame>, String> {
-    let Some(size) = declared_size(input.chunk()).filter(|size| *size <= input.remaining() - 4) else {
+    let Some(size) = declared_size(input.chunk()).filter(|size| *size <= input.remaining() - 4)
+    else {
         return Ok(None);
     };
     input.advance(4);
     let mut rest = input.copy_to_bytes(size);
     let envelope: Envelope = get_sized(&mut rest)?;
-    if envelope.command.as_ref().is_some_and(|command| command.type_number() != envelope.type_number) {
-        return Err(format!("the type {} does not match the command", envelope.type_number));
+    if envelope
+        .command
+        .as_ref()
+        .is_some_and(|command| command.type_number() != envelope.type_number)
+    {
+        return Err(format!(
+            "the type {} does not match the command",
+            envelope.type_number
+        ));
     }
     let mut entry_metadata = None;
     if rest.starts_with(&ENTRY_METADATA_MAGIC) {
         rest.advance(2);
         entry_metadata = Some(get_sized(&mut rest)?);
     }
-    Ok(Some(Frame { command: envelope.command, entry_metadata, entry: rest }))
+    Ok(Some(Frame {
+        command: envelope.command,
+        entry_metadata,
+        entry: rest,
+    }))
 }

@@ -33,12 +33,19 @@ impl EntryId {
 
 impl From<&MessageIdData> for EntryId {
     fn from(id: &MessageIdData) -> Self {
-        Self { ledger: id.ledger_id as i64, entry: id.entry_id as i64 }
+        Self {
+            ledger: id.ledger_id as i64,
+            entry: id.entry_id as i64,
+        }
     }
 }
 
 impl From<EntryId> for MessageIdData {
     fn from(id: EntryId) -> Self {
-        Self { ledger_id: id.ledger as u64, entry_id: id.entry as u64, ..Self::default() }
+        Self {
+            ledger_id: id.ledger as u64,
+            entry_id: id.entry as u64,
+            ..Self::default()
+        }
     }
 }

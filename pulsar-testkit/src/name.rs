@@ -26,7 +26,9 @@ pub(crate) fn partition(topic: &str, index: u32) -> String {
 
 /// The name without its partition suffix, and the index in that suffix.
 pub(crate) fn split_partition(topic: &str) -> (&str, Option<u32>) {
-    let split = topic.rsplit_once("-partition-").and_then(|(base, index)| Some((base, index.parse().ok()?)));
+    let split = topic
+        .rsplit_once("-partition-")
+        .and_then(|(base, index)| Some((base, index.parse().ok()?)));
     split.map_or((topic, None), |(base, index)| (base, Some(index)))
 }
 
@@ -39,5 +41,7 @@ pub(crate) fn is_persistent(topic: &str) -> bool {
 }
 
 pub(crate) fn is_in_namespace(topic: &str, namespace: &str) -> bool {
-    without_scheme(topic).strip_prefix(namespace).is_some_and(|rest| rest.starts_with('/'))
+    without_scheme(topic)
+        .strip_prefix(namespace)
+        .is_some_and(|rest| rest.starts_with('/'))
 }

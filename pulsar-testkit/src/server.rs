@@ -65,7 +65,8 @@ impl Server {
         let mut listeners = Vec::new();
         for address in config.brokers.iter_mut().chain(&mut config.proxy) {
             let mut listener = TcpListener::bind(SocketAddr::from((Ipv4Addr::LOCALHOST, 0)))?;
-            poll.registry().register(&mut listener, ANY, Interest::READABLE)?;
+            poll.registry()
+                .register(&mut listener, ANY, Interest::READABLE)?;
             *address = listener.local_addr()?.to_string();
             listeners.push((address.clone(), listener));
         }
@@ -82,7 +83,11 @@ impl Server {
         let thread = thread::Builder::new()
             .name("model-broker".into())
             .spawn(move || run(poll, &listeners, &served))?;
-        Ok(Self { shared, url, thread: Some(thread) })
+        Ok(Self {
+            shared,
+            url,
+            thread: Some(thread),
+        })
     }
 
     /// The URL to give a client.
@@ -92,7 +97,10 @@ impl Server {
 
     /// Locks the cluster. No client is served until the guard is dropped.
     pub fn cluster(&self) -> ClusterGuard<'_> {
-        ClusterGuard { cluster: self.shared.lock(), shared: &self.shared }
+        ClusterGuard {
+            cluster: self.shared.lock(),
+            shared: &self.shared,
+        }
     }
 
     /// Blocks until a condition holds. Panics if it does not within 30 seconds.
@@ -100,7 +108,10 @@ impl Server {
     pub fn wait_until(&self, mut condition: impl FnMut(&Cluster) -> bool) {
         let started = Instant::now();
         while !condition(&self.cluster()) {
-            assert!(started.elapsed() < PATIENCE, "the cluster never reached the awaited state");
+            assert!(
+                started.elapsed() < PATIENCE,
+                "the cluster never reached the awaited state"
+            );
             thread::sleep(Duration::from_millis(1));
         }
     }
@@ -156,19 +167,36 @@ fn run(mut poll: Poll, listeners: &[(String, TcpListener)], shared: &Shared) -> 
                 if let Ok(id) = cluster.open(address) {
                     // A peer that has already gone makes this fail, and the first read tells.
                     let _ = stream.set_nodelay(true);
-                    poll.registry().register(&mut stream, ANY, Interest::READABLE | Interest::WRITABLE)?;
+                    poll.registry().register(
+                        &mut stream,
+                        ANY,
+                        Interest::READABLE | Interest::WRITABLE,
+                    )?;
                     streams.insert(id, stream);
                 }
             }
         }
         let before = streams.len();
+        streams.retain(|id, stream| {
+            stays_open(
+                read(&mut cluster, *id, stream, &mut buffer),
+                &mut cluster,
+                *id,
+            )
+        });
         streams
-            .retain(|id, stream| stays_open(read(&mut cluster, *id, stream, &mut buffer), &mut cluster, *id));
-        streams.retain(|id, stream| stays_open(write(&mut cluster, *id, stream), &mut cluster, *id));
+            .retain(|id, stream| stays_open(write(&mut cluster, *id, stream), &mut cluster, *id));
         // A close can hand entries to a connection that was already written to.
-        let next = if streams.len() < before { Some(Duration::ZERO) } else { cluster.next_deadline() };
+        let next = if streams.len() < before {
+            Some(Duration::ZERO)
+        } else {
+            cluster.next_deadline()
+        };
         drop(cluster);
-        match poll.poll(&mut events, next.map(|due| due.saturating_sub(shared.started.elapsed()))) {
+        match poll.poll(
+            &mut events,
+            next.map(|due| due.saturating_sub(shared.started.elapsed())),
+        ) {
             Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
             _ => {}
         }

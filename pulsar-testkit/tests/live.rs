@@ -18,7 +18,12 @@ const PATIENCE: Duration = Duration::from_secs(15);
 const QUIET: Duration = Duration::from_millis(250);
 
 fn run(name: &str, script: fn(&mut Run)) {
-    Run::script(Pulsar { name: format!("{name:.12}-{:x}", since_epoch().as_nanos() as u32) }, script);
+    Run::script(
+        Pulsar {
+            name: format!("{name:.12}-{:x}", since_epoch().as_nanos() as u32),
+        },
+        script,
+    );
 }
 
 fn since_epoch() -> Duration {
@@ -28,8 +33,11 @@ fn since_epoch() -> Duration {
 fn dial(variable: &str) -> TcpStream {
     let url = std::env::var(variable)
         .unwrap_or_else(|_| panic!("set {variable}; `scripts/pulsar start` prints it"));
-    let (_, address) = url.split_once("://").unwrap_or_else(|| panic!("{variable} is not a URL"));
-    TcpStream::connect(address.trim_end_matches('/')).unwrap_or_else(|error| panic!("{url}: {error}"))
+    let (_, address) = url
+        .split_once("://")
+        .unwrap_or_else(|| panic!("{variable} is not a URL"));
+    TcpStream::connect(address.trim_end_matches('/'))
+        .unwrap_or_else(|error| panic!("{url}: {error}"))
 }
 
 struct Pulsar {
@@ -40,11 +48,19 @@ impl Pulsar {
     fn admin(&self, method: &str, suffix: &str, body: &str) {
         let mut stream = dial("PULSAR_ADMIN_URL");
         let path = format!("/admin/v2/persistent/public/default/{}{suffix}", self.name);
-        let headers = format!("Content-Type: application/json\r\nContent-Length: {}", body.len());
-        stream.write_all(format!("{method} {path} HTTP/1.0\r\n{headers}\r\n\r\n{body}").as_bytes()).unwrap();
+        let headers = format!(
+            "Content-Type: application/json\r\nContent-Length: {}",
+            body.len()
+        );
+        stream
+            .write_all(format!("{method} {path} HTTP/1.0\r\n{headers}\r\n\r\n{body}").as_bytes())
+            .unwrap();
         let mut response = String::new();
         stream.read_to_string(&mut response).unwrap();
-        assert!(response.starts_with("HTTP/1.1 2") || response.starts_with("HTTP/1.0 2"), "{response}");
+        assert!(
+            response.starts_with("HTTP/1.1 2") || response.starts_with("HTTP/1.0 2"),
+            "{response}"
+        );
     }
 }
 
@@ -92,9 +108,10 @@ fn listen(mut stream: TcpStream, frames: &Sender<Frame>) -> Option<()> {
     let (mut input, mut buffer) = (BytesMut::new(), [0; 4096]);
     loop {
         match split_frame(&mut input).unwrap() {
-            Some(Frame { command: Some(Command::Ping(_)), .. }) => {
-                stream.write_all(&command_frame(Pong {})).ok()?
-            }
+            Some(Frame {
+                command: Some(Command::Ping(_)),
+                ..
+            }) => stream.write_all(&command_frame(Pong {})).ok()?,
             Some(frame) => frames.send(frame).ok()?,
             None => {
                 let count = stream.read(&mut buffer).ok().filter(|count| *count > 0)?;
@@ -110,7 +127,9 @@ impl Link for Socket {
     }
 
     fn read(&mut self, due: bool) -> Option<Frame> {
-        self.frames.recv_timeout(if due { PATIENCE } else { QUIET }).ok()
+        self.frames
+            .recv_timeout(if due { PATIENCE } else { QUIET })
+            .ok()
     }
 }
 

@@ -29,8 +29,13 @@ struct Referee {
 
 impl Referee {
     fn begin(&self, message: &Message) -> (usize, Instant) {
-        let key: usize = message.key().and_then(|key| key.parse().ok()).expect("a key is a number");
-        let number: u64 = String::from_utf8_lossy(message.payload()).parse().expect("so is a value");
+        let key: usize = message
+            .key()
+            .and_then(|key| key.parse().ok())
+            .expect("a key is a number");
+        let number: u64 = String::from_utf8_lossy(message.payload())
+            .parse()
+            .expect("so is a value");
         let is_in_turn = self.progress[key].fetch_add(1, SeqCst) == 2 * number;
         self.faults.fetch_add(u64::from(!is_in_turn), SeqCst);
         (key, Instant::now())
@@ -51,7 +56,12 @@ fn on_mio(url: &str, subscription: Subscription, referee: Arc<Referee>) -> Resul
         referee.end(turn);
     });
     let mut consumer = pulsar_io_mio::Client::connect(url)?.subscribe(subscription)?;
-    consumer.serve(handler.concurrency(JOBS).ordered_by_key().stop_after(MESSAGES))
+    consumer.serve(
+        handler
+            .concurrency(JOBS)
+            .ordered_by_key()
+            .stop_after(MESSAGES),
+    )
 }
 
 /// Answers each call after [`WORK`], as a remote service would. tokio's own timer rounds up to its next
@@ -68,19 +78,37 @@ fn start_service() -> mpsc::Sender<(Instant, oneshot::Sender<()>)> {
 }
 
 #[tokio::main]
-async fn on_tokio(url: &str, subscription: Subscription, referee: Arc<Referee>) -> Result<(), Error> {
+async fn on_tokio(
+    url: &str,
+    subscription: Subscription,
+    referee: Arc<Referee>,
+) -> Result<(), Error> {
     let service = start_service();
     let handler = pulsar_io_tokio::Handler::new(move |job| {
-        let (referee, turn, (answer, answered)) =
-            (referee.clone(), referee.begin(job.message()), oneshot::channel());
-        service.send((Instant::now(), answer)).expect("the service runs");
+        let (referee, turn, (answer, answered)) = (
+            referee.clone(),
+            referee.begin(job.message()),
+            oneshot::channel(),
+        );
+        service
+            .send((Instant::now(), answer))
+            .expect("the service runs");
         async move {
             answered.await.expect("the service answers");
             referee.end(turn);
         }
     });
-    let mut consumer = pulsar_io_tokio::Client::connect(url)?.subscribe(subscription).await?;
-    consumer.serve(handler.concurrency(JOBS).ordered_by_key().stop_after(MESSAGES)).await?;
+    let mut consumer = pulsar_io_tokio::Client::connect(url)?
+        .subscribe(subscription)
+        .await?;
+    consumer
+        .serve(
+            handler
+                .concurrency(JOBS)
+                .ordered_by_key()
+                .stop_after(MESSAGES),
+        )
+        .await?;
     consumer.close().await
 }
 
@@ -93,7 +121,11 @@ fn fill(broker: &Broker, topic: &str) {
         json!({"key": key.to_string(), "value": (counts[key] - 1).to_string()})
     };
     let messages: Value = (0..MESSAGES).map(message).collect();
-    Client::Java.produce(broker, topic, json!({"batch": 100, "codec": "lz4", "messages": messages}));
+    Client::Java.produce(
+        broker,
+        topic,
+        json!({"batch": 100, "codec": "lz4", "messages": messages}),
+    );
 }
 
 fn main() -> Result<(), Error> {
@@ -102,16 +134,34 @@ fn main() -> Result<(), Error> {
     let ideal = JOBS as f64 / WORK.as_secs_f64();
     for (name, driver) in [("mio", on_mio as Driver), ("tokio", on_tokio)].repeat(ROUNDS) {
         let progress = (0..KEYS).map(|_| AtomicU64::new(0)).collect();
-        let referee = Arc::new(Referee { progress, faults: 0.into(), time_in_jobs: Mutex::default() });
+        let referee = Arc::new(Referee {
+            progress,
+            faults: 0.into(),
+            time_in_jobs: Mutex::default(),
+        });
         let (subscription, began) = (unique(name), Instant::now());
-        let settings = Subscription::exclusive(&subscription).topic(&topic).start(Start::Earliest);
+        let settings = Subscription::exclusive(&subscription)
+            .topic(&topic)
+            .start(Start::Earliest);
         driver(broker.url(), settings, referee.clone())?;
         let rate = MESSAGES as f64 / began.elapsed().as_secs_f64();
 
         assert_eq!(referee.faults.load(SeqCst), 0, "jobs out of key order");
-        assert_eq!(referee.progress.iter().map(|key| key.load(SeqCst)).sum::<u64>(), 2 * MESSAGES);
+        assert_eq!(
+            referee
+                .progress
+                .iter()
+                .map(|key| key.load(SeqCst))
+                .sum::<u64>(),
+            2 * MESSAGES
+        );
         assert_eq!(broker.admin().backlog(&topic, &subscription), 0);
-        let job_time = referee.time_in_jobs.lock().expect("no job panics").as_secs_f64() / MESSAGES as f64;
+        let job_time = referee
+            .time_in_jobs
+            .lock()
+            .expect("no job panics")
+            .as_secs_f64()
+            / MESSAGES as f64;
         println!(
             "{name:5} {rate:6.0} jobs/s in key order, {:.1}% of the ideal; a job took {:.2} ms, and slots were busy {:.1}% of the time",
             100.0 * rate / ideal,

@@ -37,16 +37,39 @@ struct Case {
 const CASES: [Case; 10] = {
     use Conduct::*;
     use SubscriptionType::{Exclusive, Shared};
-    const fn case(name: &'static str, batch: usize, kind: SubscriptionType, conduct: Conduct) -> Case {
-        Case { name, partitions: 1, batch, kind, conduct, unfinished: 0 }
+    const fn case(
+        name: &'static str,
+        batch: usize,
+        kind: SubscriptionType,
+        conduct: Conduct,
+    ) -> Case {
+        Case {
+            name,
+            partitions: 1,
+            batch,
+            kind,
+            conduct,
+            unfinished: 0,
+        }
     }
     [
-        Case { partitions: 100, ..case("100 and 1,000 partitions", 1, Shared, Ack) },
+        Case {
+            partitions: 100,
+            ..case("100 and 1,000 partitions", 1, Shared, Ack)
+        },
         case("acknowledged in order", 1, Shared, Ack),
-        Case { unfinished: 1000, ..case("behind 1,000 and 10,000 unfinished", 1, Exclusive, Ack) },
+        Case {
+            unfinished: 1000,
+            ..case("behind 1,000 and 10,000 unfinished", 1, Exclusive, Ack)
+        },
         case("unacknowledged", 1, Shared, Leave),
         case("unacknowledged, Exclusive", 1, Exclusive, Leave),
-        case("unacknowledged, with an ack timeout", 1, Shared, LeaveWithTimeout),
+        case(
+            "unacknowledged, with an ack timeout",
+            1,
+            Shared,
+            LeaveWithTimeout,
+        ),
         case("nacked and waiting", 1, Shared, Nack),
         case("out of order", 1, Shared, AckShuffled),
         case("out of order, Exclusive", 1, Exclusive, AckShuffled),
@@ -56,10 +79,14 @@ const CASES: [Case; 10] = {
 
 fn consume(case: &Case, url: &str, name: &str, messages: usize) -> Result<(), Error> {
     // The model may take long over a million acks.
-    let config = pulsar_io_mio::Config::new(url)?.operation_timeout(LONG_WAIT).keep_alive(LONG_WAIT);
+    let config = pulsar_io_mio::Config::new(url)?
+        .operation_timeout(LONG_WAIT)
+        .keep_alive(LONG_WAIT);
     let client = Client::connect(config)?;
-    let mut subscription =
-        Subscription::new(name, case.kind).topic(TOPIC).start(Start::Earliest).nack_delay(LONG_WAIT);
+    let mut subscription = Subscription::new(name, case.kind)
+        .topic(TOPIC)
+        .start(Start::Earliest)
+        .nack_delay(LONG_WAIT);
     if case.conduct == Conduct::LeaveWithTimeout {
         subscription = subscription.ack_timeout(LONG_WAIT);
     }
@@ -85,7 +112,12 @@ fn consume(case: &Case, url: &str, name: &str, messages: usize) -> Result<(), Er
 /// Gives milliseconds of CPU time and MiB at the peak.
 fn measure(number: usize, scale: u32) -> [f64; 2] {
     let (case, messages) = (&CASES[number], 100_000 * scale as usize);
-    let config = Config { record: false, max_unacked: 0, keep_alive: None, ..Config::default() };
+    let config = Config {
+        record: false,
+        max_unacked: 0,
+        keep_alive: None,
+        ..Config::default()
+    };
     let server = Server::start(config).expect("a loopback port is free");
     let topics = match case.partitions {
         1 => vec![TOPIC.to_owned()],
@@ -98,7 +130,13 @@ fn measure(number: usize, scale: u32) -> [f64; 2] {
     let mut cluster = server.cluster();
     let unfinished = case.unfinished * u64::from(scale);
     for number in 0..unfinished {
-        cluster.append(TOPIC, Publication::chunked("ab", 1).sequence_id(number).entries().remove(0));
+        cluster.append(
+            TOPIC,
+            Publication::chunked("ab", 1)
+                .sequence_id(number)
+                .entries()
+                .remove(0),
+        );
     }
     for topic in topics.iter().cycle().take(messages / case.batch) {
         cluster.append(topic, entry.clone());
@@ -107,20 +145,39 @@ fn measure(number: usize, scale: u32) -> [f64; 2] {
     let run = |run: usize| {
         let name = format!("run-{run}");
         let output = Command::new(std::env::current_exe().expect("this program has a path"))
-            .args([&number.to_string(), server.url(), &name, &messages.to_string()])
+            .args([
+                &number.to_string(),
+                server.url(),
+                &name,
+                &messages.to_string(),
+            ])
             .output()
             .expect("this program starts");
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         let acks_all = matches!(case.conduct, Conduct::Ack | Conduct::AckShuffled);
         assert_eq!(
             server.cluster().backlog(TOPIC, &name),
-            if acks_all { unfinished as usize } else { messages / case.batch }
+            if acks_all {
+                unfinished as usize
+            } else {
+                messages / case.batch
+            }
         );
         let figures = String::from_utf8_lossy(&output.stdout);
-        let (micros, kib) = figures.trim().split_once(' ').expect("there are two figures");
-        [(micros, 1000.0), (kib, 1024.0)].map(|(text, unit)| text.parse::<f64>().expect("a number") / unit)
+        let (micros, kib) = figures
+            .trim()
+            .split_once(' ')
+            .expect("there are two figures");
+        [(micros, 1000.0), (kib, 1024.0)]
+            .map(|(text, unit)| text.parse::<f64>().expect("a number") / unit)
     };
-    (0..RUNS).map(run).fold([f64::MAX; 2], |least, next| [least[0].min(next[0]), least[1].min(next[1])])
+    (0..RUNS).map(run).fold([f64::MAX; 2], |least, next| {
+        [least[0].min(next[0]), least[1].min(next[1])]
+    })
 }
 
 fn main() -> Result<(), Error> {
@@ -129,12 +186,19 @@ fn main() -> Result<(), Error> {
         let number = |text: &str| text.parse::<usize>().expect("a number");
         return consume(&CASES[number(case)], url, name, number(messages));
     }
-    println!("{:36}{:>24}{:>24}{:>11}", "", "100,000 messages", "1,000,000 messages", "CPU ratio");
+    println!(
+        "{:36}{:>24}{:>24}{:>11}",
+        "", "100,000 messages", "1,000,000 messages", "CPU ratio"
+    );
     for (number, case) in CASES.iter().enumerate() {
         if arguments.iter().all(|filter| case.name.contains(filter)) {
             let sizes = [1, 10].map(|scale| measure(number, scale));
             let [small, large] = sizes.map(|[millis, mib]| format!("{millis:.0} ms {mib:6.1} MiB"));
-            println!("{:36}{small:>24}{large:>24}{:11.1}", case.name, sizes[1][0] / sizes[0][0]);
+            println!(
+                "{:36}{small:>24}{large:>24}{:11.1}",
+                case.name,
+                sizes[1][0] / sizes[0][0]
+            );
         }
     }
     Ok(())

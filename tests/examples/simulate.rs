@@ -4,7 +4,10 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let numbers: Vec<Option<u64>> = arguments.iter().map(|argument| argument.parse().ok()).collect();
+    let numbers: Vec<Option<u64>> = arguments
+        .iter()
+        .map(|argument| argument.parse().ok())
+        .collect();
     let (first, count, trace) = match numbers[..] {
         [Some(count)] => (0, count, false),
         [Some(count), Some(first)] => (first, count, false),
@@ -17,9 +20,22 @@ fn main() -> ExitCode {
     let seeds = first..first.saturating_add(count);
     let summary = pulsar_tests::sim::run(seeds.clone(), trace, |failure| println!("{failure}"));
     if !trace {
-        summary.effects.iter().for_each(|(effect, seeds)| println!("{seeds:>8}  {effect}"));
-        summary.failures.iter().for_each(|(check, seeds)| println!("{seeds:>8}  FAILED: {check}"));
-        println!("{} of the seeds {seeds:?} failed", summary.failures.values().sum::<u64>());
+        summary
+            .effects
+            .iter()
+            .for_each(|(effect, seeds)| println!("{seeds:>8}  {effect}"));
+        summary
+            .failures
+            .iter()
+            .for_each(|(check, seeds)| println!("{seeds:>8}  FAILED: {check}"));
+        println!(
+            "{} of the seeds {seeds:?} failed",
+            summary.failures.values().sum::<u64>()
+        );
     }
-    if summary.failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if summary.failures.is_empty() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }

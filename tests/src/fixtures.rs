@@ -24,9 +24,17 @@ impl Fixture {
 
     /// Every recording, in the order of their names.
     pub fn all() -> Vec<Self> {
-        let files = fs::read_dir(Self::folder()).expect("the fixtures are in the checkout").flatten();
-        let names =
-            files.filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".frames")?.to_owned()));
+        let files = fs::read_dir(Self::folder())
+            .expect("the fixtures are in the checkout")
+            .flatten();
+        let names = files.filter_map(|file| {
+            Some(
+                file.file_name()
+                    .to_str()?
+                    .strip_suffix(".frames")?
+                    .to_owned(),
+            )
+        });
         let mut all: Vec<_> = names.map(|name| Self::load(&name)).collect();
         all.sort_by(|left, right| left.name.cmp(&right.name));
         all
@@ -34,7 +42,8 @@ impl Fixture {
 
     /// One recording.
     pub fn load(name: &str) -> Self {
-        let bytes = fs::read(Self::folder().join(format!("{name}.frames"))).expect("the fixture exists");
+        let bytes =
+            fs::read(Self::folder().join(format!("{name}.frames"))).expect("the fixture exists");
         let mut rest = bytes.as_slice();
         let mut frames = Vec::new();
         while let Some(size) = rest.first_chunk() {
@@ -42,7 +51,11 @@ impl Fixture {
             frames.push(frame.to_vec());
             rest = after;
         }
-        Self { name: name.to_owned(), frames, lines: json_lines(name) }
+        Self {
+            name: name.to_owned(),
+            frames,
+            lines: json_lines(name),
+        }
     }
 
     /// Message ids in Java's forms: `text` is `toString()` and `hex` is `toByteArray()`.
@@ -52,7 +65,9 @@ impl Fixture {
 }
 
 fn json_lines(name: &str) -> Vec<Value> {
-    let text =
-        fs::read_to_string(Fixture::folder().join(format!("{name}.jsonl"))).expect("the fixture exists");
-    text.lines().map(|line| serde_json::from_str(line).expect("each line is JSON")).collect()
+    let text = fs::read_to_string(Fixture::folder().join(format!("{name}.jsonl")))
+        .expect("the fixture exists");
+    text.lines()
+        .map(|line| serde_json::from_str(line).expect("each line is JSON"))
+        .collect()
 }

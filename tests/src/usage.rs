@@ -24,11 +24,14 @@ impl Usage {
         let status = fs::read_to_string("/proc/self/status").expect("this is Linux");
         let field = |name: &str| {
             let value = status.lines().find_map(|line| line.strip_prefix(name));
-            value.and_then(first_number).expect("the status has that field")
+            value
+                .and_then(first_number)
+                .expect("the status has that field")
         };
         let list = |folder: &str| fs::read_dir(folder).expect("this is Linux").flatten();
-        let nanos = list("/proc/self/task")
-            .filter_map(|thread| first_number(&fs::read_to_string(thread.path().join("schedstat")).ok()?));
+        let nanos = list("/proc/self/task").filter_map(|thread| {
+            first_number(&fs::read_to_string(thread.path().join("schedstat")).ok()?)
+        });
         Self {
             cpu: Duration::from_nanos(nanos.sum()),
             private_kib: field("RssAnon:"),

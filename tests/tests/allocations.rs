@@ -15,20 +15,32 @@ fn per_entry(entries: &[Entry], messages: usize) -> (f64, f64) {
         let bytes = feed.frames(entries);
         allocation_counter::measure(|| assert_eq!(feed.consume(&bytes), messages))
     };
-    let rounds: Vec<_> = (0..WARM_UP_ROUNDS + ROUNDS).map(|_| round()).skip(WARM_UP_ROUNDS).collect();
+    let rounds: Vec<_> = (0..WARM_UP_ROUNDS + ROUNDS)
+        .map(|_| round())
+        .skip(WARM_UP_ROUNDS)
+        .collect();
     feed.frames([]);
-    assert_eq!(feed.acked_entries, (WARM_UP_ROUNDS + ROUNDS) * entries.len());
+    assert_eq!(
+        feed.acked_entries,
+        (WARM_UP_ROUNDS + ROUNDS) * entries.len()
+    );
     let mean = |total: u64| total as f64 / (ROUNDS * entries.len()) as f64;
-    (mean(rounds.iter().map(|it| it.count_total).sum()), mean(rounds.iter().map(|it| it.bytes_total).sum()))
+    (
+        mean(rounds.iter().map(|it| it.count_total).sum()),
+        mean(rounds.iter().map(|it| it.bytes_total).sum()),
+    )
 }
 
 #[test]
 fn a_batch_member_costs_no_allocation() {
     for codec in CODECS {
-        let [(small, _), (large, _)] =
-            [50, 500].map(|members| per_entry(&vec![batched(codec, members); 20], 20 * members as usize));
+        let [(small, _), (large, _)] = [50, 500]
+            .map(|members| per_entry(&vec![batched(codec, members); 20], 20 * members as usize));
         println!("{codec:?}: {small:.2} for a batch of 50, {large:.2} for a batch of 500");
-        assert!(large < 4.0 && large - small < 1.0, "{codec:?}: {small} and {large}");
+        assert!(
+            large < 4.0 && large - small < 1.0,
+            "{codec:?}: {small} and {large}"
+        );
     }
 }
 
@@ -38,7 +50,10 @@ fn a_single_message_costs_a_few() {
         let (count, _) = per_entry(&vec![single(codec); 200], 200);
         println!("{codec:?}: {count:.2} for a single message");
         // The entry's handle; a small payload's buffer and reference count; a copy of a very small entry.
-        assert!(count < if codec == Codec::None { 2.0 } else { 5.0 }, "{codec:?}: {count}");
+        assert!(
+            count < if codec == Codec::None { 2.0 } else { 5.0 },
+            "{codec:?}: {count}"
+        );
     }
 }
 
@@ -48,14 +63,23 @@ fn a_chunked_message_reuses_its_buffers() {
         let chunks = chunked(codec);
         let (count, bytes) = per_entry(&chunks, 1);
         let bytes = bytes * chunks.len() as f64;
-        println!("{codec:?}: {count:.2} for each of {} chunks, {bytes:.0} bytes in all", chunks.len());
-        assert!(count < 12.0 && bytes < f64::from(64 << 10), "{codec:?}: {count}, {bytes} bytes");
+        println!(
+            "{codec:?}: {count:.2} for each of {} chunks, {bytes:.0} bytes in all",
+            chunks.len()
+        );
+        assert!(
+            count < 12.0 && bytes < f64::from(64 << 10),
+            "{codec:?}: {count}, {bytes} bytes"
+        );
     }
 }
 
 #[test]
 fn the_heap_stays_level_with_one_busy_topic_among_idle_ones() {
-    let mut feed = Feed::new(Subscription::shared("billing").topic("idle-a,idle-b,idle-c"), "orders");
+    let mut feed = Feed::new(
+        Subscription::shared("billing").topic("idle-a,idle-b,idle-c"),
+        "orders",
+    );
     let entries = vec![batched(Codec::Lz4, 5); 100];
     let mut growth = |rounds: usize| {
         let round = |_| {

@@ -31,24 +31,41 @@ fn entries(fixture: &Fixture) -> Vec<MessageMetadata> {
 #[test]
 fn every_client_and_codec_is_there_in_every_shape() {
     use CompressionType::{Lz4, Snappy, Zlib, Zstd};
-    let codecs =
-        [("none", CompressionType::None), ("lz4", Lz4), ("zlib", Zlib), ("zstd", Zstd), ("snappy", Snappy)];
+    let codecs = [
+        ("none", CompressionType::None),
+        ("lz4", Lz4),
+        ("zlib", Zlib),
+        ("zstd", Zstd),
+        ("snappy", Snappy),
+    ];
     for client in ["java", "cpp"] {
         for (codec, compression) in codecs {
             for shape in ["single", "batched", "batch-of-one", "chunked"] {
                 let fixture = Fixture::load(&format!("{client}-{codec}-{shape}"));
-                let (name, entries, messages) = (&fixture.name, entries(&fixture), fixture.lines.len());
+                let (name, entries, messages) =
+                    (&fixture.name, entries(&fixture), fixture.lines.len());
                 // Java does not compress an empty payload.
-                for entry in entries.iter().filter(|entry| entry.uncompressed_size != Some(0)) {
+                for entry in entries
+                    .iter()
+                    .filter(|entry| entry.uncompressed_size != Some(0))
+                {
                     assert_eq!(entry.compression.unwrap_or(0), compression as i32, "{name}");
                 }
-                let batches: Vec<_> = entries.iter().map(|entry| entry.num_messages_in_batch).collect();
+                let batches: Vec<_> = entries
+                    .iter()
+                    .map(|entry| entry.num_messages_in_batch)
+                    .collect();
                 let chunks: Vec<_> = entries.iter().filter_map(|entry| entry.chunk_id).collect();
                 match shape {
                     "single" => assert_eq!(batches, vec![None; messages], "{name}"),
                     "batch-of-one" => assert_eq!(batches, vec![Some(1); messages], "{name}"),
-                    "batched" => assert_eq!(batches.last_chunk(), Some(&[Some(4), Some(2)]), "{name}"),
-                    _ => assert!(chunks.starts_with(&[0, 1, 2]) && messages == 3, "{name}: {chunks:?}"),
+                    "batched" => {
+                        assert_eq!(batches.last_chunk(), Some(&[Some(4), Some(2)]), "{name}")
+                    }
+                    _ => assert!(
+                        chunks.starts_with(&[0, 1, 2]) && messages == 3,
+                        "{name}: {chunks:?}"
+                    ),
                 }
             }
         }
@@ -59,7 +76,12 @@ fn every_client_and_codec_is_there_in_every_shape() {
 fn only_those_named_so_are_encrypted_or_lack_entry_metadata() {
     for fixture in Fixture::all() {
         for (stamped, entry) in fixture.frames.iter().map(|frame| open(frame)) {
-            assert_eq!(!stamped, fixture.name.ends_with("no-entry-metadata"), "{}", fixture.name);
+            assert_eq!(
+                !stamped,
+                fixture.name.ends_with("no-entry-metadata"),
+                "{}",
+                fixture.name
+            );
             assert_eq!(
                 !entry.encryption_keys.is_empty(),
                 fixture.name.contains("encrypted"),
@@ -73,5 +95,11 @@ fn only_those_named_so_are_encrypted_or_lack_entry_metadata() {
 #[test]
 fn the_interleaved_chunks_change_producer_more_than_once() {
     let entries = entries(&Fixture::load("java-none-chunked-interleaved"));
-    assert!(entries.windows(2).filter(|pair| pair[0].uuid != pair[1].uuid).count() > 1);
+    assert!(
+        entries
+            .windows(2)
+            .filter(|pair| pair[0].uuid != pair[1].uuid)
+            .count()
+            > 1
+    );
 }

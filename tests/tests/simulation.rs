@@ -16,7 +16,10 @@ fn the_promises_hold_while_features_and_faults_take_effect() {
     let missing = Vec::from_iter(expected.difference(&seen));
     let unlisted = Vec::from_iter(seen.difference(&expected));
     assert!(missing.is_empty(), "these never took effect: {missing:#?}");
-    assert!(unlisted.is_empty(), "simulation-effects.txt lacks these: {unlisted:#?}");
+    assert!(
+        unlisted.is_empty(),
+        "simulation-effects.txt lacks these: {unlisted:#?}"
+    );
 }
 
 #[test]

@@ -24,14 +24,24 @@ pub struct Disk {
 
 impl Disk {
     pub fn new(acker: Option<Acker>, reporter: &Reporter) -> Self {
-        Self { acker, reporter: reporter.clone(), has_begun: false, unsynced: Vec::new(), sync_at: None }
+        Self {
+            acker,
+            reporter: reporter.clone(),
+            has_begun: false,
+            unsynced: Vec::new(),
+            sync_at: None,
+        }
     }
 
     /// A crash may have left half a line. It is not ours to delete, but the next must not be glued to it.
     pub fn begin_line(&mut self, stdout: &Stdout, next: &[u8]) -> io::Result<()> {
         let is_first = !std::mem::replace(&mut self.has_begun, true);
-        if is_first && next.ends_with(b"\n") && byte_appended_to(stdout).is_some_and(|byte| byte != b'\n') {
-            self.reporter.warn("the output file ends in the middle of a line, so a new line is begun");
+        if is_first
+            && next.ends_with(b"\n")
+            && byte_appended_to(stdout).is_some_and(|byte| byte != b'\n')
+        {
+            self.reporter
+                .warn("the output file ends in the middle of a line, so a new line is begun");
             return stdout.write(b"\n").1;
         }
         Ok(())
@@ -40,9 +50,14 @@ impl Disk {
     /// Removes the `torn` bytes of a message that was written in part, unless others have written since.
     pub fn take_back(&self, stdout: &Stdout, torn: usize) {
         let mut file = stdout.file();
-        let Ok(position) = file.stream_position() else { return };
+        let Ok(position) = file.stream_position() else {
+            return;
+        };
         let whole = position.saturating_sub(torn as u64);
-        if torn > 0 && file.metadata().is_ok_and(|it| it.len() == position) && file.set_len(whole).is_ok() {
+        if torn > 0
+            && file.metadata().is_ok_and(|it| it.len() == position)
+            && file.set_len(whole).is_ok()
+        {
             _ = file.seek(SeekFrom::Start(whole));
         }
     }
@@ -58,20 +73,31 @@ impl Disk {
         }
         let now = Instant::now();
         let is_due = now >= *self.sync_at.get_or_insert(now + GROUP_TIME);
-        if is_due || self.unsynced.len() >= LARGEST_GROUP { self.sync(stdout) } else { Ok(()) }
+        if is_due || self.unsynced.len() >= LARGEST_GROUP {
+            self.sync(stdout)
+        } else {
+            Ok(())
+        }
     }
 
     pub fn patience(&self) -> Option<Duration> {
-        self.sync_at.map(|time| time.saturating_duration_since(Instant::now()))
+        self.sync_at
+            .map(|time| time.saturating_duration_since(Instant::now()))
     }
 
     /// A sync that fails may drop the pages, and the next would then succeed. So do not call it again.
     pub fn sync(&mut self, stdout: &Stdout) -> io::Result<()> {
-        let (Some(acker), Some(_)) = (&self.acker, self.sync_at.take()) else { return Ok(()) };
+        let (Some(acker), Some(_)) = (&self.acker, self.sync_at.take()) else {
+            return Ok(());
+        };
         match stdout.file().sync_data() {
             Ok(()) => {}
             // The file system has no such thing.
-            Err(cause) if matches!(cause.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {}
+            Err(cause)
+                if matches!(
+                    cause.kind(),
+                    ErrorKind::InvalidInput | ErrorKind::Unsupported
+                ) => {}
             Err(cause) => return Err(cause),
         }
         self.unsynced.drain(..).for_each(|token| acker.ack(&token));
@@ -87,12 +113,18 @@ impl Disk {
 #[cfg(unix)]
 fn byte_appended_to(stdout: &Stdout) -> Option<u8> {
     use std::os::unix::fs::FileExt;
-    if !rustix::fs::fcntl_getfl(stdout.file()).ok()?.contains(rustix::fs::OFlags::APPEND) {
+    if !rustix::fs::fcntl_getfl(stdout.file())
+        .ok()?
+        .contains(rustix::fs::OFlags::APPEND)
+    {
         return None;
     }
     let last = stdout.file().metadata().ok()?.len().checked_sub(1)?;
     let mut byte = [0];
-    std::fs::File::open("/dev/fd/1").ok()?.read_exact_at(&mut byte, last).ok()?;
+    std::fs::File::open("/dev/fd/1")
+        .ok()?
+        .read_exact_at(&mut byte, last)
+        .ok()?;
     Some(byte[0])
 }
 

@@ -29,8 +29,14 @@ impl Gauge {
         if !kind.is_socket() || unsent_bytes(file).is_err() {
             return None;
         }
-        let is_local = UnixStream::from(OwnedFd::from(file.try_clone().ok()?)).local_addr().is_ok();
-        Some(if is_local { Self::LocalSocket } else { Self::NetworkSocket })
+        let is_local = UnixStream::from(OwnedFd::from(file.try_clone().ok()?))
+            .local_addr()
+            .is_ok();
+        Some(if is_local {
+            Self::LocalSocket
+        } else {
+            Self::NetworkSocket
+        })
     }
 
     /// Over a network, empty means only that the other machine has the bytes.
@@ -45,16 +51,25 @@ impl Gauge {
             Self::Pipe => rustix::io::ioctl_fionread(file)? == 0,
             // A socket that is closed drops what it has not read, and first leaves an error with its peer.
             Self::LocalSocket | Self::NetworkSocket => {
-                unsent_bytes(file)? == 0 && !trouble_within(file, Duration::ZERO)?.contains(PollFlags::ERR)
+                unsent_bytes(file)? == 0
+                    && !trouble_within(file, Duration::ZERO)?.contains(PollFlags::ERR)
             }
         };
-        if is_gone && !is_empty { Err(ErrorKind::BrokenPipe.into()) } else { Ok(is_empty) }
+        if is_gone && !is_empty {
+            Err(ErrorKind::BrokenPipe.into())
+        } else {
+            Ok(is_empty)
+        }
     }
 
     /// Fails if the reader has gone.
     pub fn check_reader(self, file: &File) -> io::Result<()> {
         let is_there = trouble_within(file, Duration::ZERO)?.is_empty();
-        if is_there { Ok(()) } else { Err(ErrorKind::BrokenPipe.into()) }
+        if is_there {
+            Ok(())
+        } else {
+            Err(ErrorKind::BrokenPipe.into())
+        }
     }
 }
 
@@ -74,5 +89,9 @@ fn unsent_bytes(socket: &File) -> io::Result<libc::c_int> {
     // SAFETY: it writes one integer through the pointer, which is to a live one.
     #[allow(unsafe_code)]
     let status = unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut bytes) };
-    if status == 0 { Ok(bytes) } else { Err(io::Error::last_os_error()) }
+    if status == 0 {
+        Ok(bytes)
+    } else {
+        Err(io::Error::last_os_error())
+    }
 }

@@ -18,7 +18,9 @@ pub fn write_string(out: &mut Vec<u8>, text: &str) {
     let (words, rest) = bytes.as_chunks();
     let last = match bytes.last_chunk() {
         Some(last) => u64::from_le_bytes(*last),
-        None => rest.iter().fold(each(b' '), |word, byte| word << 8 | u64::from(*byte)),
+        None => rest
+            .iter()
+            .fold(each(b' '), |word, byte| word << 8 | u64::from(*byte)),
     };
     let words = || words.iter().map(|word| u64::from_le_bytes(*word));
     if words().fold(controls(last), |found, word| found | controls(word)) != 0 {
@@ -26,7 +28,9 @@ pub fn write_string(out: &mut Vec<u8>, text: &str) {
     }
     out.push(b'"');
     match quotes(last) != 0 || words().any(|word| quotes(word) != 0) {
-        true => bytes.chunks(PIECE).for_each(|piece| escape_quotes(out, piece)),
+        true => bytes
+            .chunks(PIECE)
+            .for_each(|piece| escape_quotes(out, piece)),
         false => out.extend_from_slice(bytes),
     }
     out.push(b'"');
@@ -61,8 +65,13 @@ fn escape_quotes(out: &mut Vec<u8>, piece: &[u8]) {
     let (mut source, mut escaped) = ([0; 2 * PIECE], [0; 3 * PIECE]);
     source[..piece.len()].copy_from_slice(piece);
     escaped[..PIECE].copy_from_slice(&source[..PIECE]);
-    let marks = |word: &[u8; 8]| quotes(u64::from_le_bytes(*word)).wrapping_mul(TOP_BITS_TO_BYTE) >> 56;
-    let mut places = source[..PIECE].as_chunks().0.iter().rfold(0, |places, word| places << 8 | marks(word));
+    let marks =
+        |word: &[u8; 8]| quotes(u64::from_le_bytes(*word)).wrapping_mul(TOP_BITS_TO_BYTE) >> 56;
+    let mut places = source[..PIECE]
+        .as_chunks()
+        .0
+        .iter()
+        .rfold(0, |places, word| places << 8 | marks(word));
     let mut added = 0;
     while places != 0 {
         let at = places.trailing_zeros() as usize;
@@ -79,7 +88,13 @@ pub fn write_map<'a>(out: &mut Vec<u8>, mut pairs: impl Iterator<Item = (&'a str
     let (mut few, mut count) = ([("", ""); 8], 0);
     while let Some(pair) = pairs.next() {
         if count == few.len() {
-            return write(out, &few.into_iter().chain([pair]).chain(pairs).collect::<BTreeMap<_, _>>());
+            return write(
+                out,
+                &few.into_iter()
+                    .chain([pair])
+                    .chain(pairs)
+                    .collect::<BTreeMap<_, _>>(),
+            );
         }
         (few[count], count) = (pair, count + 1);
     }
@@ -119,8 +134,14 @@ mod tests {
         for (character, count) in
             characters.flat_map(|it| [0, 1, 7, 8, 9, 63, 64, 65, 200].map(|count| (it, count)))
         {
-            for text in [character.to_string().repeat(count), format!("{character}\"é").repeat(count)] {
-                assert_eq!(written(|out| write_string(out, &text)), written(|out| write(out, &text)));
+            for text in [
+                character.to_string().repeat(count),
+                format!("{character}\"é").repeat(count),
+            ] {
+                assert_eq!(
+                    written(|out| write_string(out, &text)),
+                    written(|out| write(out, &text))
+                );
             }
         }
     }
@@ -128,9 +149,14 @@ mod tests {
     #[test]
     fn maps_are_sorted_and_keep_the_last_of_a_name() {
         let names = ["b", "a", "b", "\"", "c", "c", "d", "a", "e", "a"];
-        let pairs = || names.into_iter().zip(["0", "1", "2", "3", "4", "5", "6", "7", "8", "9"]);
+        let pairs = || {
+            names
+                .into_iter()
+                .zip(["0", "1", "2", "3", "4", "5", "6", "7", "8", "9"])
+        };
         for count in 0..=names.len() {
-            let expected = written(|out| write(out, &pairs().take(count).collect::<BTreeMap<_, _>>()));
+            let expected =
+                written(|out| write(out, &pairs().take(count).collect::<BTreeMap<_, _>>()));
             assert_eq!(written(|out| write_map(out, pairs().take(count))), expected);
         }
     }

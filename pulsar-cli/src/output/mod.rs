@@ -99,17 +99,24 @@ fn offset_hint(value: &str) -> Option<String> {
         "end" => "--from latest".into(),
         _ if value.starts_with("s@") => format!("--from {}", &value[2..]),
         _ if value.starts_with("e@") => format!("--until {}", &value[2..]),
-        _ => value
-            .parse::<i64>()
-            .ok()
-            .map(|offset| if offset < 0 { format!("--tail {}", -offset) } else { "--from ID".into() })?,
+        _ => value.parse::<i64>().ok().map(|offset| {
+            if offset < 0 {
+                format!("--tail {}", -offset)
+            } else {
+                "--from ID".into()
+            }
+        })?,
     };
-    Some(format!("unlike in kcat, -o is the output's form here: write `{instead}`"))
+    Some(format!(
+        "unlike in kcat, -o is the output's form here: write `{instead}`"
+    ))
 }
 
 /// A template with no field would be the same for every message, which is never what was meant.
 pub fn template(text: &str) -> Result<Template, String> {
-    let template = text.parse::<Template>().map_err(|cause| cause.to_string())?;
+    let template = text
+        .parse::<Template>()
+        .map_err(|cause| cause.to_string())?;
     if template.has_fields() {
         return Ok(template);
     }
@@ -124,25 +131,41 @@ pub fn template(text: &str) -> Result<Template, String> {
 impl OutputArgs {
     pub fn prepare(&self, subscription: Subscription) -> Result<(Printer, Subscription), Error> {
         let on_terminal = std::io::stdout().is_terminal();
-        self.prepare_for(Medium { default: Output::Value, value: r"{value}\n", on_terminal }, subscription)
+        self.prepare_for(
+            Medium {
+                default: Output::Value,
+                value: r"{value}\n",
+                on_terminal,
+            },
+            subscription,
+        )
     }
 
     pub fn prepare_for(
         &self,
-        Medium { default, value, on_terminal }: Medium,
+        Medium {
+            default,
+            value,
+            on_terminal,
+        }: Medium,
         subscription: Subscription,
     ) -> Result<(Printer, Subscription), Error> {
         let decoder = self.decoder()?;
         let printer = match (&self.format, self.output.unwrap_or(default)) {
-            (Some(template), _) => Printer::template(template.clone().with_decoder(decoder), on_terminal),
-            (None, Output::Value) => {
-                Printer::template(value.parse::<Template>()?.with_decoder(decoder), on_terminal)
+            (Some(template), _) => {
+                Printer::template(template.clone().with_decoder(decoder), on_terminal)
             }
+            (None, Output::Value) => Printer::template(
+                value.parse::<Template>()?.with_decoder(decoder),
+                on_terminal,
+            ),
             (None, Output::Json) => Printer::json(decoder, self.decode == Decode::Bytes),
             (None, Output::None) => Printer::Nothing,
         };
-        let subscription =
-            subscription.flag(printer.decodes() && self.decode != Decode::Bytes, Subscription::fetch_schemas);
+        let subscription = subscription.flag(
+            printer.decodes() && self.decode != Decode::Bytes,
+            Subscription::fetch_schemas,
+        );
         Ok((printer, self.decryption.apply(subscription)?))
     }
 
@@ -150,44 +173,56 @@ impl OutputArgs {
         let mut decoder = Decoder::new(self.decode.into());
         if let Some(name) = &self.charset {
             if !matches!(self.decode, Decode::Auto | Decode::String) {
-                return Err(usage("--charset is for text, so it needs --decode auto or string"));
+                return Err(usage(
+                    "--charset is for text, so it needs --decode auto or string",
+                ));
             }
-            decoder = decoder.with_charset(name).map_err(|cause| usage(format!("--charset: {cause}")))?;
+            decoder = decoder
+                .with_charset(name)
+                .map_err(|cause| usage(format!("--charset: {cause}")))?;
         }
         if self.little_endian {
             decoder = decoder.with_little_endian_integers();
         }
         match self.reader_schema()? {
-            Some(schema) => {
-                decoder.with_reader_schema(schema.clone()).map_err(|cause| self.refuse_schema(&cause))
-            }
+            Some(schema) => decoder
+                .with_reader_schema(schema.clone())
+                .map_err(|cause| self.refuse_schema(&cause)),
             None => Ok(decoder),
         }
     }
 
     /// The reader schema as a subscription declares it.
     pub fn declaration(&self) -> Result<SchemaInfo, Error> {
-        let declaration = self.reader_schema()?.and_then(|schema| schema.declaration(self.decode.into()));
+        let declaration = self
+            .reader_schema()?
+            .and_then(|schema| schema.declaration(self.decode.into()));
         declaration.ok_or_else(|| {
             self.refuse_schema(&"it is a sample document, and --declare-schema needs a schema")
         })
     }
 
     fn reader_schema(&self) -> Result<Option<&ReaderSchema>, Error> {
-        let Some(path) = self.schema_file() else { return Ok(None) };
+        let Some(path) = self.schema_file() else {
+            return Ok(None);
+        };
         let read = || {
             let file = std::fs::read(path).map_err(|cause| self.refuse_schema(&cause))?;
             if self.sample.is_some() {
                 return ReaderSchema::sample(&file).map_err(|cause| self.refuse_schema(&cause));
             }
             ReaderSchema::parse(&file).map_err(|cause| match ReaderSchema::sample(&file) {
-                Ok(_) => {
-                    self.refuse_schema(&format_args!("{cause}. If it is a sample document, use --sample"))
-                }
+                Ok(_) => self.refuse_schema(&format_args!(
+                    "{cause}. If it is a sample document, use --sample"
+                )),
                 Err(_) => self.refuse_schema(&cause),
             })
         };
-        self.parsed_schema.get_or_init(read).as_ref().map(Some).map_err(Error::clone)
+        self.parsed_schema
+            .get_or_init(read)
+            .as_ref()
+            .map(Some)
+            .map_err(Error::clone)
     }
 
     fn schema_file(&self) -> Option<&PathBuf> {
@@ -196,7 +231,10 @@ impl OutputArgs {
 
     fn refuse_schema(&self, cause: &dyn std::fmt::Display) -> Error {
         let path = self.schema_file().cloned().unwrap_or_default();
-        usage(format!("cannot use the schema file {}: {cause}", path.display()))
+        usage(format!(
+            "cannot use the schema file {}: {cause}",
+            path.display()
+        ))
     }
 }
 

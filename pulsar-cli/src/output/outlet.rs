@@ -39,13 +39,26 @@ impl Outlet {
     pub fn new(acker: Option<Acker>, reporter: &Reporter) -> Result<Self, Error> {
         let refuse = |cause| Error::new(ErrorCode::Io, format!("cannot write to stdout: {cause}"));
         let stdout = Stdout::new().map_err(refuse)?;
-        let target = if stdout.file().metadata().is_ok_and(|metadata| metadata.is_file()) {
+        let target = if stdout
+            .file()
+            .metadata()
+            .is_ok_and(|metadata| metadata.is_file())
+        {
             Target::Disk(Disk::new(acker.clone(), reporter))
         } else {
-            let pipe = acker.clone().and_then(|acker| Pipe::of(&stdout, acker, reporter));
+            let pipe = acker
+                .clone()
+                .and_then(|acker| Pipe::of(&stdout, acker, reporter));
             pipe.map_or(Target::Plain, Target::Pipe)
         };
-        Ok(Self { stdout, target, buffer: Vec::new(), ends: Vec::new(), tokens: Vec::new(), acker })
+        Ok(Self {
+            stdout,
+            target,
+            buffer: Vec::new(),
+            ends: Vec::new(),
+            tokens: Vec::new(),
+            acker,
+        })
     }
 
     /// Append a message's bytes here, and then call [`end_message`](Self::end_message).
@@ -68,7 +81,9 @@ impl Outlet {
             self.tokens.push(message.ack_token());
         }
         match &self.target {
-            Target::Pipe(pipe) if !pipe.is_over_a_burst(self.ends.len(), self.buffer.len()) => Ok(()),
+            Target::Pipe(pipe) if !pipe.is_over_a_burst(self.ends.len(), self.buffer.len()) => {
+                Ok(())
+            }
             // The last message stays behind, so that there is sure to be one for the reader to come back for.
             Target::Pipe(_) if size < FLUSH_AT => self.send(self.ends.len() - 1),
             _ if self.buffer.len() >= FLUSH_AT => self.flush(),
@@ -125,7 +140,9 @@ impl Outlet {
 
     /// Writes the first `count` messages. Nothing more may be written after an error.
     fn send(&mut self, count: usize) -> io::Result<()> {
-        let Some(&size) = self.ends[..count].last() else { return Ok(()) };
+        let Some(&size) = self.ends[..count].last() else {
+            return Ok(());
+        };
         let bytes = &self.buffer[..size];
         match &mut self.target {
             Target::Plain => {}
@@ -149,7 +166,10 @@ impl Outlet {
             }
             Target::Disk(disk) if result.is_err() => {
                 disk.take_back(&self.stdout, written - whole_size);
-                result.and(disk.handle_written(&self.stdout, tokens).and_then(|()| disk.sync(&self.stdout)))
+                result.and(
+                    disk.handle_written(&self.stdout, tokens)
+                        .and_then(|()| disk.sync(&self.stdout)),
+                )
             }
             Target::Disk(disk) => disk.handle_written(&self.stdout, tokens),
             Target::Pipe(pipe) => {

@@ -13,12 +13,20 @@ pub struct PathCheck(Vec<(String, Decoder)>);
 impl PathCheck {
     pub fn new<'a>(templates: impl IntoIterator<Item = &'a Template>) -> Self {
         let paths = templates.into_iter().flat_map(Template::required_paths);
-        Self(paths.map(|(path, decoder)| (path.into(), decoder.clone())).collect())
+        Self(
+            paths
+                .map(|(path, decoder)| (path.into(), decoder.clone()))
+                .collect(),
+        )
     }
 
     #[inline]
     pub fn check(&mut self, message: &Message) -> Result<(), Error> {
-        if self.0.is_empty() { Ok(()) } else { self.check_unproven(message) }
+        if self.0.is_empty() {
+            Ok(())
+        } else {
+            self.check_unproven(message)
+        }
     }
 
     fn check_unproven(&mut self, message: &Message) -> Result<(), Error> {

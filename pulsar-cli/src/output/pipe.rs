@@ -53,7 +53,11 @@ impl Pipe {
     pub fn of(stdout: &Stdout, acker: Acker, reporter: &Reporter) -> Option<Self> {
         let gauge = Gauge::of(stdout.file(), 2 * LARGEST_BURST_BYTES)?;
         Some(Self {
-            burst_limit: if gauge.sees_reader() { 1 } else { LARGEST_BURST },
+            burst_limit: if gauge.sees_reader() {
+                1
+            } else {
+                LARGEST_BURST
+            },
             gauge,
             acker,
             reporter: Some(reporter.clone()),
@@ -79,13 +83,17 @@ impl Pipe {
 
     /// No system call waits for a pipe to be empty, so it is looked at, at intervals that grow with the wait.
     fn pause(&self) -> Duration {
-        self.waiting_since
-            .map_or(Duration::ZERO, |since| (since.elapsed() / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
+        self.waiting_since.map_or(Duration::ZERO, |since| {
+            (since.elapsed() / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
+        })
     }
 
     fn look_after(&mut self, stdout: &Stdout, pause: Duration) -> io::Result<()> {
         if self.gauge.is_empty_after(stdout.file(), pause)? {
-            let waited = self.waiting_since.take().map_or(Duration::ZERO, |since| since.elapsed());
+            let waited = self
+                .waiting_since
+                .take()
+                .map_or(Duration::ZERO, |since| since.elapsed());
             self.reporter = None;
             self.fit_bursts(waited);
             self.ack_read();
@@ -98,7 +106,8 @@ impl Pipe {
         }
         let waited = now - *self.waiting_since.get_or_insert(now);
         if let Some(reporter) = self.reporter.take_if(|_| waited >= WORTH_EXPLAINING) {
-            reporter.warn("waiting for stdout to be read: a message is not acknowledged before that");
+            reporter
+                .warn("waiting for stdout to be read: a message is not acknowledged before that");
         }
         Ok(())
     }

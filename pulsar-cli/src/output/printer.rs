@@ -9,21 +9,37 @@ use super::json;
 #[derive(Clone, Debug)]
 pub enum Printer {
     Nothing,
-    Template { template: Template, on_terminal: bool },
-    Json { decoder: Decoder, always_base64: bool },
+    Template {
+        template: Template,
+        on_terminal: bool,
+    },
+    Json {
+        decoder: Decoder,
+        always_base64: bool,
+    },
 }
 
 impl Printer {
     pub fn template(template: Template, on_terminal: bool) -> Self {
-        Self::Template { template, on_terminal }
+        Self::Template {
+            template,
+            on_terminal,
+        }
     }
 
     pub fn json(decoder: Decoder, always_base64: bool) -> Self {
-        Self::Json { decoder, always_base64 }
+        Self::Json {
+            decoder,
+            always_base64,
+        }
     }
 
     pub fn template_in_use(&self) -> Option<&Template> {
-        if let Self::Template { template, .. } = self { Some(template) } else { None }
+        if let Self::Template { template, .. } = self {
+            Some(template)
+        } else {
+            None
+        }
     }
 
     pub fn decodes(&self) -> bool {
@@ -40,11 +56,18 @@ impl Printer {
         let start = out.len();
         let printed = match self {
             Self::Nothing => Ok(()),
-            Self::Template { template, on_terminal: true } => {
-                template.render_into(message, out, escape_controls)
-            }
-            Self::Template { template, on_terminal: false } => template.render_into(message, out, |_, _| {}),
-            Self::Json { decoder, always_base64 } => json_line(message, decoder, *always_base64, out),
+            Self::Template {
+                template,
+                on_terminal: true,
+            } => template.render_into(message, out, escape_controls),
+            Self::Template {
+                template,
+                on_terminal: false,
+            } => template.render_into(message, out, |_, _| {}),
+            Self::Json {
+                decoder,
+                always_base64,
+            } => json_line(message, decoder, *always_base64, out),
         };
         printed.inspect_err(|_| out.truncate(start))
     }
@@ -64,8 +87,13 @@ fn json_line(
         out.push(b'"');
     };
     if let Some(payload) = message.value().filter(|_| decoder.passes_through(message)) {
-        let is_ciphertext = message.encryption().is_some_and(|context| !context.decrypted);
-        match str::from_utf8(payload).ok().filter(|_| !always_base64 && !is_ciphertext) {
+        let is_ciphertext = message
+            .encryption()
+            .is_some_and(|context| !context.decrypted);
+        match str::from_utf8(payload)
+            .ok()
+            .filter(|_| !always_base64 && !is_ciphertext)
+        {
             Some(text) => {
                 out.extend_from_slice(b"\"value\":");
                 json::write_string(out, text);
@@ -135,10 +163,14 @@ mod tests {
 
     #[test]
     fn a_terminal_gets_control_characters_escaped_and_a_pipe_exact_bytes() {
-        let message = Message::builder().payload(b"a\x1b[2J\n\xff\xc3\xa9".as_slice()).build();
+        let message = Message::builder()
+            .payload(b"a\x1b[2J\n\xff\xc3\xa9".as_slice())
+            .build();
         let print = |on_terminal| {
             let mut out = Vec::new();
-            Printer::template(r"{value}\n".parse().unwrap(), on_terminal).print(&message, &mut out).unwrap();
+            Printer::template(r"{value}\n".parse().unwrap(), on_terminal)
+                .print(&message, &mut out)
+                .unwrap();
             out
         };
         assert_eq!(print(true), "a\\u{1b}[2J\\n\\xffé\n".as_bytes());

@@ -26,7 +26,9 @@ impl Stdout {
         if cfg!(windows) && io::stdout().is_terminal() {
             let mut console = io::stdout().lock();
             let text = String::from_utf8_lossy(bytes);
-            let result = console.write_all(text.as_bytes()).and_then(|()| console.flush());
+            let result = console
+                .write_all(text.as_bytes())
+                .and_then(|()| console.flush());
             return (if result.is_ok() { bytes.len() } else { 0 }, result);
         }
         let mut written = 0;

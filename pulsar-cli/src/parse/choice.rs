@@ -23,7 +23,10 @@ pub fn choice<T>() -> Choice<T> {
 }
 
 pub fn choice_with<T>(hint: fn(&str) -> Option<String>) -> Choice<T> {
-    Choice { hint, choices: PhantomData }
+    Choice {
+        hint,
+        choices: PhantomData,
+    }
 }
 
 impl<T: ValueEnum + Send + Sync + 'static> TypedValueParser for Choice<T> {
@@ -36,23 +39,30 @@ impl<T: ValueEnum + Send + Sync + 'static> TypedValueParser for Choice<T> {
         value: &OsStr,
     ) -> Result<T, clap::Error> {
         let text = value.to_string_lossy();
-        let is_it =
-            |choice: &&T| choice.to_possible_value().is_some_and(|it| fold(it.get_name()) == fold(&text));
+        let is_it = |choice: &&T| {
+            choice
+                .to_possible_value()
+                .is_some_and(|it| fold(it.get_name()) == fold(&text))
+        };
         match T::value_variants().iter().find(is_it) {
             Some(choice) => Ok(choice.clone()),
-            None => EnumValueParser::<T>::new().parse_ref(command, option, value).map_err(|mut error| {
-                if let Some(hint) = (self.hint)(&text) {
-                    error.insert(
-                        clap::error::ContextKind::Suggested,
-                        clap::error::ContextValue::StyledStrs(vec![hint.into()]),
-                    );
-                }
-                error
-            }),
+            None => EnumValueParser::<T>::new()
+                .parse_ref(command, option, value)
+                .map_err(|mut error| {
+                    if let Some(hint) = (self.hint)(&text) {
+                        error.insert(
+                            clap::error::ContextKind::Suggested,
+                            clap::error::ContextValue::StyledStrs(vec![hint.into()]),
+                        );
+                    }
+                    error
+                }),
         }
     }
 
     fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
-        Some(Box::new(T::value_variants().iter().filter_map(T::to_possible_value)))
+        Some(Box::new(
+            T::value_variants().iter().filter_map(T::to_possible_value),
+        ))
     }
 }

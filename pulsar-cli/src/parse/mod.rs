@@ -15,7 +15,11 @@ pub use self::duration::duration;
 
 /// A number of bytes, such as `64KiB`.
 pub fn size(text: &str) -> Result<usize, String> {
-    let bytes = text.trim().parse::<bytesize::ByteSize>().ok().and_then(|size| size.as_u64().try_into().ok());
+    let bytes = text
+        .trim()
+        .parse::<bytesize::ByteSize>()
+        .ok()
+        .and_then(|size| size.as_u64().try_into().ok());
     bytes.ok_or_else(|| "write a size such as 131072, 64KiB or 16MB".into())
 }
 
@@ -54,14 +58,18 @@ pub fn until(text: &str) -> Result<Until, String> {
     let text = text.trim();
     let parts: Vec<&str> = text.split(':').collect();
     let is_clock = parts.iter().skip(1).all(|part| part.len() == 2)
-        && ["%H:%M", "%H:%M:%S"].iter().any(|layout| Time::strptime(layout, text).is_ok());
+        && ["%H:%M", "%H:%M:%S"]
+            .iter()
+            .any(|layout| Time::strptime(layout, text).is_ok());
     // No client pads the numbers of an id.
-    let is_padded = parts.iter().any(|part| matches!(part.as_bytes(), [b'0', b'0'..=b'9']));
+    let is_padded = parts
+        .iter()
+        .any(|part| matches!(part.as_bytes(), [b'0', b'0'..=b'9']));
     let is_time = is_padded || (is_clock && text.len() == "HH:MM".len());
     match text.parse::<MessageId>() {
-        Ok(id) if is_clock && !is_time && parts.len() == 2 => {
-            Err(format!("write 0{text} for the time of day, or {id} for the message id"))
-        }
+        Ok(id) if is_clock && !is_time && parts.len() == 2 => Err(format!(
+            "write 0{text} for the time of day, or {id} for the message id"
+        )),
         Ok(id) if !is_time => Ok(Until::Id(id)),
         _ => time::epoch_millis(text, &ZonedDateTime::now()).map(Until::Time),
     }

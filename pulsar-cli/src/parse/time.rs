@@ -31,9 +31,13 @@ fn age(text: &str) -> Option<i64> {
     if text.eq_ignore_ascii_case("now") {
         return Some(0);
     }
-    let length = text.strip_suffix("ago").or_else(|| text.trim_start_matches("now").trim().strip_prefix('-'));
+    let length = text
+        .strip_suffix("ago")
+        .or_else(|| text.trim_start_matches("now").trim().strip_prefix('-'));
     let length = length.unwrap_or(text);
-    let age = duration(length).ok().filter(|_| length.contains(char::is_alphabetic))?;
+    let age = duration(length)
+        .ok()
+        .filter(|_| length.contains(char::is_alphabetic))?;
     Some(age.as_millis().try_into().unwrap_or(i64::MAX))
 }
 
@@ -42,17 +46,27 @@ fn instant(text: &str, now: &ZonedDateTime) -> Result<Timestamp, String> {
         return epoch_seconds(seconds);
     }
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    if !whole.is_empty() && whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit()) {
+    if !whole.is_empty()
+        && whole
+            .bytes()
+            .chain(fraction.bytes())
+            .all(|byte| byte.is_ascii_digit())
+    {
         return from_number(text, whole, now.time_zone());
     }
-    let Ok(pieces) = Pieces::parse(text) else { return Written::split(text)?.instant(now) };
-    let time = pieces.date().to_datetime(pieces.time().unwrap_or(Time::midnight()));
+    let Ok(pieces) = Pieces::parse(text) else {
+        return Written::split(text)?.instant(now);
+    };
+    let time = pieces
+        .date()
+        .to_datetime(pieces.time().unwrap_or(Time::midnight()));
     let zone = pieces.to_time_zone().map_err(|cause| cause.to_string())?;
     match (pieces.to_numeric_offset(), zone) {
         // This refuses an offset that the zone does not have at that time.
-        (Some(_), Some(_)) => {
-            text.parse::<ZonedDateTime>().map(|time| time.timestamp()).map_err(|cause| cause.to_string())
-        }
+        (Some(_), Some(_)) => text
+            .parse::<ZonedDateTime>()
+            .map(|time| time.timestamp())
+            .map_err(|cause| cause.to_string()),
         (Some(offset), None) => Zone::Rules(TimeZone::fixed(offset)).place(time, now.time_zone()),
         (None, Some(zone)) => Zone::Rules(zone).place(time, now.time_zone()),
         (None, None) => Zone::Local.place(time, now.time_zone()),
@@ -69,7 +83,9 @@ fn from_number(text: &str, whole: &str, local: &TimeZone) -> Result<Timestamp, S
     let nanos_per_unit: i128 = match (whole.len(), compact_time(text)) {
         (10, Some(time)) => {
             let as_epoch = epoch_seconds(text)?;
-            return Err(format!("that is {time}, or {as_epoch} in epoch seconds; write one of those"));
+            return Err(format!(
+                "that is {time}, or {as_epoch} in epoch seconds; write one of those"
+            ));
         }
         (_, Some(time)) => return Zone::Local.place(time, local),
         (10, None) => return epoch_seconds(text),
@@ -90,7 +106,9 @@ fn from_number(text: &str, whole: &str, local: &TimeZone) -> Result<Timestamp, S
 
 /// `YYYYMMDD` of this century, and then perhaps hours, minutes, seconds and milliseconds.
 fn compact_time(text: &str) -> Option<DateTime> {
-    let (date, clock) = text.split_at_checked(8).filter(|_| text.starts_with("20"))?;
+    let (date, clock) = text
+        .split_at_checked(8)
+        .filter(|_| text.starts_with("20"))?;
     let iso = match clock.len() {
         0 => date.to_owned(),
         9 if !clock.contains('.') => format!("{date}T{}.{}", &clock[..6], &clock[6..]),
@@ -112,7 +130,14 @@ impl Written {
     fn split(text: &str) -> Result<Self, String> {
         // JavaScript and mail repeat the zone in brackets, after its offset.
         let text = match text.split_once(" (") {
-            Some((time, _)) if time.rsplit(' ').next().is_some_and(|last| last.contains(['+', '-'])) => time,
+            Some((time, _))
+                if time
+                    .rsplit(' ')
+                    .next()
+                    .is_some_and(|last| last.contains(['+', '-'])) =>
+            {
+                time
+            }
             _ => text,
         };
         let mut written = Self::default();
@@ -124,7 +149,9 @@ impl Written {
 
     fn add(&mut self, word: &str) -> Result<(), String> {
         let lower = word.to_ascii_lowercase();
-        let weekday = ["%a", "%A"].iter().find_map(|layout| strtime::parse(layout, word).ok()?.weekday());
+        let weekday = ["%a", "%A"]
+            .iter()
+            .find_map(|layout| strtime::parse(layout, word).ok()?.weekday());
         let is_half_day = lower.ends_with("am") || lower.ends_with("pm");
         let is_numeric = word.starts_with(|c: char| c.is_ascii_digit());
         if word.is_empty() || lower == "at" {
@@ -145,13 +172,18 @@ impl Written {
 
     /// A date may be joined to its front, and a zone or `pm` to its end.
     fn add_clock(&mut self, word: &str) -> Result<(), String> {
-        let has_date = word.split(':').next().is_some_and(|front| front.contains(['-', '/']));
+        let has_date = word
+            .split(':')
+            .next()
+            .is_some_and(|front| front.contains(['-', '/']));
         let mut clock = word;
         if let Some((date, rest)) = word.split_once(['T', '_', ':']).filter(|_| has_date) {
             self.date.push(date.to_owned());
             clock = rest;
         }
-        let end = clock.find(|c: char| !c.is_ascii_digit() && !":.,".contains(c)).unwrap_or(clock.len());
+        let end = clock
+            .find(|c: char| !c.is_ascii_digit() && !":.,".contains(c))
+            .unwrap_or(clock.len());
         if !self.clock.is_empty() || end == 0 {
             return Err(FORMS.into());
         }
@@ -165,16 +197,26 @@ impl Written {
         let clock = match self.clock.as_str() {
             "" if self.date.is_empty() => None,
             "" => Some(Time::midnight()),
-            clock => CLOCK_LAYOUTS.iter().find_map(|layout| Time::strptime(layout, clock).ok()),
+            clock => CLOCK_LAYOUTS
+                .iter()
+                .find_map(|layout| Time::strptime(layout, clock).ok()),
         };
         let clock = clock.ok_or(FORMS)?;
         let date = read_date(&self.date.join(" "), today)?;
-        if self.weekday.is_some_and(|weekday| weekday != date.weekday()) {
-            return Err(format!("{date} is a {}, which is not the weekday given", date.strftime("%A")));
+        if self
+            .weekday
+            .is_some_and(|weekday| weekday != date.weekday())
+        {
+            return Err(format!(
+                "{date} is a {}, which is not the weekday given",
+                date.strftime("%A")
+            ));
         }
         let instant = zone.place(date.to_datetime(clock), now.time_zone())?;
         if self.date.is_empty() && instant > now.timestamp() {
-            return Err(format!("that is still to come today; write 'yesterday {clock}' or 'today {clock}'"));
+            return Err(format!(
+                "that is still to come today; write 'yesterday {clock}' or 'today {clock}'"
+            ));
         }
         Ok(instant)
     }
@@ -193,13 +235,19 @@ fn read_date(text: &str, today: Date) -> Result<Date, String> {
         ([date], _) => Ok(*date),
         ([first, second], _) => Err(format!("that is {first} or {second}; write one of those")),
         (_, [date]) if *date <= today => Ok(*date),
-        (_, [date]) => Err(format!("that is in {} or in {}; add the year", date.year() - 1, date.year())),
+        (_, [date]) => Err(format!(
+            "that is in {} or in {}; add the year",
+            date.year() - 1,
+            date.year()
+        )),
         _ => Err(FORMS.into()),
     }
 }
 
 fn readings(text: &str) -> Vec<Date> {
-    let dates = DATE_LAYOUTS.iter().filter_map(|layout| Date::strptime(layout, text).ok());
+    let dates = DATE_LAYOUTS
+        .iter()
+        .filter_map(|layout| Date::strptime(layout, text).ok());
     // A year of two digits leaves the order of the fields open.
     let mut dates: Vec<Date> = dates.filter(|date| date.year() >= 1000).collect();
     dates.dedup();
@@ -213,8 +261,15 @@ mod tests {
     /// At 23:00 on Tuesday, 29 December 2026, in central Europe.
     fn read(text: &str) -> Result<String, String> {
         let zone = TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
-        let now = "2026-12-29T22:00:00Z".parse::<Timestamp>().unwrap().to_zoned_datetime(zone);
-        epoch_millis(text, &now).map(|millis| Timestamp::from_millisecond(millis as i64).unwrap().to_string())
+        let now = "2026-12-29T22:00:00Z"
+            .parse::<Timestamp>()
+            .unwrap()
+            .to_zoned_datetime(zone);
+        epoch_millis(text, &now).map(|millis| {
+            Timestamp::from_millisecond(millis as i64)
+                .unwrap()
+                .to_string()
+        })
     }
 
     #[test]
@@ -231,7 +286,9 @@ mod tests {
             2026/12/29 22:40:00|29.12.2026 22:40|12/29/2026 10:40 PM|29/12/2026 22:40|29-Dec-2026 22:40:00.000|\
             Dec 29, 2026, 10:40:00\u{202F}PM|Tuesday, December 29, 2026 at 10:40 PM|2026-12-30 03:10 UTC+5:30";
         let wrong = forms.split('|').map(|text| (text, read(text)));
-        let wrong: Vec<_> = wrong.filter(|(_, time)| time.as_deref() != Ok("2026-12-29T21:40:00Z")).collect();
+        let wrong: Vec<_> = wrong
+            .filter(|(_, time)| time.as_deref() != Ok("2026-12-29T21:40:00Z"))
+            .collect();
         assert_eq!(wrong, []);
         for (text, time) in [
             ("now", "2026-12-29T22:00:00Z"),
@@ -254,11 +311,17 @@ mod tests {
         for (text, doubt) in [
             ("01/02/2026", "2026-02-01 or 2026-01-02"),
             ("2026122921", "2026-12-29T21:00:00, or 2034-"),
-            ("2026-10-25 02:30", "02:30:00+02:00 or 2026-10-25T02:30:00+01:00"),
+            (
+                "2026-10-25 02:30",
+                "02:30:00+02:00 or 2026-10-25T02:30:00+01:00",
+            ),
             ("2026-03-29T02:30[Europe/Berlin]", "the clocks skip"),
             ("2026-12-29T22:40+05:00[Europe/Berlin]", "offset"),
             ("2026-12-29T22:40[Europe/Nowhere]", "Europe/Nowhere"),
-            ("2026-12-29 21:40 CST", "-06:00 in America and +08:00 in China"),
+            (
+                "2026-12-29 21:40 CST",
+                "-06:00 in America and +08:00 in China",
+            ),
             ("2026-12-29 21:40 +01:00 +02:00", "two zones"),
             ("23:30", "'yesterday 23:30:00' or 'today 23:30:00'"),
             ("Dec 31 10:00", "2025 or in 2026"),
@@ -266,11 +329,23 @@ mod tests {
             ("20261329214000", "neither a date"),
             ("15", "for an age 15s"),
         ] {
-            assert!(read(text).is_err_and(|refusal| refusal.contains(doubt)), "{text}: {:?}", read(text));
+            assert!(
+                read(text).is_err_and(|refusal| refusal.contains(doubt)),
+                "{text}: {:?}",
+                read(text)
+            );
         }
-        for text in
-            ["", "UTC", "Tuesday", "01/02/03", "2026-02-30", "25:00", "10:00 11:00", "Dec 2026", "+1h"]
-        {
+        for text in [
+            "",
+            "UTC",
+            "Tuesday",
+            "01/02/03",
+            "2026-02-30",
+            "25:00",
+            "10:00 11:00",
+            "Dec 2026",
+            "+1h",
+        ] {
             assert!(read(text).is_err(), "{text}: {:?}", read(text));
         }
     }

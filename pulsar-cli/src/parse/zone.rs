@@ -32,7 +32,10 @@ const SHARED_ABBREVIATIONS: [(&str, &str); 6] = [
     ("BST", "+01:00 in Britain and +06:00 in Bangladesh"),
     ("CDT", "-05:00 in America and -04:00 in Cuba"),
     ("CST", "-06:00 in America and +08:00 in China"),
-    ("IST", "+05:30 in India, +02:00 in Israel and +01:00 in Ireland"),
+    (
+        "IST",
+        "+05:30 in India, +02:00 in Israel and +01:00 in Ireland",
+    ),
     ("PST", "-08:00 in America and +08:00 in the Philippines"),
 ];
 
@@ -58,7 +61,8 @@ impl Zone {
             return TimeZone::get(word).ok().map(Self::Rules);
         }
         // Abbreviations end in T, for "time", and so does one month.
-        let is_abbreviation = (3..=5).contains(&word.len()) && word.bytes().all(|it| it.is_ascii_uppercase());
+        let is_abbreviation =
+            (3..=5).contains(&word.len()) && word.bytes().all(|it| it.is_ascii_uppercase());
         (is_abbreviation && word.ends_with('T') && word != "OCT").then_some(Self::Letters(upper))
     }
 
@@ -91,8 +95,14 @@ impl Zone {
 /// From `+1`, `+01`, `+0100`, `+1:00` or `+01:00`.
 fn fixed(offset: &str) -> Option<TimeZone> {
     let (sign, digits) = offset.split_at(1);
-    let padding = if digits.split(':').next()?.len() == 1 { "0" } else { "" };
-    jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(format!("{sign}{padding}{digits}")).ok()
+    let padding = if digits.split(':').next()?.len() == 1 {
+        "0"
+    } else {
+        ""
+    };
+    jiff::fmt::temporal::DateTimeParser::new()
+        .parse_time_zone(format!("{sign}{padding}{digits}"))
+        .ok()
 }
 
 fn place_by_rules(time: DateTime, zone: &TimeZone) -> Result<Timestamp, String> {
@@ -101,20 +111,35 @@ fn place_by_rules(time: DateTime, zone: &TimeZone) -> Result<Timestamp, String> 
         AmbiguousOffset::Fold { before, after } => ("repeat", before, after),
         _ => return zone.to_timestamp(time).map_err(|cause| cause.to_string()),
     };
-    let with_offset = |offset| jiff::fmt::temporal::Pieces::from(time).with_offset::<tz::Offset>(offset);
-    Err(format!("the clocks {doubt} that time; write {} or {}", with_offset(before), with_offset(after)))
+    let with_offset =
+        |offset| jiff::fmt::temporal::Pieces::from(time).with_offset::<tz::Offset>(offset);
+    Err(format!(
+        "the clocks {doubt} that time; write {} or {}",
+        with_offset(before),
+        with_offset(after)
+    ))
 }
 
 fn place_by_letters(time: DateTime, letters: &str, local: &TimeZone) -> Result<Timestamp, String> {
-    let candidates =
-        [local.to_ambiguous_timestamp(time).earlier(), local.to_ambiguous_timestamp(time).later()];
+    let candidates = [
+        local.to_ambiguous_timestamp(time).earlier(),
+        local.to_ambiguous_timestamp(time).later(),
+    ];
     let fits = |instant: &Timestamp| {
-        local.to_offset_info(*instant).abbreviation() == letters && local.to_datetime(*instant) == time
+        local.to_offset_info(*instant).abbreviation() == letters
+            && local.to_datetime(*instant) == time
     };
     candidates.into_iter().flatten().find(fits).ok_or_else(|| {
-        match SHARED_ABBREVIATIONS.iter().find(|(name, _)| *name == letters) {
-            Some((_, meanings)) => format!("{letters} is {meanings}; write the offset in its place"),
-            None => format!("{letters} is not a known zone; write an offset or a name such as Europe/Berlin"),
+        match SHARED_ABBREVIATIONS
+            .iter()
+            .find(|(name, _)| *name == letters)
+        {
+            Some((_, meanings)) => {
+                format!("{letters} is {meanings}; write the offset in its place")
+            }
+            None => format!(
+                "{letters} is not a known zone; write an offset or a name such as Europe/Berlin"
+            ),
         }
     })
 }

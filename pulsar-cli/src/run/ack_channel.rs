@@ -26,7 +26,14 @@ impl AckChannel {
     pub fn open() -> io::Result<(Self, PipeWriter)> {
         let (pipe, its_end) = io::pipe()?;
         rustix::io::ioctl_fionbio(&pipe, true)?;
-        Ok((Self { pipe: Some(pipe), line: Vec::new(), has_strays: false }, its_end))
+        Ok((
+            Self {
+                pipe: Some(pipe),
+                line: Vec::new(),
+                has_strays: false,
+            },
+            its_end,
+        ))
     }
 
     pub fn pipe(&self) -> Option<&PipeReader> {

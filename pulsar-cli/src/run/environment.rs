@@ -19,14 +19,23 @@ pub fn describe(job: &Job, command: &mut Command) -> Result<Vec<String>, Error> 
         ("PULSAR_KEY", render("{key}")?),
         ("PULSAR_PROPERTIES", render("{properties}")?),
         ("PULSAR_PROPERTIES_BASE64", render("{properties_base64}")?),
-        ("PULSAR_REDELIVERY_COUNT", message.redelivery_count().to_string().into()),
+        (
+            "PULSAR_REDELIVERY_COUNT",
+            message.redelivery_count().to_string().into(),
+        ),
         ("PULSAR_JOB_ID", job.id().as_bytes().into()),
-        ("PULSAR_MESSAGE_COUNT", job.messages().len().to_string().into()),
+        (
+            "PULSAR_MESSAGE_COUNT",
+            job.messages().len().to_string().into(),
+        ),
     ];
     let (mut omitted, mut reasons) = (Vec::new(), Vec::new());
     for (name, value) in variables {
         let reason = if value.len() > LONGEST_VALUE {
-            format!("{} bytes are too many for an environment variable", value.len())
+            format!(
+                "{} bytes are too many for an environment variable",
+                value.len()
+            )
         } else if value.contains(&0) {
             "an environment variable cannot hold its NUL byte".into()
         } else if let Some(value) = os_string(value) {
@@ -37,7 +46,10 @@ pub fn describe(job: &Job, command: &mut Command) -> Result<Vec<String>, Error> 
         };
         command.env_remove(name);
         omitted.push(name);
-        reasons.push(format!("the job of message {} runs without {name}, as {reason}", message.id()));
+        reasons.push(format!(
+            "the job of message {} runs without {name}, as {reason}",
+            message.id()
+        ));
     }
     command.env("PULSAR_OMITTED", omitted.join(" "));
     Ok(reasons)

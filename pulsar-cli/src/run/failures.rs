@@ -28,7 +28,10 @@ impl Failures {
     pub fn handle_failure(&mut self, messages: &[Message]) {
         for message in messages {
             if self.messages.len() < MOST_REMEMBERED {
-                self.messages.insert((message.topic().clone(), message.id()), message.redelivery_count());
+                self.messages.insert(
+                    (message.topic().clone(), message.id()),
+                    message.redelivery_count(),
+                );
             } else {
                 self.unremembered += 1;
             }

@@ -58,24 +58,41 @@ pub struct RunArgs {
 
 pub fn run(args: &RunArgs) -> Result<Ending, Error> {
     let CommonArgs { source, output, .. } = &args.common;
-    let (program, arguments) = args.command.split_first().ok_or_else(|| usage("give a command after --"))?;
+    let (program, arguments) = args
+        .command
+        .split_first()
+        .ok_or_else(|| usage("give a command after --"))?;
     program::check(program)?;
     // An ack costs little beside a process, and one that waits is a job run twice after a crash.
     let defaults = args.subscription.defaults().ack_group_time(Duration::ZERO);
     let goal = args.subscription.goal();
     let (reporter, client, subscription) = args.common.start(defaults, goal)?;
     let stdin = match args.jobs.batch {
-        true => Medium { default: Output::Json, value: r"{value}\n", on_terminal: false },
-        false => Medium { default: Output::Value, value: "{value}", on_terminal: false },
+        true => Medium {
+            default: Output::Json,
+            value: r"{value}\n",
+            on_terminal: false,
+        },
+        false => Medium {
+            default: Output::Value,
+            value: "{value}",
+            on_terminal: false,
+        },
     };
     let subscription = args.jobs.apply(source.apply(subscription)?)?;
     let (printer, subscription) = output.prepare_for(stdin, subscription)?;
     let decoder = output.decoder()?;
     let job_templates = [args.jobs.sequence_key(&decoder), args.jobs.job_id(&decoder)];
-    let paths = PathCheck::new(job_templates.iter().flatten().chain(printer.template_in_use()));
+    let paths = PathCheck::new(
+        job_templates
+            .iter()
+            .flatten()
+            .chain(printer.template_in_use()),
+    );
     let mut consumer = args.subscription.join(&client, subscription, output)?;
     source.check_matches(&consumer, !goal.has_end, &reporter)?;
-    args.subscription.warn_if_all_was_skipped(&consumer, &reporter);
+    args.subscription
+        .warn_if_all_was_skipped(&consumer, &reporter);
 
     let mut conclusion = Conclusion::new(&consumer, goal, &reporter);
     let runner = Arc::new(Runner {
@@ -99,7 +116,9 @@ pub fn run(args: &RunArgs) -> Result<Ending, Error> {
         }
     };
     let tally = runner.tally();
-    let undecided = tally.failed.saturating_sub(consumer.status().counters.dead_letters);
+    let undecided = tally
+        .failed
+        .saturating_sub(consumer.status().counters.dead_letters);
     if let Some(limit) = args.jobs.max_deliveries().filter(|_| undecided > 0) {
         runner.reporter.warn(format_args!(
             "{} failed and did not reach --max-deliveries {limit}. The next start may count from 1 again, so short \
@@ -122,7 +141,10 @@ fn serve(
         return Err(cause.clone());
     }
     let status = consumer.status();
-    let is_closed = status.partitions.iter().any(|partition| partition.state == PartitionState::Closed);
+    let is_closed = status
+        .partitions
+        .iter()
+        .any(|partition| partition.state == PartitionState::Closed);
     let is_short = match &served {
         Ok(()) => status.short_of_end,
         Err(cause) if is_closed => return Err(cause.clone()),
@@ -136,9 +158,17 @@ fn serve(
         Ok(Stop::End)
     } else if is_signalled() {
         Ok(Stop::Signal)
-    } else if source.count.is_some_and(|count| runner.tally().handled >= count) {
+    } else if source
+        .count
+        .is_some_and(|count| runner.tally().handled >= count)
+    {
         Ok(Stop::Enough)
-    } else if source.idle.is_some() && !status.partitions.iter().all(|it| it.state == PartitionState::AtEnd) {
+    } else if source.idle.is_some()
+        && !status
+            .partitions
+            .iter()
+            .all(|it| it.state == PartitionState::AtEnd)
+    {
         Ok(Stop::Idle)
     } else if is_short {
         served.and(Err(incomplete("it stopped before its end")))
@@ -149,7 +179,9 @@ fn serve(
 
 fn handler(args: &RunArgs, runner: &Arc<Runner>, decoder: &Decoder) -> Handler {
     let [for_jobs, for_filter, for_failures] = [(); 3].map(|()| runner.clone());
-    let handler = args.jobs.configure(Handler::new(move |job| for_jobs.run(job)), decoder);
+    let handler = args
+        .jobs
+        .configure(Handler::new(move |job| for_jobs.run(job)), decoder);
     let [at_signal, in_filter, at_failure] = [(); 3].map(|()| handler.stopper());
     before_forced_exit(kill_jobs);
     on_signal(move || at_signal.stop(Duration::MAX));
@@ -159,7 +191,13 @@ fn handler(args: &RunArgs, runner: &Arc<Runner>, decoder: &Decoder) -> Handler {
     let handled = runner.tally().handled;
     let mut key = args.jobs.sequence_key(decoder);
     handler
-        .with(args.common.source.count.map(|count| count.saturating_sub(handled)), Handler::stop_after)
+        .with(
+            args.common
+                .source
+                .count
+                .map(|count| count.saturating_sub(handled)),
+            Handler::stop_after,
+        )
         .with(args.common.source.idle, Handler::stop_when_idle)
         .filter(move |message| for_filter.screen(message, key.as_mut(), &in_filter))
         .on_failure(move |failure| for_failures.handle_failure(failure, &at_failure))

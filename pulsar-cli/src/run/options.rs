@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use pulsar_io_mio::schema::Decoder;
-use pulsar_io_mio::{AckMode, Backoff, BatchPolicy, DeadLetter, Error, Handler, Subscription, Template};
+use pulsar_io_mio::{
+    AckMode, Backoff, BatchPolicy, DeadLetter, Error, Handler, Subscription, Template,
+};
 
 use crate::ending::usage;
 use crate::output::template;
@@ -83,7 +85,10 @@ impl JobArgs {
     pub fn apply(&self, subscription: Subscription) -> Result<Subscription, Error> {
         let delay = self.nack_delay.unwrap_or(NACK_DELAY);
         let max_deliveries = self.max_deliveries();
-        if self.nack_backoff.is_some_and(|max| max < delay || delay.is_zero()) {
+        if self
+            .nack_backoff
+            .is_some_and(|max| max < delay || delay.is_zero())
+        {
             return Err(usage(format!(
                 "--nack-backoff doubles --nack-delay, which is {delay:?} and must be above zero and at most MAX"
             )));
@@ -97,28 +102,43 @@ impl JobArgs {
         let dead_letter = max_deliveries.map(|count| {
             DeadLetter::max_deliveries(count)
                 .with(self.dead_letter.as_ref(), DeadLetter::topic)
-                .with(self.no_dead_letter_subscription.then_some(false), DeadLetter::create_subscription)
+                .with(
+                    self.no_dead_letter_subscription.then_some(false),
+                    DeadLetter::create_subscription,
+                )
         });
         Ok(subscription
             .with(self.nack_delay, Subscription::nack_delay)
-            .with(self.nack_backoff.map(|max| Backoff::doubling(delay, max)), Subscription::nack_backoff)
+            .with(
+                self.nack_backoff.map(|max| Backoff::doubling(delay, max)),
+                Subscription::nack_backoff,
+            )
             .with(dead_letter, Subscription::dead_letter)
             .flag(
-                self.sequence_key.iter().chain(&self.job_id).any(Template::decodes),
+                self.sequence_key
+                    .iter()
+                    .chain(&self.job_id)
+                    .any(Template::decodes),
                 Subscription::fetch_schemas,
             ))
     }
 
     pub fn max_deliveries(&self) -> Option<u32> {
-        self.max_deliveries.map(NonZeroU32::get).or(self.dead_letter.as_ref().map(|_| MAX_DELIVERIES))
+        self.max_deliveries
+            .map(NonZeroU32::get)
+            .or(self.dead_letter.as_ref().map(|_| MAX_DELIVERIES))
     }
 
     pub fn job_id(&self, decoder: &Decoder) -> Option<Template> {
-        self.job_id.clone().map(|template| template.with_decoder(decoder.clone()))
+        self.job_id
+            .clone()
+            .map(|template| template.with_decoder(decoder.clone()))
     }
 
     pub fn sequence_key(&self, decoder: &Decoder) -> Option<Template> {
-        self.sequence_key.clone().map(|template| template.with_decoder(decoder.clone()))
+        self.sequence_key
+            .clone()
+            .map(|template| template.with_decoder(decoder.clone()))
     }
 
     pub fn configure(&self, handler: Handler, decoder: &Decoder) -> Handler {
@@ -129,7 +149,10 @@ impl JobArgs {
         handler
             .concurrency(self.jobs.get())
             .flag(self.keep_order, Handler::retry_in_place)
-            .with(self.let_later_pass.then_some(false), Handler::retry_in_place)
+            .with(
+                self.let_later_pass.then_some(false),
+                Handler::retry_in_place,
+            )
             .with(self.sequence_key(decoder), Handler::sequence_key_template)
             .with(self.job_id(decoder), Handler::job_id_template)
             .with(self.job_timeout, Handler::timeout)

@@ -16,7 +16,9 @@ use command_fds::{CommandFdExt, FdMapping};
 use pulsar_io_mio::Job;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, ioctl_fionbio, retry_on_intr};
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid,
+};
 
 use super::ack_channel::{ACK_FD, AckChannel};
 
@@ -41,14 +43,20 @@ pub fn kill_jobs() {
 
 /// A job may have left its group.
 fn kill(pid: Pid) {
-    _ = (kill_process_group(pid, Signal::KILL), kill_process(pid, Signal::KILL));
+    _ = (
+        kill_process_group(pid, Signal::KILL),
+        kill_process(pid, Signal::KILL),
+    );
 }
 
 /// A nameless file, filled before the job starts. A pipe would end early if `pulsarcat` were killed, and
 /// the job would take part of a message for the whole.
 fn stdin_with(input: &[u8]) -> io::Result<File> {
     #[cfg(target_os = "linux")]
-    let mut file = File::from(rustix::fs::memfd_create("message", rustix::fs::MemfdFlags::CLOEXEC)?);
+    let mut file = File::from(rustix::fs::memfd_create(
+        "message",
+        rustix::fs::MemfdFlags::CLOEXEC,
+    )?);
     #[cfg(not(target_os = "linux"))]
     let mut file = tempfile::tempfile()?;
     file.write_all(input)?;
@@ -69,13 +77,26 @@ impl Process {
         let (acks, its_acks) = AckChannel::open()?;
         let (news, tell) = io::pipe()?;
         ioctl_fionbio(&news, true)?;
-        let mapping = FdMapping { parent_fd: its_acks.into(), child_fd: ACK_FD };
-        command.fd_mappings(vec![mapping]).map_err(io::Error::other)?;
-        command.env("PULSAR_ACK_FD", ACK_FD.to_string()).stdin(stdin_with(input)?).process_group(0);
+        let mapping = FdMapping {
+            parent_fd: its_acks.into(),
+            child_fd: ACK_FD,
+        };
+        command
+            .fd_mappings(vec![mapping])
+            .map_err(io::Error::other)?;
+        command
+            .env("PULSAR_ACK_FD", ACK_FD.to_string())
+            .stdin(stdin_with(input)?)
+            .process_group(0);
         let mut running = running();
         let child = command.spawn()?;
         running.push(Pid::from_child(&child));
-        Ok(Self { child, acks, news, tell: Arc::new(tell) })
+        Ok(Self {
+            child,
+            acks,
+            news,
+            tell: Arc::new(tell),
+        })
     }
 
     /// Waits for its end, and brings that about if the job is cancelled.
@@ -84,7 +105,12 @@ impl Process {
         let (tell_cancelled, tell_ended) = (self.tell.clone(), self.tell.clone());
         job.on_cancel(move || drop((&*tell_cancelled).write(&[CANCELLED])));
         let watcher = thread::Builder::new().spawn(move || {
-            _ = retry_on_intr(|| waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
+            _ = retry_on_intr(|| {
+                waitid(
+                    WaitId::Pid(pid),
+                    WaitIdOptions::EXITED | WaitIdOptions::NOWAIT,
+                )
+            });
             _ = (&*tell_ended).write(&[ENDED]);
         });
         let attended = watcher.and_then(|_| self.attend(job));
@@ -124,8 +150,16 @@ impl Process {
 
     fn sleep(&self, until: Option<Instant>) -> io::Result<()> {
         let mut fds = vec![PollFd::new(&self.news, PollFlags::IN)];
-        fds.extend(self.acks.pipe().map(|acks| PollFd::new(acks, PollFlags::IN)));
-        let timeout = until.and_then(|time| time.saturating_duration_since(Instant::now()).try_into().ok());
+        fds.extend(
+            self.acks
+                .pipe()
+                .map(|acks| PollFd::new(acks, PollFlags::IN)),
+        );
+        let timeout = until.and_then(|time| {
+            time.saturating_duration_since(Instant::now())
+                .try_into()
+                .ok()
+        });
         match poll(&mut fds, timeout.as_ref()) {
             Ok(_) | Err(Errno::INTR) => Ok(()),
             Err(cause) => Err(cause.into()),

@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
 use std::time::Duration;
 
-use pulsar_io_mio::{AckToken, Consumer, Error, ErrorCode, Failure, Job, Message, Stopper, Template};
+use pulsar_io_mio::{
+    AckToken, Consumer, Error, ErrorCode, Failure, Job, Message, Stopper, Template,
+};
 use rustix::io::Errno;
 
 use super::ack_channel::ACK_FD;
@@ -47,13 +49,17 @@ impl Runner {
     pub fn run(&self, job: &Job) -> Result<(), Error> {
         static TOLD_OF_STRAYS: Once = Once::new();
         lock(&self.failures).handle_start(job.messages());
-        self.started.fetch_add(job.messages().len() as u64, Ordering::Relaxed);
+        self.started
+            .fetch_add(job.messages().len() as u64, Ordering::Relaxed);
         let input = self.print(job.messages())?;
         if self.acks_on_receipt
             && let Err(cause) = self.consumer.confirm_acks()
         {
             // The ack may still count, and the message would then never have had its job.
-            self.reporter.warn(format_args!("job {} starts all the same: {cause}", job.id()));
+            self.reporter.warn(format_args!(
+                "job {} starts all the same: {cause}",
+                job.id()
+            ));
         }
         let mut process = self.spawn(job, input)?;
         let ended = process.finish(job);
@@ -67,8 +73,14 @@ impl Runner {
         }
         match ended {
             Ok(status) if status.success() => Ok(()),
-            Ok(status) => Err(Error::new(ErrorCode::JobFailed, format!("it ended with {status}"))),
-            Err(cause) => Err(Error::new(ErrorCode::Io, format!("cannot wait for it: {cause}"))),
+            Ok(status) => Err(Error::new(
+                ErrorCode::JobFailed,
+                format!("it ended with {status}"),
+            )),
+            Err(cause) => Err(Error::new(
+                ErrorCode::Io,
+                format!("cannot wait for it: {cause}"),
+            )),
         }
     }
 
@@ -87,10 +99,15 @@ impl Runner {
             return false;
         }
         let printed = self.print(std::slice::from_ref(message));
-        let Err(cause) = printed.and_then(|_| key.map(|key| key.render(message)).transpose()) else {
+        let Err(cause) = printed.and_then(|_| key.map(|key| key.render(message)).transpose())
+        else {
             return true;
         };
-        let cause = cause.context(format_args!("message {} of {}", message.id(), message.topic()));
+        let cause = cause.context(format_args!(
+            "message {} of {}",
+            message.id(),
+            message.topic()
+        ));
         self.handle_bad(&message.ack_token(), &cause, stopper);
         false
     }
@@ -127,23 +144,30 @@ impl Runner {
     fn print(&self, messages: &[Message]) -> Result<Vec<u8>, Error> {
         let mut printer = lock(&self.printer);
         let mut out = Vec::new();
-        messages.iter().try_for_each(|message| printer.print(message, &mut out)).map(|()| out)
+        messages
+            .iter()
+            .try_for_each(|message| printer.print(message, &mut out))
+            .map(|()| out)
     }
 
     /// A command that cannot start ends the run, rather than failing every message in turn.
     fn spawn(&self, job: &Job, input: Vec<u8>) -> Result<Process, Error> {
         static TOLD_OF_SHORTAGE: Once = Once::new();
         let refusal = |cause: &io::Error| {
-            Error::new(ErrorCode::Io, format!("cannot start {}: {cause}", self.program.display()))
+            Error::new(
+                ErrorCode::Io,
+                format!("cannot start {}: {cause}", self.program.display()),
+            )
         };
         let mut is_first_try = true;
         loop {
             let mut command = Command::new(&self.program);
             let omissions = environment::describe(job, command.args(&self.arguments))?;
             if std::mem::take(&mut is_first_try) {
-                omissions
-                    .iter()
-                    .for_each(|why| self.reporter.warn(format_args!("{why}; -o json gives it on stdin")));
+                omissions.iter().for_each(|why| {
+                    self.reporter
+                        .warn(format_args!("{why}; -o json gives it on stdin"))
+                });
             }
             let cause = match Process::spawn(command, &input) {
                 Ok(process) => return Ok(process),
@@ -152,7 +176,8 @@ impl Runner {
             match Errno::from_io_error(&cause) {
                 Some(Errno::AGAIN | Errno::MFILE | Errno::NFILE | Errno::NOMEM) => {
                     TOLD_OF_SHORTAGE.call_once(|| {
-                        self.reporter.warn(format_args!("{}; jobs wait their turn", refusal(&cause)))
+                        self.reporter
+                            .warn(format_args!("{}; jobs wait their turn", refusal(&cause)))
                     });
                     if !job.is_cancelled() && !crate::signal::is_signalled() {
                         std::thread::sleep(PAUSE_FOR_RESOURCES);

@@ -12,7 +12,10 @@ fn a_count_acknowledges_no_other_message() {
         Publication::batch(["5", "6", "7", "8", "9"]),
     ]);
     assert_eq!(run(&server, "consume t -s s -n 0").stdout, "");
-    assert_eq!(run(&server, "consume t -s s -n 7").stdout, "0\n1\n2\n3\n4\n5\n6\n");
+    assert_eq!(
+        run(&server, "consume t -s s -n 7").stdout,
+        "0\n1\n2\n3\n4\n5\n6\n"
+    );
     assert_eq!(run(&server, "consume t -s s -e").stdout, "7\n8\n9\n");
 }
 
@@ -20,10 +23,14 @@ fn a_count_acknowledges_no_other_message() {
 #[test]
 fn what_could_not_be_written_is_not_acknowledged() {
     let server = broker([Publication::batch(["a", "b"])]);
-    let outcome =
-        finish(command(&server, "consume t -s s -e").stdout(std::fs::File::create("/dev/full").unwrap()));
+    let outcome = finish(
+        command(&server, "consume t -s s -e").stdout(std::fs::File::create("/dev/full").unwrap()),
+    );
     assert!(
-        outcome.status == 1 && outcome.stderr.starts_with("error[io]: cannot write to stdout"),
+        outcome.status == 1
+            && outcome
+                .stderr
+                .starts_with("error[io]: cannot write to stdout"),
         "{outcome:?}"
     );
     assert_eq!(unacked(&server), 2);
@@ -36,10 +43,15 @@ fn a_closed_pipe_ends_read_quietly_and_fails_consume() {
         let (_, writer) = std::io::pipe().unwrap();
         finish(command(&server, arguments).stdout(writer))
     };
-    let (read, consume) = (into_closed_pipe("read t -f"), into_closed_pipe("consume t -s s"));
+    let (read, consume) = (
+        into_closed_pipe("read t -f"),
+        into_closed_pipe("consume t -s s"),
+    );
     assert_eq!((read.status, read.stderr.as_str()), (0, ""));
     assert!(
-        consume.status == 1 && consume.stderr.contains("pulsarcat read") && consume.stderr.contains("-n"),
+        consume.status == 1
+            && consume.stderr.contains("pulsarcat read")
+            && consume.stderr.contains("-n"),
         "{consume:?}"
     );
     assert_eq!(unacked(&server), 1);
@@ -61,7 +73,15 @@ fn a_signal_flushes_the_acks() {
 #[test]
 fn under_nohup_a_hangup_is_no_signal() {
     let server = broker([Publication::single("a")]);
-    let arguments = [env!("CARGO_BIN_EXE_pulsarcat"), "consume", "t", "-s", "s", "-u", server.url()];
+    let arguments = [
+        env!("CARGO_BIN_EXE_pulsarcat"),
+        "consume",
+        "t",
+        "-s",
+        "s",
+        "-u",
+        server.url(),
+    ];
     let mut child = Running::start(std::process::Command::new("nohup").args(arguments));
     assert_eq!(child.stdout_line(), "a");
     child.signal(Signal::HUP);
@@ -88,6 +108,12 @@ fn the_first_subscribe_gives_up_with_its_last_cause() {
         usize::MAX,
     );
     let outcome = run(&server, "consume t -s s --timeout 2s");
-    assert!(outcome.status == 1 && outcome.stderr.starts_with("error["), "{outcome:?}");
-    assert!(outcome.stderr.contains("ServiceNotReady") && outcome.stderr.lines().count() == 1, "{outcome:?}");
+    assert!(
+        outcome.status == 1 && outcome.stderr.starts_with("error["),
+        "{outcome:?}"
+    );
+    assert!(
+        outcome.stderr.contains("ServiceNotReady") && outcome.stderr.lines().count() == 1,
+        "{outcome:?}"
+    );
 }

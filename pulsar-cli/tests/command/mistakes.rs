@@ -2,9 +2,9 @@
 
 use crate::support::*;
 
-const PART: &str =
-    r#"{"type":"record","name":"Part","fields":[{"name":"name","type":"string"},{"name":"n","type":"int"}]}"#;
-const BARE_PART: &str = r#"{"type":"record","name":"Part","fields":[{"name":"name","type":"string"}]}"#;
+const PART: &str = r#"{"type":"record","name":"Part","fields":[{"name":"name","type":"string"},{"name":"n","type":"int"}]}"#;
+const BARE_PART: &str =
+    r#"{"type":"record","name":"Part","fields":[{"name":"name","type":"string"}]}"#;
 const BOLT: (&str, &[u8]) = (PART, b"\x08bolt\x06");
 const BARE_NUT: (&str, &[u8]) = (BARE_PART, b"\x06nut");
 
@@ -13,9 +13,16 @@ fn typed(messages: &[(&str, &[u8])]) -> Server {
     let server = broker([]);
     for (definition, payload) in messages {
         let schema_data = definition.as_bytes().to_vec();
-        let schema = wire::Schema { kind: wire::SchemaType::Avro.into(), schema_data, ..Default::default() };
+        let schema = wire::Schema {
+            kind: wire::SchemaType::Avro.into(),
+            schema_data,
+            ..Default::default()
+        };
         let version = server.cluster().add_schema("t", schema);
-        server.cluster().publish("t", Publication::single(payload.to_vec()).schema_version(version));
+        server.cluster().publish(
+            "t",
+            Publication::single(payload.to_vec()).schema_version(version),
+        );
     }
     server
 }
@@ -33,8 +40,14 @@ fn a_wrong_argument_is_found_before_the_subscription_is_touched() {
         ("--from 15m", "--seek"),
         ("--queue 0", "at least 1"),
     ] {
-        let outcome = run(&server, &format!("consume t -s s -e --seek latest --unsubscribe {options}"));
-        assert!(outcome.status == 2 && outcome.stderr.contains(advice), "{options}: {outcome:?}");
+        let outcome = run(
+            &server,
+            &format!("consume t -s s -e --seek latest --unsubscribe {options}"),
+        );
+        assert!(
+            outcome.status == 2 && outcome.stderr.contains(advice),
+            "{options}: {outcome:?}"
+        );
     }
     assert_eq!(server.cluster().count(Request::Subscribe), 0);
 }
@@ -54,7 +67,11 @@ fn a_path_that_the_schema_lacks_is_an_error_before_any_ack() {
         "run t -s s -e --job-id {value.nn} -- /bin/echo",
     ] {
         let outcome = run(&server, arguments);
-        assert_eq!((outcome.status, outcome.stdout.as_str(), unacked(&server)), (2, "", 2), "{outcome:?}");
+        assert_eq!(
+            (outcome.status, outcome.stdout.as_str(), unacked(&server)),
+            (2, "", 2),
+            "{outcome:?}"
+        );
         assert!(
             outcome.stderr.contains("{value.nn}") && outcome.stderr.contains("only n, name"),
             "{outcome:?}"
@@ -64,10 +81,20 @@ fn a_path_that_the_schema_lacks_is_an_error_before_any_ack() {
 
 #[test]
 fn a_path_that_only_some_versions_have_is_empty_in_the_others() {
-    assert_eq!(run(&typed(&[BOLT, BARE_NUT]), "read t --format <{value.n}>").stdout, "<3><>");
+    assert_eq!(
+        run(&typed(&[BOLT, BARE_NUT]), "read t --format <{value.n}>").stdout,
+        "<3><>"
+    );
     let evolved = typed(&[BARE_NUT, BOLT]);
-    assert!(run(&evolved, "read t --format <{value.n}>").stderr.contains("write {value.n?}"));
-    assert_eq!(run(&evolved, "read t --format <{value.n?}>").stdout, "<><3>");
+    assert!(
+        run(&evolved, "read t --format <{value.n}>")
+            .stderr
+            .contains("write {value.n?}")
+    );
+    assert_eq!(
+        run(&evolved, "read t --format <{value.n?}>").stdout,
+        "<><3>"
+    );
 }
 
 #[test]
@@ -75,13 +102,24 @@ fn a_reader_schema_is_declared_only_on_request() {
     let (server, file) = (broker([]), scratch_file("part"));
     std::fs::write(&file, PART).unwrap();
     for (option, is_declared) in [("", false), (" --declare-schema", true)] {
-        let outcome = finish(command(&server, &format!("consume t -s s -e{option} --schema")).arg(&file));
-        let declared = last_subscribe(&server).schema.filter(|schema| !schema.schema_data.is_empty());
-        assert_eq!((outcome.status, declared.is_some()), (0, is_declared), "{outcome:?}");
+        let outcome =
+            finish(command(&server, &format!("consume t -s s -e{option} --schema")).arg(&file));
+        let declared = last_subscribe(&server)
+            .schema
+            .filter(|schema| !schema.schema_data.is_empty());
+        assert_eq!(
+            (outcome.status, declared.is_some()),
+            (0, is_declared),
+            "{outcome:?}"
+        );
     }
     std::fs::write(&file, r#"{"name": "a sample"}"#).unwrap();
-    let outcome = finish(command(&server, "consume t -s s -e --declare-schema --schema").arg(&file));
-    assert!(outcome.status == 2 && outcome.stderr.contains("sample document"), "{outcome:?}");
+    let outcome =
+        finish(command(&server, "consume t -s s -e --declare-schema --schema").arg(&file));
+    assert!(
+        outcome.status == 2 && outcome.stderr.contains("sample document"),
+        "{outcome:?}"
+    );
 }
 
 #[cfg(target_os = "linux")]
@@ -90,9 +128,21 @@ fn a_closed_stdout_is_an_error_before_any_subscribe() {
     let server = broker([Publication::single("a")]);
     for arguments in ["read t", "consume t -s s -e", "run t -s s -e -- cat"] {
         let mut closing = std::process::Command::new("sh");
-        closing.args(["-c", r#"exec "$@" >&-"#, "sh", env!("CARGO_BIN_EXE_pulsarcat")]);
-        let outcome = finish(closing.args(arguments.split(' ')).env("PULSAR_URL", server.url()));
-        assert!(outcome.status == 1 && outcome.stderr.contains("stdout is closed"), "{outcome:?}");
+        closing.args([
+            "-c",
+            r#"exec "$@" >&-"#,
+            "sh",
+            env!("CARGO_BIN_EXE_pulsarcat"),
+        ]);
+        let outcome = finish(
+            closing
+                .args(arguments.split(' '))
+                .env("PULSAR_URL", server.url()),
+        );
+        assert!(
+            outcome.status == 1 && outcome.stderr.contains("stdout is closed"),
+            "{outcome:?}"
+        );
     }
     assert_eq!(server.cluster().count(Request::Subscribe), 0);
 }
@@ -101,7 +151,10 @@ fn a_closed_stdout_is_an_error_before_any_subscribe() {
 fn a_token_after_an_unquoted_bearer_is_neither_sent_nor_shown() {
     let server = broker([]);
     let outcome = run(&server, "read t --token Bearer eyJsecret");
-    assert!(outcome.status == 2 && !outcome.stderr.contains("eyJsecret"), "{outcome:?}");
+    assert!(
+        outcome.status == 2 && !outcome.stderr.contains("eyJsecret"),
+        "{outcome:?}"
+    );
     assert_eq!(server.cluster().count(Request::Connect), 0);
 }
 
@@ -109,7 +162,10 @@ fn a_token_after_an_unquoted_bearer_is_neither_sent_nor_shown() {
 fn a_pattern_that_matches_nothing_fails_a_run_with_an_end() {
     for arguments in ["read --pattern x.*", "consume --pattern x.* -s s -e"] {
         let outcome = run(&broker([]), arguments);
-        assert!(outcome.status == 1 && outcome.stderr.starts_with("error[topic_not_found]"), "{outcome:?}");
+        assert!(
+            outcome.status == 1 && outcome.stderr.starts_with("error[topic_not_found]"),
+            "{outcome:?}"
+        );
     }
 }
 

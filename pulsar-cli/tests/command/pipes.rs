@@ -11,7 +11,13 @@ use rustix::process::Signal;
 use crate::support::*;
 
 fn start_into(server: &Server, arguments: &str, stdout: impl Into<Stdio>) -> Running {
-    Running(command(server, arguments).stdout(stdout).stderr(Stdio::null()).spawn().unwrap())
+    Running(
+        command(server, arguments)
+            .stdout(stdout)
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap(),
+    )
 }
 
 /// The end that is read, and the end that is written.
@@ -29,7 +35,10 @@ fn acked_numbers(server: &Server) -> BTreeSet<usize> {
     let cluster = server.cluster();
     let acked = BTreeSet::from_iter(cluster.acked("t", "s"));
     let messages = cluster.messages("t").into_iter().enumerate();
-    messages.filter(|(_, message)| acked.contains(&message.id)).map(|(number, _)| number).collect()
+    messages
+        .filter(|(_, message)| acked.contains(&message.id))
+        .map(|(number, _)| number)
+        .collect()
 }
 
 #[test]
@@ -39,16 +48,23 @@ fn a_reader_that_dies_at_a_random_line_loses_none_but_the_newest() {
     let (mut handled_in_all, mut acked_in_all) = (0, 0);
     for round in 0..200 {
         let server = broker(numbers(COUNT));
-        let kind = dice.choice(["exclusive", "shared", "failover", "key-shared"]).unwrap();
+        let kind = dice
+            .choice(["exclusive", "shared", "failover", "key-shared"])
+            .unwrap();
         let ending = dice.choice(["", " -e", " -n 300"]).unwrap();
         let buffer = dice.choice([1, 7, 512, 8192, 1 << 20]).unwrap();
         let fatal_line = dice.usize(..COUNT);
         let (ours, its) = channel(dice.u8(..4) == 0);
         let mut child = start_into(&server, &format!("consume t -s s -t {kind}{ending}"), its);
 
-        let lines = BufReader::with_capacity(buffer, ours).lines().take(fatal_line + 1);
+        let lines = BufReader::with_capacity(buffer, ours)
+            .lines()
+            .take(fatal_line + 1);
         let mut read: Vec<usize> = lines.map(|line| line.unwrap().parse().unwrap()).collect();
-        let context = format!("round {round}: {kind}{ending}, buffer {buffer}, dies at {:?}", read.pop());
+        let context = format!(
+            "round {round}: {kind}{ending}, buffer {buffer}, dies at {:?}",
+            read.pop()
+        );
         if fatal_line == COUNT - 1 {
             child.signal(Signal::TERM);
             child.status();
@@ -56,12 +72,21 @@ fn a_reader_that_dies_at_a_random_line_loses_none_but_the_newest() {
             assert_eq!(child.status(), Some(1), "{context}");
         }
         let acked = acked_numbers(&server);
-        let lost: Vec<_> = acked.iter().filter(|number| !read.contains(number)).collect();
-        assert!(lost.is_empty() || (fatal_line == COUNT - 1 && lost.len() == 1), "{context}: lost {lost:?}");
+        let lost: Vec<_> = acked
+            .iter()
+            .filter(|number| !read.contains(number))
+            .collect();
+        assert!(
+            lost.is_empty() || (fatal_line == COUNT - 1 && lost.len() == 1),
+            "{context}: lost {lost:?}"
+        );
         handled_in_all += read.len();
         acked_in_all += acked.len();
     }
-    assert!(acked_in_all > handled_in_all / 4, "only {acked_in_all} of {handled_in_all} were acknowledged");
+    assert!(
+        acked_in_all > handled_in_all / 4,
+        "only {acked_in_all} of {handled_in_all} were acknowledged"
+    );
 }
 
 #[test]
@@ -69,16 +94,30 @@ fn common_readers_that_stop_early_lose_nothing() {
     let python = "import sys\nfor line in sys.stdin:\n  if line == '100\\n': sys.exit(1)";
     for (reader, handled) in [
         (["head", "-n", "1"], 1),
-        (["sh", "-c", "while read -r line; do test $line = 100 && exit 1; done"], 100),
+        (
+            [
+                "sh",
+                "-c",
+                "while read -r line; do test $line = 100 && exit 1; done",
+            ],
+            100,
+        ),
         (["python3", "-c", python], 100),
     ] {
         let server = broker(numbers(200));
         let (ours, its) = std::io::pipe().unwrap();
         let mut child = start_into(&server, "consume t -s s -e", its);
-        Command::new(reader[0]).args(&reader[1..]).stdin(ours).output().unwrap();
+        Command::new(reader[0])
+            .args(&reader[1..])
+            .stdin(ours)
+            .output()
+            .unwrap();
         assert_eq!(child.status(), Some(1), "{reader:?}");
         let acked = acked_numbers(&server);
-        assert!(acked.iter().all(|number| *number < handled), "{reader:?}: {acked:?}");
+        assert!(
+            acked.iter().all(|number| *number < handled),
+            "{reader:?}: {acked:?}"
+        );
     }
 }
 
@@ -87,13 +126,22 @@ fn a_reader_may_exit_once_it_has_all_that_was_asked_for() {
     let server = broker(numbers(20));
     let (ours, its) = std::io::pipe().unwrap();
     let mut child = start_into(&server, "consume t -s s -n 5", its);
-    let shown = Command::new("head").args(["-n", "5"]).stdin(ours).output().unwrap().stdout;
-    assert_eq!((shown.as_slice(), child.status(), unacked(&server)), (&b"0\n1\n2\n3\n4\n"[..], Some(0), 15));
+    let shown = Command::new("head")
+        .args(["-n", "5"])
+        .stdin(ours)
+        .output()
+        .unwrap()
+        .stdout;
+    assert_eq!(
+        (shown.as_slice(), child.status(), unacked(&server)),
+        (&b"0\n1\n2\n3\n4\n"[..], Some(0), 15)
+    );
 }
 
 #[test]
 fn what_nobody_reads_is_never_acknowledged() {
-    for (is_socket, is_signalled, status) in [(false, false, 1), (true, false, 1), (false, true, 4)] {
+    for (is_socket, is_signalled, status) in [(false, false, 1), (true, false, 1), (false, true, 4)]
+    {
         let server = broker([Publication::single("only")]);
         let (mut ours, its) = channel(is_socket);
         let mut child = start_into(&server, "consume t -s s -e", its);
@@ -122,7 +170,20 @@ fn an_idle_pipe_leaves_no_backlog() {
 #[test]
 fn a_broker_that_allows_few_unacknowledged_messages_is_not_stalled() {
     let singles = (0..12).map(|number| Publication::single(number.to_string()));
-    let server = broker_with(Config { max_unacked: 2, ..Config::default() }, singles);
+    let server = broker_with(
+        Config {
+            max_unacked: 2,
+            ..Config::default()
+        },
+        singles,
+    );
     let outcome = run(&server, "consume t -s s -t shared -e");
-    assert_eq!((outcome.status, outcome.stdout.lines().count(), unacked(&server)), (0, 12, 0));
+    assert_eq!(
+        (
+            outcome.status,
+            outcome.stdout.lines().count(),
+            unacked(&server)
+        ),
+        (0, 12, 0)
+    );
 }

@@ -12,7 +12,10 @@ pub struct Outcome {
 
 pub fn command(server: &Server, arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_pulsarcat"));
-    command.args(arguments.split(' ')).env_clear().env("PULSAR_URL", server.url());
+    command
+        .args(arguments.split(' '))
+        .env_clear()
+        .env("PULSAR_URL", server.url());
     // Windows finds its socket library through this.
     command.envs(std::env::var_os("SystemRoot").map(|root| ("SystemRoot", root)));
     command
@@ -40,19 +43,28 @@ pub fn broker(publications: impl IntoIterator<Item = Publication>) -> Server {
 pub fn broker_with(config: Config, publications: impl IntoIterator<Item = Publication>) -> Server {
     let server = Server::start(config).unwrap();
     server.cluster().create_subscription("t", "s");
-    publications.into_iter().for_each(|publication| _ = server.cluster().publish("t", publication));
+    publications
+        .into_iter()
+        .for_each(|publication| _ = server.cluster().publish("t", publication));
     server
 }
 
 /// The numbers below `count`, in batches of ten.
 pub fn numbers(count: usize) -> Vec<Publication> {
     let numbers: Vec<String> = (0..count).map(|number| number.to_string()).collect();
-    numbers.chunks(10).map(|batch| Publication::batch(batch.iter().map(String::as_str))).collect()
+    numbers
+        .chunks(10)
+        .map(|batch| Publication::batch(batch.iter().map(String::as_str)))
+        .collect()
 }
 
 /// A path that no other test uses.
 pub fn scratch_file(name: &str) -> String {
-    format!("{}/{name}-{}", env!("CARGO_TARGET_TMPDIR"), std::process::id())
+    format!(
+        "{}/{name}-{}",
+        env!("CARGO_TARGET_TMPDIR"),
+        std::process::id()
+    )
 }
 
 pub fn unacked(server: &Server) -> usize {
@@ -64,7 +76,13 @@ pub fn last_subscribe(server: &Server) -> wire::Subscribe {
         wire::Command::Subscribe(subscribe) => Some(wire::Subscribe::clone(subscribe)),
         _ => None,
     };
-    server.cluster().commands().iter().rev().find_map(subscribe).unwrap()
+    server
+        .cluster()
+        .commands()
+        .iter()
+        .rev()
+        .find_map(subscribe)
+        .unwrap()
 }
 
 /// A process with piped output, which is killed when dropped.
@@ -72,7 +90,13 @@ pub struct Running(pub Child);
 
 impl Running {
     pub fn start(command: &mut Command) -> Self {
-        Self(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+        Self(
+            command
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped())
+                .spawn()
+                .unwrap(),
+        )
     }
 
     pub fn stdout_line(&mut self) -> String {
@@ -92,7 +116,11 @@ impl Running {
     pub fn outcome(&mut self) -> Outcome {
         let stdout = std::io::read_to_string(self.0.stdout.as_mut().unwrap()).unwrap();
         let stderr = std::io::read_to_string(self.0.stderr.as_mut().unwrap()).unwrap();
-        Outcome { status: self.status().unwrap(), stdout, stderr }
+        Outcome {
+            status: self.status().unwrap(),
+            stdout,
+            stderr,
+        }
     }
 
     pub fn status(&mut self) -> Option<i32> {
@@ -108,5 +136,9 @@ impl Drop for Running {
 
 /// Reads no further than the line's end.
 fn line(pipe: impl std::io::Read) -> String {
-    BufReader::with_capacity(1, pipe).lines().next().expect("a line comes").unwrap()
+    BufReader::with_capacity(1, pipe)
+        .lines()
+        .next()
+        .expect("a line comes")
+        .unwrap()
 }

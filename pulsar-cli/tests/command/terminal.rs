@@ -15,21 +15,34 @@ fn terminal() -> (File, File) {
     let screen = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
     grantpt(&screen).and_then(|()| unlockpt(&screen)).unwrap();
     let name = ptsname(&screen, []).unwrap();
-    let device = rustix::fs::open(name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty());
+    let device = rustix::fs::open(
+        name,
+        OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC,
+        Mode::empty(),
+    );
     (screen.into(), device.unwrap().into())
 }
 
 fn read_until(screen: &mut File, text: &str) -> String {
     let (mut shown, mut byte) = (Vec::new(), [0]);
     while !shown.ends_with(text.as_bytes()) {
-        screen.read_exact(&mut byte).unwrap_or_else(|_| panic!("only {:?}", String::from_utf8_lossy(&shown)));
+        screen
+            .read_exact(&mut byte)
+            .unwrap_or_else(|_| panic!("only {:?}", String::from_utf8_lossy(&shown)));
         shown.extend(byte);
     }
     String::from_utf8(shown).unwrap()
 }
 
 fn start(server: &Server, arguments: &str, stdout: impl Into<Stdio>, stderr: File) -> Running {
-    Running(command(server, arguments).env("TERM", "xterm").stdout(stdout).stderr(stderr).spawn().unwrap())
+    Running(
+        command(server, arguments)
+            .env("TERM", "xterm")
+            .stdout(stdout)
+            .stderr(stderr)
+            .spawn()
+            .unwrap(),
+    )
 }
 
 #[test]
@@ -47,6 +60,14 @@ fn progress_shows_while_stdout_goes_elsewhere_and_is_cleared_at_the_end() {
 fn messages_on_a_terminal_are_escaped_and_have_no_progress_among_them() {
     let server = broker([Publication::single("a\x1b[2J")]);
     let (mut screen, device) = terminal();
-    let _running = start(&server, "read t -f --idle 2s --stats", device.try_clone().unwrap(), device);
-    assert_eq!(read_until(&mut screen, "received=1"), "a\\u{1b}[2J\r\nreceived=1");
+    let _running = start(
+        &server,
+        "read t -f --idle 2s --stats",
+        device.try_clone().unwrap(),
+        device,
+    );
+    assert_eq!(
+        read_until(&mut screen, "received=1"),
+        "a\\u{1b}[2J\r\nreceived=1"
+    );
 }

@@ -21,7 +21,10 @@ fn wrong_usage_says_what_to_type() {
         ("read", "a topic or a pattern"),
     ] {
         let outcome = run(&server, arguments);
-        assert!(outcome.status == 2 && outcome.stderr.contains(advice), "{arguments}: {outcome:?}");
+        assert!(
+            outcome.status == 2 && outcome.stderr.contains(advice),
+            "{arguments}: {outcome:?}"
+        );
     }
 }
 
@@ -34,7 +37,9 @@ fn likely_mistakes_get_a_warning() {
     ] {
         let outcome = run(&server, arguments);
         assert!(
-            outcome.status == 0 && outcome.stderr.starts_with("warning") && outcome.stderr.contains(advice),
+            outcome.status == 0
+                && outcome.stderr.starts_with("warning")
+                && outcome.stderr.contains(advice),
             "{outcome:?}"
         );
         assert_eq!(run(&server, &format!("{arguments} -q")).stderr, "");
@@ -44,8 +49,15 @@ fn likely_mistakes_get_a_warning() {
 #[test]
 fn the_advice_for_a_subscription_made_at_latest_works() {
     let server = broker([Publication::single("a")]);
-    assert!(run(&server, "consume t -s new -e").stderr.contains("--seek earliest moves it"));
-    assert_eq!(run(&server, "consume t -s new -e --seek earliest").stdout, "a\n");
+    assert!(
+        run(&server, "consume t -s new -e")
+            .stderr
+            .contains("--seek earliest moves it")
+    );
+    assert_eq!(
+        run(&server, "consume t -s new -e --seek earliest").stdout,
+        "a\n"
+    );
     assert_eq!(run(&server, "consume t -s new -e --from latest").stderr, "");
 }
 
@@ -54,7 +66,10 @@ fn the_settings_are_listed_with_or_without_a_subcommand() {
     let server = broker([]);
     for arguments in ["-X list", "read -X list", "consume -X list"] {
         let outcome = run(&server, arguments);
-        assert!(outcome.status == 0 && outcome.stdout.contains("receiverQueueSize"), "{outcome:?}");
+        assert!(
+            outcome.status == 0 && outcome.stdout.contains("receiverQueueSize"),
+            "{outcome:?}"
+        );
     }
 }
 
@@ -72,7 +87,10 @@ fn every_subcommand_has_examples() {
         for help in [format!("{subcommand} --help"), "--help".into()] {
             let text = run(&server, &help).stdout;
             let examples = text.split_once("Examples:\n").unwrap().1;
-            assert!(examples.contains(&format!("  pulsarcat {subcommand}")), "{text}");
+            assert!(
+                examples.contains(&format!("  pulsarcat {subcommand}")),
+                "{text}"
+            );
         }
     }
 }
@@ -82,7 +100,10 @@ fn each_shell_gets_completions() {
     let server = broker([]);
     for shell in ["bash", "Zsh", "fish", "elvish", "PowerShell"] {
         let outcome = run(&server, &format!("completions {shell}"));
-        assert!(outcome.status == 0 && outcome.stdout.contains("on-bad-message"), "{shell}: {outcome:?}");
+        assert!(
+            outcome.status == 0 && outcome.stdout.contains("on-bad-message"),
+            "{shell}: {outcome:?}"
+        );
     }
 }
 
@@ -95,8 +116,11 @@ fn bash_completes_an_option_and_its_choices() {
     let complete = r#". "$0"; COMP_WORDS=(pulsarcat "$@"); COMP_CWORD=$#
         _pulsarcat pulsarcat "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}""#;
     for (typed, offered) in [("read --ta", "--tail\n"), ("consume -t k", "key-shared\n")] {
-        let outcome =
-            finish(std::process::Command::new("bash").args(["-c", complete, &file]).args(typed.split(' ')));
+        let outcome = finish(
+            std::process::Command::new("bash")
+                .args(["-c", complete, &file])
+                .args(typed.split(' ')),
+        );
         assert_eq!(outcome.stdout, offered, "{outcome:?}");
     }
 }

@@ -17,13 +17,19 @@ fn fixture_key(algorithm: &str) -> String {
 
 /// Reads the first message of a recording, with these key files.
 fn decrypt(algorithm: &str, paths: &[&str]) -> Outcome {
-    let frames = fs::read(format!("{FIXTURES}/java-lz4-batched-encrypted-{algorithm}.frames")).unwrap();
+    let frames = fs::read(format!(
+        "{FIXTURES}/java-lz4-batched-encrypted-{algorithm}.frames"
+    ))
+    .unwrap();
     let size = |at: usize| 4 + u32::from_be_bytes(*frames[at..].first_chunk().unwrap()) as usize;
     let broker_metadata = 4 + size(4) + 2;
     let entry = frames[broker_metadata + size(broker_metadata)..size(0)].to_vec();
     let server = Server::start(Config::default()).unwrap();
     server.cluster().append("orders", Entry::from_bytes(entry));
-    let keys: Vec<_> = paths.iter().map(|path| format!("--decrypt-key={algorithm}={path}")).collect();
+    let keys: Vec<_> = paths
+        .iter()
+        .map(|path| format!("--decrypt-key={algorithm}={path}"))
+        .collect();
     let mut arguments = vec!["-n", "1", "--on-bad-message", "fail"];
     arguments.extend(keys.iter().map(String::as_str));
     read(server.url(), &arguments)
@@ -32,7 +38,11 @@ fn decrypt(algorithm: &str, paths: &[&str]) -> Outcome {
 #[track_caller]
 fn assert_decrypts(algorithm: &str, paths: &[&str]) {
     let outcome = decrypt(algorithm, paths);
-    assert_eq!(outcome.stdout, "tick tock ".repeat(20) + "\n", "{paths:?}: {outcome:?}");
+    assert_eq!(
+        outcome.stdout,
+        "tick tock ".repeat(20) + "\n",
+        "{paths:?}: {outcome:?}"
+    );
 }
 
 #[test]
@@ -50,7 +60,10 @@ fn a_key_is_read_as_people_save_it() {
         let body: String = pem.lines().filter(|line| !line.starts_with('-')).collect();
         for saved in [
             format!("\u{FEFF}# ours\r\n{}", pem.replace('\n', " \r\n")).into_bytes(),
-            format!("\u{FEFF}{pem}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            format!("\u{FEFF}{pem}")
+                .encode_utf16()
+                .flat_map(u16::to_le_bytes)
+                .collect(),
             BASE64_STANDARD.decode(body).unwrap(),
         ] {
             assert_decrypts(algorithm, &[&file(saved)]);
@@ -69,8 +82,14 @@ fn a_file_that_is_no_usable_key_says_what_it_is() {
     for (path, cause) in [
         (format!("{KEYS}/ec-public.pem"), "of the kind PUBLIC KEY"),
         (format!("{KEYS}/ec-password.pem"), "protected by a password"),
-        (format!("{KEYS}/ed25519.pem"), "neither a valid RSA key nor an EC key"),
-        (format!("{KEYS}/missing.pem"), "cannot read the private key file"),
+        (
+            format!("{KEYS}/ed25519.pem"),
+            "neither a valid RSA key nor an EC key",
+        ),
+        (
+            format!("{KEYS}/missing.pem"),
+            "cannot read the private key file",
+        ),
         (file(""), "is empty"),
         (file(pem.replace('\n', "\n    ")), "a line of their own"),
         (file(pem.replace('\n', " ")), "a line of their own"),

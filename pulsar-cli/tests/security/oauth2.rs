@@ -12,14 +12,21 @@ use crate::support::{file, read, serve};
 fn token_request(methods: &str) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
-    let metadata =
-        format!(r#"{{"token_endpoint": "{url}/token", "token_endpoint_auth_methods_supported": {methods}}}"#);
+    let metadata = format!(
+        r#"{{"token_endpoint": "{url}/token", "token_endpoint_auth_methods_supported": {methods}}}"#
+    );
     let issuer = std::thread::spawn(move || {
         answer(&listener, &metadata);
         answer(&listener, r#"{"access_token": "a.b", "expires_in": 600}"#)
     });
-    let key = file(format!(r#"{{"client_id": "a:b", "client_secret": "c+d", "issuer_url": "{url}"}}"#));
-    read(serve(Config::default()).url(), &["--oauth2-credentials", &key]).assert_hello();
+    let key = file(format!(
+        r#"{{"client_id": "a:b", "client_secret": "c+d", "issuer_url": "{url}"}}"#
+    ));
+    read(
+        serve(Config::default()).url(),
+        &["--oauth2-credentials", &key],
+    )
+    .assert_hello();
     issuer.join().unwrap()
 }
 
@@ -27,10 +34,19 @@ fn answer(listener: &TcpListener, json: &str) -> String {
     let mut stream = BufReader::new(listener.accept().unwrap().0);
     let mut request = String::new();
     while stream.read_line(&mut request).unwrap() > 2 {}
-    let length = request.lines().find_map(|line| line.strip_prefix("content-length: "));
+    let length = request
+        .lines()
+        .find_map(|line| line.strip_prefix("content-length: "));
     let length = length.map_or(0, |length| length.parse().unwrap());
-    stream.by_ref().take(length).read_to_string(&mut request).unwrap();
-    let head = format!("HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}", json.len());
+    stream
+        .by_ref()
+        .take(length)
+        .read_to_string(&mut request)
+        .unwrap();
+    let head = format!(
+        "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}",
+        json.len()
+    );
     write!(stream.get_mut(), "{head}\r\n\r\n{json}").unwrap();
     request
 }
@@ -38,10 +54,19 @@ fn answer(listener: &TcpListener, json: &str) -> String {
 #[test]
 fn the_secret_goes_where_the_issuers_metadata_wants_it() {
     let request = token_request(r#"["client_secret_basic", "private_key_jwt"]"#);
-    assert!(request.contains(&format!("Basic {}", BASE64_STANDARD.encode("a%3Ab:c%2Bd"))), "{request}");
-    assert!(request.ends_with("\r\ngrant_type=client_credentials"), "{request}");
+    assert!(
+        request.contains(&format!("Basic {}", BASE64_STANDARD.encode("a%3Ab:c%2Bd"))),
+        "{request}"
+    );
+    assert!(
+        request.ends_with("\r\ngrant_type=client_credentials"),
+        "{request}"
+    );
     for methods in [r#"["client_secret_basic", "client_secret_post"]"#, "null"] {
         let request = token_request(methods);
-        assert!(request.contains("client_secret=c%2Bd") && !request.contains("Basic"), "{request}");
+        assert!(
+            request.contains("client_secret=c%2Bd") && !request.contains("Basic"),
+            "{request}"
+        );
     }
 }

@@ -28,11 +28,16 @@ impl Config {
     /// Takes a `pulsar://` or `pulsar+ssl://` URL with one or more hosts, separated by commas.
     pub fn new(url: &str) -> Result<Self, Error> {
         Ok(Self {
-            url: url.parse::<ServiceUrl>().map_err(|cause| Error::from(cause).fatal(ErrorClass::Create))?,
+            url: url
+                .parse::<ServiceUrl>()
+                .map_err(|cause| Error::from(cause).fatal(ErrorClass::Create))?,
             connect_timeout: Duration::from_secs(10),
             operation_timeout: Duration::from_secs(30),
             keep_alive: Duration::from_secs(30),
-            reconnect_backoff: Backoff::doubling(Duration::from_millis(100), Duration::from_secs(10)),
+            reconnect_backoff: Backoff::doubling(
+                Duration::from_millis(100),
+                Duration::from_secs(10),
+            ),
             max_redirects: 20,
             listener: None,
             memory_limit: 128 << 20,
@@ -94,7 +99,10 @@ pub struct Credentials {
 impl Credentials {
     /// `method` is the provider's name, such as `token`, `basic` or `tls`.
     pub fn new(method: impl Into<String>, data: impl Into<Vec<u8>>) -> Self {
-        Self { method: method.into(), data: data.into() }
+        Self {
+            method: method.into(),
+            data: data.into(),
+        }
     }
 
     /// A JSON Web Token or an OAuth2 access token.
@@ -115,6 +123,8 @@ impl Credentials {
 
 impl fmt::Debug for Credentials {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Credentials").field("method", &self.method).finish_non_exhaustive()
+        f.debug_struct("Credentials")
+            .field("method", &self.method)
+            .finish_non_exhaustive()
     }
 }

@@ -37,10 +37,17 @@ impl Plan {
             listed.extend(TopicName::parse_list(list)?);
         }
         let parse = |name: &String| name.parse::<TopicName>();
-        let default_retry = listed.first().map(|first| sibling(first, &settings.name, "RETRY"));
-        let default_dead_letter = listed.first().map(|first| dead_letter_sibling(first, &settings.name));
+        let default_retry = listed
+            .first()
+            .map(|first| sibling(first, &settings.name, "RETRY"));
+        let default_dead_letter = listed
+            .first()
+            .map(|first| dead_letter_sibling(first, &settings.name));
         let retry_target = settings.retry_topic.as_ref().map(parse).transpose()?;
-        let dead_letter_target = settings.dead_letter.as_ref().and_then(|policy| policy.topic.as_ref());
+        let dead_letter_target = settings
+            .dead_letter
+            .as_ref()
+            .and_then(|policy| policy.topic.as_ref());
         let dead_letter_target = dead_letter_target.map(parse).transpose()?;
         let plan = Self {
             followed: settings
@@ -49,20 +56,28 @@ impl Plan {
                 .map(|text| Pattern::new(text, settings.pattern_mode))
                 .transpose()?,
             retry_target: retry_target.or(default_retry.filter(|_| settings.retry)),
-            dead_letter_target: dead_letter_target.or(default_dead_letter.filter(|_| settings.retry)),
+            dead_letter_target: dead_letter_target
+                .or(default_dead_letter.filter(|_| settings.retry)),
             listed,
             settings,
         };
         let start_ids = plan.starts.iter().filter_map(Start::id);
-        start_ids.chain(plan.untils.iter().filter_map(Until::id)).try_for_each(Self::check_id_range)?;
-        plan.fault().map_or(Ok(plan), |fault| Err(Error::new(ErrorCode::InvalidConfig, fault)))
+        start_ids
+            .chain(plan.untils.iter().filter_map(Until::id))
+            .try_for_each(Self::check_id_range)?;
+        plan.fault().map_or(Ok(plan), |fault| {
+            Err(Error::new(ErrorCode::InvalidConfig, fault))
+        })
     }
 
     pub fn check_id_range(id: &MessageId) -> Result<(), Error> {
         if id.is_in_range() {
             return Ok(());
         }
-        let message = format!("the id {id} has a part below -1, or a partition or index above {}", i32::MAX);
+        let message = format!(
+            "the id {id} has a part below -1, or a partition or index above {}",
+            i32::MAX
+        );
         Err(Error::new(ErrorCode::InvalidMessageId, message))
     }
 
@@ -78,11 +93,16 @@ impl Plan {
 
     pub fn start_for(&self, partition: &TopicName) -> &Start {
         let applies = |start: &&Start| start.id().is_none_or(|id| self.id_fits(id, partition));
-        self.starts.iter().rfind(applies).unwrap_or(&self.default_start)
+        self.starts
+            .iter()
+            .rfind(applies)
+            .unwrap_or(&self.default_start)
     }
 
     pub fn until_for(&self, partition: &TopicName) -> Option<&Until> {
-        self.untils.iter().rfind(|until| until.id().is_none_or(|id| self.id_fits(id, partition)))
+        self.untils
+            .iter()
+            .rfind(|until| until.id().is_none_or(|id| self.id_fits(id, partition)))
     }
 
     /// What else an id that fits no partition may have been meant as, to follow the refusal.
@@ -90,7 +110,9 @@ impl Plan {
         match (id.partition(), id.batch_index()) {
             (Some(third), None) => {
                 let member = MessageId::new(id.ledger_id(), id.entry_id()).with_batch_index(third);
-                format!(". If {third} is its index in a batch, as pulsar-admin prints it, write {member}")
+                format!(
+                    ". If {third} is its index in a batch, as pulsar-admin prints it, write {member}"
+                )
             }
             (None, _) => ". It names no partition, so give its partition as the topic".into(),
             _ => String::new(),
@@ -117,14 +139,17 @@ impl Plan {
     pub fn check_ids(&self, partitions: &[TopicName]) -> Result<(), Error> {
         let starts: Vec<_> = self.starts.iter().map(Start::id).collect();
         let untils: Vec<_> = self.untils.iter().map(Until::id).collect();
-        for (given, what, for_the_rest) in
-            [(starts, "start", "earliest, latest or a time"), (untils, "end", "a time")]
-        {
+        for (given, what, for_the_rest) in [
+            (starts, "start", "earliest, latest or a time"),
+            (untils, "end", "a time"),
+        ] {
             let fits = |id: &MessageId, topic: &TopicName| self.id_fits(id, topic);
             for id in given.iter().flatten() {
                 let Some(own) = partitions.iter().find(|topic| fits(id, topic)) else {
-                    let message =
-                        format!("the id {id} belongs to none of its partitions{}", Self::id_advice(id));
+                    let message = format!(
+                        "the id {id} belongs to none of its partitions{}",
+                        Self::id_advice(id)
+                    );
                     return Err(Error::new(ErrorCode::InvalidMessageId, message));
                 };
                 let is_covered = |topic| given.iter().any(|id| id.is_none_or(|id| fits(id, topic)));
@@ -142,11 +167,15 @@ impl Plan {
     }
 
     pub fn max_deliveries(&self) -> Option<u32> {
-        self.dead_letter.as_ref().map(|policy| policy.max_deliveries)
+        self.dead_letter
+            .as_ref()
+            .map(|policy| policy.max_deliveries)
     }
 
     pub fn dead_letter_topic(&self, source: &TopicName) -> TopicName {
-        self.dead_letter_target.clone().unwrap_or_else(|| dead_letter_sibling(source, &self.name))
+        self.dead_letter_target
+            .clone()
+            .unwrap_or_else(|| dead_letter_sibling(source, &self.name))
     }
 
     /// A pattern that followed these would feed dead letters back to the consumer that gave up on them.
@@ -161,12 +190,17 @@ impl Plan {
 
     fn fault(&self) -> Option<&'static str> {
         let non_persistent = self.listed.iter().any(|topic| !topic.is_persistent());
-        let starts_inside = self.starts.iter().any(|start| !matches!(start, Start::Earliest | Start::Latest));
+        let starts_inside = self
+            .starts
+            .iter()
+            .any(|start| !matches!(start, Start::Earliest | Start::Latest));
         let key_shared = self.kind == SubscriptionType::KeyShared;
         let mut ranges = self.hash_ranges.clone();
         ranges.sort_by_key(|range| *range.start());
-        let can_be_in_topic_name =
-            !self.name.contains('/') && format!("topic-{}-DLQ", self.name).parse::<TopicName>().is_ok();
+        let can_be_in_topic_name = !self.name.contains('/')
+            && format!("topic-{}-DLQ", self.name)
+                .parse::<TopicName>()
+                .is_ok();
         let has_ids = self.starts.iter().any(|start| start.id().is_some())
             || self.untils.iter().any(|until| until.id().is_some());
         [
@@ -224,5 +258,7 @@ fn dead_letter_sibling(topic: &TopicName, subscription: &str) -> TopicName {
 }
 
 fn sibling(topic: &TopicName, subscription: &str, suffix: &str) -> TopicName {
-    topic.base().with_suffix(&format!("-{subscription}-{suffix}"))
+    topic
+        .base()
+        .with_suffix(&format!("-{subscription}-{suffix}"))
 }

@@ -114,7 +114,11 @@ impl Backoff {
 
     /// From `first`, doubling up to `max`.
     pub fn doubling(first: Duration, max: Duration) -> Self {
-        Self { first, max: max.max(first), factor: 2.0 }
+        Self {
+            first,
+            max: max.max(first),
+            factor: 2.0,
+        }
     }
 
     setters! {
@@ -128,7 +132,8 @@ impl Backoff {
             return self.first;
         }
         let seconds = self.first.as_secs_f64() * self.factor.powf(earlier_attempts.into());
-        Duration::try_from_secs_f64(seconds).map_or(self.max, |delay| delay.clamp(self.first, self.max))
+        Duration::try_from_secs_f64(seconds)
+            .map_or(self.max, |delay| delay.clamp(self.first, self.max))
     }
 }
 
@@ -148,7 +153,12 @@ pub struct DeadLetter {
 impl DeadLetter {
     /// A message moves when this many deliveries of it have failed. Java's `maxRedeliverCount` is one less.
     pub fn max_deliveries(count: u32) -> Self {
-        Self { max_deliveries: count, topic: None, subscription: None, subscribe: true }
+        Self {
+            max_deliveries: count,
+            topic: None,
+            subscription: None,
+            subscribe: true,
+        }
     }
 
     setters! {

@@ -204,7 +204,11 @@ impl Subscription {
 
     /// Adds a property that the broker stores with a new subscription.
     #[must_use]
-    pub fn subscription_property(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+    pub fn subscription_property(
+        mut self,
+        name: impl Into<String>,
+        value: impl Into<String>,
+    ) -> Self {
         self.properties.insert(name.into(), value.into());
         self
     }

@@ -88,7 +88,10 @@ impl Commons {
     pub fn new(cx: &mut Context, id: ConsumerId, plan: Plan, operation: OperationId) -> Self {
         Self {
             id,
-            name: plan.consumer_name.clone().unwrap_or_else(|| format!("{:08x}", cx.net.rng.next() as u32)),
+            name: plan
+                .consumer_name
+                .clone()
+                .unwrap_or_else(|| format!("{:08x}", cx.net.rng.next() as u32)),
             rules: Arc::new(Rules {
                 max_size: plan.max_message_size,
                 on_damage: plan.on_damage,
@@ -113,7 +116,10 @@ impl Commons {
             copies: BTreeMap::new(),
             next_copy: CopyNumber::default(),
             copied_bytes: 0,
-            schemas: Schemas::new(Owner { consumer: id, part: Part::Schemas }),
+            schemas: Schemas::new(Owner {
+                consumer: id,
+                part: Part::Schemas,
+            }),
             whereabouts: Whereabouts::default(),
             last_generation: 0,
             plan,
@@ -130,11 +136,16 @@ impl Commons {
     }
 
     pub fn subscribe_timeout(&self, cx: &Context) -> Duration {
-        self.plan.subscribe_timeout.unwrap_or(cx.net.config.operation_timeout)
+        self.plan
+            .subscribe_timeout
+            .unwrap_or(cx.net.config.operation_timeout)
     }
 
     pub fn owner(&self, part: Part) -> Owner {
-        Owner { consumer: self.id, part }
+        Owner {
+            consumer: self.id,
+            part,
+        }
     }
 
     /// An application with nothing to take has room, even if lanes that are held back fill the budget.
@@ -155,8 +166,17 @@ impl Commons {
 
     /// A message could not be moved, so the close fails. Deleting the subscription would lose that message.
     pub fn spoil_close(&mut self, cause: Error) {
-        if let Phase::Closing { unsubscribe, failure, .. } = &mut self.phase {
-            failure.get_or_insert(if *unsubscribe { cause.context("cannot unsubscribe") } else { cause });
+        if let Phase::Closing {
+            unsubscribe,
+            failure,
+            ..
+        } = &mut self.phase
+        {
+            failure.get_or_insert(if *unsubscribe {
+                cause.context("cannot unsubscribe")
+            } else {
+                cause
+            });
             self.concerns_all |= *unsubscribe;
             *unsubscribe = false;
         }

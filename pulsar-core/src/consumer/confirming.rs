@@ -60,7 +60,9 @@ impl Consumer {
             let mut is_confirmed = false;
             if let Some((round, owing)) = &mut first.round {
                 let owes = |slot: Slot| {
-                    self.partitions.get(slot).is_some_and(|partition| partition.owes_acks(*round))
+                    self.partitions
+                        .get(slot)
+                        .is_some_and(|partition| partition.owes_acks(*round))
                 };
                 while owing.pop_if(|slot| !owes(*slot)).is_some() {}
                 is_confirmed = owing.is_empty();
@@ -81,40 +83,67 @@ impl Consumer {
 
     /// Gives the acks so far to each confirmation whose copies have ended.
     fn begin_round(&mut self, cx: &mut Context) {
-        let oldest_copy = self.commons.copies.keys().next().copied().unwrap_or(self.commons.next_copy);
+        let oldest_copy = self
+            .commons
+            .copies
+            .keys()
+            .next()
+            .copied()
+            .unwrap_or(self.commons.next_copy);
         let is_due = |it: &Confirmation| it.round.is_none() && it.next_copy <= oldest_copy;
         if !self.confirmations.iter().any(is_due) {
             return;
         }
         self.flush_planned_acks(cx);
-        let mut channels = self.partitions.iter().filter_map(|partition| partition.channel());
-        let is_too_old = channels.any(|channel| !cx.net.abilities(channel.connection).ack_receipts());
+        let mut channels = self
+            .partitions
+            .iter()
+            .filter_map(|partition| partition.channel());
+        let is_too_old =
+            channels.any(|channel| !cx.net.abilities(channel.connection).ack_receipts());
         drop(channels);
         let round = self.commons.round;
-        let owing: Vec<Slot> =
-            self.partitions.iter().filter(|it| it.owes_acks(round)).map(|it| it.slot()).collect();
+        let owing: Vec<Slot> = self
+            .partitions
+            .iter()
+            .filter(|it| it.owes_acks(round))
+            .map(|it| it.slot())
+            .collect();
         for confirmation in self.confirmations.iter_mut().filter(|it| is_due(it)) {
-            confirmation.round = Some((round, if is_too_old { Vec::new() } else { owing.clone() }));
+            confirmation.round = Some((
+                round,
+                if is_too_old {
+                    Vec::new()
+                } else {
+                    owing.clone()
+                },
+            ));
             if is_too_old {
-                let message =
-                    "the acks are sent, but this broker is too old to confirm them (protocol version 17)";
-                confirmation.failure.get_or_insert_with(|| Error::new(ErrorCode::Unsupported, message));
+                let message = "the acks are sent, but this broker is too old to confirm them (protocol version 17)";
+                confirmation
+                    .failure
+                    .get_or_insert_with(|| Error::new(ErrorCode::Unsupported, message));
             }
         }
         let next = Round(round.0 + 1);
         self.commons.round = next;
-        self.partitions.change_all(|partition| partition.begin_round(next));
+        self.partitions
+            .change_all(|partition| partition.begin_round(next));
     }
 
     pub(super) fn abandon_confirmations(&mut self, cx: &mut Context, cause: &Error) {
         self.advance_confirmations(cx);
         for confirmation in self.confirmations.drain(..) {
-            cx.events.complete(confirmation.operation, Err(unconfirmed(cause)));
+            cx.events
+                .complete(confirmation.operation, Err(unconfirmed(cause)));
         }
     }
 }
 
 fn unconfirmed(cause: &Error) -> Error {
-    Error::new(ErrorCode::AcksUnconfirmed, format!("the broker has not confirmed the acks: {cause}"))
-        .with_source(cause.clone())
+    Error::new(
+        ErrorCode::AcksUnconfirmed,
+        format!("the broker has not confirmed the acks: {cause}"),
+    )
+    .with_source(cause.clone())
 }

@@ -34,19 +34,36 @@ impl Inspections {
         for partition in partitions.iter() {
             let topic = partition.topic().clone();
             let Some(channel) = partition.channel() else {
-                return Err(Error::new(ErrorCode::BrokerUnavailable, format!("not attached to {topic}")));
+                return Err(Error::new(
+                    ErrorCode::BrokerUnavailable,
+                    format!("not attached to {topic}"),
+                ));
             };
             channels.push((topic, channel));
         }
-        let mut inspection = Inspection { operation, views: Vec::new(), requests: BTreeMap::new() };
+        let mut inspection = Inspection {
+            operation,
+            views: Vec::new(),
+            requests: BTreeMap::new(),
+        };
         for (at, (topic, channel)) in channels.into_iter().enumerate() {
             let (connection, consumer_id) = (channel.connection, channel.link.0);
             let stats = cx
                 .net
-                .request(owner, connection, |request_id| wire::ConsumerStats { request_id, consumer_id });
-            let ask_last = |request_id| wire::GetLastMessageId { request_id, consumer_id };
-            let last = topic.is_persistent().then(|| cx.net.request(owner, connection, ask_last));
-            inspection.requests.extend(last.into_iter().chain([stats]).map(|request| (request, at)));
+                .request(owner, connection, |request_id| wire::ConsumerStats {
+                    request_id,
+                    consumer_id,
+                });
+            let ask_last = |request_id| wire::GetLastMessageId {
+                request_id,
+                consumer_id,
+            };
+            let last = topic
+                .is_persistent()
+                .then(|| cx.net.request(owner, connection, ask_last));
+            inspection
+                .requests
+                .extend(last.into_iter().chain([stats]).map(|request| (request, at)));
             inspection.views.push(BrokerView {
                 topic,
                 last_message_id: None,
@@ -61,7 +78,12 @@ impl Inspections {
         Ok(())
     }
 
-    pub fn handle_reply(&mut self, cx: &mut Context, request: RequestId, reply: Result<Command, Error>) {
+    pub fn handle_reply(
+        &mut self,
+        cx: &mut Context,
+        request: RequestId,
+        reply: Result<Command, Error>,
+    ) {
         for (at, inspection) in self.0.iter_mut().enumerate() {
             if let Some(view) = inspection.requests.remove(&request) {
                 let failure = fill_in(&mut inspection.views[view], reply).err();
@@ -81,11 +103,18 @@ impl Inspections {
         if failure.is_none() && !self.0[at].requests.is_empty() {
             return;
         }
-        let Inspection { operation, views, requests } = self.0.swap_remove(at);
+        let Inspection {
+            operation,
+            views,
+            requests,
+        } = self.0.swap_remove(at);
         for request in requests.into_keys() {
             cx.net.cancel(request);
         }
-        cx.events.complete(operation, failure.map_or(Ok(Outcome::Inspected { partitions: views }), Err));
+        cx.events.complete(
+            operation,
+            failure.map_or(Ok(Outcome::Inspected { partitions: views }), Err),
+        );
     }
 }
 
@@ -100,8 +129,10 @@ fn fill_in(view: &mut BrokerView, reply: Result<Command, Error>) -> Result<(), E
         Command::GetLastMessageIdResponse(reply) => {
             if Position::from_wire(&reply.last_message_id).entry >= 0 {
                 let partition = view.topic.partition_index().map(|index| index as i32);
-                view.last_message_id =
-                    Some(MessageId::from_wire(&wire::MessageIdData { partition, ..reply.last_message_id }));
+                view.last_message_id = Some(MessageId::from_wire(&wire::MessageIdData {
+                    partition,
+                    ..reply.last_message_id
+                }));
             }
         }
         other => return Err(Error::unexpected(&other)),

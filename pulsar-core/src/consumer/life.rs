@@ -18,7 +18,8 @@ impl Consumer {
         let subscription = &self.commons.plan.name;
         tracing::error!(target: CONSUMER, subscription, code = cause.code().as_str(), %cause, "consumer failed");
         if let Phase::Subscribing(operation) = self.commons.phase {
-            cx.events.complete(operation, Err(cause.clone().fatal(ErrorClass::Create)));
+            cx.events
+                .complete(operation, Err(cause.clone().fatal(ErrorClass::Create)));
             self.finish(cx, &cause);
         } else {
             self.dismantle(cx, &cause);
@@ -31,17 +32,22 @@ impl Consumer {
         self.left_short_of_end = self.is_short_of_end();
         match &mut self.commons.phase {
             Phase::Closing { operations, .. } => return operations.push(operation),
-            Phase::Subscribing(first) => {
-                cx.events.complete(*first, Err(Error::closed().fatal(ErrorClass::Create)))
-            }
+            Phase::Subscribing(first) => cx
+                .events
+                .complete(*first, Err(Error::closed().fatal(ErrorClass::Create))),
             Phase::Running | Phase::Failed(_) | Phase::Closed => {}
         }
         let unsubscribe = unsubscribe && self.plan().durable;
-        self.commons.phase = Phase::Closing { operations: vec![operation], unsubscribe, failure: None };
+        self.commons.phase = Phase::Closing {
+            operations: vec![operation],
+            unsubscribe,
+            failure: None,
+        };
         if let Some(cause) = self.unmoved() {
             self.commons.spoil_close(cause);
         }
-        cx.timers.set((self.commons.id, Timer::Phase), cx.net.operation_deadline());
+        cx.timers
+            .set((self.commons.id, Timer::Phase), cx.net.operation_deadline());
         cx.events.readable(self.commons.id);
         self.discovery.stop(&mut cx.net);
         self.abandon_seek(cx, &Error::closed());
@@ -49,15 +55,21 @@ impl Consumer {
         if unsubscribe {
             self.attach_waiting(cx);
         }
-        self.partitions.change_all(|partition| partition.withdraw(cx, &mut self.commons));
+        self.partitions
+            .change_all(|partition| partition.withdraw(cx, &mut self.commons));
     }
 
     pub(super) fn advance_close(&mut self, cx: &mut Context) {
-        if let Phase::Closing { operations, failure, .. } = &self.commons.phase
+        if let Phase::Closing {
+            operations,
+            failure,
+            ..
+        } = &self.commons.phase
             && self.partitions.len() == 0
         {
             for operation in operations {
-                cx.events.complete(*operation, failure.clone().map_or(Ok(Outcome::Done), Err));
+                cx.events
+                    .complete(*operation, failure.clone().map_or(Ok(Outcome::Done), Err));
             }
             self.finish(cx, &Error::closed());
         }
@@ -67,10 +79,23 @@ impl Consumer {
         let cause = self.last_cause(cx);
         if self.commons.is_subscribing() {
             let timeout = self.commons.subscribe_timeout(cx);
-            return self.fail(cx, cause.context(format_args!("gave up subscribing after {timeout:?}")));
+            return self.fail(
+                cx,
+                cause.context(format_args!("gave up subscribing after {timeout:?}")),
+            );
         }
-        let Phase::Closing { unsubscribe, failure, .. } = &mut self.commons.phase else { return };
-        if let Some(owing) = self.partitions.iter().find(|partition| *unsubscribe || !partition.is_closing())
+        let Phase::Closing {
+            unsubscribe,
+            failure,
+            ..
+        } = &mut self.commons.phase
+        else {
+            return;
+        };
+        if let Some(owing) = self
+            .partitions
+            .iter()
+            .find(|partition| *unsubscribe || !partition.is_closing())
         {
             let topic = owing.topic();
             failure.get_or_insert(if *unsubscribe {
@@ -107,6 +132,7 @@ impl Consumer {
         for slot in slots {
             self.retire_partition(cx, slot);
         }
-        cx.timers.retain(|(consumer, _)| *consumer != self.commons.id);
+        cx.timers
+            .retain(|(consumer, _)| *consumer != self.commons.id);
     }
 }

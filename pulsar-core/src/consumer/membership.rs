@@ -30,7 +30,10 @@ impl Consumer {
         }
         let limit = self.plan().max_partitions;
         if self.partitions.len() >= limit {
-            let message = format!("{} is over the limit of {limit} partitions (max_partitions)", found.topic);
+            let message = format!(
+                "{} is over the limit of {limit} partitions (max_partitions)",
+                found.topic
+            );
             return Err(Error::new(ErrorCode::LimitExceeded, message));
         }
         let slot = self.partitions.add(|slot| {
@@ -55,7 +58,8 @@ impl Consumer {
 
     /// Removes a partition of a consumer that is ending, and keeps its counters for the last status.
     pub(super) fn retire_partition(&mut self, cx: &mut Context, slot: Slot) {
-        self.departed.extend(self.partitions.get(slot).map(Partition::last_status));
+        self.departed
+            .extend(self.partitions.get(slot).map(Partition::last_status));
         self.remove_partition(cx, slot);
     }
 
@@ -69,7 +73,10 @@ impl Consumer {
             cx.events.complete(operation, Ok(Outcome::Done));
         } else if progress > self.first_subscribe.progress {
             self.first_subscribe.progress = progress;
-            cx.timers.set((commons.id, Timer::Phase), cx.now() + commons.subscribe_timeout(cx));
+            cx.timers.set(
+                (commons.id, Timer::Phase),
+                cx.now() + commons.subscribe_timeout(cx),
+            );
         }
     }
 
@@ -78,7 +85,9 @@ impl Consumer {
         let is_paced = self.commons.is_subscribing();
         let unattached = self.partitions.len() - self.commons.once_ready;
         while !is_paced || unattached - self.first_subscribe.waiting.len() < ATTACHED_AT_ONCE {
-            let Some(slot) = self.first_subscribe.waiting.pop_front() else { return };
+            let Some(slot) = self.first_subscribe.waiting.pop_front() else {
+                return;
+            };
             if let Some(partition) = self.partitions.change(slot) {
                 partition.attach_now(cx.now());
             }

@@ -43,17 +43,30 @@ impl Queued {
 
     #[inline]
     pub fn publish_time(&self) -> Option<u64> {
-        self.stored.layout.as_ref().ok().map(|layout| layout.metadata.publish_time)
+        self.stored
+            .layout
+            .as_ref()
+            .ok()
+            .map(|layout| layout.metadata.publish_time)
     }
 
     /// What to acknowledge again if its position already is. A report of damage may name chunks that the acknowledged one did not.
     pub fn positions_to_repeat(&self) -> &[Position] {
-        if self.stored.layout.is_ok() { self.positions() } else { std::slice::from_ref(&self.position) }
+        if self.stored.layout.is_ok() {
+            self.positions()
+        } else {
+            std::slice::from_ref(&self.position)
+        }
     }
 
     /// Every entry that an ack of it must name.
     pub fn positions(&self) -> &[Position] {
-        self.stored.chunks.as_ref().map_or(std::slice::from_ref(&self.position), |chunks| &chunks.positions)
+        self.stored
+            .chunks
+            .as_ref()
+            .map_or(std::slice::from_ref(&self.position), |chunks| {
+                &chunks.positions
+            })
     }
 }
 
@@ -104,7 +117,10 @@ impl Queue {
                 recounted.count(entry);
             }
             if !lane.entries.is_empty() && !lane.held_back {
-                ensure(self.turns.contains(&lane.slot), "a lane with entries gets a turn")?;
+                ensure(
+                    self.turns.contains(&lane.slot),
+                    "a lane with entries gets a turn",
+                )?;
                 recounted.turns.push_back(lane.slot);
             }
         }
@@ -122,7 +138,10 @@ impl Queue {
     fn count(&mut self, entry: &Queued) {
         self.bytes += entry.own_bytes;
         if let Some(pin) = entry.pin {
-            let users = self.pins.entry((pin.connection, pin.block.serial)).or_default();
+            let users = self
+                .pins
+                .entry((pin.connection, pin.block.serial))
+                .or_default();
             if *users == 0 {
                 self.bytes += pin.block.size as usize;
             }
@@ -147,22 +166,33 @@ impl Queue {
 
 /// The fullest lane that can be dropped, and a lane that keeps an entry, which is the same if there is no other.
 /// One entry that is ready always stays, so that the application makes progress, and one that is held back.
-pub(super) fn lane_to_shed<'a>(lanes: impl Iterator<Item = &'a Lane> + Clone) -> Option<(Slot, Slot)> {
+pub(super) fn lane_to_shed<'a>(
+    lanes: impl Iterator<Item = &'a Lane> + Clone,
+) -> Option<(Slot, Slot)> {
     [true, false].into_iter().find_map(|held_back| {
-        let mut alike =
-            lanes.clone().filter(move |lane| lane.held_back == held_back && !lane.entries.is_empty());
+        let mut alike = lanes
+            .clone()
+            .filter(move |lane| lane.held_back == held_back && !lane.entries.is_empty());
         if alike.clone().map(|lane| lane.entries.len()).sum::<usize>() < 2 {
             return None;
         }
         let fullest = alike.clone().max_by_key(|lane| lane.bytes)?.slot;
-        let spared = alike.find(|other| other.slot != fullest).map_or(fullest, |other| other.slot);
+        let spared = alike
+            .find(|other| other.slot != fullest)
+            .map_or(fullest, |other| other.slot);
         Some((fullest, spared))
     })
 }
 
 impl Lane {
     pub fn new(slot: Slot) -> Self {
-        Self { slot, entries: VecDeque::new(), bytes: 0, held_back: false, is_shuffled: false }
+        Self {
+            slot,
+            entries: VecDeque::new(),
+            bytes: 0,
+            held_back: false,
+            is_shuffled: false,
+        }
     }
 
     #[inline]
@@ -180,7 +210,8 @@ impl Lane {
         let mut positions = self.iter().map(|entry| entry.position);
         let first = positions.next()?;
         let end = end.filter(|end| self.is_shuffled && first > *end);
-        end.and_then(|end| positions.find(|position| *position <= end)).or(Some(first))
+        end.and_then(|end| positions.find(|position| *position <= end))
+            .or(Some(first))
     }
 
     pub fn bytes(&self) -> usize {
@@ -198,8 +229,10 @@ impl Lane {
             queue.turns.push_back(self.slot);
         }
         self.bytes += used_bytes(&entry);
-        self.is_shuffled =
-            self.entries.back().is_some_and(|back| self.is_shuffled || entry.position < back.position);
+        self.is_shuffled = self
+            .entries
+            .back()
+            .is_some_and(|back| self.is_shuffled || entry.position < back.position);
         self.entries.push_back(entry);
     }
 

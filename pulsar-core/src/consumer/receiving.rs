@@ -22,8 +22,11 @@ impl Consumer {
         raw: Bytes,
         pin: Pin,
     ) -> Traffic {
-        let Some(partition) = self.partitions.change(slot) else { return Traffic::Backlog };
-        let (traffic, first_chunk) = partition.handle_entry(cx, &mut self.commons, deliver, raw, pin);
+        let Some(partition) = self.partitions.change(slot) else {
+            return Traffic::Backlog;
+        };
+        let (traffic, first_chunk) =
+            partition.handle_entry(cx, &mut self.commons, deliver, raw, pin);
         if let Some(first_chunk) = first_chunk {
             self.assemble_with_room(cx, slot, *first_chunk);
         }
@@ -35,7 +38,8 @@ impl Consumer {
         if self.commons.at_end > 0 {
             // Earlier entries of the same read may have taken a partition back from its end.
             self.reconcile(cx);
-            self.partitions.change_all(|partition| partition.yield_chunk_room(&mut self.commons));
+            self.partitions
+                .change_all(|partition| partition.yield_chunk_room(&mut self.commons));
         }
         if let Some(partition) = self.partitions.change(slot) {
             partition.assemble(cx, &mut self.commons, first_chunk);
@@ -57,7 +61,11 @@ impl Consumer {
         }
         self.commons.shed = false;
         if self.commons.window.handle_poll(cx.now()) {
-            self.commons.window.rebalance(self.partitions.credits_mut(), cx.now(), cx.net.round_trip);
+            self.commons.window.rebalance(
+                self.partitions.credits_mut(),
+                cx.now(),
+                cx.net.round_trip,
+            );
         }
         if let Some((slot, messages)) = self.in_hand.take()
             && let Some(partition) = self.partitions.change(slot)
@@ -67,7 +75,10 @@ impl Consumer {
         while !self.commons.has_ended
             && let Some(slot) = self.commons.queue.next_turn()
         {
-            let taken = self.partitions.change(slot)?.hand_out(cx, &mut self.commons);
+            let taken = self
+                .partitions
+                .change(slot)?
+                .hand_out(cx, &mut self.commons);
             self.stop_withholding(1);
             if let Some((sealed, weight)) = taken {
                 self.in_hand = (weight > 1).then_some((slot, weight - 1));
@@ -89,7 +100,11 @@ impl Consumer {
             }
         }
         self.stop_withholding(usize::MAX);
-        self.receiver = if self.commons.has_ended { Receiver::AtEnd } else { Receiver::Waiting };
+        self.receiver = if self.commons.has_ended {
+            Receiver::AtEnd
+        } else {
+            Receiver::Waiting
+        };
     }
 
     /// Lets up to `count` partitions have their permits, the longest waiting first.
@@ -98,7 +113,11 @@ impl Consumer {
         if self.commons.withheld.is_empty() || !self.commons.has_room() {
             return;
         }
-        for slot in self.commons.withheld.drain(..count.min(self.commons.withheld.len())) {
+        for slot in self
+            .commons
+            .withheld
+            .drain(..count.min(self.commons.withheld.len()))
+        {
             if let Some(partition) = self.partitions.change(slot) {
                 partition.stop_withholding();
             }
@@ -135,13 +154,17 @@ impl Consumer {
 
     /// Frees memory, from the fullest lane.
     pub fn shed(&mut self, cx: &mut Context, limit: usize) {
-        let Some((fullest, spared)) = lane_to_shed(self.partitions.iter().map(Partition::lane)) else {
+        let Some((fullest, spared)) = lane_to_shed(self.partitions.iter().map(Partition::lane))
+        else {
             return;
         };
         // A new attachment begins with copies of what the application holds. If those counted, each attachment
         // could be shed for them, and none would get any further.
         for slot in [fullest, spared] {
-            if self.partitions.change(slot).is_some_and(|partition| partition.drop_copies(&mut self.commons))
+            if self
+                .partitions
+                .change(slot)
+                .is_some_and(|partition| partition.drop_copies(&mut self.commons))
             {
                 return;
             }

@@ -66,14 +66,23 @@ impl Consumer {
     pub fn check_invariants(&self, now: Time) -> Checked {
         let commons = &self.commons;
         let partitions = || self.partitions.iter();
-        ensure(!self.partitions.has_dirty() && !commons.concerns_all, "every change has been reconciled")?;
+        ensure(
+            !self.partitions.has_dirty() && !commons.concerns_all,
+            "every change has been reconciled",
+        )?;
         ensure(
             commons.at_end == partitions().filter(|it| it.is_at_end()).count(),
             "the partitions at their end are counted",
         )?;
-        commons.window.check_invariants(partitions().map(Partition::credit))?;
-        commons.queue.check_invariants(partitions().map(Partition::lane))?;
-        commons.chunk_memory.check_invariants(partitions().map(Partition::assembler))?;
+        commons
+            .window
+            .check_invariants(partitions().map(Partition::credit))?;
+        commons
+            .queue
+            .check_invariants(partitions().map(Partition::lane))?;
+        commons
+            .chunk_memory
+            .check_invariants(partitions().map(Partition::assembler))?;
         for partition in partitions() {
             partition.check_invariants(commons, self.in_hand_from(partition.slot()), now)?;
         }

@@ -36,7 +36,14 @@ pub(super) struct Schemas {
 
 impl Schemas {
     pub fn new(owner: Owner) -> Self {
-        Self { next_retry: None, owner, topics: BTreeMap::new(), count: 0, bytes: 0, failures: 0 }
+        Self {
+            next_retry: None,
+            owner,
+            topics: BTreeMap::new(),
+            count: 0,
+            bytes: 0,
+            failures: 0,
+        }
     }
 
     /// `None` until the broker has answered.
@@ -47,7 +54,11 @@ impl Schemas {
         topic: &TopicName,
         version: &[u8],
     ) -> Option<Option<Arc<SchemaInfo>>> {
-        match self.topics.get(topic).and_then(|versions| versions.get(version)) {
+        match self
+            .topics
+            .get(topic)
+            .and_then(|versions| versions.get(version))
+        {
             Some(Fetch::Known(schema)) => return Some(schema.clone()),
             Some(_) => return None,
             None => {}
@@ -67,7 +78,11 @@ impl Schemas {
 
     /// What to report of a version that cannot be asked for, unless it has been reported.
     pub fn note_unusable(&mut self, topic: &TopicName, version: &[u8]) -> Option<Error> {
-        if self.topics.get(topic).is_some_and(|versions| versions.contains_key(version)) {
+        if self
+            .topics
+            .get(topic)
+            .is_some_and(|versions| versions.contains_key(version))
+        {
             return None;
         }
         self.insert(topic, version, Fetch::Known(None));
@@ -83,7 +98,10 @@ impl Schemas {
             self.bytes = 0;
             self.keep(|fetch| !matches!(fetch, Fetch::Known(_)));
         }
-        self.topics.entry(topic.clone()).or_default().insert(version.to_vec(), fetch);
+        self.topics
+            .entry(topic.clone())
+            .or_default()
+            .insert(version.to_vec(), fetch);
         self.count += 1;
     }
 
@@ -106,14 +124,20 @@ impl Schemas {
         let cause = match reply {
             Ok(Command::GetSchemaResponse(reply)) => {
                 self.bytes += prost::Message::encoded_len(&reply);
-                (*fetch, self.failures) =
-                    (Fetch::Known(reply.schema.map(SchemaInfo::from_wire).map(Arc::new)), 0);
+                (*fetch, self.failures) = (
+                    Fetch::Known(reply.schema.map(SchemaInfo::from_wire).map(Arc::new)),
+                    0,
+                );
                 return Ok(());
             }
             Ok(other) => Error::unexpected(&other),
             Err(cause) => cause,
         };
-        *fetch = if cause.is_retryable() { Fetch::Resting } else { Fetch::Known(None) };
+        *fetch = if cause.is_retryable() {
+            Fetch::Resting
+        } else {
+            Fetch::Known(None)
+        };
         if cause.is_retryable() && self.next_retry.is_none() {
             self.next_retry = Some(net.retry_time(&mut self.failures));
         }
@@ -135,7 +159,9 @@ impl Schemas {
     }
 
     fn keep(&mut self, keep: impl Fn(&Fetch) -> bool) {
-        self.topics.values_mut().for_each(|versions| versions.retain(|_, fetch| keep(fetch)));
+        self.topics
+            .values_mut()
+            .for_each(|versions| versions.retain(|_, fetch| keep(fetch)));
         self.topics.retain(|_, versions| !versions.is_empty());
         self.count = self.topics.values().map(BTreeMap::len).sum();
     }

@@ -36,7 +36,9 @@ impl Consumer {
     }
 
     pub fn nack(&mut self, cx: &mut Context, token: &AckToken, message: Option<&Message>) {
-        let Some(partition) = self.partitions.change_for(&token.delivery) else { return };
+        let Some(partition) = self.partitions.change_for(&token.delivery) else {
+            return;
+        };
         if partition.nack(&self.commons, token, message.is_some(), cx.now())
             && let Some(message) = message
         {
@@ -45,7 +47,8 @@ impl Consumer {
     }
 
     pub fn redeliver_all(&mut self, cx: &mut Context) {
-        self.partitions.change_all(|partition| partition.redeliver_all(cx, &mut self.commons));
+        self.partitions
+            .change_all(|partition| partition.redeliver_all(cx, &mut self.commons));
     }
 
     /// Starts the ack timeout of a message that the application has just taken.
@@ -58,21 +61,44 @@ impl Consumer {
     }
 
     pub fn handle_finding(&mut self, cx: &mut Context, delivery: Delivery, finding: Finding) {
-        let Some(partition) = self.partitions.change_for(&delivery) else { return };
+        let Some(partition) = self.partitions.change_for(&delivery) else {
+            return;
+        };
         match finding {
             Finding::Damaged { error, discard } => {
                 partition.handle_damage(&delivery, error.code(), cx.now());
                 if discard && let Some(damage) = error.damage() {
-                    partition.ack(&self.commons, &AckToken { delivery, members: Members::ALL });
+                    partition.ack(
+                        &self.commons,
+                        &AckToken {
+                            delivery,
+                            members: Members::ALL,
+                        },
+                    );
                     let topic = damage.topic().clone();
                     let id = damage.id().clone();
-                    cx.events
-                        .notice(self.commons.id, Notice::Discarded { topic, id, cause: error.without_raw() });
+                    cx.events.notice(
+                        self.commons.id,
+                        Notice::Discarded {
+                            topic,
+                            id,
+                            cause: error.without_raw(),
+                        },
+                    );
                 }
             }
-            Finding::Undelivered { compacted_out, exhausted } => {
+            Finding::Undelivered {
+                compacted_out,
+                exhausted,
+            } => {
                 for index in compacted_out {
-                    partition.ack(&self.commons, &AckToken { delivery, members: Members::one(index) });
+                    partition.ack(
+                        &self.commons,
+                        &AckToken {
+                            delivery,
+                            members: Members::one(index),
+                        },
+                    );
                 }
                 for message in &exhausted {
                     self.forward(cx, message, State::Held, None);

@@ -15,7 +15,8 @@ impl Consumer {
         match (part, signal) {
             (Part::Partition(slot), signal) => {
                 let partition = self.partitions.change(slot);
-                let escalation = partition.and_then(|it| it.handle_signal(cx, &mut self.commons, signal));
+                let escalation =
+                    partition.and_then(|it| it.handle_signal(cx, &mut self.commons, signal));
                 self.handle_escalation(cx, slot, escalation);
             }
             (Part::Scout(slot), signal) => {
@@ -27,11 +28,20 @@ impl Consumer {
             (Part::Discovery, signal) => self.handle_discovery_signal(cx, signal),
             (Part::Producer(producer), signal) => self.handle_producer_signal(cx, producer, signal),
             (Part::Schemas, Signal::Reply(request, reply)) => {
-                if let Err(cause) = self.commons.schemas.handle_reply(&mut cx.net, request, reply) {
+                if let Err(cause) = self
+                    .commons
+                    .schemas
+                    .handle_reply(&mut cx.net, request, reply)
+                {
                     cx.events.warn(self.commons.id, cause);
                 }
-                cx.wake_by(self.commons.id, Timer::Schemas, self.commons.schemas.next_retry);
-                self.partitions.change_all(|partition| partition.release_lane(&mut self.commons));
+                cx.wake_by(
+                    self.commons.id,
+                    Timer::Schemas,
+                    self.commons.schemas.next_retry,
+                );
+                self.partitions
+                    .change_all(|partition| partition.release_lane(&mut self.commons));
             }
             (Part::Inspection, Signal::Reply(request, reply)) => {
                 self.inspections.handle_reply(cx, request, reply)
@@ -40,7 +50,13 @@ impl Consumer {
         }
     }
 
-    pub fn handle_scouted_entry(&mut self, cx: &mut Context, slot: Slot, position: Position, raw: &[u8]) {
+    pub fn handle_scouted_entry(
+        &mut self,
+        cx: &mut Context,
+        slot: Slot,
+        position: Position,
+        raw: &[u8],
+    ) {
         let partition = self.partitions.change(slot);
         let escalation =
             partition.and_then(|it| it.handle_scouted_entry(cx, &mut self.commons, position, raw));
@@ -59,7 +75,8 @@ impl Consumer {
             }
             Timer::Schemas => {
                 self.commons.schemas.handle_retry_time();
-                self.partitions.change_all(|partition| partition.release_lane(&mut self.commons));
+                self.partitions
+                    .change_all(|partition| partition.release_lane(&mut self.commons));
             }
             Timer::Partition(slot) => {
                 if let Some(partition) = self.partitions.change(slot) {
@@ -71,13 +88,24 @@ impl Consumer {
     }
 
     pub fn inspect(&mut self, cx: &mut Context, operation: OperationId) -> Result<(), Error> {
-        self.inspections.begin(cx, self.commons.owner(Part::Inspection), &self.partitions, operation)
+        self.inspections.begin(
+            cx,
+            self.commons.owner(Part::Inspection),
+            &self.partitions,
+            operation,
+        )
     }
 
     fn handle_discovery_signal(&mut self, cx: &mut Context, signal: Signal) {
-        let found = self.discovery.handle(&mut cx.net, &self.commons.plan, signal);
+        let found = self
+            .discovery
+            .handle(&mut cx.net, &self.commons.plan, signal);
         self.watch_discovery(cx);
-        match found.and_then(|found| found.into_iter().try_for_each(|found| self.add_partition(cx, found))) {
+        match found.and_then(|found| {
+            found
+                .into_iter()
+                .try_for_each(|found| self.add_partition(cx, found))
+        }) {
             Ok(()) => {}
             Err(cause) if matches!(self.commons.phase, Phase::Running) => {
                 cx.events.warn(self.commons.id, cause)
@@ -87,20 +115,28 @@ impl Consumer {
     }
 
     fn watch_discovery(&self, cx: &mut Context) {
-        cx.wake_by(self.commons.id, Timer::Discovery, self.discovery.next_deadline());
+        cx.wake_by(
+            self.commons.id,
+            Timer::Discovery,
+            self.discovery.next_deadline(),
+        );
     }
 
     fn handle_escalation(&mut self, cx: &mut Context, slot: Slot, escalation: Option<Escalation>) {
-        let (Some(escalation), Some(partition)) = (escalation, self.partitions.get(slot)) else { return };
+        let (Some(escalation), Some(partition)) = (escalation, self.partitions.get(slot)) else {
+            return;
+        };
         let topic = partition.topic().clone();
         match escalation {
             Escalation::Fatal(cause) => self.fail(cx, cause),
             Escalation::SeekFailed(cause) => self.abandon_seek(cx, &cause),
             Escalation::Deleted(cause) => {
                 self.remove_partition(cx, slot);
-                self.discovery.handle_removed(&mut cx.net, &self.commons.plan, &topic);
+                self.discovery
+                    .handle_removed(&mut cx.net, &self.commons.plan, &topic);
                 self.watch_discovery(cx);
-                if self.plan().followed.is_none() && self.partitions.iter().all(Partition::is_retry) {
+                if self.plan().followed.is_none() && self.partitions.iter().all(Partition::is_retry)
+                {
                     self.fail(cx, cause);
                 }
             }
@@ -109,7 +145,13 @@ impl Consumer {
                     self.abandon_seek(cx, &cause);
                 }
                 let is_first = self.commons.is_subscribing();
-                self.discovery.handle_migrated(&mut cx.net, &self.commons.plan, &topic, &cluster, is_first);
+                self.discovery.handle_migrated(
+                    &mut cx.net,
+                    &self.commons.plan,
+                    &topic,
+                    &cluster,
+                    is_first,
+                );
                 self.watch_discovery(cx);
             }
             Escalation::Closed(cause) => {

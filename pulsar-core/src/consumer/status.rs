@@ -10,7 +10,9 @@ impl Consumer {
     pub fn state(&self) -> ConsumerState {
         match self.commons.phase {
             Phase::Subscribing(_) => ConsumerState::Subscribing,
-            Phase::Running if self.is_at_end() && self.put_back.is_empty() && self.walk.is_spent() => {
+            Phase::Running
+                if self.is_at_end() && self.put_back.is_empty() && self.walk.is_spent() =>
+            {
                 ConsumerState::AtEnd
             }
             Phase::Running | Phase::Failed(_) => ConsumerState::Running,
@@ -38,7 +40,9 @@ impl Consumer {
     }
 
     pub(super) fn in_hand_from(&self, slot: Slot) -> u64 {
-        self.in_hand.filter(|(from, _)| *from == slot).map_or(0, |(_, messages)| messages)
+        self.in_hand
+            .filter(|(from, _)| *from == slot)
+            .map_or(0, |(_, messages)| messages)
     }
 
     pub fn status(&self, cx: &Context) -> Status {
@@ -61,7 +65,9 @@ impl Consumer {
         }
         if !self.departed.is_empty() {
             status.partitions.extend_from_slice(&self.departed);
-            status.partitions.sort_by(|left, right| left.topic.cmp(&right.topic));
+            status
+                .partitions
+                .sort_by(|left, right| left.topic.cmp(&right.topic));
         }
         status
     }
@@ -78,8 +84,10 @@ impl Consumer {
         {
             return cause.clone();
         }
-        let attached =
-            self.partitions.iter().find_map(|partition| cx.net.broker(partition.channel()?.connection));
+        let attached = self
+            .partitions
+            .iter()
+            .find_map(|partition| cx.net.broker(partition.channel()?.connection));
         let broker = attached.unwrap_or(cx.net.service_address(None));
         Error::new(ErrorCode::Timeout, format!("no answer from {broker}"))
     }

@@ -46,7 +46,8 @@ impl Partitions {
     /// `None` if the delivery is void.
     #[inline]
     pub fn of(&self, delivery: &Delivery) -> Option<&Partition> {
-        self.get(delivery.slot).filter(|partition| partition.generation() == delivery.generation)
+        self.get(delivery.slot)
+            .filter(|partition| partition.generation() == delivery.generation)
     }
 
     #[inline]
@@ -62,7 +63,8 @@ impl Partitions {
     /// `None` if the delivery is void.
     #[inline]
     pub fn change_for(&mut self, delivery: &Delivery) -> Option<&mut Partition> {
-        self.change(delivery.slot).filter(|partition| partition.generation() == delivery.generation)
+        self.change(delivery.slot)
+            .filter(|partition| partition.generation() == delivery.generation)
     }
 
     pub fn change_all(&mut self, mut change: impl FnMut(&mut Partition)) {
@@ -76,7 +78,10 @@ impl Partitions {
 
     /// For shrinking shares, after which nothing is owed that was not before.
     pub fn credits_mut(&mut self) -> impl Iterator<Item = &mut Credit> {
-        self.places.iter_mut().filter_map(|place| place.partition.as_deref_mut()).map(Partition::credit_mut)
+        self.places
+            .iter_mut()
+            .filter_map(|place| place.partition.as_deref_mut())
+            .map(Partition::credit_mut)
     }
 
     #[inline]
@@ -98,7 +103,10 @@ impl Partitions {
 
     pub fn add(&mut self, make: impl FnOnce(Slot) -> Partition) -> Slot {
         let slot = self.free.pop().unwrap_or_else(|| {
-            self.places.push(Place { partition: None, is_dirty: false });
+            self.places.push(Place {
+                partition: None,
+                is_dirty: false,
+            });
             Slot(self.places.len() as u32 - 1)
         });
         let partition = make(slot);

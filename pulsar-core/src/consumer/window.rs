@@ -127,7 +127,11 @@ impl Window {
         if credit.balance <= 0 {
             self.note_ran_out(credit);
         }
-        let size = if messages > 1 { bytes as u64 / messages + 1 } else { bytes as u64 + 1 };
+        let size = if messages > 1 {
+            bytes as u64 / messages + 1
+        } else {
+            bytes as u64 + 1
+        };
         // Larger messages are believed at once, and smaller ones slowly.
         self.bytes_per_message = size.max((self.bytes_per_message * 15 + size) / 16);
     }
@@ -161,12 +165,14 @@ impl Window {
         }
         let permits = (share - credit.queued) as i64 - credit.balance;
         credit.adjust(permits, now);
-        let is_hurried =
-            credit.is_paced && credit.last_grant.is_some_and(|last| now.since(last) < QUICK_SUCCESSION);
+        let is_hurried = credit.is_paced
+            && credit
+                .last_grant
+                .is_some_and(|last| now.since(last) < QUICK_SUCCESSION);
         credit.last_grant = Some(now);
         credit.is_paced = true;
-        let can_spare =
-            self.fixed.is_none() && self.total_shares.saturating_mul(self.bytes_per_message) < THRIFTY_BYTES;
+        let can_spare = self.fixed.is_none()
+            && self.total_shares.saturating_mul(self.bytes_per_message) < THRIFTY_BYTES;
         if is_hurried && can_spare && credit.had_traffic {
             self.note_ran_out(credit);
         }
@@ -209,10 +215,18 @@ impl Window {
         now: Time,
         round_trip: Duration,
     ) {
-        let Pace { busy, messages, .. } =
-            std::mem::replace(&mut self.pace, Pace { measured_at: now, ..Pace::default() });
-        let drained = u128::from(messages) * HORIZON.max(round_trip * 4).as_nanos() / busy.as_nanos().max(1);
-        self.cap = self.fixed.unwrap_or((drained.min(LARGEST_WINDOW.into()) as u64).max(self.min_prefetch));
+        let Pace { busy, messages, .. } = std::mem::replace(
+            &mut self.pace,
+            Pace {
+                measured_at: now,
+                ..Pace::default()
+            },
+        );
+        let drained =
+            u128::from(messages) * HORIZON.max(round_trip * 4).as_nanos() / busy.as_nanos().max(1);
+        self.cap = self
+            .fixed
+            .unwrap_or((drained.min(LARGEST_WINDOW.into()) as u64).max(self.min_prefetch));
         let cap = self.cap.min(self.affordable());
         let total = self.total_shares;
         let contended = std::mem::take(&mut self.contended) && self.partitions > 1;
@@ -223,7 +237,11 @@ impl Window {
         for credit in credits {
             let had_traffic = std::mem::take(&mut credit.had_traffic);
             // A fixed window is a promise, and credit that is out cannot be taken back.
-            let promised = if self.fixed.is_some() { credit.expected() } else { 0 };
+            let promised = if self.fixed.is_some() {
+                credit.expected()
+            } else {
+                0
+            };
             let share = credit.share;
             let shrunk = if total > cap {
                 (u128::from(share) * u128::from(cap) / u128::from(total)) as u64
@@ -247,8 +265,14 @@ impl Window {
                 "the credit's clock runs while there is credit",
             )?;
         }
-        ensure(partitions == self.partitions, "the window counts each partition")?;
-        ensure(shares == self.total_shares, "the shares add up to their total")
+        ensure(
+            partitions == self.partitions,
+            "the window counts each partition",
+        )?;
+        ensure(
+            shares == self.total_shares,
+            "the shares add up to their total",
+        )
     }
 
     #[inline]
@@ -262,7 +286,10 @@ impl Window {
     fn grow(&mut self, credit: &mut Credit) {
         credit.is_paced = false;
         let share = credit.share;
-        let room = self.cap.min(self.affordable()).saturating_sub(self.total_shares);
+        let room = self
+            .cap
+            .min(self.affordable())
+            .saturating_sub(self.total_shares);
         self.contended |= room < share;
         self.set_share(credit, share + share.min(room));
     }
@@ -278,7 +305,10 @@ impl Window {
     }
 
     fn affordable(&self) -> u64 {
-        self.budget.checked_div(self.bytes_per_message).unwrap_or(LARGEST_WINDOW).max(1)
+        self.budget
+            .checked_div(self.bytes_per_message)
+            .unwrap_or(LARGEST_WINDOW)
+            .max(1)
     }
 
     fn set_share(&mut self, credit: &mut Credit, share: u64) {
@@ -298,14 +328,21 @@ impl Credit {
 
     /// A clock that runs only while the broker may send. When it stands, any wait is our doing.
     pub fn time_with_credit(&self, now: Time) -> Duration {
-        self.time_with_credit + self.credit_since.map_or(Duration::ZERO, |since| now.since(since))
+        self.time_with_credit
+            + self
+                .credit_since
+                .map_or(Duration::ZERO, |since| now.since(since))
     }
 
     /// How many more entries of this many messages the broker has credit for.
     #[inline]
     pub fn entries_ahead(&self, messages: u64) -> u64 {
         let balance = self.balance.max(0) as u64;
-        if messages > 1 { balance / messages } else { balance }
+        if messages > 1 {
+            balance / messages
+        } else {
+            balance
+        }
     }
 
     /// Counts permits that were granted, or with a minus those that the broker has spent or lost.
@@ -315,8 +352,14 @@ impl Credit {
         if (self.balance > 0) != self.credit_since.is_some() {
             // Credit that is spent at once shows a backlog, and the time it took was mostly our round trip.
             // Some of it counts, so that a clock in a loop of redeliveries does not stand for ever.
-            let period = self.credit_since.map_or(Duration::ZERO, |since| now.since(since));
-            self.time_with_credit += if permits < 0 && period < PROMPT { period / 4 } else { period };
+            let period = self
+                .credit_since
+                .map_or(Duration::ZERO, |since| now.since(since));
+            self.time_with_credit += if permits < 0 && period < PROMPT {
+                period / 4
+            } else {
+                period
+            };
             self.credit_since = (self.balance > 0).then_some(now);
         }
     }
@@ -328,7 +371,9 @@ mod tests {
 
     fn window(fixed: Option<u32>, partitions: u32) -> (Window, Vec<Credit>) {
         let mut window = Window::new(fixed, 1 << 20);
-        let credits = (0..partitions).map(|slot| window.add(Slot(slot), false)).collect();
+        let credits = (0..partitions)
+            .map(|slot| window.add(Slot(slot), false))
+            .collect();
         (window, credits)
     }
 
@@ -340,7 +385,13 @@ mod tests {
 
     /// The broker spends all credit on the first partition, and the application takes each message in `work` and
     /// then waits.
-    fn drain(window: &mut Window, credits: &mut [Credit], rounds: usize, size: usize, work: Duration) {
+    fn drain(
+        window: &mut Window,
+        credits: &mut [Credit],
+        rounds: usize,
+        size: usize,
+        work: Duration,
+    ) {
         let mut now = Time::default();
         for _ in 0..rounds {
             window.grant(&mut credits[0], now);
@@ -392,14 +443,23 @@ mod tests {
             }
             credits[0].share
         };
-        assert_eq!([40, 1000, 100_000].map(|micros| share(Duration::from_micros(micros))), [4096, 256, 8]);
+        assert_eq!(
+            [40, 1000, 100_000].map(|micros| share(Duration::from_micros(micros))),
+            [4096, 256, 8]
+        );
     }
 
     #[test]
     fn an_idle_topic_does_not_grow_it() {
         let (mut window, mut credits) = window(None, 1);
         assert_eq!(window.grant(&mut credits[0], Time::default()), 8);
-        assert_eq!((window.take_ran_out(), window.grant(&mut credits[0], Time::default())), (None, 0));
+        assert_eq!(
+            (
+                window.take_ran_out(),
+                window.grant(&mut credits[0], Time::default())
+            ),
+            (None, 0)
+        );
     }
 
     #[test]

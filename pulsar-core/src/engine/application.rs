@@ -9,8 +9,9 @@ use crate::config::Plan;
 use crate::consumer::Consumer;
 use crate::context::Context;
 use crate::{
-    AckToken, BatchPolicy, Batcher, ConsumerId, ConsumerState, Engine, Entry, Error, ErrorClass, Event,
-    Message, Opened, OperationId, Outcome, Report, Settle, Start, Status, Subscription, Time,
+    AckToken, BatchPolicy, Batcher, ConsumerId, ConsumerState, Engine, Entry, Error, ErrorClass,
+    Event, Message, Opened, OperationId, Outcome, Report, Settle, Start, Status, Subscription,
+    Time,
 };
 
 impl Engine {
@@ -24,10 +25,15 @@ impl Engine {
     ) -> Result<(ConsumerId, OperationId), Error> {
         self.advance(now);
         let plan = Plan::new(subscription).map_err(|cause| cause.fatal(ErrorClass::Create))?;
-        let (id, operation) =
-            (ConsumerId(self.tag ^ self.cx.net.next_id()), OperationId(self.cx.net.next_id()));
+        let (id, operation) = (
+            ConsumerId(self.tag ^ self.cx.net.next_id()),
+            OperationId(self.cx.net.next_id()),
+        );
         self.cx.events.open(id, &plan.name);
-        self.consumers.insert(id, Box::new(Consumer::new(&mut self.cx, id, plan, operation)));
+        self.consumers.insert(
+            id,
+            Box::new(Consumer::new(&mut self.cx, id, plan, operation)),
+        );
         self.drain_signals();
         Ok((id, operation))
     }
@@ -68,7 +74,10 @@ impl Engine {
                 Ok(message) => return Some(Ok(message)),
                 Err(entry) => self.opener.open(entry),
             };
-            opened.take_report().into_iter().for_each(|report| self.handle_report(report, now));
+            opened
+                .take_report()
+                .into_iter()
+                .for_each(|report| self.handle_report(report, now));
             if let Some(item) = opened.next() {
                 if let Some(consumer) = self.consumers.get_mut(&id) {
                     consumer.walk = opened;
@@ -88,15 +97,23 @@ impl Engine {
         now: Time,
     ) -> Option<Result<Vec<Message>, Error>> {
         self.set_appetite(id, policy.max_messages);
-        let is_timed = self.consumers.get(&id).is_some_and(|consumer| consumer.plan().ack_timeout.is_some());
+        let is_timed = self
+            .consumers
+            .get(&id)
+            .is_some_and(|consumer| consumer.plan().ack_timeout.is_some());
         let source = || {
-            let at_hand = self.consumers.get_mut(&id).and_then(|consumer| consumer.walk.next());
+            let at_hand = self
+                .consumers
+                .get_mut(&id)
+                .and_then(|consumer| consumer.walk.next());
             match at_hand.or_else(|| self.open_next(id, now)) {
                 None if !self.state(id).has_ended() => Poll::Pending,
                 item => Poll::Ready(item),
             }
         };
-        let Poll::Ready(batch) = batcher.poll(policy, now, source) else { return None };
+        let Poll::Ready(batch) = batcher.poll(policy, now, source) else {
+            return None;
+        };
         // While a message waits in the batcher, the application cannot have failed to acknowledge it.
         if is_timed && let Some(Ok(messages)) = &batch {
             for message in messages {
@@ -118,14 +135,18 @@ impl Engine {
     pub fn handle_report(&mut self, report: Report, now: Time) {
         self.advance(now);
         let (delivery, finding) = *report.0;
-        self.with_consumer(delivery.consumer, |consumer, cx| consumer.handle_finding(cx, delivery, finding));
+        self.with_consumer(delivery.consumer, |consumer, cx| {
+            consumer.handle_finding(cx, delivery, finding)
+        });
     }
 
     /// Starts the ack timeout of a message that the application is getting now.
     pub fn handle_taken(&mut self, message: &impl Settle, now: Time) {
         self.advance(now);
         let token = message.to_token();
-        self.with_consumer(token.consumer(), |consumer, cx| consumer.handle_taken(cx, &token));
+        self.with_consumer(token.consumer(), |consumer, cx| {
+            consumer.handle_taken(cx, &token)
+        });
     }
 
     /// Returns the rest of an entry that a receiver will not finish. The next poll gets it, so return
@@ -139,7 +160,12 @@ impl Engine {
     #[inline]
     pub fn ack(&mut self, message: &impl Settle) {
         let (ticket, members) = (message.ticket(), message.to_token().members);
-        if !self.cx.streak.as_mut().is_some_and(|streak| streak.extend(ticket, members)) {
+        if !self
+            .cx
+            .streak
+            .as_mut()
+            .is_some_and(|streak| streak.extend(ticket, members))
+        {
             self.ack_and_begin_streak(&message.to_token());
         }
     }
@@ -166,31 +192,44 @@ impl Engine {
     pub fn ack_cumulative(&mut self, message: &impl Settle) -> Result<(), Error> {
         let token = message.to_token();
         self.has_stray_acks |= !self.is_open(token.consumer());
-        self.with_consumer(token.consumer(), |consumer, cx| consumer.ack_cumulative(cx, &token))
-            .unwrap_or(Ok(()))
+        self.with_consumer(token.consumer(), |consumer, cx| {
+            consumer.ack_cumulative(cx, &token)
+        })
+        .unwrap_or(Ok(()))
     }
 
     /// Brings this message back after the nack delay, or dead-letters it after its last delivery.
     pub fn nack(&mut self, message: &impl Settle, now: Time) {
         self.advance(now);
         let token = message.to_token();
-        self.with_consumer(token.consumer(), |consumer, cx| consumer.nack(cx, &token, message.as_message()));
+        self.with_consumer(token.consumer(), |consumer, cx| {
+            consumer.nack(cx, &token, message.as_message())
+        });
     }
 
     /// Moves the message to the retry topic, from which it comes back after `delay`; or, after its last
     /// delivery, to the dead-letter topic. If that fails, there is a notice and the message itself comes back.
-    pub fn retry_later(&mut self, message: &Message, delay: Duration, now: Time) -> Result<(), Error> {
+    pub fn retry_later(
+        &mut self,
+        message: &Message,
+        delay: Duration,
+        now: Time,
+    ) -> Result<(), Error> {
         self.advance(now);
-        let retry = |consumer: &mut Consumer, cx: &mut Context| consumer.retry_later(cx, message, delay);
-        self.with_consumer(message.ack_token().consumer(), retry).unwrap_or_else(|| Err(Error::closed()))
+        let retry =
+            |consumer: &mut Consumer, cx: &mut Context| consumer.retry_later(cx, message, delay);
+        self.with_consumer(message.ack_token().consumer(), retry)
+            .unwrap_or_else(|| Err(Error::closed()))
     }
 
     /// Moves the message to the dead-letter topic now, whatever deliveries it has left. If that fails,
     /// there is a notice and the message itself comes back.
     pub fn dead_letter(&mut self, message: &Message, now: Time) -> Result<(), Error> {
         self.advance(now);
-        self.with_consumer(message.ack_token().consumer(), |consumer, cx| consumer.dead_letter(cx, message))
-            .unwrap_or_else(|| Err(Error::closed()))
+        self.with_consumer(message.ack_token().consumer(), |consumer, cx| {
+            consumer.dead_letter(cx, message)
+        })
+        .unwrap_or_else(|| Err(Error::closed()))
     }
 
     /// Brings back every unacknowledged message at once: in order, on Exclusive and Failover. This
@@ -221,11 +260,19 @@ impl Engine {
     /// Moves the subscription, for all its consumers. An id moves its own partition only. Messages
     /// handed out before are void, and the operation succeeds when new ones can flow.
     pub fn seek(&mut self, id: ConsumerId, to: &Start, now: Time) -> OperationId {
-        self.operate(id, now, |consumer, cx, operation| consumer.seek(cx, operation, None, to))
+        self.operate(id, now, |consumer, cx, operation| {
+            consumer.seek(cx, operation, None, to)
+        })
     }
 
     /// Like [`seek`](Self::seek), for one topic or partition of the consumer.
-    pub fn seek_topic(&mut self, id: ConsumerId, topic: &str, to: &Start, now: Time) -> OperationId {
+    pub fn seek_topic(
+        &mut self,
+        id: ConsumerId,
+        topic: &str,
+        to: &Start,
+        now: Time,
+    ) -> OperationId {
         self.operate(id, now, |consumer, cx, operation| {
             consumer.seek(cx, operation, Some(&topic.parse::<TopicName>()?), to)
         })
@@ -244,12 +291,16 @@ impl Engine {
 
     /// Whether the consumer is paused, and has neither failed nor been closed.
     pub fn is_paused(&self, id: ConsumerId) -> bool {
-        self.consumers.get(&id).is_some_and(|consumer| consumer.is_paused())
+        self.consumers
+            .get(&id)
+            .is_some_and(|consumer| consumer.is_paused())
     }
 
     /// Whether the consumer is one of this engine's, and has neither failed nor been closed.
     pub fn is_open(&self, id: ConsumerId) -> bool {
-        self.consumers.get(&id).is_some_and(|consumer| consumer.is_open())
+        self.consumers
+            .get(&id)
+            .is_some_and(|consumer| consumer.is_open())
     }
 
     /// Says how many messages the application works on at once. A window that sizes itself stays at least that large.
@@ -259,12 +310,17 @@ impl Engine {
 
     /// Where the consumer is in its life.
     pub fn state(&self, id: ConsumerId) -> ConsumerState {
-        self.consumers.get(&id).map_or(ConsumerState::Closed, |consumer| consumer.state())
+        self.consumers
+            .get(&id)
+            .map_or(ConsumerState::Closed, |consumer| consumer.state())
     }
 
     /// Each partition's state and counters. After [`Event::Closed`], which has the last of them, it is empty.
     pub fn status(&self, id: ConsumerId) -> Status {
-        self.consumers.get(&id).map(|consumer| consumer.status(&self.cx)).unwrap_or_default()
+        self.consumers
+            .get(&id)
+            .map(|consumer| consumer.status(&self.cx))
+            .unwrap_or_default()
     }
 
     /// Asks the brokers for their view of each partition, which comes as [`Outcome::Inspected`].
@@ -277,7 +333,10 @@ impl Engine {
     pub fn close(&mut self, id: ConsumerId, now: Time) -> OperationId {
         self.advance(now);
         let operation = OperationId(self.cx.net.next_id());
-        if self.with_consumer(id, |consumer, cx| consumer.close(cx, operation, false)).is_none() {
+        if self
+            .with_consumer(id, |consumer, cx| consumer.close(cx, operation, false))
+            .is_none()
+        {
             self.cx.events.complete(operation, Ok(Outcome::Done));
         }
         operation

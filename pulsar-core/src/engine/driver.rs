@@ -24,7 +24,10 @@ pub struct ReadBuffer {
 
 impl fmt::Debug for ReadBuffer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ReadBuffer").field("connection", &self.connection).field("len", &self.len()).finish()
+        f.debug_struct("ReadBuffer")
+            .field("connection", &self.connection)
+            .field("len", &self.len())
+            .finish()
     }
 }
 
@@ -110,26 +113,36 @@ impl Engine {
     pub fn read_buffer(&mut self, connection: ConnectionId) -> ReadBuffer {
         ReadBuffer {
             connection,
-            room: self.cx.net.framer(connection).map(|framer| framer.lend()).unwrap_or_default(),
+            room: self
+                .cx
+                .net
+                .framer(connection)
+                .map(|framer| framer.lend())
+                .unwrap_or_default(),
         }
     }
 
     /// The first `count` bytes of `buffer` were read from its connection.
     pub fn handle_read(&mut self, buffer: ReadBuffer, count: usize, now: Time) {
         let ReadBuffer { connection, room } = buffer;
-        let Some(framer) = self.cx.net.framer(connection) else { return };
+        let Some(framer) = self.cx.net.framer(connection) else {
+            return;
+        };
         framer.commit(room, count);
         if count == 0 {
             return;
         }
         self.advance(now);
         let mut arrivals = Arrivals::default();
-        while let Some(next) =
-            self.cx.net.framer(connection).and_then(|framer| framer.next_frame().transpose())
+        while let Some(next) = self
+            .cx
+            .net
+            .framer(connection)
+            .and_then(|framer| framer.next_frame().transpose())
         {
-            if let Err(fault) = next
-                .and_then(|(frame, block)| self.handle_frame(frame, Pin { connection, block }, &mut arrivals))
-            {
+            if let Err(fault) = next.and_then(|(frame, block)| {
+                self.handle_frame(frame, Pin { connection, block }, &mut arrivals)
+            }) {
                 self.cx.net.handle_frame_error(connection, fault);
             }
             self.drain_signals();
@@ -173,14 +186,18 @@ impl Engine {
             usual => usual,
         };
         if let Some((deliver, entry_start)) = delivered
-            && let Some(Owner { consumer, part }) =
-                self.cx.net.link_owner(pin.connection, LinkId(deliver.consumer_id))
+            && let Some(Owner { consumer, part }) = self
+                .cx
+                .net
+                .link_owner(pin.connection, LinkId(deliver.consumer_id))
         {
             if self.fed != Some(consumer) {
                 self.reconcile_fed();
                 self.fed = Some(consumer);
             }
-            let Some(consumer) = self.consumers.get_mut(&consumer) else { return Ok(()) };
+            let Some(consumer) = self.consumers.get_mut(&consumer) else {
+                return Ok(());
+            };
             frame.advance(entry_start);
             match part {
                 Part::Partition(slot) => {
@@ -219,15 +236,27 @@ impl Engine {
 
     fn enforce_memory_limit(&mut self) {
         let configured = self.cx.net.config.memory_limit;
-        let total =
-            |engine: &Self| engine.consumers.values().map(|consumer| consumer.queued_bytes()).sum::<usize>();
+        let total = |engine: &Self| {
+            engine
+                .consumers
+                .values()
+                .map(|consumer| consumer.queued_bytes())
+                .sum::<usize>()
+        };
         while total(self) > configured {
-            let budgets =
-                self.consumers.values().map(|consumer| consumer.plan().memory_budget.saturating_mul(2));
+            let budgets = self
+                .consumers
+                .values()
+                .map(|consumer| consumer.plan().memory_budget.saturating_mul(2));
             let limit = budgets.fold(configured, usize::max);
             let is_over = total(self) > limit;
-            let candidates = self.consumers.values_mut().filter(|consumer| is_over && consumer.can_shed());
-            let Some(worst) = candidates.max_by_key(|consumer| consumer.queued_bytes()) else { return };
+            let candidates = self
+                .consumers
+                .values_mut()
+                .filter(|consumer| is_over && consumer.can_shed());
+            let Some(worst) = candidates.max_by_key(|consumer| consumer.queued_bytes()) else {
+                return;
+            };
             worst.shed(&mut self.cx, limit);
             worst.reconcile(&mut self.cx);
             self.drain_signals();

@@ -67,7 +67,9 @@ impl Engine {
     /// timer. An error is the rule that does not hold, and always a bug in the engine. It takes time in proportion
     /// to all that is queued or unacknowledged, so it is for tests and fuzzing.
     pub fn check_invariants(&self) -> Result<(), &'static str> {
-        self.consumers.values().try_for_each(|consumer| consumer.check_invariants(self.cx.now()))
+        self.consumers
+            .values()
+            .try_for_each(|consumer| consumer.check_invariants(self.cx.now()))
     }
 
     /// Threads may come with their readings out of order.
@@ -121,7 +123,9 @@ impl Engine {
             for finished in self.cx.finished.drain(..) {
                 self.consumers.remove(&finished);
             }
-            let Some((owner, signal)) = self.cx.net.signals.pop_front() else { return };
+            let Some((owner, signal)) = self.cx.net.signals.pop_front() else {
+                return;
+            };
             if let Some(consumer) = self.consumers.get_mut(&owner.consumer) {
                 consumer.handle_signal(&mut self.cx, owner.part, signal);
                 consumer.reconcile(&mut self.cx);

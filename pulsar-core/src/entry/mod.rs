@@ -56,7 +56,11 @@ impl Sealed {
         fates: Fates,
         schema: Option<Arc<SchemaInfo>>,
     ) -> Self {
-        let Stored { raw, layout, chunks } = stored;
+        let Stored {
+            raw,
+            layout,
+            chunks,
+        } = stored;
         let fault = layout.as_ref().err().cloned();
         let entry = Arc::new(OpenEntry {
             origin,
@@ -70,7 +74,12 @@ impl Sealed {
             encryption: None,
             repaired: Default::default(),
         });
-        Self { entry, chunks: chunks.take(), fault, fates }
+        Self {
+            entry,
+            chunks: chunks.take(),
+            fault,
+            fates,
+        }
     }
 }
 
@@ -126,7 +135,11 @@ impl Fates {
     fn of_whole(&self) -> Fate {
         match self {
             Self::All(count) => Fate::Deliver(*count),
-            Self::Each(fates) => fates.iter().copied().find(|fate| *fate != Fate::Hide).unwrap_or(Fate::Hide),
+            Self::Each(fates) => fates
+                .iter()
+                .copied()
+                .find(|fate| *fate != Fate::Hide)
+                .unwrap_or(Fate::Hide),
         }
     }
 }
@@ -142,7 +155,12 @@ pub(crate) struct Origin {
 
 impl Origin {
     pub fn new(topic: TopicName, rules: Arc<Rules>) -> Self {
-        Self { partition: topic.partition_index(), topic, rules, withdrawn: AtomicBool::new(false) }
+        Self {
+            partition: topic.partition_index(),
+            topic,
+            rules,
+            withdrawn: AtomicBool::new(false),
+        }
     }
 
     /// Stops every walk through an entry that was handed out before now.

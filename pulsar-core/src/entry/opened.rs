@@ -78,10 +78,16 @@ impl Opened {
     /// batch, if it needs no special care. `None` does not mean the end, so call `next` then.
     #[inline(always)]
     pub fn next_in_batch(&mut self) -> Option<Message> {
-        let Rest::Batch(batch) = &mut self.rest else { return None };
-        let Fates::All(redelivery_count) = batch.fates else { return None };
+        let Rest::Batch(batch) = &mut self.rest else {
+            return None;
+        };
+        let Fates::All(redelivery_count) = batch.fates else {
+            return None;
+        };
         let index = batch.next;
-        if batch.records.get(index)?.marks.has(Marks::COMPACTED_OUT) || batch.entry.origin.is_withdrawn() {
+        if batch.records.get(index)?.marks.has(Marks::COMPACTED_OUT)
+            || batch.entry.origin.is_withdrawn()
+        {
             return None;
         }
         batch.next += 1;
@@ -95,9 +101,10 @@ impl Opened {
             while let Some(record) = batch.records.get(batch.next) {
                 let index = batch.next;
                 batch.next += 1;
-                if let (Fate::Deliver(count), false) =
-                    (batch.fates.of_member(index), record.marks.has(Marks::COMPACTED_OUT))
-                {
+                if let (Fate::Deliver(count), false) = (
+                    batch.fates.of_member(index),
+                    record.marks.has(Marks::COMPACTED_OUT),
+                ) {
                     return Some(Ok(batch.message(index, count)));
                 }
             }
@@ -105,7 +112,9 @@ impl Opened {
         let is_spent = self.is_spent();
         match std::mem::take(&mut self.rest) {
             Rest::One(message) if !message.entry.origin.is_withdrawn() => Some(Ok(message)),
-            Rest::Failure(error, origin) if origin.as_ref().is_none_or(|origin| !origin.is_withdrawn()) => {
+            Rest::Failure(error, origin)
+                if origin.as_ref().is_none_or(|origin| !origin.is_withdrawn()) =>
+            {
                 Some(Err(error))
             }
             _ if is_spent => None,
@@ -120,7 +129,10 @@ impl Opened {
 /// For [putting back](crate::Engine::put_back) an item that was taken and will not be used.
 impl From<Result<Message, Error>> for Opened {
     fn from(item: Result<Message, Error>) -> Self {
-        Self { rest: item.map_or_else(|error| Rest::Failure(error, None), Rest::One), report: None }
+        Self {
+            rest: item.map_or_else(|error| Rest::Failure(error, None), Rest::One),
+            report: None,
+        }
     }
 }
 

@@ -12,7 +12,9 @@ use pulsar_proto::{Compression, MessageId, wire};
 use super::opened::{Batch, Finding, Rest};
 use super::{Content, Entry, Fate, Fates, Opened, Report, Rules, Sealed};
 use crate::message::{Encryption, Members, OpenEntry};
-use crate::{AckToken, Damage, EncryptionContext, Error, ErrorCode, Message, OnDamage, OnUndecryptable};
+use crate::{
+    AckToken, Damage, EncryptionContext, Error, ErrorCode, Message, OnDamage, OnUndecryptable,
+};
 
 /// Opens entries. It keeps the codecs' contexts and a pool of buffers, so have one for each receiving thread.
 #[derive(Debug, Default)]
@@ -43,8 +45,14 @@ impl Entry {
                 fault: None,
                 fates: Fates::All(redelivery_count),
             }) if is_plain_message(&entry) => {
-                let record = whole_record(&entry.layout.metadata, entry.layout.payload(&entry.data));
-                Ok(Message { entry, record, index: 0, redelivery_count })
+                let record =
+                    whole_record(&entry.layout.metadata, entry.layout.payload(&entry.data));
+                Ok(Message {
+                    entry,
+                    record,
+                    index: 0,
+                    redelivery_count,
+                })
             }
             other => Err(Self(other)),
         }
@@ -52,7 +60,14 @@ impl Entry {
 }
 
 #[inline]
-fn is_plain_message(OpenEntry { layout, data, origin, .. }: &OpenEntry) -> bool {
+fn is_plain_message(
+    OpenEntry {
+        layout,
+        data,
+        origin,
+        ..
+    }: &OpenEntry,
+) -> bool {
     let metadata = &layout.metadata;
     metadata.batch_size.is_none()
         && matches!(Compression::from_wire(metadata.compression), Ok(None))
@@ -77,28 +92,47 @@ impl Opener {
     #[inline]
     fn unpack(&mut self, sealed: &Sealed) -> Result<Plain, Error> {
         sealed.fault.clone().map_or(Ok(()), Err)?;
-        let OpenEntry { data: raw, layout, origin, .. } = &*sealed.entry;
+        let OpenEntry {
+            data: raw,
+            layout,
+            origin,
+            ..
+        } = &*sealed.entry;
         let rules = &origin.rules;
         let metadata = &layout.metadata;
         let mut plain = Plain::default();
         if sealed.chunks.is_some() || metadata.is_encrypted {
             plain = self.join(sealed)?;
-            if plain.encryption.as_ref().is_some_and(|encryption| !encryption.context.decrypted) {
+            if plain
+                .encryption
+                .as_ref()
+                .is_some_and(|encryption| !encryption.context.decrypted)
+            {
                 return Ok(plain);
             }
         } else {
             verified(layout.checksum_holds(raw))?;
         }
         if let Some(codec) = Compression::from_wire(metadata.compression).map_err(codec_error)? {
-            let input = plain.data.as_deref().unwrap_or_else(|| layout.payload(raw).of(raw));
+            let input = plain
+                .data
+                .as_deref()
+                .unwrap_or_else(|| layout.payload(raw).of(raw));
             let stated = metadata.uncompressed_size as usize;
-            let output = self.decompressor.decompress(codec, input, stated, rules.max_size, &mut self.pool);
+            let output =
+                self.decompressor
+                    .decompress(codec, input, stated, rules.max_size, &mut self.pool);
             plain.data = Some(output.map_err(codec_error)?);
         }
-        let size = plain.data.as_ref().map_or(layout.payload(raw).range().len(), Bytes::len);
+        let size = plain
+            .data
+            .as_ref()
+            .map_or(layout.payload(raw).range().len(), Bytes::len);
         if size > rules.max_size {
-            let message =
-                format!("its {size} bytes are over the limit of {} (max_message_size)", rules.max_size);
+            let message = format!(
+                "its {size} bytes are over the limit of {} (max_message_size)",
+                rules.max_size
+            );
             return Err(Error::new(ErrorCode::LimitExceeded, message));
         }
         if let Some(count) = metadata.batch_size {
@@ -106,11 +140,19 @@ impl Opener {
                 Some(data) => (data, Span::new(0, data.len())),
                 None => (raw, layout.payload(raw)),
             };
-            let split =
-                view::split_batch(bytes, payload, count as usize, metadata.null_value, &mut plain.records);
+            let split = view::split_batch(
+                bytes,
+                payload,
+                count as usize,
+                metadata.null_value,
+                &mut plain.records,
+            );
             if let Err(cause) = split {
                 plain.records = spread_compacted(raw, layout, bytes, payload).ok_or_else(|| {
-                    Error::new(ErrorCode::MalformedEntry, format!("its batch is malformed: {cause}"))
+                    Error::new(
+                        ErrorCode::MalformedEntry,
+                        format!("its batch is malformed: {cause}"),
+                    )
                 })?;
             }
         }
@@ -128,28 +170,44 @@ impl Opener {
             parts.push((raw, layout));
         }
         parts.push((&sealed.entry.data, last.clone()));
-        let payloads = || parts.iter().map(|(raw, layout)| layout.payload(raw).of(raw));
+        let payloads = || {
+            parts
+                .iter()
+                .map(|(raw, layout)| layout.payload(raw).of(raw))
+        };
         let mut encryption = None;
         if last.metadata.is_encrypted {
             verified(parts.iter().all(|(raw, layout)| layout.checksum_holds(raw)))?;
             encryption = Some(describe_encryption(&parts)?);
         }
         let size = payloads().map(<[u8]>::len).sum();
-        let decrypted = encryption
-            .as_mut()
-            .map(|encryption| self.pool.fill(size, |out| decrypt(encryption, rules, payloads(), out)));
+        let decrypted = encryption.as_mut().map(|encryption| {
+            self.pool
+                .fill(size, |out| decrypt(encryption, rules, payloads(), out))
+        });
         let data = match decrypted {
             Some(Ok(data)) => data,
-            Some(Err(cause)) if rules.on_undecryptable != OnUndecryptable::Deliver => return Err(cause),
+            Some(Err(cause)) if rules.on_undecryptable != OnUndecryptable::Deliver => {
+                return Err(cause);
+            }
             _ => self.pool.fill(size, |out| copy_checked(&parts, out))?,
         };
         let stated = last.metadata.chunk.total_size;
-        let is_plain = encryption.as_ref().is_none_or(|encryption| encryption.context.decrypted);
+        let is_plain = encryption
+            .as_ref()
+            .is_none_or(|encryption| encryption.context.decrypted);
         if sealed.chunks.is_some() && is_plain && stated > 0 && data.len() != stated as usize {
-            let message = format!("its chunks hold {} bytes, not the {stated} that they state", data.len());
+            let message = format!(
+                "its chunks hold {} bytes, not the {stated} that they state",
+                data.len()
+            );
             return Err(Error::new(ErrorCode::MalformedEntry, message));
         }
-        Ok(Plain { data: Some(data), records: Vec::new(), encryption })
+        Ok(Plain {
+            data: Some(data),
+            records: Vec::new(),
+            encryption,
+        })
     }
 }
 
@@ -157,15 +215,19 @@ impl Opener {
 fn verified(checksum_holds: bool) -> Result<(), Error> {
     match checksum_holds {
         true => Ok(()),
-        false => Err(Error::new(ErrorCode::ChecksumMismatch, "its bytes do not match its CRC32C checksum")),
+        false => Err(Error::new(
+            ErrorCode::ChecksumMismatch,
+            "its bytes do not match its CRC32C checksum",
+        )),
     }
 }
 
 fn codec_error(cause: CodecError) -> Error {
     match cause {
-        CodecError::TooLarge { .. } => {
-            Error::new(ErrorCode::LimitExceeded, format!("{cause} (max_message_size)"))
-        }
+        CodecError::TooLarge { .. } => Error::new(
+            ErrorCode::LimitExceeded,
+            format!("{cause} (max_message_size)"),
+        ),
         _ => Error::new(ErrorCode::Decompression, cause.to_string()),
     }
 }
@@ -184,9 +246,15 @@ fn copy_checked(parts: &[(&Bytes, EntryLayout)], out: &mut [u8]) -> Result<usize
 
 fn describe_encryption(parts: &[(&Bytes, EntryLayout)]) -> Result<Box<Encryption>, Error> {
     let describe = |(raw, layout): &(&Bytes, EntryLayout)| {
-        Ok(EncryptionContext::new(full_metadata(raw, layout)?, layout.payload(raw).range().len()))
+        Ok(EncryptionContext::new(
+            full_metadata(raw, layout)?,
+            layout.payload(raw).range().len(),
+        ))
     };
-    let chunks = parts.iter().map(describe).collect::<Result<Vec<_>, Error>>()?;
+    let chunks = parts
+        .iter()
+        .map(describe)
+        .collect::<Result<Vec<_>, Error>>()?;
     let mut context = chunks[chunks.len() - 1].clone();
     if chunks.len() > 1 {
         context.encrypted_size = chunks.iter().map(|chunk| chunk.encrypted_size).sum();
@@ -210,31 +278,56 @@ fn decrypt<'a>(
     let mut last_key = None;
     let mut size = 0;
     for (index, part) in parts.enumerate() {
-        let (context, place) =
-            (context.chunks.get(index).unwrap_or(context), &mut out[size..size + part.len()]);
+        let (context, place) = (
+            context.chunks.get(index).unwrap_or(context),
+            &mut out[size..size + part.len()],
+        );
         place.copy_from_slice(part);
         let decrypted = decryptor
             .data_key(&context.keys)
             .and_then(|key| last_key.insert(key).decrypt(&context.iv, place));
-        size +=
-            decrypted.map_err(|cause| Error::new(ErrorCode::Decryption, cause.to_string()))?.min(part.len());
+        size += decrypted
+            .map_err(|cause| Error::new(ErrorCode::Decryption, cause.to_string()))?
+            .min(part.len());
     }
     context.decrypted = true;
-    context.chunks.iter_mut().for_each(|chunk| chunk.decrypted = true);
+    context
+        .chunks
+        .iter_mut()
+        .for_each(|chunk| chunk.decrypted = true);
     encryption.key = last_key;
     Ok(size)
 }
 
 /// Reads a batch from which a compactor removed records outright, listing those that it kept.
 #[cold]
-fn spread_compacted(raw: &[u8], layout: &EntryLayout, bytes: &[u8], payload: Span) -> Option<Vec<Record>> {
+fn spread_compacted(
+    raw: &[u8],
+    layout: &EntryLayout,
+    bytes: &[u8],
+    payload: Span,
+) -> Option<Vec<Record>> {
     let metadata = &layout.metadata;
-    let kept =
-        full_metadata(raw, layout).ok().filter(|_| metadata.lists_compacted_indexes)?.compacted_batch_indexes;
+    let kept = full_metadata(raw, layout)
+        .ok()
+        .filter(|_| metadata.lists_compacted_indexes)?
+        .compacted_batch_indexes;
     let mut present = Vec::new();
-    view::split_batch(bytes, payload, kept.len(), metadata.null_value, &mut present).ok()?;
-    let mut records =
-        vec![Record { marks: Marks::COMPACTED_OUT, ..Record::default() }; metadata.batch_size? as usize];
+    view::split_batch(
+        bytes,
+        payload,
+        kept.len(),
+        metadata.null_value,
+        &mut present,
+    )
+    .ok()?;
+    let mut records = vec![
+        Record {
+            marks: Marks::COMPACTED_OUT,
+            ..Record::default()
+        };
+        metadata.batch_size? as usize
+    ];
     for (index, record) in kept.into_iter().zip(present) {
         *records
             .get_mut(usize::try_from(index).ok()?)
@@ -259,7 +352,9 @@ pub(crate) fn whole_record(metadata: &Metadata, payload: Span) -> Record {
 
 #[inline]
 fn deliverable(sealed: Sealed, plain: Plain) -> Opened {
-    let Sealed { mut entry, fates, .. } = sealed;
+    let Sealed {
+        mut entry, fates, ..
+    } = sealed;
     let (delivery, mut payload) = (entry.delivery, entry.layout.payload(&entry.data));
     if plain.data.is_some() || !plain.records.is_empty() {
         let entry = Arc::make_mut(&mut entry);
@@ -278,7 +373,12 @@ fn deliverable(sealed: Sealed, plain: Plain) -> Opened {
     let (mut compacted_out, mut exhausted) = (Vec::new(), Vec::new());
     let rest = if plain.records.is_empty() {
         let record = whole_record(&entry.layout.metadata, payload);
-        let message = |redelivery_count| Message { entry, record, index: 0, redelivery_count };
+        let message = |redelivery_count| Message {
+            entry,
+            record,
+            index: 0,
+            redelivery_count,
+        };
         match fates.of_whole() {
             Fate::Deliver(count) => Rest::One(message(count)),
             fate => {
@@ -287,9 +387,17 @@ fn deliverable(sealed: Sealed, plain: Plain) -> Opened {
             }
         }
     } else {
-        let batch = Batch { entry, records: plain.records, fates, next: 0 };
+        let batch = Batch {
+            entry,
+            records: plain.records,
+            fates,
+            next: 0,
+        };
         if matches!(batch.fates, Fates::Each(_))
-            || batch.records.iter().any(|record| record.marks.has(Marks::COMPACTED_OUT))
+            || batch
+                .records
+                .iter()
+                .any(|record| record.marks.has(Marks::COMPACTED_OUT))
         {
             for (index, record) in batch.records.iter().enumerate() {
                 match batch.fates.of_member(index) {
@@ -303,17 +411,31 @@ fn deliverable(sealed: Sealed, plain: Plain) -> Opened {
         Rest::Batch(batch)
     };
     let has_news = !compacted_out.is_empty() || !exhausted.is_empty();
-    let report =
-        has_news.then(|| Report(Box::new((delivery, Finding::Undelivered { compacted_out, exhausted }))));
+    let report = has_news.then(|| {
+        Report(Box::new((
+            delivery,
+            Finding::Undelivered {
+                compacted_out,
+                exhausted,
+            },
+        )))
+    });
     Opened { rest, report }
 }
 
 #[cold]
 fn damaged(sealed: Sealed, cause: Error) -> Opened {
     let Sealed { entry, chunks, .. } = sealed;
-    let OpenEntry { origin, delivery, data: raw, first_chunk, .. } = Arc::unwrap_or_clone(entry);
+    let OpenEntry {
+        origin,
+        delivery,
+        data: raw,
+        first_chunk,
+        ..
+    } = Arc::unwrap_or_clone(entry);
     let cause = if cause.code() == ErrorCode::MalformedEntry && is_in_kafkas_format(&raw) {
-        let message = "it is in Kafka's format (entry.format=kafka), which only Kafka's clients read";
+        let message =
+            "it is in Kafka's format (entry.format=kafka), which only Kafka's clients read";
         Error::new(ErrorCode::MalformedEntry, message)
     } else {
         cause
@@ -327,12 +449,22 @@ fn damaged(sealed: Sealed, cause: Error) -> Opened {
         topic: origin.topic.clone(),
         id: MessageId::from_parts(delivery.position, origin.partition, None, first_chunk),
         raw: earlier.chain([raw]).filter(|raw| !raw.is_empty()).collect(),
-        token: AckToken { delivery, members: Members::ALL },
+        token: AckToken {
+            delivery,
+            members: Members::ALL,
+        },
         origin: origin.clone(),
     });
     Opened {
-        rest: if discard { Rest::Nothing } else { Rest::Failure(error.clone(), Some(origin)) },
-        report: Some(Report(Box::new((delivery, Finding::Damaged { error, discard })))),
+        rest: if discard {
+            Rest::Nothing
+        } else {
+            Rest::Failure(error.clone(), Some(origin))
+        },
+        report: Some(Report(Box::new((
+            delivery,
+            Finding::Damaged { error, discard },
+        )))),
     }
 }
 

@@ -11,7 +11,9 @@ impl Error {
             ServerError::AuthenticationError => ErrorCode::Authentication,
             ServerError::AuthorizationError => ErrorCode::Authorization,
             ServerError::ConsumerBusy => ErrorCode::ConsumerBusy,
-            ServerError::ServiceNotReady | ServerError::TooManyRequests => ErrorCode::BrokerUnavailable,
+            ServerError::ServiceNotReady | ServerError::TooManyRequests => {
+                ErrorCode::BrokerUnavailable
+            }
             ServerError::UnsupportedVersionError => ErrorCode::Unsupported,
             ServerError::TopicNotFound => ErrorCode::TopicNotFound,
             ServerError::SubscriptionNotFound => ErrorCode::SubscriptionNotFound,
@@ -23,11 +25,16 @@ impl Error {
             _ => ErrorCode::Broker,
         };
         let detail = match one_line(message) {
-            empty if empty.is_empty() && code == ErrorCode::TopicNotFound => "it does not exist".into(),
+            empty if empty.is_empty() && code == ErrorCode::TopicNotFound => {
+                "it does not exist".into()
+            }
             empty if empty.is_empty() => "it gives no reason".into(),
             detail => detail,
         };
-        let refusal = Refusal { number, lacks_consumer: lacks_consumer(known, message) };
+        let refusal = Refusal {
+            number,
+            lacks_consumer: lacks_consumer(known, message),
+        };
         Self::new(code, format!("the broker says {known:?}: {detail}"))
             .edit(|details| details.refusal = Some(refusal))
     }
@@ -50,7 +57,11 @@ fn lacks_consumer(error: ServerError, message: &str) -> bool {
 
 /// A broker's text may be a stack trace, and ends up in logs and terminals.
 fn one_line(text: &str) -> String {
-    text.trim().chars().take(500).map(|c| if c.is_control() { ' ' } else { c }).collect()
+    text.trim()
+        .chars()
+        .take(500)
+        .map(|c| if c.is_control() { ' ' } else { c })
+        .collect()
 }
 
 #[cfg(test)]
@@ -60,7 +71,10 @@ mod tests {
     #[test]
     fn the_brokers_number_is_kept_even_if_unknown_or_wrapped() {
         let refusal = Error::from_broker(999, "new").context("subscribing");
-        assert_eq!((refusal.code(), refusal.broker_code()), (ErrorCode::Broker, Some(999)));
+        assert_eq!(
+            (refusal.code(), refusal.broker_code()),
+            (ErrorCode::Broker, Some(999))
+        );
         let wrapper = Error::new(ErrorCode::AcksUnconfirmed, "unconfirmed");
         assert_eq!(wrapper.broker_code(), None);
         assert_eq!(wrapper.with_source(refusal).broker_code(), Some(999));

@@ -45,6 +45,9 @@ impl Damage {
 /// Leaves out the bytes, which may be many or secret.
 impl fmt::Debug for Damage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Damage").field("topic", &self.topic).field("id", &self.id).finish_non_exhaustive()
+        f.debug_struct("Damage")
+            .field("topic", &self.topic)
+            .field("id", &self.id)
+            .finish_non_exhaustive()
     }
 }

@@ -93,7 +93,9 @@ impl Error {
         if let Some(refusal) = self.0.refusal {
             return Some(refusal.number);
         }
-        std::error::Error::source(self)?.downcast_ref::<Self>()?.broker_code()
+        std::error::Error::source(self)?
+            .downcast_ref::<Self>()?
+            .broker_code()
     }
 
     /// Which part of an integration failed.
@@ -131,7 +133,8 @@ impl Error {
 
     /// Whether it stands for an entry that a seek or a close has taken back.
     pub(crate) fn is_withdrawn(&self) -> bool {
-        self.damage().is_some_and(|damage| damage.origin.is_withdrawn())
+        self.damage()
+            .is_some_and(|damage| damage.origin.is_withdrawn())
     }
 
     pub(crate) fn in_source(self) -> Self {
@@ -149,7 +152,12 @@ impl Error {
 
     /// For a notice, which may lie unread for ever and must not keep an entry alive.
     pub(crate) fn without_raw(self) -> Self {
-        self.edit(|details| details.damage.iter_mut().for_each(|damage| damage.raw = Vec::new()))
+        self.edit(|details| {
+            details
+                .damage
+                .iter_mut()
+                .for_each(|damage| damage.raw = Vec::new())
+        })
     }
 
     pub(crate) fn closed() -> Self {
@@ -169,17 +177,22 @@ impl Error {
     /// The `acks_unconfirmed` that a driver gives when it was handed acks that it could not pass to their
     /// consumer.
     pub fn stray_acks() -> Self {
-        let message =
-            "some acks were for messages of a closed consumer or of another client, and did not count";
+        let message = "some acks were for messages of a closed consumer or of another client, and did not count";
         Self::new(ErrorCode::AcksUnconfirmed, message).with_retryable(false)
     }
 
     pub(crate) fn no_dead_letter_policy() -> Self {
-        Self::new(ErrorCode::Unsupported, "the subscription has no dead-letter policy")
+        Self::new(
+            ErrorCode::Unsupported,
+            "the subscription has no dead-letter policy",
+        )
     }
 
     pub(crate) fn no_retry_topic() -> Self {
-        Self::new(ErrorCode::Unsupported, "retry_later needs a subscription with retry turned on")
+        Self::new(
+            ErrorCode::Unsupported,
+            "retry_later needs a subscription with retry turned on",
+        )
     }
 
     fn edit(mut self, edit: impl FnOnce(&mut Details)) -> Self {

@@ -37,7 +37,11 @@ pub enum Notice {
     Expired { topic: TopicName, cause: Error },
     /// Message `id` of `topic` is now in the dead-letter topic `to`.
     #[non_exhaustive]
-    DeadLettered { topic: TopicName, id: MessageId, to: TopicName },
+    DeadLettered {
+        topic: TopicName,
+        id: MessageId,
+        to: TopicName,
+    },
     /// A cumulative ack on `topic` left out damage, a message being forwarded, or the chunks of a later
     /// message. What lies around that is acknowledged entry by entry.
     #[non_exhaustive]
@@ -45,7 +49,11 @@ pub enum Notice {
     /// Entry `id` of `topic` could not be read because of `cause`, and was acknowledged, as the settings ask.
     /// Its [bytes](crate::Damage::raw) are not kept.
     #[non_exhaustive]
-    Discarded { topic: TopicName, id: MessageId, cause: Error },
+    Discarded {
+        topic: TopicName,
+        id: MessageId,
+        cause: Error,
+    },
     /// Something went wrong, as `cause` says, that loses no message and does not end the consumer.
     #[non_exhaustive]
     Warning { cause: Error },
@@ -91,16 +99,25 @@ impl Notice {
 impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Attached { topic, again: false } => write!(f, "attached to {topic}"),
+            Self::Attached {
+                topic,
+                again: false,
+            } => write!(f, "attached to {topic}"),
             Self::Attached { topic, again: true } => write!(f, "attached to {topic} again"),
-            Self::Detached { topic, cause } => write!(f, "not attached to {topic}, retrying: {cause}"),
+            Self::Detached { topic, cause } => {
+                write!(f, "not attached to {topic}, retrying: {cause}")
+            }
             Self::Active { topic } => write!(f, "active on {topic}"),
             Self::Standby { topic } => write!(f, "on standby for {topic}"),
-            Self::Terminated { topic } => write!(f, "{topic} is terminated and has no more messages"),
+            Self::Terminated { topic } => {
+                write!(f, "{topic} is terminated and has no more messages")
+            }
             Self::Removed { topic } => write!(f, "{topic} was deleted"),
             Self::Waiting { topic, cause } => write!(f, "waiting for the rest of {topic}: {cause}"),
             Self::Expired { topic, cause } => write!(f, "messages of {topic} were missed: {cause}"),
-            Self::DeadLettered { topic, id, to } => write!(f, "message {id} of {topic} moved to {to}"),
+            Self::DeadLettered { topic, id, to } => {
+                write!(f, "message {id} of {topic} moved to {to}")
+            }
             Self::CumulativeAckStopped { topic } => {
                 write!(
                     f,

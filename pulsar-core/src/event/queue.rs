@@ -33,10 +33,14 @@ impl Events {
     }
 
     pub fn notice(&mut self, consumer: ConsumerId, notice: Notice) {
-        let (subscription, topic) =
-            (self.subscriptions.get(&consumer), notice.topic().map(TopicName::as_str));
+        let (subscription, topic) = (
+            self.subscriptions.get(&consumer),
+            notice.topic().map(TopicName::as_str),
+        );
         match (&notice, notice.cause().map(|cause| cause.code().as_str())) {
-            (_, Some(code)) => tracing::warn!(target: CONSUMER, subscription, topic, code, "{notice}"),
+            (_, Some(code)) => {
+                tracing::warn!(target: CONSUMER, subscription, topic, code, "{notice}")
+            }
             // These may come for every message or ack of a consumer that works as it should.
             (Notice::DeadLettered { .. } | Notice::CumulativeAckStopped { .. }, None) => {
                 tracing::debug!(target: CONSUMER, subscription, topic, "{notice}");
@@ -50,7 +54,12 @@ impl Events {
     }
 
     pub fn warn(&mut self, consumer: ConsumerId, cause: Error) {
-        self.notice(consumer, Notice::Warning { cause: cause.in_source() });
+        self.notice(
+            consumer,
+            Notice::Warning {
+                cause: cause.in_source(),
+            },
+        );
     }
 
     pub fn complete(&mut self, operation: OperationId, result: Result<Outcome, Error>) {
@@ -63,7 +72,8 @@ impl Events {
 
     #[inline]
     pub fn pop(&mut self) -> Option<Event> {
-        let count = self.notices.len() + self.closed.len() + self.completed.len() + self.readable.len();
+        let count =
+            self.notices.len() + self.closed.len() + self.completed.len() + self.readable.len();
         if count == 0 { None } else { self.pop_any() }
     }
 
@@ -77,6 +87,8 @@ impl Events {
         if let Some((operation, result)) = self.completed.pop_front() {
             return Some(Event::Completed { operation, result });
         }
-        self.readable.pop_first().map(|consumer| Event::Readable { consumer })
+        self.readable
+            .pop_first()
+            .map(|consumer| Event::Readable { consumer })
     }
 }

@@ -70,15 +70,25 @@ impl Task {
     fn without_withdrawn(mut self, has_lost_work: &mut bool) -> Option<Self> {
         if self.messages.iter().any(Message::is_withdrawn) {
             *has_lost_work = true;
-            self.messages = self.messages.iter().filter(|message| !message.is_withdrawn()).cloned().collect();
+            self.messages = self
+                .messages
+                .iter()
+                .filter(|message| !message.is_withdrawn())
+                .cloned()
+                .collect();
         }
         (!self.messages.is_empty()).then_some(self)
     }
 
     fn bytes(&self) -> usize {
         let fixed = size_of::<Self>() + size_of::<Message>() + size_of::<OpenEntry>();
-        let own = |entry: &OpenEntry| entry.data.len() + entry.head.as_ref().map_or(0, |head| head.len());
-        let of_messages: usize = self.messages.iter().map(|message| fixed + own(&message.entry)).sum();
+        let own =
+            |entry: &OpenEntry| entry.data.len() + entry.head.as_ref().map_or(0, |head| head.len());
+        let of_messages: usize = self
+            .messages
+            .iter()
+            .map(|message| fixed + own(&message.entry))
+            .sum();
         of_messages + self.key.as_ref().map_or(0, |key| key.len())
     }
 }
@@ -107,7 +117,9 @@ impl Backlog {
 
     /// Passes the lane to its next task.
     pub fn release_key(&mut self, key: Option<Key>) {
-        let Some(Entry::Occupied(mut lane)) = key.map(|key| self.lanes.entry(key)) else { return };
+        let Some(Entry::Occupied(mut lane)) = key.map(|key| self.lanes.entry(key)) else {
+            return;
+        };
         match lane.get_mut().queue.pop_front() {
             Some(next) => _ = self.ready.insert(next.turn, next),
             None => _ = lane.remove(),
@@ -145,8 +157,11 @@ impl Backlog {
     /// The next task in a lane, for the job that owns the lane.
     pub fn pop_follower(&mut self, key: &Key) -> Option<Task> {
         let queue = &mut self.lanes.get_mut(key)?.queue;
-        std::iter::from_fn(|| queue.pop_front())
-            .find_map(|task| self.load.remove(task).without_withdrawn(&mut self.has_lost_work))
+        std::iter::from_fn(|| queue.pop_front()).find_map(|task| {
+            self.load
+                .remove(task)
+                .without_withdrawn(&mut self.has_lost_work)
+        })
     }
 
     /// Undoes [`pop_follower`](Self::pop_follower).
@@ -174,11 +189,18 @@ impl Backlog {
 
     pub fn resting_in_vain(&self) -> Vec<Turn> {
         let is_void = |task: &&Task| task.messages.iter().all(Message::is_withdrawn);
-        self.resting.values().filter(is_void).map(|task| task.turn).collect()
+        self.resting
+            .values()
+            .filter(is_void)
+            .map(|task| task.turn)
+            .collect()
     }
 
     pub fn into_tasks(self) -> impl Iterator<Item = Task> {
         let queued = self.lanes.into_values().flat_map(|lane| lane.queue);
-        self.ready.into_values().chain(self.resting.into_values()).chain(queued)
+        self.ready
+            .into_values()
+            .chain(self.resting.into_values())
+            .chain(queued)
     }
 }

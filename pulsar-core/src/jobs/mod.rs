@@ -30,7 +30,8 @@ pub use self::step::{Assignment, Failure, JobNumber, Step, Verdict};
 use crate::targets::JOB;
 use crate::time::{Timers, earliest};
 use crate::{
-    Backoff, Batcher, ConsumerId, ConsumerState, Engine, Error, ErrorCode, Message, Subscription, Time,
+    Backoff, Batcher, ConsumerId, ConsumerState, Engine, Error, ErrorCode, Message, Subscription,
+    Time,
 };
 
 /// Decides which job runs when, and what becomes of its messages. It runs nothing itself.
@@ -104,7 +105,10 @@ impl Dispatcher {
         policy.check()?;
         Ok(Self {
             retry_delay: subscription.nack_delay,
-            max_deliveries: subscription.dead_letter.as_ref().map(|dead| dead.max_deliveries),
+            max_deliveries: subscription
+                .dead_letter
+                .as_ref()
+                .map(|dead| dead.max_deliveries),
             has_retry_topic: subscription.retry || subscription.retry_topic.is_some(),
             memory_budget: subscription.memory_budget,
             phase: Phase::Serving,
@@ -127,7 +131,10 @@ impl Dispatcher {
 
     /// The value for [`Engine::set_appetite`].
     pub fn appetite(&self) -> usize {
-        let at_once = self.policy.batch.map_or(self.policy.concurrency, |batch| batch.max_messages);
+        let at_once = self
+            .policy
+            .batch
+            .map_or(self.policy.concurrency, |batch| batch.max_messages);
         at_once.min(self.policy.max_messages.try_into().unwrap_or(usize::MAX))
     }
 
@@ -139,12 +146,18 @@ impl Dispatcher {
         mut source: impl FnMut() -> Poll<Option<Result<Message, Error>>>,
     ) -> Option<Step> {
         if self.steps.is_empty() {
-            self.timers.take_due(now).into_iter().for_each(|timer| self.handle_timer(timer, now));
+            self.timers
+                .take_due(now)
+                .into_iter()
+                .for_each(|timer| self.handle_timer(timer, now));
         }
         while self.steps.is_empty() && self.advance(now, &mut source) {}
         if self.steps.is_empty() {
             // Only now, so that even the shortest wait sees what has already arrived.
-            self.listeners.take_due(now).into_iter().for_each(|job| self.end_listening(job, now));
+            self.listeners
+                .take_due(now)
+                .into_iter()
+                .for_each(|job| self.end_listening(job, now));
             let is_idling = self.is_serving() && self.is_idle() && !self.outlook.is_paused;
             if let Some(idle) = self.policy.idle.filter(|_| is_idling) {
                 self.timers.set_by(Timer::Idle, now + idle);
@@ -156,7 +169,12 @@ impl Dispatcher {
     /// [`poll`](Self::poll) with [`Engine::poll_message`] as the source, which also follows pauses and checks
     /// that the end is complete. It starts ack timeouts while messages may still wait for their key, so use the
     /// policy's timeout instead of the subscription's.
-    pub fn poll_engine(&mut self, engine: &mut Engine, consumer: ConsumerId, now: Time) -> Option<Step> {
+    pub fn poll_engine(
+        &mut self,
+        engine: &mut Engine,
+        consumer: ConsumerId,
+        now: Time,
+    ) -> Option<Step> {
         self.review(engine, consumer, now);
         let is_short_of_end = self.outlook.is_short_of_end;
         let mut step = self.poll(now, || match engine.poll_message(consumer, now) {
@@ -166,7 +184,10 @@ impl Dispatcher {
             None if !engine.state(consumer).has_ended() => Poll::Pending,
             item => Poll::Ready(item),
         });
-        if let Some(Step::Finished { result: result @ Ok(()) }) = &mut step {
+        if let Some(Step::Finished {
+            result: result @ Ok(()),
+        }) = &mut step
+        {
             *result = self.check_complete(engine, consumer);
         }
         step
@@ -174,14 +195,18 @@ impl Dispatcher {
 
     /// When to poll again at the latest.
     pub fn poll_timeout(&self) -> Option<Time> {
-        let batch = self.batcher.deadline().filter(|_| self.is_serving() && self.wants_message());
+        let batch = self
+            .batcher
+            .deadline()
+            .filter(|_| self.is_serving() && self.wants_message());
         earliest([self.timers.next(), self.listeners.next(), batch])
     }
 
     /// Starts no more jobs, and finishes once the running ones have ended. Those still running after
     /// `grace` are cancelled and not waited for. Messages left undone are [released](Verdict::Release).
     pub fn stop(&mut self, grace: Duration, now: Time) {
-        let has_done_its_count = self.allowance == 0 && self.backlog.is_empty() && self.batcher.is_empty();
+        let has_done_its_count =
+            self.allowance == 0 && self.backlog.is_empty() && self.batcher.is_empty();
         self.was_interrupted |= self.is_serving() && !has_done_its_count;
         self.begin_stop(Ok(()), now);
         if !matches!(self.phase, Phase::Finished) {
@@ -225,7 +250,11 @@ impl Dispatcher {
         source: &mut impl FnMut() -> Poll<Option<Result<Message, Error>>>,
     ) -> Poll<Option<Result<Arc<[Message]>, Error>>> {
         let mut next = || {
-            let item = if self.allowance == 0 { Poll::Ready(None) } else { source() };
+            let item = if self.allowance == 0 {
+                Poll::Ready(None)
+            } else {
+                source()
+            };
             if let Poll::Ready(Some(item)) = &item {
                 self.allowance -= u64::from(item.is_ok());
                 self.timers.cancel(Timer::Idle);
@@ -248,10 +277,17 @@ impl Dispatcher {
             }
         };
         self.last_number += 1;
-        match self.backlog.claim_key(Task { turn: Turn(self.last_number), key: key.clone(), messages }) {
+        match self.backlog.claim_key(Task {
+            turn: Turn(self.last_number),
+            key: key.clone(),
+            messages,
+        }) {
             Some(task) if self.may_start() => self.start(task, now),
             Some(task) => self.backlog.push_ready(task),
-            None => key.and_then(|key| self.backlog.runner(&key)).into_iter().for_each(|job| self.wake(job)),
+            None => key
+                .and_then(|key| self.backlog.runner(&key))
+                .into_iter()
+                .for_each(|job| self.wake(job)),
         }
     }
 
@@ -281,24 +317,33 @@ impl Dispatcher {
         if self.is_serving() {
             self.phase = Phase::Stopping(result);
             let listeners = self.listeners.take_due(now + Duration::MAX);
-            self.steps.extend(listeners.into_iter().map(|job| Step::Wake { job }));
+            self.steps
+                .extend(listeners.into_iter().map(|job| Step::Wake { job }));
         }
     }
 
     fn finish(&mut self) {
-        let Phase::Stopping(result) = std::mem::replace(&mut self.phase, Phase::Finished) else { return };
+        let Phase::Stopping(result) = std::mem::replace(&mut self.phase, Phase::Finished) else {
+            return;
+        };
         self.has_lost_work |= self.backlog.has_lost_work;
         let mut undone: Vec<Task> = std::mem::take(&mut self.backlog).into_tasks().collect();
         for (job, running) in std::mem::take(&mut self.running) {
             if !running.is_cancelled {
                 self.steps.push_back(Step::Cancel { job });
-                let cause = Error::new(ErrorCode::JobTimeout, "it was still running at the stop's deadline");
+                let cause = Error::new(
+                    ErrorCode::JobTimeout,
+                    "it was still running at the stop's deadline",
+                );
                 self.report_job(running.job, cause);
             }
             undone.extend(running.held);
         }
         undone.sort_by_key(|task| task.turn);
-        let mut released: Vec<Message> = undone.iter().flat_map(|task| task.messages.to_vec()).collect();
+        let mut released: Vec<Message> = undone
+            .iter()
+            .flat_map(|task| task.messages.to_vec())
+            .collect();
         while let Some(item) = self.batcher.take_one() {
             match item {
                 Ok(message) => released.push(message),
@@ -332,18 +377,27 @@ impl Dispatcher {
     /// A paused dispatcher with nothing in hand still asks, as the answer may be the end.
     fn wants_message(&self) -> bool {
         (self.may_start() || self.is_idle() || self.listeners.next().is_some())
-            && self.backlog.has_room(self.policy.max_waiting, self.memory_budget)
+            && self
+                .backlog
+                .has_room(self.policy.max_waiting, self.memory_budget)
     }
 
     fn settle(&mut self, messages: &[Message], verdict: Verdict) {
         self.has_lost_work |= messages.iter().any(Message::is_withdrawn);
-        self.steps.extend(messages.iter().map(|message| Step::Settle { message: message.clone(), verdict }));
+        self.steps
+            .extend(messages.iter().map(|message| Step::Settle {
+                message: message.clone(),
+                verdict,
+            }));
     }
 
     fn report_job(&mut self, job: Assignment, cause: Error) {
         // An id may be made of a message's text, and ends up in logs and terminals.
         let error = cause.context(format_args!("job {} failed", job.id().escape_debug()));
-        self.report(Failure { error, job: Some(job) });
+        self.report(Failure {
+            error,
+            job: Some(job),
+        });
     }
 
     fn report(&mut self, failure: Failure) {

@@ -22,7 +22,12 @@ impl Subscription {
 impl Outlook {
     pub fn new(subscription: &Subscription) -> Self {
         let has_end = subscription.has_end();
-        Self { is_paused: false, is_short_of_end: has_end, has_end, reconnects: 0 }
+        Self {
+            is_paused: false,
+            is_short_of_end: has_end,
+            has_end,
+            reconnects: 0,
+        }
     }
 }
 
@@ -37,7 +42,9 @@ impl Dispatcher {
         }
         match engine.state(consumer) {
             ConsumerState::Closed => {}
-            state => self.outlook.is_short_of_end = self.outlook.has_end && state != ConsumerState::AtEnd,
+            state => {
+                self.outlook.is_short_of_end = self.outlook.has_end && state != ConsumerState::AtEnd
+            }
         }
         if self.may_have_idled(now) {
             // Some of the idle time was an outage, so it begins again.
@@ -59,8 +66,14 @@ impl Dispatcher {
         let state = engine.state(consumer);
         if self.has_idled {
             let partitions = engine.status(consumer).partitions;
-            if let Some(down) = partitions.iter().find(|it| it.state == PartitionState::Attaching) {
-                let cause = down.last_error.as_ref().map_or_else(String::new, |cause| format!(": {cause}"));
+            if let Some(down) = partitions
+                .iter()
+                .find(|it| it.state == PartitionState::Attaching)
+            {
+                let cause = down
+                    .last_error
+                    .as_ref()
+                    .map_or_else(String::new, |cause| format!(": {cause}"));
                 let topic = &down.topic;
                 return Err(Error::incomplete(format!(
                     "no message came, but {topic} is not attached{cause}"
@@ -72,7 +85,9 @@ impl Dispatcher {
         } else if state == ConsumerState::Closed && (self.has_lost_work || self.was_interrupted) {
             Err(Error::closed_short_of_end())
         } else if self.was_interrupted && state != ConsumerState::AtEnd {
-            Err(Error::incomplete("serving was stopped before the consumer had reached its end"))
+            Err(Error::incomplete(
+                "serving was stopped before the consumer had reached its end",
+            ))
         } else {
             Ok(())
         }

@@ -94,7 +94,10 @@ impl JobPolicy {
     #[must_use]
     pub fn ordered_by_key(mut self) -> Self {
         self.key_of = Some(Arc::new(|message| {
-            let key = message.ordering_key().map(Into::into).or_else(|| message.key_bytes());
+            let key = message
+                .ordering_key()
+                .map(Into::into)
+                .or_else(|| message.key_bytes());
             Ok(Some(key.as_deref().unwrap_or_default().into()))
         }));
         self
@@ -107,7 +110,9 @@ impl JobPolicy {
         mut self,
         key_of: impl Fn(&Message) -> Result<Option<K>, Error> + Send + Sync + 'static,
     ) -> Self {
-        self.key_of = Some(Arc::new(move |message| Ok(key_of(message)?.map(|key| key.as_ref().into()))));
+        self.key_of = Some(Arc::new(move |message| {
+            Ok(key_of(message)?.map(|key| key.as_ref().into()))
+        }));
         self
     }
 
@@ -135,7 +140,9 @@ impl JobPolicy {
     }
 
     pub(super) fn key_of(&self, message: &Message) -> Result<Option<Key>, Error> {
-        let Some(key_of) = &self.key_of else { return Ok(None) };
+        let Some(key_of) = &self.key_of else {
+            return Ok(None);
+        };
         catch_unwind(AssertUnwindSafe(|| key_of(message)))
             .unwrap_or_else(|_| Err(Error::new(ErrorCode::JobFailed, "its closure panicked")))
             .map_err(|cause| cause.context("no sequence key"))

@@ -87,7 +87,9 @@ impl Assignment {
 
     /// Names it in logs and errors.
     pub fn id(&self) -> Cow<'_, str> {
-        self.id.as_deref().map_or_else(|| self.messages[0].id().to_string().into(), Cow::Borrowed)
+        self.id
+            .as_deref()
+            .map_or_else(|| self.messages[0].id().to_string().into(), Cow::Borrowed)
     }
 
     /// One message, or a batch of at least one. Redelivery counts include retries in place.

@@ -22,14 +22,25 @@ fn keyed(concurrency: usize) -> JobPolicy {
 
 impl Rig {
     fn new(policy: JobPolicy, names: &str) -> Self {
-        let subscription = Subscription::shared("s").nack_backoff(Backoff::doubling(SECOND, SECOND * 60));
-        Self::with(policy, subscription.dead_letter(DeadLetter::max_deliveries(3)), names)
+        let subscription =
+            Subscription::shared("s").nack_backoff(Backoff::doubling(SECOND, SECOND * 60));
+        Self::with(
+            policy,
+            subscription.dead_letter(DeadLetter::max_deliveries(3)),
+            names,
+        )
     }
 
     fn with(policy: JobPolicy, subscription: Subscription, names: &str) -> Self {
         let dispatcher = Dispatcher::new(policy.job_id(name), &subscription).unwrap();
         let (source, now, jobs) = Default::default();
-        let mut rig = Self { dispatcher, source, is_at_end: false, now, jobs };
+        let mut rig = Self {
+            dispatcher,
+            source,
+            is_at_end: false,
+            now,
+            jobs,
+        };
         rig.publish(names);
         rig
     }
@@ -47,34 +58,60 @@ impl Rig {
             item => Poll::Ready(item),
         };
         while let Some(step) = self.dispatcher.poll(self.now, &mut source) {
-            let id = |job| self.jobs.iter().find(|(_, number)| **number == job).unwrap().0.clone();
+            let id = |job| {
+                self.jobs
+                    .iter()
+                    .find(|(_, number)| **number == job)
+                    .unwrap()
+                    .0
+                    .clone()
+            };
             lines.push(match step {
                 Step::Start { job } => {
                     self.jobs.insert(job.id().into(), job.number());
-                    let run =
-                        |message: &Message| name(message) + &"'".repeat(message.redelivery_count as usize);
-                    format!("Start {}", job.messages().iter().map(run).collect::<Vec<_>>().join("+"))
+                    let run = |message: &Message| {
+                        name(message) + &"'".repeat(message.redelivery_count as usize)
+                    };
+                    format!(
+                        "Start {}",
+                        job.messages().iter().map(run).collect::<Vec<_>>().join("+")
+                    )
                 }
                 Step::Cancel { job } => format!("Cancel {}", id(job)),
                 Step::Wake { job } => format!("Wake {}", id(job)),
                 Step::Settle { message, verdict } => format!("{verdict:?} {}", name(&message)),
                 Step::Report { failure } => {
-                    format!("{} {}", failure.error().code(), failure.job_id().unwrap_or("-".into()))
+                    format!(
+                        "{} {}",
+                        failure.error().code(),
+                        failure.job_id().unwrap_or("-".into())
+                    )
                 }
-                Step::Finished { result } => format!("Finished {:?}", result.map_err(|error| error.code())),
+                Step::Finished { result } => {
+                    format!("Finished {:?}", result.map_err(|error| error.code()))
+                }
             });
         }
-        assert!(self.dispatcher.poll_timeout().is_none_or(|time| !self.now.has_reached(time)));
+        assert!(
+            self.dispatcher
+                .poll_timeout()
+                .is_none_or(|time| !self.now.has_reached(time))
+        );
         lines.join(", ")
     }
 
     fn succeed(&mut self, job: &str) -> String {
-        self.dispatcher.handle_ended(self.jobs[job], Ok(()), self.now);
+        self.dispatcher
+            .handle_ended(self.jobs[job], Ok(()), self.now);
         self.steps()
     }
 
     fn fail(&mut self, job: &str) -> String {
-        self.dispatcher.handle_ended(self.jobs[job], Err(Error::new(ErrorCode::JobFailed, "no")), self.now);
+        self.dispatcher.handle_ended(
+            self.jobs[job],
+            Err(Error::new(ErrorCode::JobFailed, "no")),
+            self.now,
+        );
         self.steps()
     }
 
@@ -84,14 +121,20 @@ impl Rig {
     }
 
     fn follow_up(&mut self, job: &str, until_second: u32) -> Poll<Option<String>> {
-        let next = self.dispatcher.poll_follow_up(self.jobs[job], Time::default() + SECOND * until_second);
+        let next = self
+            .dispatcher
+            .poll_follow_up(self.jobs[job], Time::default() + SECOND * until_second);
         next.map(|message| message.as_ref().map(name))
     }
 
     /// As a seek does to the messages that are in the source now.
     fn withdrawer(&self) -> impl FnOnce() + use<> {
-        let origins: Vec<_> =
-            self.source.iter().flatten().map(|message| message.entry.origin.clone()).collect();
+        let origins: Vec<_> = self
+            .source
+            .iter()
+            .flatten()
+            .map(|message| message.entry.origin.clone())
+            .collect();
         move || origins.into_iter().for_each(|mut origin| origin.withdraw())
     }
 }
@@ -117,8 +160,15 @@ fn a_slow_key_holds_up_only_itself() {
 #[test]
 fn what_waits_is_bounded_by_count_and_by_bytes() {
     let mut by_count = Rig::new(keyed(9).max_waiting(2), "a1 a2 a3 a4 b1");
-    assert_eq!((by_count.steps().as_str(), by_count.source.len()), ("Start a1", 2));
-    let mut by_bytes = Rig::with(keyed(9), Subscription::shared("s").memory_budget(1), "a1 a2 b1");
+    assert_eq!(
+        (by_count.steps().as_str(), by_count.source.len()),
+        ("Start a1", 2)
+    );
+    let mut by_bytes = Rig::with(
+        keyed(9),
+        Subscription::shared("s").memory_budget(1),
+        "a1 a2 b1",
+    );
     assert_eq!(by_bytes.steps(), "Start a1");
     assert_eq!(by_bytes.succeed("a1"), "Ack a1, Start a2, Start b1");
 }
@@ -143,8 +193,11 @@ fn each_ack_mode_settles_once() {
 
 #[test]
 fn a_job_that_times_out_keeps_its_slot_and_key_until_it_ends() {
-    let mut rig =
-        Rig::with(keyed(2).retry_in_place(false), Subscription::shared("s").ack_timeout(SECOND * 5), "a1 a2");
+    let mut rig = Rig::with(
+        keyed(2).retry_in_place(false),
+        Subscription::shared("s").ack_timeout(SECOND * 5),
+        "a1 a2",
+    );
     rig.steps();
     assert_eq!(rig.pass(5), "Cancel a1, job_timeout a1, Nack a1");
     assert!(!rig.dispatcher.ack(rig.jobs["a1"]));
@@ -165,9 +218,15 @@ fn a_retry_in_place_holds_back_its_key_until_it_is_dead_lettered() {
 
 #[test]
 fn a_key_keeps_its_order_through_a_timeout_a_missing_ack_and_a_stop() {
-    let mut rig = Rig::new(keyed(2).timeout(SECOND * 5).ack_mode(AckMode::Explicit), "a1 a2");
+    let mut rig = Rig::new(
+        keyed(2).timeout(SECOND * 5).ack_mode(AckMode::Explicit),
+        "a1 a2",
+    );
     rig.steps();
-    assert_eq!([rig.pass(5), rig.succeed("a1"), rig.pass(1)], ["Cancel a1, job_timeout a1", "", "Start a1'"]);
+    assert_eq!(
+        [rig.pass(5), rig.succeed("a1"), rig.pass(1)],
+        ["Cancel a1, job_timeout a1", "", "Start a1'"]
+    );
     assert_eq!(rig.succeed("a1"), "job_failed a1");
     rig.dispatcher.stop(SECOND, rig.now);
     assert_eq!(rig.steps(), "Release a2, Release a1, Finished Ok(())");
@@ -175,16 +234,25 @@ fn a_key_keeps_its_order_through_a_timeout_a_missing_ack_and_a_stop() {
 
 #[test]
 fn a_message_that_the_closure_leaves_unordered_is_nacked() {
-    let mut rig = Rig::new(JobPolicy::new().sequence_key(|_| Ok(None::<String>)), "a1 a2");
+    let mut rig = Rig::new(
+        JobPolicy::new().sequence_key(|_| Ok(None::<String>)),
+        "a1 a2",
+    );
     rig.steps();
     assert_eq!(rig.fail("a1"), "job_failed a1, Nack a1, Start a2");
 }
 
 #[test]
 fn without_a_key_a_retry_in_place_keeps_its_slot() {
-    let mut rig = Rig::new(JobPolicy::new().retry_in_place(true).timeout(SECOND), "a1 b1");
+    let mut rig = Rig::new(
+        JobPolicy::new().retry_in_place(true).timeout(SECOND),
+        "a1 b1",
+    );
     rig.steps();
-    assert_eq!([rig.pass(1), rig.pass(9)], ["Cancel a1, job_timeout a1", ""]);
+    assert_eq!(
+        [rig.pass(1), rig.pass(9)],
+        ["Cancel a1, job_timeout a1", ""]
+    );
     assert_eq!([rig.succeed("a1"), rig.pass(1)], ["", "Start a1'"]);
     assert_eq!(rig.succeed("a1"), "Ack a1, Start b1");
 }
@@ -208,7 +276,10 @@ fn a_conversation_that_is_retried_in_place_gets_the_same_messages() {
     let mut rig = Rig::new(keyed(2), "a1 a2 a3 a4");
     rig.steps();
     assert!(rig.follow_up("a1", 9).is_ready() && rig.follow_up("a1", 9).is_ready());
-    assert_eq!([rig.fail("a1"), rig.pass(1)], ["job_failed a1", "Start a1'"]);
+    assert_eq!(
+        [rig.fail("a1"), rig.pass(1)],
+        ["job_failed a1", "Start a1'"]
+    );
     assert_eq!(rig.follow_up("a1", 9), Poll::Ready(Some("a2".into())));
     assert_eq!(rig.succeed("a1"), "Ack a1, Ack a2, Start a3'");
 }
@@ -231,7 +302,10 @@ fn a_stop_waits_until_its_deadline_and_releases_the_rest_newest_first() {
     rig.steps();
     rig.dispatcher.stop(SECOND, rig.now);
     assert_eq!(rig.succeed("b1"), "Ack b1");
-    assert_eq!(rig.pass(1), "Cancel a1, job_timeout a1, Release a2, Release a1, Finished Ok(())");
+    assert_eq!(
+        rig.pass(1),
+        "Cancel a1, job_timeout a1, Release a2, Release a1, Finished Ok(())"
+    );
     assert_eq!(rig.succeed("a1"), "");
 }
 
@@ -250,10 +324,16 @@ fn the_end_of_the_source_counts_only_when_nothing_runs() {
 #[test]
 fn a_count_or_an_idle_time_ends_it() {
     let mut counted = Rig::new(keyed(9).stop_after(1), "a1 b1");
-    assert_eq!([counted.steps(), counted.succeed("a1")], ["Start a1", "Ack a1, Finished Ok(())"]);
+    assert_eq!(
+        [counted.steps(), counted.succeed("a1")],
+        ["Start a1", "Ack a1, Finished Ok(())"]
+    );
     let mut idle = Rig::new(keyed(9).stop_when_idle(SECOND * 2), "");
     assert_eq!([idle.steps(), idle.pass(1)], ["", ""]);
-    assert_eq!([idle.publish("a1").steps(), idle.pass(9), idle.succeed("a1")], ["Start a1", "", "Ack a1"]);
+    assert_eq!(
+        [idle.publish("a1").steps(), idle.pass(9), idle.succeed("a1")],
+        ["Start a1", "", "Ack a1"]
+    );
     assert_eq!([idle.pass(1), idle.pass(1)], ["", "Finished Ok(())"]);
 }
 
@@ -262,13 +342,25 @@ fn retries_in_place_count_as_deliveries() {
     let subscription = Subscription::shared("s").nack_delay(SECOND);
     let mut failing = Rig::with(keyed(2).stop_after(2), subscription.clone(), "a1 a2 a3");
     failing.steps();
-    assert_eq!([failing.fail("a1"), failing.pass(1)], ["job_failed a1", "Start a1'"]);
-    assert_eq!(failing.fail("a1"), "job_failed a1, Release a2, Release a1, Finished Ok(())");
+    assert_eq!(
+        [failing.fail("a1"), failing.pass(1)],
+        ["job_failed a1", "Start a1'"]
+    );
+    assert_eq!(
+        failing.fail("a1"),
+        "job_failed a1, Release a2, Release a1, Finished Ok(())"
+    );
 
     let mut mended = Rig::with(keyed(2).stop_after(3), subscription, "a1 a2");
     mended.steps();
-    assert_eq!([mended.fail("a1"), mended.pass(1)], ["job_failed a1", "Start a1'"]);
-    assert_eq!([mended.succeed("a1"), mended.succeed("a2")], ["Ack a1, Start a2", "Ack a2, Finished Ok(())"]);
+    assert_eq!(
+        [mended.fail("a1"), mended.pass(1)],
+        ["job_failed a1", "Start a1'"]
+    );
+    assert_eq!(
+        [mended.succeed("a1"), mended.succeed("a2")],
+        ["Ack a1, Start a2", "Ack a2, Finished Ok(())"]
+    );
 }
 
 #[test]
@@ -286,8 +378,11 @@ fn withdrawn_messages_do_not_start_or_hold_their_key() {
 fn damage_is_reported_and_a_fatal_error_ends_it_after_the_running_jobs() {
     let mut rig = Rig::new(keyed(2), "a1");
     let error = |code| Error::new(code, "bad");
-    rig.source.push_back(Err(error(ErrorCode::ChecksumMismatch)));
-    rig.source.push_back(Err(error(ErrorCode::Authorization).fatal(ErrorClass::Source)));
+    rig.source
+        .push_back(Err(error(ErrorCode::ChecksumMismatch)));
+    rig.source.push_back(Err(
+        error(ErrorCode::Authorization).fatal(ErrorClass::Source)
+    ));
     assert_eq!(rig.steps(), "Start a1, checksum_mismatch -");
     assert_eq!(rig.succeed("a1"), "Ack a1, Finished Err(Authorization)");
 }
@@ -299,13 +394,21 @@ fn a_message_whose_key_cannot_be_had_fails_without_a_job() {
         Some("b") => panic!("on purpose"),
         _ => Ok(None::<String>),
     });
-    assert_eq!(Rig::new(policy, "a1 b1 c1").steps(), "decode a1, Nack a1, job_failed b1, Nack b1, Start c1");
+    assert_eq!(
+        Rig::new(policy, "a1 b1 c1").steps(),
+        "decode a1, Nack a1, job_failed b1, Nack b1, Start c1"
+    );
 }
 
 #[test]
 fn settings_that_cannot_work_are_refused() {
     let receipt = keyed(1).ack_mode(AckMode::Receipt).retry_in_place(true);
-    for policy in [keyed(0), keyed(1).timeout(Duration::ZERO), keyed(1).batch(BatchPolicy::new()), receipt] {
+    for policy in [
+        keyed(0),
+        keyed(1).timeout(Duration::ZERO),
+        keyed(1).batch(BatchPolicy::new()),
+        receipt,
+    ] {
         assert_eq!(policy.check().unwrap_err().code(), ErrorCode::InvalidConfig);
     }
 }

@@ -63,7 +63,8 @@ impl MessageBuilder {
     #[must_use]
     pub fn key_bytes(self, key: &[u8]) -> Self {
         let text = base64::engine::general_purpose::STANDARD.encode(key);
-        self.key(&text).edit(|metadata| metadata.partition_key_b64_encoded = Some(true))
+        self.key(&text)
+            .edit(|metadata| metadata.partition_key_b64_encoded = Some(true))
     }
 
     /// An ordering key.
@@ -93,7 +94,9 @@ impl MessageBuilder {
     /// The producer's name, and the message's number among its messages.
     #[must_use]
     pub fn producer(self, name: &str, sequence_id: u64) -> Self {
-        self.edit(|metadata| (metadata.producer_name, metadata.sequence_id) = (name.into(), sequence_id))
+        self.edit(|metadata| {
+            (metadata.producer_name, metadata.sequence_id) = (name.into(), sequence_id)
+        })
     }
 
     /// The id of a schema in a registry outside Pulsar.
@@ -108,18 +111,25 @@ impl MessageBuilder {
         let index = id.batch_index();
         let mut bytes = Vec::new();
         match index {
-            Some(_) => {
-                frame::write_entry(&mut bytes, &self.metadata, &as_member(&self.metadata, &self.payload))
-            }
+            Some(_) => frame::write_entry(
+                &mut bytes,
+                &self.metadata,
+                &as_member(&self.metadata, &self.payload),
+            ),
             None => frame::write_entry(&mut bytes, &self.metadata, &self.payload),
         }
         let layout = EntryLayout::scan(&bytes).expect("prost wrote it");
         let mut records = Vec::new();
         if index.is_some() {
-            split_batch(&bytes, layout.payload(&bytes), 1, false, &mut records).expect("prost wrote it");
+            split_batch(&bytes, layout.payload(&bytes), 1, false, &mut records)
+                .expect("prost wrote it");
         }
-        let record = records.pop().unwrap_or_else(|| whole_record(&layout.metadata, layout.payload(&bytes)));
-        let topic = self.topic.unwrap_or_else(|| "test".parse().expect("it is a valid name"));
+        let record = records
+            .pop()
+            .unwrap_or_else(|| whole_record(&layout.metadata, layout.payload(&bytes)));
+        let topic = self
+            .topic
+            .unwrap_or_else(|| "test".parse().expect("it is a valid name"));
         let mut origin = Origin::new(topic, Arc::default());
         origin.partition = id.partition().or(origin.partition);
         let entry = OpenEntry {
@@ -137,13 +147,19 @@ impl MessageBuilder {
             layout,
             head: None,
             data: bytes.into(),
-            batch_size: index.map(|index| id.batch_size().unwrap_or(0).max(index.saturating_add(1))),
+            batch_size: index
+                .map(|index| id.batch_size().unwrap_or(0).max(index.saturating_add(1))),
             schema: self.schema,
             encryption: None,
             repaired: Default::default(),
         };
         let index = index.unwrap_or(0);
-        Message { entry: Arc::new(entry), record, index, redelivery_count: self.redelivery_count }
+        Message {
+            entry: Arc::new(entry),
+            record,
+            index,
+            redelivery_count: self.redelivery_count,
+        }
     }
 
     fn edit(mut self, edit: impl FnOnce(&mut wire::MessageMetadata)) -> Self {

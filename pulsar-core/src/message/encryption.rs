@@ -93,15 +93,27 @@ impl EncryptionContext {
         let key = |key: &wire::EncryptionKeys| WrappedKey {
             name: text(&key.key),
             wrapped: key.value.clone(),
-            metadata: key.metadata.iter().map(|pair| (text(&pair.key), text(&pair.value))).collect(),
+            metadata: key
+                .metadata
+                .iter()
+                .map(|pair| (text(&pair.key), text(&pair.value)))
+                .collect(),
         };
         Self {
             keys: metadata.encryption_keys.iter().map(key).collect(),
-            algorithm: metadata.encryption_algo.as_deref().map(text).filter(|name| !name.is_empty()),
-            compression: Compression::from_wire(metadata.compression.unwrap_or(0)).ok().flatten(),
+            algorithm: metadata
+                .encryption_algo
+                .as_deref()
+                .map(text)
+                .filter(|name| !name.is_empty()),
+            compression: Compression::from_wire(metadata.compression.unwrap_or(0))
+                .ok()
+                .flatten(),
             encrypted_size,
             uncompressed_size: metadata.uncompressed_size() as usize,
-            batch_size: metadata.num_messages_in_batch.and_then(|count| count.try_into().ok()),
+            batch_size: metadata
+                .num_messages_in_batch
+                .and_then(|count| count.try_into().ok()),
             iv: metadata.encryption_param.unwrap_or_default(),
             decrypted: false,
             chunks: Vec::new(),

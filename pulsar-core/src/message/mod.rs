@@ -73,7 +73,11 @@ impl Message {
     /// The payload, decompressed. It is empty for a null value.
     #[inline]
     pub fn payload(&self) -> &[u8] {
-        if self.record.marks.has(Marks::NULL_VALUE) { &[] } else { self.record.payload.of(&self.entry.data) }
+        if self.record.marks.has(Marks::NULL_VALUE) {
+            &[]
+        } else {
+            self.record.payload.of(&self.entry.data)
+        }
     }
 
     /// The payload, or `None` for a null value, such as the tombstone of a compacted key.
@@ -136,7 +140,10 @@ impl Message {
     /// The key that routes a Key_Shared message in place of [`key`](Self::key).
     pub fn ordering_key(&self) -> Option<&[u8]> {
         match self.entry.batch_size {
-            Some(_) => self.record_extras()?.ordering_key.map(|span| span.of(&self.entry.data)),
+            Some(_) => self
+                .record_extras()?
+                .ordering_key
+                .map(|span| span.of(&self.entry.data)),
             None => self.entry_field(self.metadata().ordering_key),
         }
     }
@@ -144,7 +151,8 @@ impl Message {
     /// The properties, in the order written. If a name repeats, the last one counts, as it does when
     /// they are collected into a map.
     pub fn properties(&self) -> impl Iterator<Item = (&str, &str)> + Clone {
-        self.properties_bytes().map(|(name, value)| (self.text(name), self.text(value)))
+        self.properties_bytes()
+            .map(|(name, value)| (self.text(name), self.text(value)))
     }
 
     /// The properties with their exact bytes, in the order written.
@@ -162,7 +170,10 @@ impl Message {
 
     /// One property's exact bytes.
     pub fn property_bytes(&self, name: impl AsRef<[u8]>) -> Option<&[u8]> {
-        let found = self.properties_bytes().filter(|(candidate, _)| *candidate == name.as_ref()).last();
+        let found = self
+            .properties_bytes()
+            .filter(|(candidate, _)| *candidate == name.as_ref())
+            .last();
         found.map(|(_, value)| value)
     }
 
@@ -184,18 +195,25 @@ impl Message {
 
     /// The time before which the producer asked that it not be delivered, in epoch milliseconds.
     pub fn deliver_at_time(&self) -> Option<u64> {
-        self.metadata().deliver_at_time.and_then(|time| time.try_into().ok())
+        self.metadata()
+            .deliver_at_time
+            .and_then(|time| time.try_into().ok())
     }
 
     /// Its number among all messages of its partition, if the broker is set to say.
     pub fn index(&self) -> Option<u64> {
-        let later = self.entry.batch_size.map_or(0, |size| size - 1 - self.index);
+        let later = self
+            .entry
+            .batch_size
+            .map_or(0, |size| size - 1 - self.index);
         self.entry.layout.index?.checked_sub(later.into())
     }
 
     /// Its number among its producer's messages.
     pub fn sequence_id(&self) -> u64 {
-        self.record_metadata().and_then(|record| record.sequence_id).unwrap_or(self.metadata().sequence_id)
+        self.record_metadata()
+            .and_then(|record| record.sequence_id)
+            .unwrap_or(self.metadata().sequence_id)
     }
 
     /// The name of its producer.
@@ -226,7 +244,9 @@ impl Message {
 
     /// How the producer compressed its entry.
     pub fn compression(&self) -> Option<Compression> {
-        Compression::from_wire(self.metadata().compression).ok().flatten()
+        Compression::from_wire(self.metadata().compression)
+            .ok()
+            .flatten()
     }
 
     /// The version of the topic's schema that it was written with: a big-endian number in the first eight
@@ -253,14 +273,24 @@ impl Message {
 
     /// How it was encrypted, and whether it has been decrypted.
     pub fn encryption(&self) -> Option<&EncryptionContext> {
-        self.entry.encryption.as_ref().map(|encryption| &encryption.context)
+        self.entry
+            .encryption
+            .as_ref()
+            .map(|encryption| &encryption.context)
     }
 
     /// A token that settles this delivery without keeping the payload alive.
     #[inline]
     pub fn ack_token(&self) -> AckToken {
-        let members = if self.entry.batch_size.is_some() { Members::one(self.index) } else { Members::ALL };
-        AckToken { delivery: self.entry.delivery, members }
+        let members = if self.entry.batch_size.is_some() {
+            Members::one(self.index)
+        } else {
+            Members::ALL
+        };
+        AckToken {
+            delivery: self.entry.delivery,
+            members,
+        }
     }
 
     /// A copy in memory of its own, no larger than it needs.
@@ -269,7 +299,11 @@ impl Message {
         let mut record = self.record;
         let batched = self.entry.batch_size.is_some();
         // A record is copied with its size field, so that the copy is still a batch.
-        let start = if batched { record.metadata_start - 4 } else { record.payload.start };
+        let start = if batched {
+            record.metadata_start - 4
+        } else {
+            record.payload.start
+        };
         let shift = |span: Span| Span {
             start: span.start.saturating_sub(start),
             end: span.end.saturating_sub(start),
@@ -278,15 +312,26 @@ impl Message {
             head: Some(Bytes::copy_from_slice(
                 &self.entry.head()[..self.entry.layout.metadata_span.end as usize],
             )),
-            data: Bytes::copy_from_slice(Span { start, end: record.payload.end }.of(&self.entry.data)),
+            data: Bytes::copy_from_slice(
+                Span {
+                    start,
+                    end: record.payload.end,
+                }
+                .of(&self.entry.data),
+            ),
             repaired: OnceLock::new(),
             ..OpenEntry::clone(&self.entry)
         };
-        (record.metadata_start, record.payload) = (shift(record.metadata()).start, shift(record.payload));
+        (record.metadata_start, record.payload) =
+            (shift(record.metadata()).start, shift(record.payload));
         if batched {
             record.key = shift(record.key);
         }
-        Self { entry: Arc::new(entry), record, ..*self }
+        Self {
+            entry: Arc::new(entry),
+            record,
+            ..*self
+        }
     }
 
     /// The stored form of [`schema_id`](Self::schema_id), with the first byte that may tell a value's id from
@@ -302,8 +347,15 @@ impl Message {
 
     #[inline]
     pub(crate) fn raw_key(&self) -> Option<&[u8]> {
-        let source = if self.entry.batch_size.is_some() { &self.entry.data } else { self.entry.head() };
-        self.record.marks.has(Marks::KEY).then(|| self.record.key.of(source))
+        let source = if self.entry.batch_size.is_some() {
+            &self.entry.data
+        } else {
+            self.entry.head()
+        };
+        self.record
+            .marks
+            .has(Marks::KEY)
+            .then(|| self.record.key.of(source))
     }
 
     pub(crate) fn metadata(&self) -> &Metadata {
@@ -316,7 +368,11 @@ impl Message {
 
     #[inline]
     fn record_extras(&self) -> Option<RecordMetadata> {
-        self.record.marks.has(Marks::EXTRAS).then(|| self.record_metadata()).flatten()
+        self.record
+            .marks
+            .has(Marks::EXTRAS)
+            .then(|| self.record_metadata())
+            .flatten()
     }
 
     fn record_metadata(&self) -> Option<RecordMetadata> {
@@ -347,17 +403,32 @@ impl OpenEntry {
 
     #[cold]
     fn repair(&self, bytes: &[u8]) -> &str {
-        self.repaired.get_or_init(|| Box::new(self.repairs())).get(bytes).map_or("\u{fffd}", String::as_str)
+        self.repaired
+            .get_or_init(|| Box::new(self.repairs()))
+            .get(bytes)
+            .map_or("\u{fffd}", String::as_str)
     }
 
     fn repairs(&self) -> Repairs {
         let (head, metadata) = (self.head(), &self.layout.metadata);
-        let spans = [Some(metadata.producer_name), metadata.replicated_from, metadata.key];
-        let mut texts: Vec<&[u8]> = spans.into_iter().flatten().map(|span| span.of(head)).collect();
+        let spans = [
+            Some(metadata.producer_name),
+            metadata.replicated_from,
+            metadata.key,
+        ];
+        let mut texts: Vec<&[u8]> = spans
+            .into_iter()
+            .flatten()
+            .map(|span| span.of(head))
+            .collect();
         let mut properties = vec![view::Properties::of_entry(head, self.layout.metadata_span)];
         let mut records = Vec::new();
         if self.batch_size.is_some() {
-            let start = if self.head.is_some() { 0 } else { self.layout.metadata_span.end as usize };
+            let start = if self.head.is_some() {
+                0
+            } else {
+                self.layout.metadata_span.end as usize
+            };
             // The records that there are come out ahead of the error for the missing ones.
             _ = view::split_batch(
                 &self.data,
@@ -371,9 +442,18 @@ impl OpenEntry {
             texts.push(record.key.of(&self.data));
             properties.push(view::Properties::of_record(&self.data, record.metadata()));
         }
-        texts.extend(properties.into_iter().flatten().flat_map(|(name, value)| [name, value]));
-        let broken = texts.into_iter().filter(|text| str::from_utf8(text).is_err());
-        broken.map(|text| (text.to_vec(), String::from_utf8_lossy(text).into_owned())).collect()
+        texts.extend(
+            properties
+                .into_iter()
+                .flatten()
+                .flat_map(|(name, value)| [name, value]),
+        );
+        let broken = texts
+            .into_iter()
+            .filter(|text| str::from_utf8(text).is_err());
+        broken
+            .map(|text| (text.to_vec(), String::from_utf8_lossy(text).into_owned()))
+            .collect()
     }
 }
 

@@ -15,9 +15,12 @@ pub(super) fn checked(bytes: &[u8]) -> Option<&str> {
 /// The first and last word overlap, and so cover every byte.
 #[inline]
 fn is_short_ascii(bytes: &[u8]) -> bool {
-    if let (Some(first), Some(last), ..=16) = (bytes.first_chunk(), bytes.last_chunk(), bytes.len()) {
+    if let (Some(first), Some(last), ..=16) = (bytes.first_chunk(), bytes.last_chunk(), bytes.len())
+    {
         (u64::from_ne_bytes(*first) | u64::from_ne_bytes(*last)) & 0x8080_8080_8080_8080 == 0
-    } else if let (Some(first), Some(last), ..=8) = (bytes.first_chunk(), bytes.last_chunk(), bytes.len()) {
+    } else if let (Some(first), Some(last), ..=8) =
+        (bytes.first_chunk(), bytes.last_chunk(), bytes.len())
+    {
         (u32::from_ne_bytes(*first) | u32::from_ne_bytes(*last)) & 0x8080_8080 == 0
     } else {
         false

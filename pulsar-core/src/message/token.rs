@@ -65,11 +65,17 @@ pub(crate) struct Members {
 
 impl Members {
     /// Whatever the delivery handed out, for an entry that was not split.
-    pub const ALL: Self = Self { start: 0, end: u32::MAX };
+    pub const ALL: Self = Self {
+        start: 0,
+        end: u32::MAX,
+    };
 
     #[inline]
     pub fn one(index: u32) -> Self {
-        Self { start: index, end: index + 1 }
+        Self {
+            start: index,
+            end: index + 1,
+        }
     }
 }
 
@@ -90,7 +96,11 @@ impl AckToken {
     /// The ticket that follows it in its batch, or [`Ticket::NONE`] if it stands for a whole entry.
     #[inline]
     pub fn next_ticket(&self) -> Ticket {
-        if self.members == Members::ALL { Ticket::NONE } else { self.delivery.ticket.plus(self.members.end) }
+        if self.members == Members::ALL {
+            Ticket::NONE
+        } else {
+            self.delivery.ticket.plus(self.members.end)
+        }
     }
 
     /// Widens it over the messages before `next`, and returns how many it has gained. It never narrows.

@@ -33,13 +33,21 @@ pub(crate) enum Traffic {
 impl Traffic {
     /// `credit` is how many more entries like it the broker may send.
     #[inline]
-    pub fn of(deliver: &Deliver, layout: &EntryLayout, size: usize, credit: u64, now: Time) -> Self {
+    pub fn of(
+        deliver: &Deliver,
+        layout: &EntryLayout,
+        size: usize,
+        credit: u64,
+        now: Time,
+    ) -> Self {
         let metadata = &layout.metadata;
         let stored_at = layout.broker_timestamp.unwrap_or(metadata.publish_time);
         let is_timed = deliver.redelivery_count > 0 || metadata.deliver_at_time.is_some();
         if is_timed || now.epoch_millis().saturating_sub(stored_at) < LATE_MILLIS {
             Self::Live
-        } else if size > LARGEST_GATHERED || credit.saturating_mul(size as u64) < 2 * GATHERED_BYTES as u64 {
+        } else if size > LARGEST_GATHERED
+            || credit.saturating_mul(size as u64) < 2 * GATHERED_BYTES as u64
+        {
             Self::Backlog
         } else {
             Self::Gatherable
@@ -98,7 +106,12 @@ mod tests {
         Time::default() + Duration::from_millis(millis)
     }
 
-    fn read(catch_up: &mut CatchUp, millis: u64, bytes: usize, entries: &[Traffic]) -> Option<Time> {
+    fn read(
+        catch_up: &mut CatchUp,
+        millis: u64,
+        bytes: usize,
+        entries: &[Traffic],
+    ) -> Option<Time> {
         let mut arrivals = Arrivals::default();
         entries.iter().for_each(|traffic| arrivals.add(*traffic));
         catch_up.handle_read(bytes, &arrivals, DELAY, at(millis));
@@ -108,19 +121,45 @@ mod tests {
     #[test]
     fn only_a_late_small_first_delivery_with_credit_behind_it_may_wait() {
         let judge = |age: u64, redelivery_count, size, credit| {
-            let layout = EntryLayout { broker_timestamp: Some(5000 - age), ..Default::default() };
-            Traffic::of(&Deliver { redelivery_count, ..Default::default() }, &layout, size, credit, at(5000))
+            let layout = EntryLayout {
+                broker_timestamp: Some(5000 - age),
+                ..Default::default()
+            };
+            Traffic::of(
+                &Deliver {
+                    redelivery_count,
+                    ..Default::default()
+                },
+                &layout,
+                size,
+                credit,
+                at(5000),
+            )
         };
-        assert_eq!([judge(1000, 0, 1024, 1024), judge(1000, 0, 256 << 10, 4)], [Traffic::Gatherable; 2]);
-        assert_eq!([judge(999, 0, 1024, 1024), judge(1000, 1, 1024, 1024)], [Traffic::Live; 2]);
-        assert_eq!([judge(1000, 0, 1024, 1023), judge(1000, 0, 1 << 20, 1024)], [Traffic::Backlog; 2]);
+        assert_eq!(
+            [judge(1000, 0, 1024, 1024), judge(1000, 0, 256 << 10, 4)],
+            [Traffic::Gatherable; 2]
+        );
+        assert_eq!(
+            [judge(999, 0, 1024, 1024), judge(1000, 1, 1024, 1024)],
+            [Traffic::Live; 2]
+        );
+        assert_eq!(
+            [judge(1000, 0, 1024, 1023), judge(1000, 0, 1 << 20, 1024)],
+            [Traffic::Backlog; 2]
+        );
     }
 
     #[test]
     fn a_trickle_never_waits_and_a_stream_does_until_it_stops() {
         let catch_up = &mut CatchUp::default();
-        assert!((0..1000).all(|millis| read(catch_up, millis, 1024, &[Traffic::Gatherable]).is_none()));
-        assert_eq!(read(catch_up, 1000, 100_000, &[Traffic::Gatherable]), Some(at(1025)));
+        assert!(
+            (0..1000).all(|millis| read(catch_up, millis, 1024, &[Traffic::Gatherable]).is_none())
+        );
+        assert_eq!(
+            read(catch_up, 1000, 100_000, &[Traffic::Gatherable]),
+            Some(at(1025))
+        );
         assert_eq!(read(catch_up, 1010, 20, &[]), Some(at(1025)));
         assert_eq!(catch_up.gather_until(at(1025)), None);
     }
@@ -128,9 +167,23 @@ mod tests {
     #[test]
     fn one_live_entry_keeps_the_connection_prompt_for_a_second() {
         let catch_up = &mut CatchUp::default();
-        assert_eq!(read(catch_up, 0, 100_000, &[Traffic::Live, Traffic::Gatherable]), None);
+        assert_eq!(
+            read(catch_up, 0, 100_000, &[Traffic::Live, Traffic::Gatherable]),
+            None
+        );
         assert_eq!(read(catch_up, 999, 100_000, &[Traffic::Gatherable]), None);
-        assert_eq!(read(catch_up, 1000, 100_000, &[Traffic::Gatherable]), Some(at(1025)));
-        assert_eq!(read(catch_up, 1001, 100_000, &[Traffic::Gatherable, Traffic::Backlog]), None);
+        assert_eq!(
+            read(catch_up, 1000, 100_000, &[Traffic::Gatherable]),
+            Some(at(1025))
+        );
+        assert_eq!(
+            read(
+                catch_up,
+                1001,
+                100_000,
+                &[Traffic::Gatherable, Traffic::Backlog]
+            ),
+            None
+        );
     }
 }

@@ -85,13 +85,22 @@ impl Abilities {
     /// reader of plain bytes, and keep others from giving an empty topic its first schema.
     pub fn any_schema(self) -> Option<wire::Schema> {
         let kind = wire::SchemaType::AutoConsume.into();
-        (self.version >= 21).then(|| wire::Schema { name: "AutoConsume".into(), kind, ..Default::default() })
+        (self.version >= 21).then(|| wire::Schema {
+            name: "AutoConsume".into(),
+            kind,
+            ..Default::default()
+        })
     }
 
     /// Why a field that came with Pulsar 2.10 has no effect, if the broker is surely older. Pulsar 2.9 has the
     /// same protocol version as 2.10, and so goes unnoticed.
     pub fn predates_2_10(self) -> Option<Error> {
-        let message = || format!("the broker is too old for that (protocol version {})", self.version);
+        let message = || {
+            format!(
+                "the broker is too old for that (protocol version {})",
+                self.version
+            )
+        };
         (self.version < 19).then(|| Error::new(ErrorCode::Unsupported, message()))
     }
 }
@@ -157,7 +166,8 @@ impl Connection {
     }
 
     pub fn begin_handshake(&mut self, config: &Config, credentials: Option<Credentials>) {
-        let (auth_method_name, auth_data) = credentials.map(|given| (given.method, given.data)).unzip();
+        let (auth_method_name, auth_data) =
+            credentials.map(|given| (given.method, given.data)).unzip();
         let connect = wire::Connect {
             client_version: client_version(config),
             auth_method_name,
@@ -195,12 +205,16 @@ impl Connection {
     }
 
     pub fn finish_handshake(&mut self, connected: &wire::Connected) {
-        let stated =
-            connected.max_message_size.and_then(|size| usize::try_from(size).ok()).filter(|size| *size > 0);
+        let stated = connected
+            .max_message_size
+            .and_then(|size| usize::try_from(size).ok())
+            .filter(|size| *size > 0);
         let flags = connected.feature_flags.clone().unwrap_or_default();
         self.abilities = Abilities {
             version: connected.protocol_version().min(PROTOCOL_VERSION),
-            max_message_size: stated.unwrap_or(DEFAULT_MAX_MESSAGE_SIZE).min(LARGEST_MESSAGE_SIZE),
+            max_message_size: stated
+                .unwrap_or(DEFAULT_MAX_MESSAGE_SIZE)
+                .min(LARGEST_MESSAGE_SIZE),
             topic_watchers: flags.supports_topic_watchers(),
             asks_without_creating: flags.supports_get_partitioned_metadata_without_auto_creation(),
         };
@@ -218,14 +232,26 @@ impl Connection {
 
     fn limit_frames(&mut self) {
         // A topic may hold entries from before the broker's maximum was lowered.
-        let for_entries = self.abilities.max_message_size.max(DEFAULT_MAX_MESSAGE_SIZE) + FRAME_PADDING;
-        let for_lists = if self.lists_topics { LARGEST_TOPIC_LIST } else { 0 };
+        let for_entries = self
+            .abilities
+            .max_message_size
+            .max(DEFAULT_MAX_MESSAGE_SIZE)
+            + FRAME_PADDING;
+        let for_lists = if self.lists_topics {
+            LARGEST_TOPIC_LIST
+        } else {
+            0
+        };
         self.framer.set_limit(for_entries.max(for_lists));
     }
 
     /// Where to append frames.
     pub fn outgoing(&mut self) -> &mut Vec<u8> {
-        if self.phase == Phase::Ready { &mut self.output } else { &mut self.held }
+        if self.phase == Phase::Ready {
+            &mut self.output
+        } else {
+            &mut self.held
+        }
     }
 
     pub fn send(&mut self, command: impl Into<Command>) {
@@ -254,11 +280,15 @@ impl Connection {
     /// the pongs themselves would keep that frame coming for days.
     pub fn note_life(&mut self, bytes: usize) {
         self.read_since_ping = self.read_since_ping.saturating_add(bytes);
-        self.ping_unanswered &= self.framer.pending() > bytes && self.read_since_ping < LEAST_PROGRESS;
+        self.ping_unanswered &=
+            self.framer.pending() > bytes && self.read_since_ping < LEAST_PROGRESS;
     }
 
     pub fn has_output(&self) -> bool {
-        self.written < self.output.len() || !self.permits.is_empty() || self.pong_owed || self.ping_owed
+        self.written < self.output.len()
+            || !self.permits.is_empty()
+            || self.pong_owed
+            || self.ping_owed
     }
 
     pub fn output(&mut self) -> &[u8] {
@@ -294,7 +324,10 @@ impl Connection {
                 let step = permits.min(i32::MAX as u64);
                 frame::write_command(
                     &mut self.output,
-                    wire::Flow { consumer_id: link.0, message_permits: step as u32 },
+                    wire::Flow {
+                        consumer_id: link.0,
+                        message_permits: step as u32,
+                    },
                 );
                 permits -= step;
             }
@@ -304,5 +337,8 @@ impl Connection {
 
 fn client_version(config: &Config) -> String {
     let version = concat!("pulsar-core-rs-v", env!("CARGO_PKG_VERSION"));
-    config.description.as_ref().map_or_else(|| version.to_owned(), |text| format!("{version}-{text}"))
+    config
+        .description
+        .as_ref()
+        .map_or_else(|| version.to_owned(), |text| format!("{version}-{text}"))
 }

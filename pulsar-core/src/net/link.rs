@@ -85,7 +85,10 @@ impl Link {
 
     /// A new link of the same kind, to the same cluster.
     pub fn sibling(&self, owner: Owner) -> Self {
-        Self { cluster: self.cluster.clone(), ..Self::new(owner, self.kind) }
+        Self {
+            cluster: self.cluster.clone(),
+            ..Self::new(owner, self.kind)
+        }
     }
 
     /// `None` for the cluster of the service URL.
@@ -121,13 +124,21 @@ impl Link {
             if let (LinkKind::Producer, None) = (self.kind, &self.cluster) {
                 self.cluster = net.migrations.get(topic.namespace()).cloned();
             }
-            self.state =
-                State::Locating(net.locate(self.owner, topic, self.cluster.as_ref(), self.assigned.take()));
+            self.state = State::Locating(net.locate(
+                self.owner,
+                topic,
+                self.cluster.as_ref(),
+                self.assigned.take(),
+            ));
         }
     }
 
     pub fn retry_time(&mut self, net: &mut Net) -> Time {
-        if self.assigned.is_some() { net.now } else { net.retry_time(&mut self.failures) }
+        if self.assigned.is_some() {
+            net.now
+        } else {
+            net.retry_time(&mut self.failures)
+        }
     }
 
     /// Sends the command that `build` makes from a request id and the link's id. The id is registered
@@ -139,21 +150,37 @@ impl Link {
         build: impl FnOnce(u64, u64) -> C,
     ) {
         let link = net.bind(self.owner, connection);
-        let request = net.request(self.owner, connection, |request_id| build(request_id, link.0));
+        let request = net.request(self.owner, connection, |request_id| {
+            build(request_id, link.0)
+        });
         self.state = State::Opening(Channel { connection, link }, request);
     }
 
     /// Goes down. If the broker knows of the link, it is told, and this is that request.
     pub fn close(&mut self, net: &mut Net) -> Option<RequestId> {
-        let Channel { connection, link: LinkId(id) } = self.abandon(net)?;
-        Some(net.request(self.owner, connection, |request_id| match self.kind {
-            LinkKind::Consumer => {
-                Command::from(wire::CloseConsumer { consumer_id: id, request_id, ..Default::default() })
+        let Channel {
+            connection,
+            link: LinkId(id),
+        } = self.abandon(net)?;
+        Some(net.request(self.owner, connection, |request_id| {
+            match self.kind {
+                LinkKind::Consumer => Command::from(wire::CloseConsumer {
+                    consumer_id: id,
+                    request_id,
+                    ..Default::default()
+                }),
+                LinkKind::Producer => wire::CloseProducer {
+                    producer_id: id,
+                    request_id,
+                    ..Default::default()
+                }
+                .into(),
+                LinkKind::Watcher => wire::WatchTopicListClose {
+                    watcher_id: id,
+                    request_id,
+                }
+                .into(),
             }
-            LinkKind::Producer => {
-                wire::CloseProducer { producer_id: id, request_id, ..Default::default() }.into()
-            }
-            LinkKind::Watcher => wire::WatchTopicListClose { watcher_id: id, request_id }.into(),
         }))
     }
 
@@ -172,17 +199,22 @@ impl Link {
         let bound = self.bound();
         let is_mine = |link| bound.is_some_and(|channel| channel.link == link);
         match (self.state, signal) {
-            (State::Locating(awaited), Signal::Located(id, result)) if id == awaited => match result {
-                Ok(connection) => Step::Located(connection),
-                Err(cause) => self.fall(net, cause),
-            },
-            (State::Opening(channel, awaited), Signal::Reply(id, result)) if id == awaited => match result {
-                Ok(reply) => {
-                    (self.state, self.failures, self.last_error) = (State::Open(channel), 0, None);
-                    Step::Opened(channel, reply)
+            (State::Locating(awaited), Signal::Located(id, result)) if id == awaited => {
+                match result {
+                    Ok(connection) => Step::Located(connection),
+                    Err(cause) => self.fall(net, cause),
                 }
-                Err(cause) => self.handle_failed_opening(net, cause),
-            },
+            }
+            (State::Opening(channel, awaited), Signal::Reply(id, result)) if id == awaited => {
+                match result {
+                    Ok(reply) => {
+                        (self.state, self.failures, self.last_error) =
+                            (State::Open(channel), 0, None);
+                        Step::Opened(channel, reply)
+                    }
+                    Err(cause) => self.handle_failed_opening(net, cause),
+                }
+            }
             (_, Signal::Lost(link, cause)) if is_mine(link) => {
                 self.abandoned_until = net.now + ABANDONED_LIFE;
                 self.fall(net, cause)
@@ -214,16 +246,19 @@ impl Link {
 
     fn handle_pushed(&mut self, net: &mut Net, command: Command) -> Step {
         let (plain, tls) = match command {
-            Command::CloseConsumer(close) => {
-                (close.assigned_broker_service_url, close.assigned_broker_service_url_tls)
-            }
-            Command::CloseProducer(close) => {
-                (close.assigned_broker_service_url, close.assigned_broker_service_url_tls)
-            }
+            Command::CloseConsumer(close) => (
+                close.assigned_broker_service_url,
+                close.assigned_broker_service_url_tls,
+            ),
+            Command::CloseProducer(close) => (
+                close.assigned_broker_service_url,
+                close.assigned_broker_service_url_tls,
+            ),
             Command::TopicMigrated(moved) => {
-                return match net
-                    .pick_url(moved.broker_service_url.as_deref(), moved.broker_service_url_tls.as_deref())
-                {
+                return match net.pick_url(
+                    moved.broker_service_url.as_deref(),
+                    moved.broker_service_url_tls.as_deref(),
+                ) {
                     Ok(cluster) => {
                         self.move_to(cluster.clone());
                         Step::Migrated(cluster)
@@ -236,12 +271,16 @@ impl Link {
             }
             other => return Step::Pushed(other),
         };
-        let assigned = net.pick_url(plain.as_deref(), tls.as_deref()).ok().zip(self.channel());
+        let assigned = net
+            .pick_url(plain.as_deref(), tls.as_deref())
+            .ok()
+            .zip(self.channel());
         // A close names the new owner by its internal address, which the user of a listener may not reach.
         let assigned = assigned.filter(|_| net.config.listener.is_none());
-        self.assigned =
-            assigned.map(|(url, channel)| net.route_like(channel.connection, url.addresses()[0].clone()));
-        let message = "the broker detached it, as it does when a topic is unloaded or a cursor is reset";
+        self.assigned = assigned
+            .map(|(url, channel)| net.route_like(channel.connection, url.addresses()[0].clone()));
+        let message =
+            "the broker detached it, as it does when a topic is unloaded or a cursor is reset";
         self.fall(net, Error::new(ErrorCode::BrokerUnavailable, message))
     }
 

@@ -28,7 +28,15 @@ impl Net {
         known: Option<Route>,
     ) -> RequestId {
         let id = RequestId(self.next_id());
-        self.lookups.insert(id, Lookup { owner, topic: topic.clone(), redirects: 0, connecting: None });
+        self.lookups.insert(
+            id,
+            Lookup {
+                owner,
+                topic: topic.clone(),
+                redirects: 0,
+                connecting: None,
+            },
+        );
         match known {
             Some(route) => self.connect_for(id, route),
             None => {
@@ -40,28 +48,55 @@ impl Net {
     }
 
     /// Picks the URL of the service URL's scheme: TLS is never added or dropped unasked.
-    pub(super) fn pick_url(&self, plain: Option<&str>, tls: Option<&str>) -> Result<ServiceUrl, Error> {
+    pub(super) fn pick_url(
+        &self,
+        plain: Option<&str>,
+        tls: Option<&str>,
+    ) -> Result<ServiceUrl, Error> {
         let wants_tls = self.config.url.is_tls();
         let Some(text) = if wants_tls { tls } else { plain }.filter(|text| !text.is_empty()) else {
-            let scheme = if wants_tls { "pulsar+ssl://" } else { "pulsar://" };
+            let scheme = if wants_tls {
+                "pulsar+ssl://"
+            } else {
+                "pulsar://"
+            };
             return Err(Error::new(
                 ErrorCode::WrongProtocol,
                 format!("the topic's broker advertises no {scheme} address"),
             ));
         };
         let hosts = text.split_once("://").map_or(text, |(_, hosts)| hosts);
-        let url =
-            format!("{}://{hosts}", if wants_tls { "pulsar+ssl" } else { "pulsar" }).parse::<ServiceUrl>();
+        let url = format!(
+            "{}://{hosts}",
+            if wants_tls { "pulsar+ssl" } else { "pulsar" }
+        )
+        .parse::<ServiceUrl>();
         url.map_err(|cause| {
-            Error::new(ErrorCode::Protocol, format!("the broker advertises a bad address: {cause}"))
+            Error::new(
+                ErrorCode::Protocol,
+                format!("the broker advertises a bad address: {cause}"),
+            )
         })
     }
 
     /// The way to a broker, through the proxy that `current` goes through, if it does.
     pub(super) fn route_like(&self, current: ConnectionId, broker: BrokerAddress) -> Route {
-        match self.connections.get(&current).map(|connection| &connection.route) {
-            Some(Route { dial, behind: Some(_) }) => Route { dial: dial.clone(), behind: Some(broker) },
-            _ => Route { dial: broker, behind: None },
+        match self
+            .connections
+            .get(&current)
+            .map(|connection| &connection.route)
+        {
+            Some(Route {
+                dial,
+                behind: Some(_),
+            }) => Route {
+                dial: dial.clone(),
+                behind: Some(broker),
+            },
+            _ => Route {
+                dial: broker,
+                behind: None,
+            },
         }
     }
 
@@ -78,7 +113,10 @@ impl Net {
 
     /// Ends the lookups that wait for this connection.
     pub(super) fn finish_lookups(&mut self, connection: ConnectionId, result: &Result<(), Error>) {
-        let waiting = self.lookups.iter().filter(|(_, lookup)| lookup.connecting == Some(connection));
+        let waiting = self
+            .lookups
+            .iter()
+            .filter(|(_, lookup)| lookup.connecting == Some(connection));
         for id in waiting.map(|(id, _)| *id).collect::<Vec<_>>() {
             self.finish_lookup(id, result.clone().map(|()| connection));
         }
@@ -86,20 +124,39 @@ impl Net {
 
     pub(super) fn cancel_lookup(&mut self, id: RequestId) -> Option<Owner> {
         let lookup = self.lookups.remove(&id)?;
-        lookup.connecting.inspect(|connection| self.release(*connection));
+        lookup
+            .connecting
+            .inspect(|connection| self.release(*connection));
         Some(lookup.owner)
     }
 
-    fn follow(&mut self, id: RequestId, answered: Option<Route>, reply: Command) -> Result<(), Error> {
-        let Command::LookupResponse(reply) = reply else { return Err(Error::unexpected(&reply)) };
-        let url =
-            self.pick_url(reply.broker_service_url.as_deref(), reply.broker_service_url_tls.as_deref())?;
+    fn follow(
+        &mut self,
+        id: RequestId,
+        answered: Option<Route>,
+        reply: Command,
+    ) -> Result<(), Error> {
+        let Command::LookupResponse(reply) = reply else {
+            return Err(Error::unexpected(&reply));
+        };
+        let url = self.pick_url(
+            reply.broker_service_url.as_deref(),
+            reply.broker_service_url_tls.as_deref(),
+        )?;
         let broker = url.addresses()[0].clone();
         let route = match answered.filter(|_| reply.proxy_through_service_url()) {
-            Some(proxy) => Route { dial: proxy.dial, behind: Some(broker) },
-            None => Route { dial: broker, behind: None },
+            Some(proxy) => Route {
+                dial: proxy.dial,
+                behind: Some(broker),
+            },
+            None => Route {
+                dial: broker,
+                behind: None,
+            },
         };
-        let Some(lookup) = self.lookups.get_mut(&id) else { return Ok(()) };
+        let Some(lookup) = self.lookups.get_mut(&id) else {
+            return Ok(());
+        };
         if reply.response() == wire::LookupOutcome::Connect {
             self.connect_for(id, route);
             return Ok(());
@@ -147,6 +204,7 @@ impl Net {
 
     fn finish_lookup(&mut self, id: RequestId, result: Result<ConnectionId, Error>) {
         let owner = self.cancel_lookup(id);
-        self.signals.extend(owner.map(|owner| (owner, Signal::Located(id, result))));
+        self.signals
+            .extend(owner.map(|owner| (owner, Signal::Located(id, result))));
     }
 }

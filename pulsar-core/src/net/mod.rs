@@ -111,7 +111,11 @@ impl Net {
 
     /// When to try again after this many failures in a row, which this counts up.
     pub fn retry_time(&mut self, failures: &mut u32) -> Time {
-        let delay = self.config.reconnect_backoff.delay(*failures).max(Duration::from_millis(1));
+        let delay = self
+            .config
+            .reconnect_backoff
+            .delay(*failures)
+            .max(Duration::from_millis(1));
         *failures = failures.saturating_add(1);
         self.now + (delay - delay / 5 / 256 * u32::from(self.rng.next() as u8))
     }
@@ -130,7 +134,10 @@ impl Net {
     /// Who gets what arrives for a link on this connection.
     #[inline]
     pub fn link_owner(&self, connection: ConnectionId, link: LinkId) -> Option<Owner> {
-        self.links.get(&link).filter(|(_, bound_to)| *bound_to == connection).map(|(owner, _)| *owner)
+        self.links
+            .get(&link)
+            .filter(|(_, bound_to)| *bound_to == connection)
+            .map(|(owner, _)| *owner)
     }
 
     fn bind(&mut self, owner: Owner, connection: ConnectionId) -> LinkId {
@@ -152,7 +159,9 @@ impl Net {
     }
 
     fn retain(&mut self, id: ConnectionId) {
-        self.with(id, |connection| (connection.users, connection.idle) = (connection.users + 1, false));
+        self.with(id, |connection| {
+            (connection.users, connection.idle) = (connection.users + 1, false)
+        });
     }
 
     fn release(&mut self, id: ConnectionId) {

@@ -24,7 +24,10 @@ impl Net {
         self.close_surplus();
         let id = ConnectionId(self.next_id());
         tracing::debug!(target: CONNECTION, broker = %route, "connecting");
-        self.actions.push_back(Action::Connect { connection: id, address: route.dial.clone() });
+        self.actions.push_back(Action::Connect {
+            connection: id,
+            address: route.dial.clone(),
+        });
         self.timers.set(id, self.now + self.config.connect_timeout);
         self.routes.insert(route.clone(), id);
         self.connections.insert(id, Connection::new(route));
@@ -32,7 +35,10 @@ impl Net {
     }
 
     fn close_surplus(&mut self) {
-        let unused = self.connections.iter().filter(|(_, connection)| connection.users == 0);
+        let unused = self
+            .connections
+            .iter()
+            .filter(|(_, connection)| connection.users == 0);
         let older: Vec<ConnectionId> = unused.map(|(id, _)| *id).rev().skip(MAX_UNUSED).collect();
         for id in older {
             self.close(id, Error::new(ErrorCode::Closed, "it is unused"));
@@ -59,23 +65,41 @@ impl Net {
     }
 
     pub fn handle_connected(&mut self, id: ConnectionId) {
-        let Some(connection) = self.connections.get_mut(&id).filter(|c| c.phase == Phase::Dialling) else {
+        let Some(connection) = self
+            .connections
+            .get_mut(&id)
+            .filter(|c| c.phase == Phase::Dialling)
+        else {
             return;
         };
         if self.config.authenticate {
             connection.phase = Phase::AwaitingCredentials;
             let address = connection.route.dial.clone();
-            self.actions.push_back(Action::NeedCredentials { connection: id, address, challenge: None });
+            self.actions.push_back(Action::NeedCredentials {
+                connection: id,
+                address,
+                challenge: None,
+            });
         } else {
             connection.begin_handshake(&self.config, None);
         }
     }
 
-    pub fn handle_credentials(&mut self, id: ConnectionId, credentials: Result<Credentials, Error>) {
-        let Some(connection) = self.connections.get_mut(&id) else { return };
+    pub fn handle_credentials(
+        &mut self,
+        id: ConnectionId,
+        credentials: Result<Credentials, Error>,
+    ) {
+        let Some(connection) = self.connections.get_mut(&id) else {
+            return;
+        };
         match (credentials, connection.phase) {
-            (Ok(given), Phase::AwaitingCredentials) => connection.begin_handshake(&self.config, Some(given)),
-            (Ok(given), _) if connection.challenged => connection.answer_challenge(&self.config, given),
+            (Ok(given), Phase::AwaitingCredentials) => {
+                connection.begin_handshake(&self.config, Some(given))
+            }
+            (Ok(given), _) if connection.challenged => {
+                connection.answer_challenge(&self.config, given)
+            }
             (Err(cause), phase) if phase == Phase::AwaitingCredentials || connection.challenged => {
                 self.close(id, cause)
             }
@@ -85,16 +109,24 @@ impl Net {
 
     /// `cause` is `None` when the other end closed the connection.
     pub fn handle_closed(&mut self, id: ConnectionId, cause: Option<Error>) {
-        let Some(connection) = self.connections.get(&id) else { return };
+        let Some(connection) = self.connections.get(&id) else {
+            return;
+        };
         // Whether a hang-up shows as an end or as a reset depends on what was unread.
-        let cause = cause
-            .filter(|cause| connection.phase == Phase::Ready || cause.code() != ErrorCode::ConnectionLost);
+        let cause = cause.filter(|cause| {
+            connection.phase == Phase::Ready || cause.code() != ErrorCode::ConnectionLost
+        });
         let cause = cause.unwrap_or_else(|| match connection.phase {
             Phase::Ready => Error::new(ErrorCode::ConnectionLost, "the broker closed it"),
             _ => {
-                let other = if connection.route.dial.is_tls() { "TLS" } else { "plain" };
-                let message =
-                    format!("it closed the connection unanswered; is it Pulsar's {other} binary port?");
+                let other = if connection.route.dial.is_tls() {
+                    "TLS"
+                } else {
+                    "plain"
+                };
+                let message = format!(
+                    "it closed the connection unanswered; is it Pulsar's {other} binary port?"
+                );
                 Error::new(ErrorCode::ConnectFailed, message)
             }
         });
@@ -103,20 +135,27 @@ impl Net {
 
     pub fn handle_frame_error(&mut self, id: ConnectionId, fault: FrameError) {
         let (code, advice) = match fault {
-            FrameError::Http => {
-                (ErrorCode::WrongProtocol, "; use the binary protocol's port, usually pulsar://HOST:6650")
-            }
-            FrameError::Tls => (ErrorCode::WrongProtocol, "; use a pulsar+ssl:// URL for this port"),
-            _ if !self.is_ready(id) => {
-                (ErrorCode::WrongProtocol, "; this does not look like a Pulsar broker")
-            }
+            FrameError::Http => (
+                ErrorCode::WrongProtocol,
+                "; use the binary protocol's port, usually pulsar://HOST:6650",
+            ),
+            FrameError::Tls => (
+                ErrorCode::WrongProtocol,
+                "; use a pulsar+ssl:// URL for this port",
+            ),
+            _ if !self.is_ready(id) => (
+                ErrorCode::WrongProtocol,
+                "; this does not look like a Pulsar broker",
+            ),
             _ => (ErrorCode::Protocol, ""),
         };
         self.close(id, Error::new(code, format!("{fault}{advice}")));
     }
 
     pub fn handle_command(&mut self, id: ConnectionId, command: Command) {
-        let Some(connection) = self.connections.get_mut(&id) else { return };
+        let Some(connection) = self.connections.get_mut(&id) else {
+            return;
+        };
         match (connection.phase, command) {
             (Phase::Handshaking | Phase::Ready, Command::Ping(_)) => connection.pong_owed = true,
             (Phase::Handshaking | Phase::Ready, Command::AuthChallenge(challenge)) => {
@@ -130,60 +169,83 @@ impl Net {
                 self.finish_lookups(id, &Ok(()));
             }
             // A refusal of the connection itself answers no request.
-            (phase, Command::Failure(failure)) if phase != Phase::Ready || failure.request_id == u64::MAX => {
+            (phase, Command::Failure(failure))
+                if phase != Phase::Ready || failure.request_id == u64::MAX =>
+            {
                 self.close(id, Error::from_broker(failure.error, &failure.message));
             }
             (Phase::Ready, command) => match pushed_to(&command) {
                 Some(link) => {
                     let owner = self.link_owner(id, link);
-                    self.signals.extend(owner.map(|owner| (owner, Signal::Pushed(link, command))));
+                    self.signals
+                        .extend(owner.map(|owner| (owner, Signal::Pushed(link, command))));
                 }
                 None => self.handle_reply(id, command),
             },
             (_, command) => {
                 self.close(
                     id,
-                    Error::new(ErrorCode::Protocol, format!("it sent {} before CONNECTED", command.name())),
+                    Error::new(
+                        ErrorCode::Protocol,
+                        format!("it sent {} before CONNECTED", command.name()),
+                    ),
                 );
             }
         }
     }
 
     fn handle_challenge(&mut self, id: ConnectionId, challenge: wire::AuthChallenge) {
-        let Some(connection) = self.connections.get_mut(&id) else { return };
+        let Some(connection) = self.connections.get_mut(&id) else {
+            return;
+        };
         if !self.config.authenticate {
             return self.close(
                 id,
-                Error::new(ErrorCode::Authentication, "it asks for credentials, and none are set"),
+                Error::new(
+                    ErrorCode::Authentication,
+                    "it asks for credentials, and none are set",
+                ),
             );
         }
         if !connection.owes_answer() {
             connection.challenged = true;
-            let challenge =
-                challenge.challenge.and_then(|data| data.auth_data).filter(|data| data != REFRESH);
+            let challenge = challenge
+                .challenge
+                .and_then(|data| data.auth_data)
+                .filter(|data| data != REFRESH);
             let address = connection.route.dial.clone();
-            self.actions.push_back(Action::NeedCredentials { connection: id, address, challenge });
+            self.actions.push_back(Action::NeedCredentials {
+                connection: id,
+                address,
+                challenge,
+            });
         }
     }
 
     pub(super) fn tick(&mut self, id: ConnectionId) {
-        let Some(connection) = self.connections.get_mut(&id) else { return };
+        let Some(connection) = self.connections.get_mut(&id) else {
+            return;
+        };
         let (limit, interval) = (self.config.connect_timeout, self.config.keep_alive);
         let (code, message) = match connection.phase {
             Phase::Dialling => (ErrorCode::ConnectFailed, format!("no answer in {limit:?}")),
-            Phase::AwaitingCredentials => {
-                (ErrorCode::Timeout, format!("no credentials were obtained in {limit:?}"))
-            }
-            Phase::Handshaking => {
-                (ErrorCode::ConnectFailed, format!("no answer to the handshake in {limit:?}"))
-            }
-            Phase::Ready if connection.ping_unanswered => {
-                (ErrorCode::ConnectionLost, format!("nothing was heard for {interval:?} after a ping"))
-            }
+            Phase::AwaitingCredentials => (
+                ErrorCode::Timeout,
+                format!("no credentials were obtained in {limit:?}"),
+            ),
+            Phase::Handshaking => (
+                ErrorCode::ConnectFailed,
+                format!("no answer to the handshake in {limit:?}"),
+            ),
+            Phase::Ready if connection.ping_unanswered => (
+                ErrorCode::ConnectionLost,
+                format!("nothing was heard for {interval:?} after a ping"),
+            ),
             // A peer that writes and never reads looks alive, while what we have for it piles up.
-            Phase::Ready if connection.is_clogged() => {
-                (ErrorCode::ConnectionLost, format!("it took nothing that was sent for {interval:?}"))
-            }
+            Phase::Ready if connection.is_clogged() => (
+                ErrorCode::ConnectionLost,
+                format!("it took nothing that was sent for {interval:?}"),
+            ),
             Phase::Ready if connection.idle => (ErrorCode::Closed, "it is unused".into()),
             Phase::Ready => {
                 connection.idle = connection.users == 0;
@@ -203,7 +265,9 @@ impl Net {
     }
 
     fn remove(&mut self, id: ConnectionId, cause: Error) {
-        let Some(Connection { route, phase, .. }) = self.connections.remove(&id) else { return };
+        let Some(Connection { route, phase, .. }) = self.connections.remove(&id) else {
+            return;
+        };
         self.timers.cancel(id);
         self.routes.retain(|_, open| *open != id);
         tracing::info!(target: CONNECTION, broker = %route, code = cause.code().as_str(), %cause, "connection closed");
@@ -217,7 +281,8 @@ impl Net {
         // Links go first, so that their owners know why their requests fail.
         self.links.retain(|link, (owner, connection)| {
             if *connection == id {
-                self.signals.push_back((*owner, Signal::Lost(*link, cause.clone())));
+                self.signals
+                    .push_back((*owner, Signal::Lost(*link, cause.clone())));
             }
             *connection != id
         });
@@ -226,20 +291,29 @@ impl Net {
     }
 
     pub fn is_ready(&self, id: ConnectionId) -> bool {
-        self.connections.get(&id).is_some_and(|connection| connection.phase == Phase::Ready)
+        self.connections
+            .get(&id)
+            .is_some_and(|connection| connection.phase == Phase::Ready)
     }
 
     pub fn abilities(&self, id: ConnectionId) -> Abilities {
-        self.connections.get(&id).map(|connection| connection.abilities).unwrap_or_default()
+        self.connections
+            .get(&id)
+            .map(|connection| connection.abilities)
+            .unwrap_or_default()
     }
 
     pub fn broker(&self, id: ConnectionId) -> Option<&BrokerAddress> {
-        self.connections.get(&id).map(|Connection { route, .. }| route.behind.as_ref().unwrap_or(&route.dial))
+        self.connections
+            .get(&id)
+            .map(|Connection { route, .. }| route.behind.as_ref().unwrap_or(&route.dial))
     }
 
     #[inline]
     pub fn framer(&mut self, id: ConnectionId) -> Option<&mut Framer> {
-        self.connections.get_mut(&id).map(|connection| &mut connection.framer)
+        self.connections
+            .get_mut(&id)
+            .map(|connection| &mut connection.framer)
     }
 
     pub fn heard_from(&mut self, id: ConnectionId, bytes: usize, arrivals: &super::Arrivals) {
@@ -271,7 +345,9 @@ impl Net {
     }
 
     pub fn add_permits(&mut self, channel: Channel, permits: u64) {
-        self.with(channel.connection, |connection| connection.add_permits(channel.link, permits));
+        self.with(channel.connection, |connection| {
+            connection.add_permits(channel.link, permits)
+        });
     }
 
     pub fn has_output(&self) -> bool {
@@ -279,7 +355,9 @@ impl Net {
     }
 
     pub fn output(&mut self, id: ConnectionId) -> &[u8] {
-        self.connections.get_mut(&id).map_or(&[], Connection::output)
+        self.connections
+            .get_mut(&id)
+            .map_or(&[], Connection::output)
     }
 
     pub fn handle_written(&mut self, id: ConnectionId, count: usize) {

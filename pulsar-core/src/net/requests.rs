@@ -73,9 +73,14 @@ impl Net {
         whole: &[Position],
         mut rest: wire::Ack,
     ) -> Option<RequestId> {
-        let id = self.abilities(connection).ack_receipts().then(|| RequestId(self.next_id()));
+        let id = self
+            .abilities(connection)
+            .ack_receipts()
+            .then(|| RequestId(self.next_id()));
         rest.request_id = id.map(|id| id.0);
-        self.with(connection, |connection| frame::write_ack(connection.outgoing(), whole, &rest));
+        self.with(connection, |connection| {
+            frame::write_ack(connection.outgoing(), whole, &rest)
+        });
         id.inspect(|id| self.await_reply(*id, Asker::Attached(owner), connection, &rest.into()))
     }
 
@@ -101,7 +106,13 @@ impl Net {
         id
     }
 
-    fn await_reply(&mut self, id: RequestId, asker: Asker, connection: ConnectionId, command: &Command) {
+    fn await_reply(
+        &mut self,
+        id: RequestId,
+        asker: Asker,
+        connection: ConnectionId,
+        command: &Command,
+    ) {
         let on_new_connection = !self.is_ready(connection);
         let is_farewell = matches!(command, Command::CloseConsumer(_));
         self.requests.insert(
@@ -117,19 +128,34 @@ impl Net {
         );
         self.retain(connection);
         if !self.connections.contains_key(&connection) {
-            self.finish(id, Err(Error::new(ErrorCode::ConnectionLost, "the connection is closed")));
+            self.finish(
+                id,
+                Err(Error::new(
+                    ErrorCode::ConnectionLost,
+                    "the connection is closed",
+                )),
+            );
         }
     }
 
     pub(super) fn handle_reply(&mut self, connection: ConnectionId, command: Command) {
-        let Some((id, refusal)) = reply_to(&command) else { return };
-        let Some(request) = self.requests.get(&id).filter(|request| request.connection == connection) else {
+        let Some((id, refusal)) = reply_to(&command) else {
+            return;
+        };
+        let Some(request) = self
+            .requests
+            .get(&id)
+            .filter(|request| request.connection == connection)
+        else {
             return;
         };
         if !request.on_new_connection {
             let sample = self.now.since(request.sent).min(Duration::from_secs(1));
-            self.round_trip =
-                if self.round_trip.is_zero() { sample } else { (self.round_trip * 7 + sample) / 8 };
+            self.round_trip = if self.round_trip.is_zero() {
+                sample
+            } else {
+                (self.round_trip * 7 + sample) / 8
+            };
         }
         let asks_any_broker = !matches!(request.asker, Asker::Attached(_));
         let may_be_stale = !request.on_new_connection && self.config.authenticate;
@@ -147,7 +173,9 @@ impl Net {
 
     /// All requests have the same time to live, so the oldest expires first.
     pub(super) fn request_deadline(&self) -> Option<Time> {
-        self.requests.first_key_value().map(|(_, request)| request.sent + self.config.operation_timeout)
+        self.requests
+            .first_key_value()
+            .map(|(_, request)| request.sent + self.config.operation_timeout)
     }
 
     pub(super) fn expire_requests(&mut self) {
@@ -155,38 +183,59 @@ impl Net {
         while let Some((&id, request)) = self.requests.first_key_value()
             && self.now.has_reached(request.sent + timeout)
         {
-            let broker =
-                self.broker(request.connection).map_or_else(|| "the broker".into(), ToString::to_string);
-            let message = format!("{broker} did not answer a {} request in {timeout:?}", request.name);
+            let broker = self
+                .broker(request.connection)
+                .map_or_else(|| "the broker".into(), ToString::to_string);
+            let message = format!(
+                "{broker} did not answer a {} request in {timeout:?}",
+                request.name
+            );
             self.finish(id, Err(Error::new(ErrorCode::Timeout, message)));
         }
     }
 
     pub(super) fn fail_requests(&mut self, connection: ConnectionId, cause: &Error) {
-        let on_it = self.requests.iter().filter(|(_, request)| request.connection == connection);
+        let on_it = self
+            .requests
+            .iter()
+            .filter(|(_, request)| request.connection == connection);
         for id in on_it.map(|(id, _)| *id).collect::<Vec<_>>() {
             self.finish(id, Err(cause.clone()));
         }
     }
 
     fn take_request(&mut self, id: RequestId) -> Option<Request> {
-        self.requests.remove(&id).inspect(|request| self.release(request.connection))
+        self.requests
+            .remove(&id)
+            .inspect(|request| self.release(request.connection))
     }
 
     fn finish(&mut self, id: RequestId, result: Result<Command, Error>) {
-        let Some(request) = self.take_request(id) else { return };
+        let Some(request) = self.take_request(id) else {
+            return;
+        };
         if let (true, Err(cause)) = (request.is_farewell, &result)
             && may_leave_consumer(cause)
         {
             self.close(
                 request.connection,
-                Error::new(ErrorCode::ConnectionLost, format!("a consumer could not be closed: {cause}"))
-                    .with_source(cause.clone()),
+                Error::new(
+                    ErrorCode::ConnectionLost,
+                    format!("a consumer could not be closed: {cause}"),
+                )
+                .with_source(cause.clone()),
             );
         }
-        let route = self.connections.get(&request.connection).map(|connection| connection.route.clone());
-        let unwell =
-            |cause: &Error| matches!(cause.code(), ErrorCode::Timeout | ErrorCode::BrokerUnavailable);
+        let route = self
+            .connections
+            .get(&request.connection)
+            .map(|connection| connection.route.clone());
+        let unwell = |cause: &Error| {
+            matches!(
+                cause.code(),
+                ErrorCode::Timeout | ErrorCode::BrokerUnavailable
+            )
+        };
         if let (Asker::Service(_) | Asker::Lookup(_), Some(route), Err(cause)) =
             (request.asker, &route, &result)
             && unwell(cause)
@@ -208,7 +257,10 @@ fn may_leave_consumer(cause: &Error) -> bool {
 }
 
 fn is_refusal_of_role(cause: &Error) -> bool {
-    matches!(cause.code(), ErrorCode::Authentication | ErrorCode::Authorization)
+    matches!(
+        cause.code(),
+        ErrorCode::Authentication | ErrorCode::Authorization
+    )
 }
 
 /// The request that a command answers, and the broker's refusal if it is one.
@@ -222,26 +274,46 @@ fn reply_to(command: &Command) -> Option<(RequestId, Option<Error>)> {
         Command::GetTopicsResponse(reply) => (reply.request_id, None, ""),
         Command::WatchTopicListSuccess(reply) => (reply.request_id, None, ""),
         Command::AckResponse(reply) => (reply.request_id?, reply.error, reply.message()),
-        Command::ConsumerStatsResponse(reply) => (reply.request_id, reply.error_code, reply.error_message()),
-        Command::GetSchemaResponse(reply) => (reply.request_id, reply.error_code, reply.error_message()),
+        Command::ConsumerStatsResponse(reply) => {
+            (reply.request_id, reply.error_code, reply.error_message())
+        }
+        Command::GetSchemaResponse(reply) => {
+            (reply.request_id, reply.error_code, reply.error_message())
+        }
         Command::PartitionMetadataResponse(reply) => {
-            let refused = reply.response() == wire::MetadataOutcome::Failed || reply.partitions.is_none();
-            (reply.request_id, failed(refused, reply.error), reply.message())
+            let refused =
+                reply.response() == wire::MetadataOutcome::Failed || reply.partitions.is_none();
+            (
+                reply.request_id,
+                failed(refused, reply.error),
+                reply.message(),
+            )
         }
         Command::LookupResponse(reply) => {
-            let refused = reply.response.is_none() || reply.response() == wire::LookupOutcome::Failed;
-            (reply.request_id, failed(refused, reply.error), reply.message())
+            let refused =
+                reply.response.is_none() || reply.response() == wire::LookupOutcome::Failed;
+            (
+                reply.request_id,
+                failed(refused, reply.error),
+                reply.message(),
+            )
         }
         _ => return None,
     };
-    Some((RequestId(id), error.map(|number| Error::from_broker(number, message))))
+    Some((
+        RequestId(id),
+        error.map(|number| Error::from_broker(number, message)),
+    ))
 }
 
 impl Error {
     pub(crate) fn unexpected(reply: &Command) -> Self {
         Self::new(
             ErrorCode::Protocol,
-            format!("the broker answered with {}, which does not fit", reply.name()),
+            format!(
+                "the broker answered with {}, which does not fit",
+                reply.name()
+            ),
         )
     }
 }

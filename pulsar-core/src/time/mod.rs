@@ -18,7 +18,10 @@ impl Time {
     /// `monotonic` counts from any fixed start and drives every timer. `since_epoch` is the wall
     /// clock, which stamps what is published and is compared with times in messages.
     pub fn new(monotonic: Duration, since_epoch: Duration) -> Self {
-        Self { monotonic_nanos: nanos(monotonic), epoch_nanos: nanos(since_epoch) }
+        Self {
+            monotonic_nanos: nanos(monotonic),
+            epoch_nanos: nanos(since_epoch),
+        }
     }
 
     /// The monotonic reading.
@@ -59,5 +62,8 @@ impl Add<Duration> for Time {
 }
 
 fn nanos(duration: Duration) -> u64 {
-    duration.as_secs().saturating_mul(1_000_000_000).saturating_add(duration.subsec_nanos().into())
+    duration
+        .as_secs()
+        .saturating_mul(1_000_000_000)
+        .saturating_add(duration.subsec_nanos().into())
 }

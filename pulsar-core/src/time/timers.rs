@@ -13,7 +13,10 @@ pub(crate) struct Timers<K> {
 
 impl<K> Default for Timers<K> {
     fn default() -> Self {
-        Self { by_key: BTreeMap::new(), by_time: BTreeSet::new() }
+        Self {
+            by_key: BTreeMap::new(),
+            by_time: BTreeSet::new(),
+        }
     }
 }
 
@@ -26,7 +29,11 @@ impl<K: Ord + Copy> Timers<K> {
 
     /// Keeps an earlier deadline.
     pub fn set_by(&mut self, key: K, deadline: Time) {
-        if self.by_key.get(&key).is_none_or(|current| deadline < *current) {
+        if self
+            .by_key
+            .get(&key)
+            .is_none_or(|current| deadline < *current)
+        {
             self.set(key, deadline);
         }
     }
@@ -49,7 +56,11 @@ impl<K: Ord + Copy> Timers<K> {
     /// A key that its handler sets again waits for the next call, so no handler can loop.
     pub fn take_due(&mut self, now: Time) -> Vec<K> {
         let mut due = Vec::new();
-        while let Some(&(_, key)) = self.by_time.first().filter(|(deadline, _)| now.has_reached(*deadline)) {
+        while let Some(&(_, key)) = self
+            .by_time
+            .first()
+            .filter(|(deadline, _)| now.has_reached(*deadline))
+        {
             self.cancel(key);
             due.push(key);
         }

@@ -21,7 +21,10 @@ pub(crate) struct Dialler {
 impl Dialler {
     pub fn new(options: &ClientOptions) -> Result<Self, Error> {
         if options.config.url().is_tls() && !cfg!(feature = "tls") {
-            return Err(Error::new(ErrorCode::Unsupported, "this build lacks the Cargo feature `tls`"));
+            return Err(Error::new(
+                ErrorCode::Unsupported,
+                "this build lacks the Cargo feature `tls`",
+            ));
         }
         Ok(Self {
             timeout: options.config.dial_timeout().max(Duration::from_millis(1)),
@@ -62,7 +65,9 @@ impl Dialler {
     fn connect(&self, address: &BrokerAddress) -> Result<TcpStream, Error> {
         let resolved = (address.host(), address.port()).to_socket_addrs();
         let candidates: Vec<SocketAddr> = resolved
-            .map_err(|cause| failed(format!("its name does not resolve ({cause})")).with_source(cause))?
+            .map_err(|cause| {
+                failed(format!("its name does not resolve ({cause})")).with_source(cause)
+            })?
             .collect();
         let each = self.timeout / candidates.len().clamp(1, 4) as u32;
         let mut last_error = failed("its name has no address");

@@ -44,7 +44,11 @@ pub(super) enum Answer {
 }
 
 impl Errands {
-    pub fn new(dialler: Dialler, authenticator: Option<Arc<dyn Authenticator>>, waker: Waker) -> Self {
+    pub fn new(
+        dialler: Dialler,
+        authenticator: Option<Arc<dyn Authenticator>>,
+        waker: Waker,
+    ) -> Self {
         let (sender, answers) = mpsc::channel();
         Self {
             dialler: Arc::new(dialler),
@@ -62,24 +66,42 @@ impl Errands {
         self.dials.waiting.push_back((connection, address));
     }
 
-    pub fn ask(&mut self, connection: ConnectionId, address: BrokerAddress, challenge: Option<Vec<u8>>) {
-        self.requests.retain(|request| request.connection != connection);
-        self.requests.push_back(Request { connection, address, challenge });
+    pub fn ask(
+        &mut self,
+        connection: ConnectionId,
+        address: BrokerAddress,
+        challenge: Option<Vec<u8>>,
+    ) {
+        self.requests
+            .retain(|request| request.connection != connection);
+        self.requests.push_back(Request {
+            connection,
+            address,
+            challenge,
+        });
     }
 
     pub fn forget(&mut self, connection: ConnectionId) {
         self.dials.forget(connection);
-        self.requests.retain(|request| request.connection != connection);
+        self.requests
+            .retain(|request| request.connection != connection);
     }
 
     /// Starts what can start.
     pub fn begin(&mut self) {
         while let Some((connection, address)) = self.dials.begin_next() {
             let dialler = self.dialler.clone();
-            self.run(move || dialler.dial(&address), move |result| Answer::Dialled(connection, result));
+            self.run(
+                move || dialler.dial(&address),
+                move |result| Answer::Dialled(connection, result),
+            );
         }
         if !self.is_asking
-            && let Some(Request { connection, address, challenge }) = self.requests.pop_front()
+            && let Some(Request {
+                connection,
+                address,
+                challenge,
+            }) = self.requests.pop_front()
             && let Some(authenticator) = self.authenticator.clone()
         {
             self.is_asking = true;
@@ -113,11 +135,16 @@ impl Errands {
             }
         };
         let from_thread = reply(self.sender.clone(), self.waker.clone());
-        let panicked = |_| Err(Error::new(ErrorCode::Credentials, "the authenticator panicked"));
+        let panicked = |_| {
+            Err(Error::new(
+                ErrorCode::Credentials,
+                "the authenticator panicked",
+            ))
+        };
         let thread = std::thread::Builder::new().name("pulsar-connect".into());
-        if let Err(cause) =
-            thread.spawn(move || from_thread(catch_unwind(AssertUnwindSafe(errand)).unwrap_or_else(panicked)))
-        {
+        if let Err(cause) = thread.spawn(move || {
+            from_thread(catch_unwind(AssertUnwindSafe(errand)).unwrap_or_else(panicked))
+        }) {
             let cause = Error::new(ErrorCode::Io, format!("cannot start a thread: {cause}"))
                 .with_retryable(true)
                 .with_source(cause);
@@ -140,7 +167,10 @@ struct Dial {
 
 impl<Id> Default for Dials<Id> {
     fn default() -> Self {
-        Self { waiting: VecDeque::new(), running: BTreeMap::new() }
+        Self {
+            waiting: VecDeque::new(),
+            running: BTreeMap::new(),
+        }
     }
 }
 
@@ -150,11 +180,22 @@ impl<Id: Copy + Ord> Dials<Id> {
             return None;
         }
         let is_stuck = |address: &BrokerAddress| {
-            self.running.values().any(|it| it.is_abandoned && it.address == *address)
+            self.running
+                .values()
+                .any(|it| it.is_abandoned && it.address == *address)
         };
-        let index = self.waiting.iter().position(|(_, address)| !is_stuck(address))?;
+        let index = self
+            .waiting
+            .iter()
+            .position(|(_, address)| !is_stuck(address))?;
         let (connection, address) = self.waiting.remove(index)?;
-        self.running.insert(connection, Dial { address: address.clone(), is_abandoned: false });
+        self.running.insert(
+            connection,
+            Dial {
+                address: address.clone(),
+                is_abandoned: false,
+            },
+        );
         Some((connection, address))
     }
 
@@ -167,7 +208,9 @@ impl<Id: Copy + Ord> Dials<Id> {
 
     /// Returns whether its connection still waits for it.
     fn end(&mut self, connection: Id) -> bool {
-        self.running.remove(&connection).is_some_and(|dial| !dial.is_abandoned)
+        self.running
+            .remove(&connection)
+            .is_some_and(|dial| !dial.is_abandoned)
     }
 }
 
@@ -178,7 +221,11 @@ mod tests {
     use super::*;
 
     fn begin(dials: &mut Dials<usize>, connection: usize, host: &str) -> Option<usize> {
-        let address = Config::new(&format!("pulsar://{host}")).unwrap().url().addresses()[0].clone();
+        let address = Config::new(&format!("pulsar://{host}"))
+            .unwrap()
+            .url()
+            .addresses()[0]
+            .clone();
         dials.waiting.push_back((connection, address));
         dials.begin_next().map(|(connection, _)| connection)
     }
@@ -191,15 +238,22 @@ mod tests {
             dials.forget(attempt - 1);
             assert_eq!(begin(&mut dials, attempt, "stuck"), None);
         }
-        assert_eq!((begin(&mut dials, 100, "other"), dials.waiting.len()), (Some(100), 1));
+        assert_eq!(
+            (begin(&mut dials, 100, "other"), dials.waiting.len()),
+            (Some(100), 1)
+        );
         assert!(!dials.end(0) && dials.end(100));
-        assert_eq!(dials.begin_next().map(|(connection, _)| connection), Some(99));
+        assert_eq!(
+            dials.begin_next().map(|(connection, _)| connection),
+            Some(99)
+        );
     }
 
     #[test]
     fn many_addresses_share_a_bounded_number_of_threads() {
         let mut dials = Dials::default();
-        let begun = (0..1000).filter_map(|number| begin(&mut dials, number, &format!("host-{number}")));
+        let begun =
+            (0..1000).filter_map(|number| begin(&mut dials, number, &format!("host-{number}")));
         assert_eq!(begun.count(), MAX_DIALS);
     }
 }

@@ -37,12 +37,22 @@ impl LowWater {
     #[cfg(target_os = "linux")]
     fn set(&self, bytes: usize) -> bool {
         let value = bytes as libc::c_int;
-        let (pointer, size) = ((&raw const value).cast(), size_of_val(&value) as libc::socklen_t);
+        let (pointer, size) = (
+            (&raw const value).cast(),
+            size_of_val(&value) as libc::socklen_t,
+        );
         // No safe wrapper offers this option. The race's `single` workload shows what it saves.
         // SAFETY: the call only reads `size` bytes at `pointer`, which is a live integer of that size.
         #[allow(unsafe_code)]
-        let status =
-            unsafe { libc::setsockopt(self.descriptor, libc::SOL_SOCKET, libc::SO_RCVLOWAT, pointer, size) };
+        let status = unsafe {
+            libc::setsockopt(
+                self.descriptor,
+                libc::SOL_SOCKET,
+                libc::SO_RCVLOWAT,
+                pointer,
+                size,
+            )
+        };
         status == 0
     }
 

@@ -56,12 +56,23 @@ impl<S: Read + Write> Pump<S> {
     pub fn new(options: ClientOptions, waker: Waker) -> Result<(Self, Arc<Owner>), Error> {
         let dialler = Dialler::new(&options).map_err(|cause| cause.fatal(ErrorClass::Create))?;
         let (authenticator, config) = (options.chosen_authenticator(), options.config);
-        let session = Arc::new(Session::new(config.authenticate(authenticator.is_some()), waker.clone()));
+        let session = Arc::new(Session::new(
+            config.authenticate(authenticator.is_some()),
+            waker.clone(),
+        ));
         #[cfg(feature = "metrics")]
-        options.metrics_interval.map(|interval| crate::metrics::start(&session, interval)).transpose()?;
+        options
+            .metrics_interval
+            .map(|interval| crate::metrics::start(&session, interval))
+            .transpose()?;
         let errands = Errands::new(dialler, authenticator, waker);
         Ok((
-            Self { session: session.clone(), sockets: Vec::new(), errands, next_inbox_visit: None },
+            Self {
+                session: session.clone(),
+                sockets: Vec::new(),
+                errands,
+                next_inbox_visit: None,
+            },
             Arc::new(Owner(session)),
         ))
     }
@@ -77,7 +88,11 @@ impl<S: Read + Write> Pump<S> {
     /// Fails every call of the application with this cause. Dropping the pump does so too.
     pub fn stop(&self, cause: io::Error) {
         self.session.stop(
-            Error::new(ErrorCode::Io, format!("the client's IO loop failed: {cause}")).with_source(cause),
+            Error::new(
+                ErrorCode::Io,
+                format!("the client's IO loop failed: {cause}"),
+            )
+            .with_source(cause),
         );
     }
 
@@ -85,12 +100,15 @@ impl<S: Read + Write> Pump<S> {
     pub fn turn(&mut self, mut adopt: impl FnMut(usize, TcpStream) -> io::Result<S>) -> Turn {
         let session = &*self.session;
         for place in &mut self.sockets {
-            place
-                .take_if(|socket| (socket.readable || socket.has_gathered(session)) && !socket.read(session));
+            place.take_if(|socket| {
+                (socket.readable || socket.has_gathered(session)) && !socket.read(session)
+            });
         }
         let now = session.clock.now();
         // Ahead of the drain, so that an ack which comes after it finds the inbox watched or wakes us.
-        let is_visit_due = self.next_inbox_visit.is_none_or(|time| now.has_reached(time));
+        let is_visit_due = self
+            .next_inbox_visit
+            .is_none_or(|time| now.has_reached(time));
         let visit_again = is_visit_due.then(|| session.visit_inbox());
         session.with(|state| {
             state.pump_sleeps_until = None;
@@ -101,7 +119,10 @@ impl<S: Read + Write> Pump<S> {
             while let Some(answer) = self.errands.poll_answer() {
                 hand_over(answer, engine, now, &mut self.sockets, &mut adopt);
             }
-            if engine.poll_timeout().is_some_and(|time| now.has_reached(time)) {
+            if engine
+                .poll_timeout()
+                .is_some_and(|time| now.has_reached(time))
+            {
                 session.clock.synchronise();
                 engine.handle_timeout(now);
             }
@@ -111,17 +132,26 @@ impl<S: Read + Write> Pump<S> {
             }
             self.errands.begin();
             for place in &mut self.sockets {
-                is_busy |= place.take_if(|socket| socket.writable && !socket.write(engine, now)).is_some();
+                is_busy |= place
+                    .take_if(|socket| socket.writable && !socket.write(engine, now))
+                    .is_some();
             }
             let mut gather_until = None;
             for socket in self.sockets.iter_mut().flatten() {
-                let until = engine.gather_until(socket.connection, now).filter(|_| may_gather);
+                let until = engine
+                    .gather_until(socket.connection, now)
+                    .filter(|_| may_gather);
                 socket.readable |= socket.low_water.raise_until(until);
-                gather_until = gather_until.into_iter().chain(socket.low_water.raised_until).min();
+                gather_until = gather_until
+                    .into_iter()
+                    .chain(socket.low_water.raised_until)
+                    .min();
                 is_busy |= socket.readable;
             }
-            let wake_at =
-                [engine.poll_timeout(), self.next_inbox_visit, gather_until].into_iter().flatten().min();
+            let wake_at = [engine.poll_timeout(), self.next_inbox_visit, gather_until]
+                .into_iter()
+                .flatten()
+                .min();
             state.is_gathering = gather_until.is_some();
             if state.is_finished() {
                 return Turn::Finished;
@@ -136,13 +166,18 @@ impl<S: Read + Write> Pump<S> {
 
 impl<S> Drop for Pump<S> {
     fn drop(&mut self) {
-        self.session.stop(Error::new(ErrorCode::Closed, "the client's IO loop has stopped"));
+        self.session.stop(Error::new(
+            ErrorCode::Closed,
+            "the client's IO loop has stopped",
+        ));
     }
 }
 
 impl<S: Read + Write> Socket<S> {
     fn has_gathered(&self, session: &Session) -> bool {
-        self.low_water.raised_until.is_some_and(|until| session.clock.now().has_reached(until))
+        self.low_water
+            .raised_until
+            .is_some_and(|until| session.clock.now().has_reached(until))
     }
 
     /// Returns whether the socket is still open. The engine is not locked during the system call.
@@ -157,9 +192,13 @@ impl<S: Read + Write> Socket<S> {
             session.with_quietly(|engine, now| engine.handle_read(buffer, count, now));
             let cause = match result {
                 Ok(0) => None,
-                Ok(count) if count == room || self.hung_up || !self.layer.short_read_drains() => continue,
+                Ok(count) if count == room || self.hung_up || !self.layer.short_read_drains() => {
+                    continue;
+                }
                 Err(cause) if cause.kind() == ErrorKind::Interrupted => continue,
-                Err(cause) if cause.kind() != ErrorKind::WouldBlock => Some(self.layer.explain(cause)),
+                Err(cause) if cause.kind() != ErrorKind::WouldBlock => {
+                    Some(self.layer.explain(cause))
+                }
                 Ok(_) | Err(_) => {
                     self.readable = false;
                     break;
@@ -202,14 +241,23 @@ impl<S: Read + Write> Socket<S> {
 
 fn carry_out<S>(action: Action, errands: &mut Errands, sockets: &mut [Option<Socket<S>>]) {
     match action {
-        Action::Connect { connection, address, .. } => errands.dial(connection, address),
+        Action::Connect {
+            connection,
+            address,
+            ..
+        } => errands.dial(connection, address),
         Action::Close { connection, .. } => {
             errands.forget(connection);
-            sockets.iter_mut().for_each(|place| _ = place.take_if(|socket| socket.connection == connection));
+            sockets
+                .iter_mut()
+                .for_each(|place| _ = place.take_if(|socket| socket.connection == connection));
         }
-        Action::NeedCredentials { connection, address, challenge, .. } => {
-            errands.ask(connection, address, challenge)
-        }
+        Action::NeedCredentials {
+            connection,
+            address,
+            challenge,
+            ..
+        } => errands.ask(connection, address, challenge),
         _ => {}
     }
 }
@@ -227,12 +275,21 @@ fn hand_over<S>(
         }
         Answer::Dialled(connection, dialled) => (connection, dialled),
     };
-    let index = sockets.iter().position(Option::is_none).unwrap_or(sockets.len());
+    let index = sockets
+        .iter()
+        .position(Option::is_none)
+        .unwrap_or(sockets.len());
     let unregistered = |cause: io::Error| {
-        Error::new(ErrorCode::Io, cause.to_string()).with_retryable(true).with_source(cause)
+        Error::new(ErrorCode::Io, cause.to_string())
+            .with_retryable(true)
+            .with_source(cause)
     };
     match dialled.and_then(|(stream, layer)| {
-        Ok((LowWater::of(&stream), adopt(index, stream).map_err(unregistered)?, layer))
+        Ok((
+            LowWater::of(&stream),
+            adopt(index, stream).map_err(unregistered)?,
+            layer,
+        ))
     }) {
         Ok((low_water, stream, layer)) => {
             sockets.resize_with(sockets.len().max(index + 1), || None);

@@ -16,7 +16,11 @@ pub(crate) enum Layer {
 
 impl Layer {
     /// `Ok(0)` is the end of the stream.
-    pub fn read(&mut self, socket: &mut (impl Read + Write), buffer: &mut [u8]) -> io::Result<usize> {
+    pub fn read(
+        &mut self,
+        socket: &mut (impl Read + Write),
+        buffer: &mut [u8],
+    ) -> io::Result<usize> {
         match self {
             Self::Plain => socket.read(buffer),
             #[cfg(feature = "tls")]

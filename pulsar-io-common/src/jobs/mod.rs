@@ -25,5 +25,9 @@ pub use stopper::Stopper;
 pub fn consumer_name(application: &str, version: &str, handler: &str) -> String {
     let host = gethostname::gethostname().to_string_lossy().into_owned();
     let parts = [application, version, handler, &host];
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("-")
+    parts
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join("-")
 }

@@ -20,17 +20,21 @@ pub struct HandlerOptions {
 impl HandlerOptions {
     #[must_use]
     pub fn sequence_key_template(mut self, template: Template) -> Self {
-        self.policy = self.policy.sequence_key(move |message| template.render(message).map(Some));
+        self.policy = self
+            .policy
+            .sequence_key(move |message| template.render(message).map(Some));
         self
     }
 
     /// A message that the template cannot render is named by its id.
     #[must_use]
     pub fn job_id_template(mut self, template: Template) -> Self {
-        self.policy = self.policy.job_id(move |message| match template.render(message) {
-            Ok(text) => String::from_utf8_lossy(&text).into(),
-            Err(_) => message.id().to_string(),
-        });
+        self.policy = self
+            .policy
+            .job_id(move |message| match template.render(message) {
+                Ok(text) => String::from_utf8_lossy(&text).into(),
+                Err(_) => message.id().to_string(),
+            });
         self
     }
 }
@@ -38,7 +42,12 @@ impl HandlerOptions {
 impl Default for HandlerOptions {
     fn default() -> Self {
         let (filter, on_failure) = (Box::new(|_: &Message| true), Box::new(|_: &Failure| {}));
-        Self { policy: JobPolicy::new(), filter, on_failure, stopper: Stopper::new() }
+        Self {
+            policy: JobPolicy::new(),
+            filter,
+            on_failure,
+            stopper: Stopper::new(),
+        }
     }
 }
 

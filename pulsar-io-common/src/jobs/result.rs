@@ -53,6 +53,12 @@ fn as_source(cause: Box<dyn Any>) -> Option<Source> {
 
 #[doc(hidden)]
 pub fn panicked(payload: Box<dyn Any + Send>) -> Result<(), Error> {
-    let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
-    Err(Error::new(ErrorCode::JobFailed, format!("it panicked: {}", text.unwrap_or("with no message"))))
+    let text = payload
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or(payload.downcast_ref().copied());
+    Err(Error::new(
+        ErrorCode::JobFailed,
+        format!("it panicked: {}", text.unwrap_or("with no message")),
+    ))
 }

@@ -32,7 +32,10 @@ struct Listeners {
 
 impl Line {
     pub fn new(assignment: Assignment) -> Self {
-        Self { assignment, listeners: Mutex::default() }
+        Self {
+            assignment,
+            listeners: Mutex::default(),
+        }
     }
 
     pub fn take_wakers(&self) -> Vec<Waker> {
@@ -40,10 +43,17 @@ impl Line {
     }
 
     pub fn cancel(&self) {
-        let cancelled = Listeners { is_cancelled: true, ..Listeners::default() };
-        let Listeners { wakers, on_cancel, .. } = std::mem::replace(&mut *lock(&self.listeners), cancelled);
+        let cancelled = Listeners {
+            is_cancelled: true,
+            ..Listeners::default()
+        };
+        let Listeners {
+            wakers, on_cancel, ..
+        } = std::mem::replace(&mut *lock(&self.listeners), cancelled);
         wakers.into_iter().for_each(Waker::wake);
-        on_cancel.into_iter().for_each(|act| drop(catch_unwind(AssertUnwindSafe(act))));
+        on_cancel
+            .into_iter()
+            .for_each(|act| drop(catch_unwind(AssertUnwindSafe(act))));
     }
 }
 
@@ -53,15 +63,18 @@ impl Run {
     }
 
     pub fn ack(&self) -> bool {
-        self.serving.with_dispatcher(|dispatcher| dispatcher.ack(self.assignment().number()))
+        self.serving
+            .with_dispatcher(|dispatcher| dispatcher.ack(self.assignment().number()))
     }
 
     pub fn dead_letter(&self) -> Result<(), Error> {
-        self.serving.with_dispatcher(|dispatcher| dispatcher.dead_letter(self.assignment().number()))
+        self.serving
+            .with_dispatcher(|dispatcher| dispatcher.dead_letter(self.assignment().number()))
     }
 
     pub fn retry_later(&self, delay: Duration) -> Result<(), Error> {
-        self.serving.with_dispatcher(|dispatcher| dispatcher.retry_later(self.assignment().number(), delay))
+        self.serving
+            .with_dispatcher(|dispatcher| dispatcher.retry_later(self.assignment().number(), delay))
     }
 
     pub fn stop_serving(&self, grace: Duration) {
@@ -73,7 +86,8 @@ impl Run {
         let deadline = self.serving.session.clock.now() + timeout;
         std::future::poll_fn(|cx| {
             enlist(&mut lock(&self.line.listeners).wakers, cx.waker());
-            self.serving.with_dispatcher(|it| it.poll_follow_up(self.assignment().number(), deadline))
+            self.serving
+                .with_dispatcher(|it| it.poll_follow_up(self.assignment().number(), deadline))
         })
         .await
     }

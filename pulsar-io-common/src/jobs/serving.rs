@@ -7,7 +7,8 @@ use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use pulsar_core::{
-    ConsumerState, Dispatcher, Error, ErrorClass, ErrorCode, JobNumber, Message, Step, Time, Verdict,
+    ConsumerState, Dispatcher, Error, ErrorClass, ErrorCode, JobNumber, Message, Step, Time,
+    Verdict,
 };
 
 use super::run::Line;
@@ -84,7 +85,11 @@ impl Supervisor {
             workers: 0,
             idle_workers: BTreeMap::new(),
         };
-        Ok(Self(Arc::new(Serving { session, stopper, state: Mutex::new(state) })))
+        Ok(Self(Arc::new(Serving {
+            session,
+            stopper,
+            state: Mutex::new(state),
+        })))
     }
 
     pub fn poll(&mut self, waker: &Waker) -> Supervision {
@@ -97,9 +102,17 @@ impl Supervisor {
                 Supervision::Finished(result)
             } else if state.workers < state.lines.len() {
                 state.workers += 1;
-                Supervision::Spawn(Worker { serving: self.0.clone(), number: state.workers, ended: None })
+                Supervision::Spawn(Worker {
+                    serving: self.0.clone(),
+                    number: state.workers,
+                    ended: None,
+                })
             } else {
-                Supervision::Sleep(state.supervisor_wakes_at.and_then(|at| self.0.session.clock.instant(at)))
+                Supervision::Sleep(
+                    state
+                        .supervisor_wakes_at
+                        .and_then(|at| self.0.session.clock.instant(at)),
+                )
             }
         })
     }
@@ -130,7 +143,10 @@ impl Worker {
                 return Poll::Pending;
             };
             aftermath.started = aftermath.started.saturating_sub(1);
-            Poll::Ready(Some(Run { serving: self.serving.clone(), line }))
+            Poll::Ready(Some(Run {
+                serving: self.serving.clone(),
+                line,
+            }))
         })
     }
 
@@ -153,7 +169,11 @@ impl Serving {
         let mut aftermath = Aftermath::default();
         let mut state = lock(&self.state);
         let result = act(&mut state, self.session.clock.now(), &mut aftermath);
-        let wanted = if state.receiver.is_some() { aftermath.started } else { usize::MAX };
+        let wanted = if state.receiver.is_some() {
+            aftermath.started
+        } else {
+            usize::MAX
+        };
         let idle = std::iter::from_fn(|| state.idle_workers.pop_first()).take(wanted);
         aftermath.woken.extend(idle.map(|(_, waker)| waker));
         if state.needs_supervisor(aftermath.started) {
@@ -168,7 +188,10 @@ impl Serving {
 
 impl State {
     fn needs_supervisor(&self, started: usize) -> bool {
-        let is_sooner = |due: Time| self.supervisor_wakes_at.is_none_or(|at| !due.has_reached(at));
+        let is_sooner = |due: Time| {
+            self.supervisor_wakes_at
+                .is_none_or(|at| !due.has_reached(at))
+        };
         self.result.is_some()
             || (started > 0 && self.workers < self.lines.len())
             || self.dispatcher.poll_timeout().is_some_and(is_sooner)
@@ -177,7 +200,9 @@ impl State {
     fn turn(&mut self, now: Time, aftermath: &mut Aftermath) {
         let mut released = Vec::new();
         while let Some(step) = self.next_step(now) {
-            let Some(receiver) = &self.receiver else { return };
+            let Some(receiver) = &self.receiver else {
+                return;
+            };
             match step {
                 Step::Start { job, .. } => {
                     let line = Arc::new(Line::new(job));
@@ -185,15 +210,30 @@ impl State {
                     self.unclaimed.push_back(line);
                     aftermath.started += 1;
                 }
-                Step::Cancel { job, .. } => aftermath.cancelled.extend(self.lines.get(&job).cloned()),
-                Step::Wake { job, .. } => {
-                    aftermath
-                        .woken
-                        .extend(self.lines.get(&job).into_iter().flat_map(|line| line.take_wakers()));
+                Step::Cancel { job, .. } => {
+                    aftermath.cancelled.extend(self.lines.get(&job).cloned())
                 }
-                Step::Settle { message, verdict: Verdict::Ack, .. } => receiver.acker().ack(&message),
-                Step::Settle { message, verdict: Verdict::Release, .. } => released.push(message),
-                Step::Settle { message, verdict, .. } => {
+                Step::Wake { job, .. } => {
+                    aftermath.woken.extend(
+                        self.lines
+                            .get(&job)
+                            .into_iter()
+                            .flat_map(|line| line.take_wakers()),
+                    );
+                }
+                Step::Settle {
+                    message,
+                    verdict: Verdict::Ack,
+                    ..
+                } => receiver.acker().ack(&message),
+                Step::Settle {
+                    message,
+                    verdict: Verdict::Release,
+                    ..
+                } => released.push(message),
+                Step::Settle {
+                    message, verdict, ..
+                } => {
                     receiver.with_engine(|engine, _, now| verdict.apply(message, engine, now));
                 }
                 Step::Report { failure, .. } => {
@@ -215,7 +255,8 @@ impl State {
             let step = self.dispatcher.poll(now, || {
                 while !options.stopper.is_asked() {
                     let mut accepts = |message: &Message| {
-                        catch_unwind(AssertUnwindSafe(|| (options.filter)(message))).unwrap_or(false)
+                        catch_unwind(AssertUnwindSafe(|| (options.filter)(message)))
+                            .unwrap_or(false)
                     };
                     match receiver.poll_next(Some(&self.supervisor)) {
                         Poll::Ready(Some(Ok(message))) if !accepts(&message) => {}
@@ -233,9 +274,17 @@ impl State {
     /// What the receiver has at hand is newer than anything released, so it goes back first. The
     /// callbacks are dropped as they may own clones of the consumer.
     fn finish(&mut self, result: Result<(), Error>, released: Vec<Message>) {
-        let Some(acker) = self.receiver.take().map(|receiver| receiver.acker().clone()) else { return };
+        let Some(acker) = self
+            .receiver
+            .take()
+            .map(|receiver| receiver.acker().clone())
+        else {
+            return;
+        };
         let completeness = acker.session.with_engine(|engine, now| {
-            released.into_iter().for_each(|message| Verdict::Release.apply(message, engine, now));
+            released
+                .into_iter()
+                .for_each(|message| Verdict::Release.apply(message, engine, now));
             self.dispatcher.check_complete(engine, acker.consumer)
         });
         self.options = HandlerOptions::default();
@@ -246,9 +295,17 @@ impl State {
 /// Has the broker confirm the acks and the copies. If the consumer is closing, its close sees to that.
 pub async fn conclude(receiver: &Receiver, served: Result<(), Error>) -> Result<(), Error> {
     let mut confirmed = receiver.confirm_acks().await;
-    if confirmed.as_ref().is_err_and(|cause| cause.code() == ErrorCode::Closed) {
-        let is_closed = receiver.with_engine(|engine, id, _| engine.state(id)) == ConsumerState::Closed;
-        confirmed = if is_closed { receiver.close().await } else { Ok(()) };
+    if confirmed
+        .as_ref()
+        .is_err_and(|cause| cause.code() == ErrorCode::Closed)
+    {
+        let is_closed =
+            receiver.with_engine(|engine, id, _| engine.state(id)) == ConsumerState::Closed;
+        confirmed = if is_closed {
+            receiver.close().await
+        } else {
+            Ok(())
+        };
     }
     match served {
         Err(cause) if cause.code() != ErrorCode::Incomplete => Err(cause),

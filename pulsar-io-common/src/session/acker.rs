@@ -50,20 +50,23 @@ impl Acker {
 
     /// Brings this message back after the nack delay, or dead-letters it after its last delivery.
     pub fn nack(&self, message: &impl Settle) {
-        self.session.with_engine(|engine, now| engine.nack(message, now));
+        self.session
+            .with_engine(|engine, now| engine.nack(message, now));
     }
 
     /// Moves the message to the retry topic, from which it comes back after `delay`; or, after its last
     /// delivery, to the dead-letter topic. If that fails, there is a notice and the message itself comes back.
     pub fn retry_later(&self, message: &Message, delay: Duration) -> Result<(), Error> {
-        self.session.with_engine(|engine, now| engine.retry_later(message, delay, now))
+        self.session
+            .with_engine(|engine, now| engine.retry_later(message, delay, now))
     }
 
     /// Moves the message to the dead-letter topic now, whatever deliveries it has left. It needs a
     /// [policy](pulsar_core::Subscription::dead_letter). If the move fails, there is a notice and the
     /// message itself comes back.
     pub fn dead_letter(&self, message: &Message) -> Result<(), Error> {
-        self.session.with_engine(|engine, now| engine.dead_letter(message, now))
+        self.session
+            .with_engine(|engine, now| engine.dead_letter(message, now))
     }
 }
 

@@ -35,24 +35,30 @@ impl Receiver {
     }
 
     pub async fn seek(&self, to: &Start) -> Result<(), Error> {
-        self.operate(|engine, id, now| engine.seek(id, to, now)).await?;
+        self.operate(|engine, id, now| engine.seek(id, to, now))
+            .await?;
         Ok(())
     }
 
     pub async fn seek_topic(&self, topic: &str, to: &Start) -> Result<(), Error> {
-        self.operate(|engine, id, now| engine.seek_topic(id, topic, to, now)).await?;
+        self.operate(|engine, id, now| engine.seek_topic(id, topic, to, now))
+            .await?;
         Ok(())
     }
 
     pub async fn inspect_brokers(&self) -> Result<Vec<BrokerView>, Error> {
-        match self.operate(|engine, id, now| engine.inspect_brokers(id, now)).await? {
+        match self
+            .operate(|engine, id, now| engine.inspect_brokers(id, now))
+            .await?
+        {
             Outcome::Inspected { partitions, .. } => Ok(partitions),
             _ => Ok(Vec::new()),
         }
     }
 
     pub async fn unsubscribe(&self) -> Result<(), Error> {
-        self.operate(|engine, id, now| engine.unsubscribe(id, now)).await?;
+        self.operate(|engine, id, now| engine.unsubscribe(id, now))
+            .await?;
         Ok(())
     }
 }

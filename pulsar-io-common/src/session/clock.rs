@@ -14,7 +14,10 @@ pub(crate) struct Clock {
 
 impl Clock {
     pub fn new() -> Self {
-        let clock = Self { start: Instant::now(), epoch_at_start: AtomicU64::new(0) };
+        let clock = Self {
+            start: Instant::now(),
+            epoch_at_start: AtomicU64::new(0),
+        };
         clock.synchronise();
         clock
     }
@@ -22,14 +25,20 @@ impl Clock {
     #[inline]
     pub fn now(&self) -> Time {
         let elapsed = self.start.elapsed();
-        Time::new(elapsed, Duration::from_nanos(self.epoch_at_start.load(Ordering::Relaxed)) + elapsed)
+        Time::new(
+            elapsed,
+            Duration::from_nanos(self.epoch_at_start.load(Ordering::Relaxed)) + elapsed,
+        )
     }
 
     /// Follows a wall clock that was set, or that ran on while the machine slept.
     pub fn synchronise(&self) {
-        let at_start =
-            SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(self.start.elapsed());
-        self.epoch_at_start.store(at_start.as_nanos() as u64, Ordering::Relaxed);
+        let at_start = SystemTime::UNIX_EPOCH
+            .elapsed()
+            .unwrap_or_default()
+            .saturating_sub(self.start.elapsed());
+        self.epoch_at_start
+            .store(at_start.as_nanos() as u64, Ordering::Relaxed);
     }
 
     /// `None` if it is too far off to name.

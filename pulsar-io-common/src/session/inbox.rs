@@ -47,7 +47,10 @@ pub(crate) enum Duty {
 
 impl Inbox {
     pub fn new() -> Self {
-        Self { lanes: [const { Lane(AtomicU64::new(Ticket::NONE.0)) }; LANES], waiting: Mutex::default() }
+        Self {
+            lanes: [const { Lane(AtomicU64::new(Ticket::NONE.0)) }; LANES],
+            waiting: Mutex::default(),
+        }
     }
 
     /// Takes the ack if its message follows on an open run of the same batch.
@@ -56,7 +59,10 @@ impl Inbox {
         let Ticket(ticket) = message.ticket();
         let Lane(next) = &self.lanes[message.to_token().entry_hash() % LANES];
         // Even a swap that fails would take the cache line.
-        next.load(Relaxed) == ticket && next.compare_exchange(ticket, ticket + 1, Relaxed, Relaxed).is_ok()
+        next.load(Relaxed) == ticket
+            && next
+                .compare_exchange(ticket, ticket + 1, Relaxed, Relaxed)
+                .is_ok()
     }
 
     pub fn push(&self, token: AckToken) -> Duty {

@@ -61,14 +61,20 @@ impl Logs {
     #[inline]
     pub fn divert(&self) -> Option<Diversion<'_>> {
         let is_heard = LevelFilter::current() != LevelFilter::OFF;
-        is_heard.then(|| Diversion { logs: self, scope: Some(dispatcher::set_default(&STAND_IN)) })
+        is_heard.then(|| Diversion {
+            logs: self,
+            scope: Some(dispatcher::set_default(&STAND_IN)),
+        })
     }
 
     /// A program may exit as soon as a call has ended, so the call's events go out first. A subscriber that
     /// has stalled is waited for only once.
     pub fn flush(&self) {
         let is_behind = |queue: &mut Queue| queue.bytes > 0 && !queue.is_stalled;
-        let waited = self.0.changed.wait_timeout_while(lock(&self.0.queue), LONGEST_FLUSH, is_behind);
+        let waited =
+            self.0
+                .changed
+                .wait_timeout_while(lock(&self.0.queue), LONGEST_FLUSH, is_behind);
         let (mut queue, wait) = waited.unwrap_or_else(PoisonError::into_inner);
         queue.is_stalled |= wait.timed_out();
     }
@@ -85,7 +91,10 @@ impl Logs {
             }
         }
         if !queue.has_thread {
-            let (shared, thread) = (self.0.clone(), std::thread::Builder::new().name("pulsar-log".into()));
+            let (shared, thread) = (
+                self.0.clone(),
+                std::thread::Builder::new().name("pulsar-log".into()),
+            );
             queue.has_thread = thread.spawn(move || shared.write_all()).is_ok();
         }
         self.0.changed.notify_all();
@@ -115,8 +124,14 @@ impl Shared {
             let is_idle = |queue: &mut Queue| queue.records.is_empty() && !queue.is_abandoned;
             let waited = self.changed.wait_while(lock(&self.queue), is_idle);
             let mut queue = waited.unwrap_or_else(PoisonError::into_inner);
-            let Some((subscriber, record)) = queue.records.pop_front() else { return };
-            let dropped = if queue.records.is_empty() { std::mem::take(&mut queue.dropped) } else { 0 };
+            let Some((subscriber, record)) = queue.records.pop_front() else {
+                return;
+            };
+            let dropped = if queue.records.is_empty() {
+                std::mem::take(&mut queue.dropped)
+            } else {
+                0
+            };
             drop(queue);
             let write = || {
                 record.replay(&subscriber);
@@ -124,7 +139,9 @@ impl Shared {
                     tracing::warn!(target: "pulsar_core::log", dropped, "the log fell behind, and lost events");
                 }
             };
-            _ = catch_unwind(AssertUnwindSafe(|| dispatcher::with_default(&subscriber, write)));
+            _ = catch_unwind(AssertUnwindSafe(|| {
+                dispatcher::with_default(&subscriber, write)
+            }));
             let mut queue = lock(&self.queue);
             queue.bytes -= record.bytes;
             if queue.bytes == 0 {
@@ -153,7 +170,11 @@ enum Copied {
 
 impl Record {
     fn replay(&self, subscriber: &Dispatch) {
-        let Some((filler, _)) = self.values.first().filter(|_| subscriber.enabled(self.metadata)) else {
+        let Some((filler, _)) = self
+            .values
+            .first()
+            .filter(|_| subscriber.enabled(self.metadata))
+        else {
             return;
         };
         let values: [(&Field, Option<&dyn Value>); MAX_FIELDS] =
@@ -161,7 +182,10 @@ impl Record {
                 Some((field, value)) => (field, Some(value.as_value())),
                 None => (filler, None),
             });
-        subscriber.event(&Event::new(self.metadata, &self.metadata.fields().value_set(&values)));
+        subscriber.event(&Event::new(
+            self.metadata,
+            &self.metadata.fields().value_set(&values),
+        ));
     }
 
     fn add(&mut self, field: &Field, value: Copied) {
@@ -233,8 +257,11 @@ impl Subscriber for StandIn {
     }
 
     fn event(&self, event: &Event<'_>) {
-        let mut record =
-            Record { metadata: event.metadata(), values: Vec::new(), bytes: size_of::<Record>() };
+        let mut record = Record {
+            metadata: event.metadata(),
+            values: Vec::new(),
+            bytes: size_of::<Record>(),
+        };
         event.record(&mut record);
         _ = COPIED.try_with(|copied| copied.borrow_mut().push(record));
     }

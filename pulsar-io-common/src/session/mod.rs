@@ -15,8 +15,8 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use pulsar_core::{
-    AckToken, Config, ConsumerId, Engine, Error, ErrorCode, Event, MAX_UNREAD_NOTICES, Notice, OperationId,
-    Outcome, Settle, Status, Time,
+    AckToken, Config, ConsumerId, Engine, Error, ErrorCode, Event, MAX_UNREAD_NOTICES, Notice,
+    OperationId, Outcome, Settle, Status, Time,
 };
 
 use self::clock::Clock;
@@ -195,14 +195,20 @@ impl Session {
 
     pub(crate) fn track(self: &Arc<Self>, state: &mut State, id: OperationId) -> Operation {
         state.operations.insert(id, Progress::Running(None));
-        Operation { session: self.clone(), id }
+        Operation {
+            session: self.clone(),
+            id,
+        }
     }
 
     /// Closes every consumer.
     pub async fn close(self: &Arc<Self>) -> Result<(), Error> {
-        let consumers: Vec<ConsumerId> = self.with(|state| state.mailboxes.keys().copied().collect());
-        let closing: Vec<Operation> =
-            consumers.iter().map(|id| self.operate(|engine, now| engine.close(*id, now))).collect();
+        let consumers: Vec<ConsumerId> =
+            self.with(|state| state.mailboxes.keys().copied().collect());
+        let closing: Vec<Operation> = consumers
+            .iter()
+            .map(|id| self.operate(|engine, now| engine.close(*id, now)))
+            .collect();
         let mut result = Ok(());
         for (id, operation) in consumers.into_iter().zip(closing) {
             result = result.and(operation.await.map(drop));
@@ -210,13 +216,21 @@ impl Session {
         }
         // A consumer that was dropped may still be sending its last acks.
         let abandoned: Vec<Operation> = self.with(|state| {
-            let is_abandoned = |id: &OperationId| matches!(state.operations[id], Progress::Abandoned);
-            let ids: Vec<OperationId> = state.operations.keys().copied().filter(is_abandoned).collect();
+            let is_abandoned =
+                |id: &OperationId| matches!(state.operations[id], Progress::Abandoned);
+            let ids: Vec<OperationId> = state
+                .operations
+                .keys()
+                .copied()
+                .filter(is_abandoned)
+                .collect();
             ids.into_iter().map(|id| self.track(state, id)).collect()
         });
         for operation in abandoned {
-            let unconfirmed =
-                operation.await.err().filter(|error| error.code() == ErrorCode::AcksUnconfirmed);
+            let unconfirmed = operation
+                .await
+                .err()
+                .filter(|error| error.code() == ErrorCode::AcksUnconfirmed);
             result = result.and(unconfirmed.map_or(Ok(()), Err));
         }
         result
@@ -226,11 +240,20 @@ impl Session {
     pub(crate) fn stop(&self, cause: Error) {
         let woken: Vec<Waker> = self.with(|state| {
             state.stopped.get_or_insert(cause);
-            let of_operations = state.operations.values_mut().filter_map(|progress| match progress {
-                Progress::Running(waker) => waker.take(),
-                _ => None,
-            });
-            state.mailboxes.values_mut().flat_map(Mailbox::take_wakers).chain(of_operations).collect()
+            let of_operations =
+                state
+                    .operations
+                    .values_mut()
+                    .filter_map(|progress| match progress {
+                        Progress::Running(waker) => waker.take(),
+                        _ => None,
+                    });
+            state
+                .mailboxes
+                .values_mut()
+                .flat_map(Mailbox::take_wakers)
+                .chain(of_operations)
+                .collect()
         });
         woken.into_iter().for_each(Waker::wake);
     }
@@ -264,7 +287,9 @@ impl State {
     pub fn note_ack(&mut self, used: ConsumerId, owner: ConsumerId) {
         if let Some(mailbox) = self.mailboxes.get_mut(&used).filter(|_| used != owner) {
             if self.engine.is_open(owner) {
-                mailbox.acked_for.retain(|other| self.engine.is_open(*other));
+                mailbox
+                    .acked_for
+                    .retain(|other| self.engine.is_open(*other));
                 mailbox.acked_for.insert(owner);
             } else {
                 mailbox.has_stray_acks = true;
@@ -285,7 +310,11 @@ impl State {
     }
 
     pub fn is_finished(&self) -> bool {
-        self.released && self.operations.values().all(|progress| matches!(progress, Progress::Done(_)))
+        self.released
+            && self
+                .operations
+                .values()
+                .all(|progress| matches!(progress, Progress::Done(_)))
     }
 
     #[inline]
@@ -303,14 +332,18 @@ impl State {
                 let is_closed = self.engine.state(consumer) == pulsar_core::ConsumerState::Closed;
                 if let Some(mailbox) = self.mailboxes.get_mut(&consumer) {
                     woken.append(&mut mailbox.receivers);
-                    woken.extend(
-                        mailbox
-                            .notice_readers
-                            .drain(..if is_closed { mailbox.notice_readers.len() } else { 0 }),
-                    );
+                    woken.extend(mailbox.notice_readers.drain(
+                        ..if is_closed {
+                            mailbox.notice_readers.len()
+                        } else {
+                            0
+                        },
+                    ));
                 }
             }
-            Event::Notice { consumer, notice, .. } => {
+            Event::Notice {
+                consumer, notice, ..
+            } => {
                 if let Some(mailbox) = self.mailboxes.get_mut(&consumer) {
                     if mailbox.notices.len() == MAX_UNREAD_NOTICES {
                         mailbox.notices.pop_front();
@@ -319,11 +352,19 @@ impl State {
                     woken.append(&mut mailbox.notice_readers);
                 }
             }
-            Event::Closed { consumer, status, .. } => {
-                self.on_closed.iter().for_each(|listener| _ = listener.send((consumer, status.clone())));
-                self.mailboxes.entry(consumer).and_modify(|mailbox| mailbox.last_status = Some(status));
+            Event::Closed {
+                consumer, status, ..
+            } => {
+                self.on_closed
+                    .iter()
+                    .for_each(|listener| _ = listener.send((consumer, status.clone())));
+                self.mailboxes
+                    .entry(consumer)
+                    .and_modify(|mailbox| mailbox.last_status = Some(status));
             }
-            Event::Completed { operation, result, .. } => {
+            Event::Completed {
+                operation, result, ..
+            } => {
                 if let Some(Progress::Running(waker)) = self.operations.remove(&operation) {
                     self.operations.insert(operation, Progress::Done(result));
                     woken.extend(waker);
@@ -336,7 +377,9 @@ impl State {
 
 impl Mailbox {
     pub fn take_wakers(&mut self) -> impl Iterator<Item = Waker> + use<> {
-        std::mem::take(&mut self.receivers).into_iter().chain(std::mem::take(&mut self.notice_readers))
+        std::mem::take(&mut self.receivers)
+            .into_iter()
+            .chain(std::mem::take(&mut self.notice_readers))
     }
 }
 
@@ -351,17 +394,23 @@ impl Future for Operation {
     type Output = Result<Outcome, Error>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let progress = self.session.with(|state| match (state.operations.remove(&self.id), &state.stopped) {
-            (Some(Progress::Done(result)), _) => Poll::Ready(result),
-            (_, Some(cause)) => Poll::Ready(Err(cause.clone())),
-            (Some(_), None) => {
-                state.operations.insert(self.id, Progress::Running(Some(cx.waker().clone())));
-                Poll::Pending
-            }
-            (None, None) => {
-                Poll::Ready(Err(Error::new(ErrorCode::Closed, "the operation has already ended")))
-            }
-        });
+        let progress =
+            self.session.with(
+                |state| match (state.operations.remove(&self.id), &state.stopped) {
+                    (Some(Progress::Done(result)), _) => Poll::Ready(result),
+                    (_, Some(cause)) => Poll::Ready(Err(cause.clone())),
+                    (Some(_), None) => {
+                        state
+                            .operations
+                            .insert(self.id, Progress::Running(Some(cx.waker().clone())));
+                        Poll::Pending
+                    }
+                    (None, None) => Poll::Ready(Err(Error::new(
+                        ErrorCode::Closed,
+                        "the operation has already ended",
+                    ))),
+                },
+            );
         if progress.is_ready() {
             self.session.logs.flush();
         }

@@ -6,8 +6,8 @@ use std::task::{Context, Poll, Waker, ready};
 use std::time::Instant;
 
 use pulsar_core::{
-    BatchPolicy, Batcher, ConsumerId, ConsumerState, Dispatcher, Engine, Entry, Error, ErrorClass, ErrorCode,
-    Message, Notice, Opened, Opener, OperationId, Status, Subscription, Time,
+    BatchPolicy, Batcher, ConsumerId, ConsumerState, Dispatcher, Engine, Entry, Error, ErrorClass,
+    ErrorCode, Message, Notice, Opened, Opener, OperationId, Status, Subscription, Time,
 };
 
 use crate::session::acker::Acker;
@@ -56,13 +56,27 @@ impl Receiver {
         let (id, subscribed) = session.with(|state| {
             let (id, operation) = state.engine.subscribe(subscription.clone(), now)?;
             state.mailboxes.insert(id, Mailbox::default());
-            state.ack_delay =
-                if ack_delay.is_zero() { state.ack_delay } else { state.ack_delay.min(ack_delay) };
+            state.ack_delay = if ack_delay.is_zero() {
+                state.ack_delay
+            } else {
+                state.ack_delay.min(ack_delay)
+            };
             Ok::<_, Error>((id, session.track(state, operation)))
         })?;
         let may_be_paused = session.with(|state| state.engine.is_paused(id)).into();
-        let acker = Acker { session, consumer: id, groups: !ack_delay.is_zero() };
-        let consumer = Consumer { id, acker, subscription, may_be_paused, await_close, _owner: owner };
+        let acker = Acker {
+            session,
+            consumer: id,
+            groups: !ack_delay.is_zero(),
+        };
+        let consumer = Consumer {
+            id,
+            acker,
+            subscription,
+            may_be_paused,
+            await_close,
+            _owner: owner,
+        };
         let receiver = Self::new(Arc::new(consumer));
         subscribed.await.map(|_| receiver)
     }
@@ -75,7 +89,11 @@ impl Receiver {
             opened: Opened::default(),
             has_failed: false,
         };
-        Self { walker, batcher: Batcher::default(), appetite: 1 }
+        Self {
+            walker,
+            batcher: Batcher::default(),
+            appetite: 1,
+        }
     }
 
     #[inline]
@@ -97,14 +115,20 @@ impl Receiver {
     pub fn status(&self) -> Status {
         let id = self.walker.consumer.id;
         self.acker().session.with(|state| {
-            let last = state.mailboxes.get(&id).and_then(|mailbox| mailbox.last_status.clone());
+            let last = state
+                .mailboxes
+                .get(&id)
+                .and_then(|mailbox| mailbox.last_status.clone());
             last.map_or_else(|| state.engine.status(id), |status| *status)
         })
     }
 
     pub fn pause(&self) {
         self.with_engine(|engine, id, _| {
-            self.walker.consumer.may_be_paused.store(true, Ordering::Release);
+            self.walker
+                .consumer
+                .may_be_paused
+                .store(true, Ordering::Release);
             engine.pause(id);
         });
     }
@@ -115,7 +139,10 @@ impl Receiver {
         let waiting = session.with(|state| {
             consumer.may_be_paused.store(false, Ordering::Release);
             state.engine.resume(consumer.id, now);
-            state.mailboxes.get_mut(&consumer.id).map(|mailbox| std::mem::take(&mut mailbox.receivers))
+            state
+                .mailboxes
+                .get_mut(&consumer.id)
+                .map(|mailbox| std::mem::take(&mut mailbox.receivers))
         });
         waiting.into_iter().flatten().for_each(Waker::wake);
     }
@@ -123,11 +150,16 @@ impl Receiver {
     /// Shows the consumer to a dispatcher, if that matters now. `waker` is woken when a pause ends.
     #[inline]
     pub(crate) fn show_to(&self, dispatcher: &mut Dispatcher, now: Time, waker: &Waker) {
-        let Consumer { id, may_be_paused, .. } = &*self.walker.consumer;
+        let Consumer {
+            id, may_be_paused, ..
+        } = &*self.walker.consumer;
         if may_be_paused.load(Ordering::Acquire) || dispatcher.needs_review(now) {
             self.acker().session.with(|state| {
                 dispatcher.review(&state.engine, *id, now);
-                enlist(&mut state.mailboxes.entry(*id).or_default().receivers, waker);
+                enlist(
+                    &mut state.mailboxes.entry(*id).or_default().receivers,
+                    waker,
+                );
             });
         }
     }
@@ -139,7 +171,10 @@ impl Receiver {
         let confirming: Vec<Operation> = session.with(|state| {
             // The engine would tell whichever consumer asks first. The mailboxes know whose they are.
             state.engine.take_stray_acks();
-            let others = state.mailboxes.get_mut(&id).map(|mailbox| std::mem::take(&mut mailbox.acked_for));
+            let others = state
+                .mailboxes
+                .get_mut(&id)
+                .map(|mailbox| std::mem::take(&mut mailbox.acked_for));
             let mut others = others.unwrap_or_default();
             others.retain(|other| state.engine.is_open(*other));
             let begin = |consumer| {
@@ -155,16 +190,26 @@ impl Receiver {
     }
 
     pub async fn close(&self) -> Result<(), Error> {
-        self.operate(|engine, id, now| engine.close(id, now)).await?;
-        self.acker().session.with(|state| state.check_stray_acks(self.walker.consumer.id))
+        self.operate(|engine, id, now| engine.close(id, now))
+            .await?;
+        self.acker()
+            .session
+            .with(|state| state.check_stray_acks(self.walker.consumer.id))
     }
 
     pub fn with_engine<R>(&self, act: impl FnOnce(&mut Engine, ConsumerId, Time) -> R) -> R {
-        self.acker().session.with_engine(|engine, now| act(engine, self.walker.consumer.id, now))
+        self.acker()
+            .session
+            .with_engine(|engine, now| act(engine, self.walker.consumer.id, now))
     }
 
-    pub fn operate(&self, begin: impl FnOnce(&mut Engine, ConsumerId, Time) -> OperationId) -> Operation {
-        self.acker().session.operate(|engine, now| begin(engine, self.walker.consumer.id, now))
+    pub fn operate(
+        &self,
+        begin: impl FnOnce(&mut Engine, ConsumerId, Time) -> OperationId,
+    ) -> Operation {
+        self.acker()
+            .session
+            .operate(|engine, now| begin(engine, self.walker.consumer.id, now))
     }
 
     /// The usual next message, in few enough instructions to become part of the application's loop.
@@ -232,12 +277,16 @@ impl Receiver {
     }
 
     /// For calls whose `None` means that nothing has come yet. The end of the stream is an error there.
-    pub fn end_as_error(&self, item: Option<Result<Message, Error>>) -> Result<Option<Message>, Error> {
+    pub fn end_as_error(
+        &self,
+        item: Option<Result<Message, Error>>,
+    ) -> Result<Option<Message>, Error> {
         let end = || match self.with_engine(|engine, id, _| engine.state(id)) {
             ConsumerState::Closed => Error::new(ErrorCode::Closed, "the consumer is closed"),
             _ => Error::new(ErrorCode::EndOfStream, "the consumer has reached its end"),
         };
-        item.unwrap_or_else(|| Err(end().fatal(ErrorClass::Other))).map(Some)
+        item.unwrap_or_else(|| Err(end().fatal(ErrorClass::Other)))
+            .map(Some)
     }
 
     /// If this is pending, poll again by [`batch_deadline`](Self::batch_deadline) at the latest.
@@ -252,7 +301,9 @@ impl Receiver {
         let now = self.acker().session.clock.now();
         // While a message waits in the batcher, the application cannot have failed to acknowledge it.
         let is_timed = std::mem::replace(&mut self.walker.is_timed, false);
-        let polled = self.batcher.poll(policy, now, || self.walker.poll_next(Some(waker)));
+        let polled = self
+            .batcher
+            .poll(policy, now, || self.walker.poll_next(Some(waker)));
         self.walker.is_timed = is_timed;
         if let Poll::Ready(Some(Ok(messages))) = &polled {
             self.start_ack_timeouts(messages);
@@ -299,10 +350,16 @@ impl Clone for Receiver {
 /// What it has taken and not given to the application goes to the other receivers.
 impl Drop for Receiver {
     fn drop(&mut self) {
-        let gathered: Vec<_> = std::iter::from_fn(|| self.batcher.take_one()).map(Opened::from).collect();
+        let gathered: Vec<_> = std::iter::from_fn(|| self.batcher.take_one())
+            .map(Opened::from)
+            .collect();
         let rest = std::mem::take(&mut self.walker.opened);
         self.with_engine(|engine, id, _| {
-            gathered.into_iter().chain([rest]).rev().for_each(|opened| engine.put_back(id, opened))
+            gathered
+                .into_iter()
+                .chain([rest])
+                .rev()
+                .for_each(|opened| engine.put_back(id, opened))
         });
     }
 }
@@ -312,7 +369,10 @@ impl Walker {
     fn next_at_hand(&mut self) -> Option<Result<Message, Error>> {
         let item = self.opened.next();
         if let (true, Some(Ok(message))) = (self.is_timed, &item) {
-            self.consumer.acker.session.with_engine(|engine, now| engine.handle_taken(message, now));
+            self.consumer
+                .acker
+                .session
+                .with_engine(|engine, now| engine.handle_taken(message, now));
         } else if let Some(Err(error)) = &item {
             self.has_failed |= error.is_fatal();
         }
@@ -339,7 +399,10 @@ impl Walker {
                 }
             }
             if let Some(report) = self.opened.take_report() {
-                self.consumer.acker.session.with_engine(|engine, now| engine.handle_report(report, now));
+                self.consumer
+                    .acker
+                    .session
+                    .with_engine(|engine, now| engine.handle_report(report, now));
             }
         }
     }
@@ -356,7 +419,9 @@ impl Walker {
             if let Some(cause) = &state.stopped {
                 return Poll::Ready(Err(cause.clone().fatal(ErrorClass::Source)));
             }
-            waker.inspect(|waker| enlist(&mut state.mailboxes.entry(id).or_default().receivers, waker));
+            waker.inspect(|waker| {
+                enlist(&mut state.mailboxes.entry(id).or_default().receivers, waker)
+            });
             Poll::Pending
         })
     }

@@ -10,7 +10,8 @@ use crate::options::ClientOptions;
 pub(super) fn plugin(options: ClientOptions, plugin: Value<'_>) -> Result<ClientOptions, Error> {
     let class = plain(plugin.text().rsplit('.').next().unwrap_or_default());
     let url = options.config.url().clone();
-    let parameters = || match plugin.all.get(AUTH_PARAMS) {
+    let parameters = || {
+        match plugin.all.get(AUTH_PARAMS) {
         None => Err(plugin.fault("needs authParams")),
         Some(parameters) if parameters.given.was_for_tls && !url.is_tls() => {
             Err(parameters.fault(format_args!(
@@ -19,6 +20,7 @@ pub(super) fn plugin(options: ClientOptions, plugin: Value<'_>) -> Result<Client
             )))
         }
         Some(parameters) => Ok(parameters),
+    }
     };
     match class.strip_prefix("authentication").unwrap_or(&class) {
         "disabled" | "none" => Ok(options),
@@ -39,24 +41,41 @@ pub(super) fn plugin(options: ClientOptions, plugin: Value<'_>) -> Result<Client
     }
 }
 
-pub(super) fn parameters(options: ClientOptions, parameters: Value<'_>) -> Result<ClientOptions, Error> {
-    parameters.all.get(AUTH_PLUGIN).map(|_| options).ok_or_else(|| parameters.fault("needs authPlugin"))
+pub(super) fn parameters(
+    options: ClientOptions,
+    parameters: Value<'_>,
+) -> Result<ClientOptions, Error> {
+    parameters
+        .all
+        .get(AUTH_PLUGIN)
+        .map(|_| options)
+        .ok_or_else(|| parameters.fault("needs authPlugin"))
 }
 
 fn token(parameters: Value<'_>) -> Result<Token, Error> {
     let text = match parameters.text() {
         json if json.starts_with('{') => {
             let fields = parameters.fields()?;
-            fields.text("file").map_or_else(|| fields.required("token"), |path| Ok(format!("file:{path}")))?
+            fields.text("file").map_or_else(
+                || fields.required("token"),
+                |path| Ok(format!("file:{path}")),
+            )?
         }
         text => text.to_owned(),
     };
-    Ok(if text.starts_with("file:") { Token::file(path(&text)) } else { Token::new(text) })
+    Ok(if text.starts_with("file:") {
+        Token::file(path(&text))
+    } else {
+        Token::new(text)
+    })
 }
 
 fn basic(parameters: Value<'_>) -> Result<BasicAuth, Error> {
     let fields = parameters.fields()?;
-    let auth = BasicAuth::new(&fields.required::<String>("userId")?, &fields.required::<String>("password")?);
+    let auth = BasicAuth::new(
+        &fields.required::<String>("userId")?,
+        &fields.required::<String>("password")?,
+    );
     auth.map_err(|cause| parameters.fault(format_args!("is wrong: {cause}")))
 }
 
@@ -66,21 +85,32 @@ fn certificate_plugin(options: ClientOptions, plugin: Value<'_>) -> Result<Clien
     match plugin.all.get(AUTH_PARAMS) {
         Some(parameters) if certificate.is_none_or(|it| it.given.rank < parameters.given.rank) => {
             let fields = parameters.fields()?;
-            let [chain, key] = ["tlsCertFile", "tlsKeyFile"].map(|name| fields.required::<String>(name));
+            let [chain, key] =
+                ["tlsCertFile", "tlsKeyFile"].map(|name| fields.required::<String>(name));
             let (chain, key) = (path(&chain?), path(&key?));
             with_tls(options, parameters, |tls| tls.certificate_files(chain, key))
         }
-        _ => certificate.map(|_| options).ok_or_else(|| plugin.fault("needs authParams")),
+        _ => certificate
+            .map(|_| options)
+            .ok_or_else(|| plugin.fault("needs authParams")),
     }
 }
 
-pub(super) fn certificate(options: ClientOptions, chain: Value<'_>) -> Result<ClientOptions, Error> {
+pub(super) fn certificate(
+    options: ClientOptions,
+    chain: Value<'_>,
+) -> Result<ClientOptions, Error> {
     let key = chain.all.get(TLS_KEY).unwrap_or(chain);
-    with_tls(options, chain, |tls| tls.certificate_files(path(chain.text()), path(key.text())))
+    with_tls(options, chain, |tls| {
+        tls.certificate_files(path(chain.text()), path(key.text()))
+    })
 }
 
 pub(super) fn key(options: ClientOptions, key: Value<'_>) -> Result<ClientOptions, Error> {
-    key.all.get(TLS_CERTIFICATE).map(|_| options).ok_or_else(|| key.fault("needs tlsCertificateFilePath"))
+    key.all
+        .get(TLS_CERTIFICATE)
+        .map(|_| options)
+        .ok_or_else(|| key.fault("needs tlsCertificateFilePath"))
 }
 
 /// For a setting that only makes sense with TLS.
@@ -91,7 +121,9 @@ pub(super) fn with_tls(
 ) -> Result<ClientOptions, Error> {
     let url = options.config.url();
     if !url.is_tls() {
-        return Err(setting.fault(format_args!("asks for TLS, but {url} is a plain URL; use pulsar+ssl://")));
+        return Err(setting.fault(format_args!(
+            "asks for TLS, but {url} is a plain URL; use pulsar+ssl://"
+        )));
     }
     options.tls = Some(change(options.tls.take().unwrap_or_default()));
     Ok(options)
@@ -107,19 +139,30 @@ fn oauth2(
     use pulsar_security::OAuth2;
 
     let fields = parameters.fields()?;
-    if fields.text("type").is_some_and(|flow| flow != "client_credentials") {
+    if fields
+        .text("type")
+        .is_some_and(|flow| flow != "client_credentials")
+    {
         return Err(parameters.fault("must have the type client_credentials"));
     } else if fields.text("tlsCertFile").is_some() {
-        return Err(parameters.fault("has tlsCertFile, but no certificate can be shown to the issuer"));
+        return Err(
+            parameters.fault("has tlsCertFile, but no certificate can be shown to the issuer")
+        );
     }
     let key: String = fields.required("privateKey")?;
-    let mut flow = match key.strip_prefix("data:").and_then(|url| url.split_once(',')) {
+    let mut flow = match key
+        .strip_prefix("data:")
+        .and_then(|url| url.split_once(','))
+    {
         Some((kind, data)) => {
             let json = match kind.ends_with(";base64") {
-                true => BASE64_STANDARD_NO_PAD.decode(data.trim_end_matches('=')).ok(),
+                true => BASE64_STANDARD_NO_PAD
+                    .decode(data.trim_end_matches('='))
+                    .ok(),
                 false => Some(percent_decoded(data).into()),
             };
-            let json = json.ok_or_else(|| parameters.fault("has a privateKey that is not valid base64"))?;
+            let json =
+                json.ok_or_else(|| parameters.fault("has a privateKey that is not valid base64"))?;
             OAuth2::key_json(json)
         }
         None => OAuth2::key_file(path(&key)),
@@ -130,7 +173,10 @@ fn oauth2(
         (fields.text("audience"), OAuth2::audience),
         (fields.text("scope"), OAuth2::scope),
         (fields.text("trustCertsFilePath"), OAuth2::ca_file),
-        (fields.text("wellKnownMetadataPath").or(metadata_path), OAuth2::metadata_path),
+        (
+            fields.text("wellKnownMetadataPath").or(metadata_path),
+            OAuth2::metadata_path,
+        ),
     ];
     for (text, set) in options_of_flow {
         if let Some(text) = text {
@@ -142,19 +188,28 @@ fn oauth2(
 
 #[cfg(not(feature = "oauth2"))]
 fn oauth2(_: ClientOptions, _: Value<'_>, _: Option<&str>) -> Result<ClientOptions, Error> {
-    Err(Error::new(pulsar_core::ErrorCode::Unsupported, "this build lacks the Cargo feature `oauth2`"))
+    Err(Error::new(
+        pulsar_core::ErrorCode::Unsupported,
+        "this build lacks the Cargo feature `oauth2`",
+    ))
 }
 
 /// A path, or a `file:` URL with any number of slashes.
 pub(super) fn path(text: &str) -> String {
-    let Some(url) = text.strip_prefix("file:") else { return text.to_owned() };
+    let Some(url) = text.strip_prefix("file:") else {
+        return text.to_owned();
+    };
     let url = url.trim();
-    let on_this_host = url.strip_prefix("//localhost").filter(|path| path.starts_with('/'));
+    let on_this_host = url
+        .strip_prefix("//localhost")
+        .filter(|path| path.starts_with('/'));
     let path = on_this_host.or(url.strip_prefix("//")).unwrap_or(url);
     let has_drive = cfg!(windows) && path.starts_with('/') && path.get(2..3) == Some(":");
     percent_decoded(&path[usize::from(has_drive)..])
 }
 
 fn percent_decoded(text: &str) -> String {
-    percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned()
+    percent_encoding::percent_decode_str(text)
+        .decode_utf8_lossy()
+        .into_owned()
 }

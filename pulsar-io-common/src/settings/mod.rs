@@ -12,7 +12,9 @@ use std::path::PathBuf;
 use pulsar_core::{Config, Error, ErrorCode, Subscription};
 use pulsar_security::source::{Source, text, unquoted};
 
-use self::table::{AUTH_PARAMS, Effect, SERVICE_URL, Setting, TLS_INSECURE, TLS_VERIFY_HOST, USE_TLS};
+use self::table::{
+    AUTH_PARAMS, Effect, SERVICE_URL, Setting, TLS_INSECURE, TLS_VERIFY_HOST, USE_TLS,
+};
 use self::value::Value;
 use crate::options::ClientOptions;
 
@@ -66,11 +68,17 @@ impl Settings {
 
     /// Every setting.
     pub fn list() -> impl Iterator<Item = SettingInfo> {
-        Setting::all().map(|Setting { names, meaning, effect }| SettingInfo {
-            names,
-            meaning,
-            has_effect: !matches!(effect, Effect::Ignored(_) | Effect::Refused(_)),
-        })
+        Setting::all().map(
+            |Setting {
+                 names,
+                 meaning,
+                 effect,
+             }| SettingInfo {
+                names,
+                meaning,
+                has_effect: !matches!(effect, Effect::Ignored(_) | Effect::Refused(_)),
+            },
+        )
     }
 
     /// A name ignores case, `-`, `_` and `.`. An unknown one is an error that suggests the nearest.
@@ -89,11 +97,16 @@ impl Settings {
     /// A file does not lower security: only [`set`](Self::set) turns off a check of the server's certificate.
     pub fn load(&mut self, path: impl Into<PathBuf>) -> Result<&mut Self, Error> {
         let file = Source::file("settings", path);
-        let mut lines = file.parse(|bytes| properties::parse(&text(bytes)?)).map_err(invalid)?;
+        let mut lines = file
+            .parse(|bytes| properties::parse(&text(bytes)?))
+            .map_err(invalid)?;
         // Pulsar's own tool takes the first of these that is set.
         let url_names = ["brokerServiceUrl", SERVICE_URL, "webServiceUrl"].map(table::plain);
-        let url_rank =
-            |line: &properties::Line| url_names.iter().position(|url| *url == table::plain(&line.key));
+        let url_rank = |line: &properties::Line| {
+            url_names
+                .iter()
+                .position(|url| *url == table::plain(&line.key))
+        };
         lines.retain(|line| !line.value.trim().is_empty());
         lines.sort_by_key(|line| std::cmp::Reverse(url_rank(line)));
         let mut known = Vec::new();
@@ -112,7 +125,9 @@ impl Settings {
                         "{place}: a property file has no `export`; remove that word"
                     )));
                 }
-                None if line.key.contains(|c: char| !c.is_ascii_graphic() || "\"'".contains(c))
+                None if line
+                    .key
+                    .contains(|c: char| !c.is_ascii_graphic() || "\"'".contains(c))
                     && names_setting(&line.key) =>
                 {
                     return Err(invalid(format!(
@@ -126,7 +141,9 @@ impl Settings {
             }
         }
         if known.is_empty() {
-            self.file_warnings.push(format!("{file} sets nothing; its lines should be NAME=VALUE"));
+            self.file_warnings.push(format!(
+                "{file} sets nothing; its lines should be NAME=VALUE"
+            ));
         }
         self.tie_credential_to_url();
         for (setting, label, value) in known {
@@ -148,64 +165,93 @@ impl Settings {
     /// What was set in vain: each setting that has no meaning here, with the reason.
     /// [`client_options`](Self::client_options) also logs these through `tracing`.
     pub fn warnings(&self) -> Vec<String> {
-        let ignored = self.values().filter_map(|(setting, value)| match setting.effect {
-            Effect::Ignored(usual) if !value.is(usual) => {
-                Some(format!("{} has no meaning here: {}", value.given.label, setting.meaning))
-            }
-            _ => None,
-        });
+        let ignored = self
+            .values()
+            .filter_map(|(setting, value)| match setting.effect {
+                Effect::Ignored(usual) if !value.is(usual) => Some(format!(
+                    "{} has no meaning here: {}",
+                    value.given.label, setting.meaning
+                )),
+                _ => None,
+            });
         self.file_warnings.iter().cloned().chain(ignored).collect()
     }
 
     /// The client's settings. It needs `serviceUrl`, and fails for a setting that cannot be honoured and
     /// would be unsafe to pass over.
     pub fn client_options(&self) -> Result<ClientOptions, Error> {
-        self.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
-        let url = self.get(SERVICE_URL).ok_or_else(|| invalid("serviceUrl is not set"))?;
+        self.warnings()
+            .iter()
+            .for_each(|warning| tracing::warn!("{warning}"));
+        let url = self
+            .get(SERVICE_URL)
+            .ok_or_else(|| invalid("serviceUrl is not set"))?;
         let config = Config::new(url.text()).map_err(|cause| match url.given.label.as_str() {
             SERVICE_URL => cause,
             label => cause.context(label),
         })?;
-        self.values().try_fold(ClientOptions::new(config), |mut options, (setting, value)| {
-            match setting.effect {
-                Effect::Config(apply) => options.config = apply(options.config, value)?,
-                Effect::Client(apply) => options = apply(options, value)?,
-                Effect::Refused(usual) if !value.is(usual) => {
-                    return Err(value.fault(format_args!("has no meaning here: {}", setting.meaning)));
+        self.values().try_fold(
+            ClientOptions::new(config),
+            |mut options, (setting, value)| {
+                match setting.effect {
+                    Effect::Config(apply) => options.config = apply(options.config, value)?,
+                    Effect::Client(apply) => options = apply(options, value)?,
+                    Effect::Refused(usual) if !value.is(usual) => {
+                        return Err(
+                            value.fault(format_args!("has no meaning here: {}", setting.meaning))
+                        );
+                    }
+                    _ => {}
                 }
-                _ => {}
-            }
-            Ok(options)
-        })
+                Ok(options)
+            },
+        )
     }
 
     /// Changes a subscription by the consumer settings.
     pub fn apply_to(&self, subscription: Subscription) -> Result<Subscription, Error> {
-        self.values().try_fold(subscription, |subscription, (setting, value)| match setting.effect {
-            Effect::Consumer(apply) => apply(subscription, value),
-            _ => Ok(subscription),
-        })
+        self.values().try_fold(
+            subscription,
+            |subscription, (setting, value)| match setting.effect {
+                Effect::Consumer(apply) => apply(subscription, value),
+                _ => Ok(subscription),
+            },
+        )
     }
 
     fn put(&mut self, setting: &Setting, label: String, value: &str) {
         self.count += 1;
         self.given.insert(
             setting.names[0],
-            Given { text: value.trim().into(), label, rank: self.count, was_for_tls: false },
+            Given {
+                text: value.trim().into(),
+                label,
+                rank: self.count,
+                was_for_tls: false,
+            },
         );
     }
 
     /// For when the URL is about to be replaced.
     fn tie_credential_to_url(&mut self) {
-        let url = self.get(SERVICE_URL).map(|url| url.text().to_lowercase()).unwrap_or_default();
+        let url = self
+            .get(SERVICE_URL)
+            .map(|url| url.text().to_lowercase())
+            .unwrap_or_default();
         if let Some(credential) = self.given.get_mut(AUTH_PARAMS) {
             credential.was_for_tls |= url.starts_with("pulsar+ssl:") || url.starts_with("https:");
         }
     }
 
     fn get(&self, name: &str) -> Option<Value<'_>> {
-        debug_assert!(Setting::all().any(|setting| setting.names[0] == name), "{name} is in the table");
-        self.given.get(name).filter(|given| !given.text.is_empty()).map(|given| Value { given, all: self })
+        debug_assert!(
+            Setting::all().any(|setting| setting.names[0] == name),
+            "{name} is in the table"
+        );
+        self.given
+            .get(name)
+            .filter(|given| !given.text.is_empty())
+            .map(|given| Value { given, all: self })
     }
 
     fn values(&self) -> impl Iterator<Item = (&'static Setting, Value<'_>)> {
@@ -216,7 +262,9 @@ impl Settings {
 /// Values may be secrets.
 impl fmt::Debug for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Settings").field("names", &self.given.keys()).finish_non_exhaustive()
+        f.debug_struct("Settings")
+            .field("names", &self.given.keys())
+            .finish_non_exhaustive()
     }
 }
 
@@ -229,13 +277,23 @@ fn names_setting(text: &str) -> bool {
 
 fn unknown(name: &str) -> String {
     let name = name.trim();
-    if name.len() > 60 || !name.chars().all(|c| c.is_alphanumeric() || "-_. ".contains(c)) {
+    if name.len() > 60
+        || !name
+            .chars()
+            .all(|c| c.is_alphanumeric() || "-_. ".contains(c))
+    {
         return "a setting's name is a word such as receiverQueueSize, and `=` follows it".into();
     }
-    let part_of = |known: &&str| name.len() > 3 && table::plain(known).contains(&table::plain(name));
+    let part_of =
+        |known: &&str| name.len() > 3 && table::plain(known).contains(&table::plain(name));
     let near = Setting::nearest(name).filter(|(_, distance)| *distance <= (name.len() / 3).max(2));
     let near = near.map(|(known, _)| known);
-    match near.or_else(|| Setting::all().flat_map(|setting| setting.names).copied().find(part_of)) {
+    match near.or_else(|| {
+        Setting::all()
+            .flat_map(|setting| setting.names)
+            .copied()
+            .find(part_of)
+    }) {
         Some(known) => format!("there is no setting {name}; did you mean {known}?"),
         None => format!("there is no setting {name}"),
     }

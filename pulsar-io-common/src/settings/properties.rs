@@ -49,10 +49,19 @@ pub(super) fn parse(text: &str) -> Result<Vec<Line>, String> {
         }
         let (key, written) = line.split_at(key_length(&line));
         let rest = written.trim_start_matches(BLANKS);
-        let value = rest.strip_prefix(['=', ':']).unwrap_or(rest).trim_start_matches(BLANKS);
-        let plain =
-            |text| unescape(text).ok_or_else(|| format!("has a malformed \\u escape in line {number}"));
-        parsed.push(Line { number, key: plain(key)?, value: plain(value)?, written: written.into() });
+        let value = rest
+            .strip_prefix(['=', ':'])
+            .unwrap_or(rest)
+            .trim_start_matches(BLANKS);
+        let plain = |text| {
+            unescape(text).ok_or_else(|| format!("has a malformed \\u escape in line {number}"))
+        };
+        parsed.push(Line {
+            number,
+            key: plain(key)?,
+            value: plain(value)?,
+            written: written.into(),
+        });
     }
     Ok(parsed)
 }
@@ -79,8 +88,16 @@ fn unescape(text: &str) -> Option<String> {
         let plain = match if c == '\\' { chars.next() } else { None } {
             None => c,
             Some('u') => {
-                let digits: String = chars.by_ref().take(4).filter(char::is_ascii_hexdigit).collect();
-                units.push(u16::from_str_radix(&digits, 16).ok().filter(|_| digits.len() == 4)?);
+                let digits: String = chars
+                    .by_ref()
+                    .take(4)
+                    .filter(char::is_ascii_hexdigit)
+                    .collect();
+                units.push(
+                    u16::from_str_radix(&digits, 16)
+                        .ok()
+                        .filter(|_| digits.len() == 4)?,
+                );
                 continue;
             }
             Some('t') => '\t',
@@ -103,10 +120,19 @@ mod tests {
         let text = "# no\n! no\n\n a = 1 \rb:2\r\nc 3 # three\nd=x\\:y\\u00e9\\\\\ne=1,\\\n  2\nexport f=\ng\\ h=a#b\n\
                     authParams=userId:u,password:a #b";
         let lines = parse(text).unwrap();
-        let lines: Vec<_> =
-            lines.iter().map(|line| format!("{} {}={}", line.number, line.key, line.value)).collect();
-        let expected =
-            ["4 a=1 ", "5 b=2", "6 c=3 # three", "7 d=x:yé\\", "8 e=1,2", "10 export=f=", "11 g h=a#b"];
+        let lines: Vec<_> = lines
+            .iter()
+            .map(|line| format!("{} {}={}", line.number, line.key, line.value))
+            .collect();
+        let expected = [
+            "4 a=1 ",
+            "5 b=2",
+            "6 c=3 # three",
+            "7 d=x:yé\\",
+            "8 e=1,2",
+            "10 export=f=",
+            "11 g h=a#b",
+        ];
         assert_eq!(lines[..7], expected);
         assert_eq!(lines[7], "12 authParams=userId:u,password:a #b");
     }

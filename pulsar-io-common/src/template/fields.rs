@@ -89,7 +89,10 @@ pub fn has_binary_properties(message: &Message) -> bool {
 #[inline]
 fn text_key(message: &Message) -> Option<&str> {
     let key = message.key().filter(|_| !message.key_is_base64())?;
-    message.key_bytes().is_some_and(|bytes| *bytes == *key.as_bytes()).then_some(key)
+    message
+        .key_bytes()
+        .is_some_and(|bytes| *bytes == *key.as_bytes())
+        .then_some(key)
 }
 
 #[inline]
@@ -115,12 +118,18 @@ fn latest_properties(message: &Message) -> BTreeMap<&[u8], &[u8]> {
 
 fn text_properties(message: &Message) -> BTreeMap<&str, &str> {
     let pairs = latest_properties(message).into_iter();
-    pairs.filter_map(|(name, value)| str::from_utf8(name).ok().zip(str::from_utf8(value).ok())).collect()
+    pairs
+        .filter_map(|(name, value)| str::from_utf8(name).ok().zip(str::from_utf8(value).ok()))
+        .collect()
 }
 
 fn binary_properties(message: &Message) -> BTreeMap<String, String> {
-    let binary = latest_properties(message).into_iter().filter(|pair| is_binary(*pair));
-    binary.map(|(name, value)| (STANDARD.encode(name), STANDARD.encode(value))).collect()
+    let binary = latest_properties(message)
+        .into_iter()
+        .filter(|pair| is_binary(*pair));
+    binary
+        .map(|(name, value)| (STANDARD.encode(name), STANDARD.encode(value)))
+        .collect()
 }
 
 fn text(text: Option<&str>) -> Option<FieldValue<'_>> {
@@ -156,5 +165,10 @@ impl FieldValue<'_> {
 
 fn write_encryption(out: &mut Vec<u8>, context: &EncryptionContext) -> io::Result<()> {
     let keys: BTreeSet<&str> = context.keys.iter().map(|key| key.name.as_str()).collect();
-    write!(out, r#"{{"keys":{},"decrypted":{}}}"#, serde_json::to_string(&keys)?, context.decrypted)
+    write!(
+        out,
+        r#"{{"keys":{},"decrypted":{}}}"#,
+        serde_json::to_string(&keys)?,
+        context.decrypted
+    )
 }

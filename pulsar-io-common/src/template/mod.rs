@@ -65,7 +65,9 @@ impl Template {
 
     /// Whether it names any field, and so can differ between messages.
     pub fn has_fields(&self) -> bool {
-        self.parts.iter().any(|part| !matches!(part, Part::Literal(_)))
+        self.parts
+            .iter()
+            .any(|part| !matches!(part, Part::Literal(_)))
     }
 
     /// Each path into the value that has no `?` after it, with the decoder that can
@@ -99,7 +101,9 @@ impl Template {
                     out.extend_from_slice(text.as_bytes());
                     continue;
                 }
-                Part::Field(field) => field(message).iter().for_each(|value| value.write_text(out)),
+                Part::Field(field) => field(message)
+                    .iter()
+                    .for_each(|value| value.write_text(out)),
                 Part::Key => out.extend_from_slice(&fields::stored_key(message)),
                 Part::ProducerName => out.extend_from_slice(message.producer_name_bytes()),
                 Part::ReplicatedFrom => {
@@ -138,7 +142,9 @@ fn write_value(
         value = Decoder::new(Format::Json).decode_value(message)?;
     }
     let whole_path = path.unwrap_or_default();
-    let found = value.lookup(whole_path).or_else(|| value.lookup(whole_path.strip_suffix('?')?));
+    let found = value
+        .lookup(whole_path)
+        .or_else(|| value.lookup(whole_path.strip_suffix('?')?));
     let Some(part) = found.filter(|part| !part.is_null()) else {
         return Ok(());
     };
@@ -153,8 +159,12 @@ impl FromStr for Template {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let refuse =
-            |why: String| Error::new(ErrorCode::InvalidConfig, format!("the template {text:?} {why}"));
+        let refuse = |why: String| {
+            Error::new(
+                ErrorCode::InvalidConfig,
+                format!("the template {text:?} {why}"),
+            )
+        };
         let (mut parts, mut literal, mut rest) = (Vec::new(), String::new(), text.chars());
         while let Some(next) = rest.next() {
             let doubled = rest.as_str().starts_with(next);
@@ -165,7 +175,11 @@ impl FromStr for Template {
                     Some('r') => '\r',
                     Some('t') => '\t',
                     Some('0') => '\0',
-                    _ => return Err(refuse(r"has a backslash that is not \n, \r, \t, \0 or \\".into())),
+                    _ => {
+                        return Err(refuse(
+                            r"has a backslash that is not \n, \r, \t, \0 or \\".into(),
+                        ));
+                    }
                 }),
                 '{' => {
                     let (name, after) = rest
@@ -193,9 +207,10 @@ impl FromStr for Template {
 }
 
 fn part(name: &str) -> Result<Part, String> {
-    let path = name
-        .strip_prefix("value.")
-        .or_else(|| name.strip_prefix("value").filter(|path| path.starts_with('[')));
+    let path = name.strip_prefix("value.").or_else(|| {
+        name.strip_prefix("value")
+            .filter(|path| path.starts_with('['))
+    });
     Ok(match (name, name.split_once('.'), path) {
         ("key", ..) => Part::Key,
         ("producer_name", ..) => Part::ProducerName,
@@ -205,7 +220,9 @@ fn part(name: &str) -> Result<Part, String> {
         (_, Some(("property" | "properties", property)), _) => Part::Property(property.into()),
         (.., Some(path)) if cfg!(feature = "schema") => Part::Value(Some(path.into())),
         ("value", ..) | (.., Some(_)) => {
-            return Err("decodes the value, and this build lacks the Cargo feature `schema`".into());
+            return Err(
+                "decodes the value, and this build lacks the Cargo feature `schema`".into(),
+            );
         }
         _ => match FIELDS.iter().find(|(known, _)| *known == name) {
             Some((_, field)) => Part::Field(*field),
@@ -231,7 +248,10 @@ mod tests {
             .payload(payload)
             .publish_time(7)
             .build();
-        template.parse::<Template>()?.render(&message).map(|bytes| String::from_utf8(bytes).unwrap())
+        template
+            .parse::<Template>()?
+            .render(&message)
+            .map(|bytes| String::from_utf8(bytes).unwrap())
     }
 
     #[test]
@@ -247,18 +267,28 @@ mod tests {
     #[test]
     fn a_path_reads_a_message_with_no_schema_as_json() {
         assert_eq!(
-            render("{value.a[1].b}/{value.c}/{value.a}", r#"{"a": [0, {"b": "x"}]}"#).unwrap(),
+            render(
+                "{value.a[1].b}/{value.c}/{value.a}",
+                r#"{"a": [0, {"b": "x"}]}"#
+            )
+            .unwrap(),
             r#"x//[0,{"b":"x"}]"#
         );
         assert_eq!(render("{value}", "hi").unwrap(), "hi");
-        assert_eq!(render("{value.a}", "not json").unwrap_err().code(), ErrorCode::Decode);
+        assert_eq!(
+            render("{value.a}", "not json").unwrap_err().code(),
+            ErrorCode::Decode
+        );
     }
 
     #[test]
     fn a_bad_template_says_what_to_write() {
-        for (template, advice) in
-            [("{kye}", "there are value"), ("{key", "write {{"), ("key}", "write }}"), (r"\q", "backslash")]
-        {
+        for (template, advice) in [
+            ("{kye}", "there are value"),
+            ("{key", "write {{"),
+            ("key}", "write }}"),
+            (r"\q", "backslash"),
+        ] {
             let message = render(template, "").unwrap_err().to_string();
             assert!(message.contains(advice), "{message}");
         }

@@ -28,7 +28,14 @@ pub(crate) struct Channel {
 impl Channel {
     pub(super) fn new(connection: ClientConnection, connector: TlsConnector) -> Self {
         let ciphertext = vec![0; READ_SIZE].into();
-        Self { connection, connector, ciphertext, unread: 0..0, is_established: false, failure: None }
+        Self {
+            connection,
+            connector,
+            ciphertext,
+            unread: 0..0,
+            is_established: false,
+            failure: None,
+        }
     }
 
     pub fn read(&mut self, socket: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> {
@@ -55,8 +62,13 @@ impl Channel {
     }
 
     fn decrypt_more(&mut self) -> io::Result<()> {
-        self.unread.start += self.connection.read_tls(&mut &self.ciphertext[self.unread.clone()])?;
-        self.connection.process_new_packets().map(drop).map_err(io::Error::other)
+        self.unread.start += self
+            .connection
+            .read_tls(&mut &self.ciphertext[self.unread.clone()])?;
+        self.connection
+            .process_new_packets()
+            .map(drop)
+            .map_err(io::Error::other)
     }
 
     /// Takes bytes only once the earlier ones are out, so that the engine can go on merging its acks.
@@ -81,6 +93,8 @@ impl Channel {
 
 impl fmt::Debug for Channel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Channel").field("unread", &self.unread.len()).finish_non_exhaustive()
+        f.debug_struct("Channel")
+            .field("unread", &self.unread.len())
+            .finish_non_exhaustive()
     }
 }

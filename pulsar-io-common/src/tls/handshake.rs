@@ -22,7 +22,8 @@ pub(crate) fn connector(options: &ClientOptions) -> Result<Option<TlsConnector>,
         return Ok(Some(connector));
     }
     if options.tls.is_some() {
-        let message = format!("TLS is set up, but {url} is a plain URL; use pulsar+ssl://HOST:6651");
+        let message =
+            format!("TLS is set up, but {url} is a plain URL; use pulsar+ssl://HOST:6651");
         return Err(Error::new(ErrorCode::InvalidConfig, message));
     }
     Ok(None)
@@ -50,11 +51,16 @@ pub(crate) fn shake_hands(
     let is_answered = connection.protocol_version().is_some();
     if !is_answered && peer.and_then(probe::answers_plain_ping).unwrap_or(false) {
         let advice = format!("use its TLS port, usually 6651, or pulsar://{address}");
-        let message = format!("that port does not speak TLS: it is the broker's plain port; {advice}");
+        let message =
+            format!("that port does not speak TLS: it is the broker's plain port; {advice}");
         return Err(Error::new(ErrorCode::WrongProtocol, message));
     }
     let is_certificate_missing = is_answered && connector.settings().credentials().is_none();
-    let guess = if is_certificate_missing { "does it want a client certificate" } else { "is it a TLS port" };
+    let guess = if is_certificate_missing {
+        "does it want a client certificate"
+    } else {
+        "is it a TLS port"
+    };
     let message = format!("it closed the connection during the TLS handshake; {guess}?");
     Err(Error::new(ErrorCode::ConnectFailed, message))
 }
@@ -63,10 +69,15 @@ fn finish_handshake(connection: &mut ClientConnection, socket: &mut Timed<'_>) -
     while connection.is_handshaking() {
         if let Err(cause) = connection.complete_io(socket) {
             // A server that refuses us may close before we have written all, and its alert says why.
-            if matches!(cause.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) {
+            if matches!(
+                cause.kind(),
+                ErrorKind::BrokenPipe | ErrorKind::ConnectionReset
+            ) {
                 _ = connection.read_tls(socket);
             }
-            return Err(connection.process_new_packets().map_or_else(io::Error::other, |_| cause));
+            return Err(connection
+                .process_new_packets()
+                .map_or_else(io::Error::other, |_| cause));
         }
     }
     Ok(())

@@ -36,7 +36,9 @@ impl PlainPort {
     pub fn observe(&self, read: &io::Result<usize>) -> bool {
         let mut evidence = lock(&self.0);
         match read {
-            Err(cause) if matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+            Err(cause)
+                if matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
+            {
                 return false;
             }
             Ok(0) | Err(_) if *evidence != Evidence::Cleared => *evidence = Evidence::HungUp,
@@ -73,7 +75,10 @@ fn answers_tls_hello(address: &BrokerAddress, peer: SocketAddr) -> io::Result<bo
         .and_then(|connector| connector.begin(address))
         .map_err(io::Error::other)?
         .write_tls(&mut hello)?;
-    Ok(matches!(exchange(peer, &hello, 2)?[..], [ALERT | HANDSHAKE, 3]))
+    Ok(matches!(
+        exchange(peer, &hello, 2)?[..],
+        [ALERT | HANDSHAKE, 3]
+    ))
 }
 
 fn exchange(peer: SocketAddr, greeting: &[u8], answer_size: usize) -> io::Result<Vec<u8>> {

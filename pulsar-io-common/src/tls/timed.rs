@@ -13,12 +13,20 @@ pub(super) struct Timed<'a> {
 
 impl<'a> Timed<'a> {
     pub fn new(socket: &'a TcpStream, limit: Duration) -> Self {
-        Self { socket, began: Instant::now(), limit }
+        Self {
+            socket,
+            began: Instant::now(),
+            limit,
+        }
     }
 
     fn left(&self) -> io::Result<Option<Duration>> {
         let left = self.limit.saturating_sub(self.began.elapsed());
-        if left.is_zero() { Err(ErrorKind::TimedOut.into()) } else { Ok(Some(left)) }
+        if left.is_zero() {
+            Err(ErrorKind::TimedOut.into())
+        } else {
+            Ok(Some(left))
+        }
     }
 }
 

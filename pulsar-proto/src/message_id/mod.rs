@@ -21,13 +21,22 @@ pub struct Position {
 
 impl Position {
     /// Before every entry.
-    pub const EARLIEST: Self = Self { ledger: -1, entry: -1 };
+    pub const EARLIEST: Self = Self {
+        ledger: -1,
+        entry: -1,
+    };
     /// After every entry.
-    pub const LATEST: Self = Self { ledger: i64::MAX, entry: i64::MAX };
+    pub const LATEST: Self = Self {
+        ledger: i64::MAX,
+        entry: i64::MAX,
+    };
 
     /// Takes the ledger and the entry, and ignores the other fields.
     pub fn from_wire(id: &wire::MessageIdData) -> Self {
-        Self { ledger: id.ledger_id as i64, entry: id.entry_id as i64 }
+        Self {
+            ledger: id.ledger_id as i64,
+            entry: id.entry_id as i64,
+        }
     }
 
     /// An id with no partition or batch index.
@@ -42,13 +51,19 @@ impl Position {
     /// Before a ledger's first entry comes its entry -1, which brokers understand.
     #[must_use]
     pub fn previous(self) -> Self {
-        Self { entry: self.entry.saturating_sub(1), ..self }
+        Self {
+            entry: self.entry.saturating_sub(1),
+            ..self
+        }
     }
 
     /// The next entry of the same ledger, which need not exist.
     #[must_use]
     pub fn next(self) -> Self {
-        Self { entry: self.entry.saturating_add(1), ..self }
+        Self {
+            entry: self.entry.saturating_add(1),
+            ..self
+        }
     }
 }
 
@@ -70,7 +85,10 @@ pub struct MessageId {
 impl MessageId {
     /// The id of a whole entry on a topic with no partitions.
     pub fn new(ledger_id: i64, entry_id: i64) -> Self {
-        Self::at(Position { ledger: ledger_id, entry: entry_id })
+        Self::at(Position {
+            ledger: ledger_id,
+            entry: entry_id,
+        })
     }
 
     /// Places the id in a partition.
@@ -114,7 +132,10 @@ impl MessageId {
 
     /// The id of the first chunk of a chunked message.
     pub fn first_chunk(&self) -> Option<MessageId> {
-        self.first_chunk.map(|first| Self { partition: self.partition, ..Self::at(first) })
+        self.first_chunk.map(|first| Self {
+            partition: self.partition,
+            ..Self::at(first)
+        })
     }
 
     /// The byte form, which Java's `MessageId.fromByteArray` reads.
@@ -125,7 +146,11 @@ impl MessageId {
     /// Reads the byte form, as Java's `MessageId.toByteArray` writes it.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, ParseError> {
         let refuse = |reason: String| {
-            let hex: String = bytes.iter().take(64).map(|byte| format!("{byte:02x}")).collect();
+            let hex: String = bytes
+                .iter()
+                .take(64)
+                .map(|byte| format!("{byte:02x}"))
+                .collect();
             ParseError::new(&hex, Parsed::MessageIdBytes, reason)
         };
         let data = wire::MessageIdData::decode(bytes).map_err(|error| refuse(error.to_string()))?;
@@ -135,7 +160,10 @@ impl MessageId {
         }
         let id = Self::from_wire(&data);
         let first = id.first_position();
-        if [first, id.position].iter().any(|position| position.ledger < -1 || position.entry < -1) {
+        if [first, id.position]
+            .iter()
+            .any(|position| position.ledger < -1 || position.entry < -1)
+        {
             return Err(refuse("its ledger or entry is below -1".into()));
         } else if first > id.position {
             return Err(refuse("its first chunk lies after its last".into()));
@@ -162,7 +190,13 @@ impl MessageId {
         first_chunk: Option<Position>,
     ) -> Self {
         let (batch_index, batch_size) = batch.unzip();
-        Self { position, partition, batch_index, batch_size, first_chunk }
+        Self {
+            position,
+            partition,
+            batch_index,
+            batch_size,
+            first_chunk,
+        }
     }
 
     /// Whether the protocol can carry each of its parts.
@@ -189,7 +223,10 @@ impl MessageId {
             partition: present(data.partition),
             batch_index: present(data.batch_index),
             batch_size: present(data.batch_size).filter(|size| *size > 0),
-            first_chunk: data.first_chunk_message_id.as_deref().map(Position::from_wire),
+            first_chunk: data
+                .first_chunk_message_id
+                .as_deref()
+                .map(Position::from_wire),
         }
     }
 
@@ -216,12 +253,18 @@ impl MessageId {
             write(separator)?;
             write(digits.format(number))
         };
-        for (position, separator) in self.first_chunk.into_iter().chain([self.position]).zip(["", ";"]) {
+        for (position, separator) in self
+            .first_chunk
+            .into_iter()
+            .chain([self.position])
+            .zip(["", ";"])
+        {
             write_number(separator, position.ledger)?;
             write_number(":", position.entry)?;
             write_number(":", partition)?;
         }
-        self.batch_index.map_or(Ok(()), |index| write_number(":", index.into()))
+        self.batch_index
+            .map_or(Ok(()), |index| write_number(":", index.into()))
     }
 }
 

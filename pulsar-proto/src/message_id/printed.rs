@@ -15,15 +15,22 @@ impl FromStr for MessageId {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        read(text.trim().trim_matches('"'))
-            .ok_or_else(|| ParseError::new(text, Parsed::MessageId, "write LEDGER:ENTRY:PARTITION[:INDEX]"))
+        read(text.trim().trim_matches('"')).ok_or_else(|| {
+            ParseError::new(
+                text,
+                Parsed::MessageId,
+                "write LEDGER:ENTRY:PARTITION[:INDEX]",
+            )
+        })
     }
 }
 
 fn read(text: &str) -> Option<MessageId> {
     // pulsar-admin leaves out the partition, so its third number is the index.
     if let Some(rest) = text.strip_prefix("Batch Message ID:") {
-        let [ledger, entry, index] = numbers(rest, ':')?[..] else { return None };
+        let [ledger, entry, index] = numbers(rest, ':')?[..] else {
+            return None;
+        };
         return from_numbers(&[ledger, entry, -1, index]);
     }
     let text = text.strip_prefix("Message ID:").unwrap_or(text);
@@ -34,7 +41,10 @@ fn read(text: &str) -> Option<MessageId> {
     if let Some((first, last)) = text.split_once(';').or_else(|| text.split_once("->")) {
         let first = from_list(first)?.position;
         let last = from_list(last).filter(|last| first <= last.position)?;
-        return Some(MessageId { first_chunk: Some(first), ..last });
+        return Some(MessageId {
+            first_chunk: Some(first),
+            ..last
+        });
     }
     from_list(text).or_else(|| from_encoded_bytes(text))
 }
@@ -45,13 +55,18 @@ fn from_list(text: &str) -> Option<MessageId> {
         return from_numbers(&numbers(rest.strip_suffix(')')?, ',')?);
     }
     // DotPulsar puts the topic after the four numbers.
-    let topic = text.splitn(5, ':').nth(4).filter(|topic| topic.starts_with(char::is_alphabetic));
+    let topic = text
+        .splitn(5, ':')
+        .nth(4)
+        .filter(|topic| topic.starts_with(char::is_alphabetic));
     let length = text.len() - topic.map_or(0, |topic| topic.len() + 1);
     from_numbers(&numbers(&text[..length], ':')?)
 }
 
 fn numbers(text: &str, separator: char) -> Option<Vec<i64>> {
-    text.split(separator).map(|field| field.trim().parse().ok()).collect()
+    text.split(separator)
+        .map(|field| field.trim().parse().ok())
+        .collect()
 }
 
 /// The ledger and the entry, and perhaps the partition and the index, where -1 is none.
@@ -64,7 +79,11 @@ fn from_numbers(numbers: &[i64]) -> Option<MessageId> {
         return None;
     }
     let entry = MessageId::new(numbers[0], numbers[1]);
-    let id = MessageId { partition: optional(2)?, batch_index: optional(3)?, ..entry };
+    let id = MessageId {
+        partition: optional(2)?,
+        batch_index: optional(3)?,
+        ..entry
+    };
     id.is_in_range().then_some(id)
 }
 
@@ -74,8 +93,11 @@ fn from_named_fields(text: &str) -> Option<MessageId> {
     let words = text.split(|c: char| c.is_whitespace() || "{}()\",:=".contains(c));
     let words: Vec<&str> = words.filter(|word| !["", "some"].contains(word)).collect();
     let field = |names: &[&str], default: Option<i64>| {
-        let values: Vec<&str> =
-            words.windows(2).filter(|pair| names.contains(&pair[0])).map(|pair| pair[1]).collect();
+        let values: Vec<&str> = words
+            .windows(2)
+            .filter(|pair| names.contains(&pair[0]))
+            .map(|pair| pair[1])
+            .collect();
         match values[..] {
             [] | ["none" | "null"] => default,
             [value] => value.parse().ok(),
@@ -94,10 +116,18 @@ fn from_named_fields(text: &str) -> Option<MessageId> {
 fn from_encoded_bytes(text: &str) -> Option<MessageId> {
     let bytes = if text.starts_with("08") {
         let byte_at = |at: usize| u8::from_str_radix(text.get(at..at + 2)?, 16).ok();
-        (0..text.len()).step_by(2).map(byte_at).collect::<Option<Vec<u8>>>()?
+        (0..text.len())
+            .step_by(2)
+            .map(byte_at)
+            .collect::<Option<Vec<u8>>>()?
     } else {
         let text = text.trim_end_matches('=');
-        STANDARD_NO_PAD.decode(text).or_else(|_| URL_SAFE_NO_PAD.decode(text)).ok()?
+        STANDARD_NO_PAD
+            .decode(text)
+            .or_else(|_| URL_SAFE_NO_PAD.decode(text))
+            .ok()?
     };
-    MessageId::from_bytes(&bytes).ok().filter(|_| bytes.first() == Some(&LEDGER_TAG))
+    MessageId::from_bytes(&bytes)
+        .ok()
+        .filter(|_| bytes.first() == Some(&LEDGER_TAG))
 }

@@ -19,8 +19,14 @@ pub fn check(bytes: &[u8]) {
 fn check_usual_record(bytes: &[u8]) {
     for size in [bytes.len(), bytes.len().saturating_sub(1), bytes.len() / 2] {
         let mut batch = [&(size as u32).to_be_bytes(), bytes].concat();
-        batch.resize(batch.len().max(usual::WINDOW), bytes.last().copied().unwrap_or(0));
-        let Some(record) = batch.first_chunk().and_then(|window| usual::scan(window, 0, false)) else {
+        batch.resize(
+            batch.len().max(usual::WINDOW),
+            bytes.last().copied().unwrap_or(0),
+        );
+        let Some(record) = batch
+            .first_chunk()
+            .and_then(|window| usual::scan(window, 0, false))
+        else {
             continue;
         };
         batch.resize(record.payload.end as usize, 0);
@@ -29,9 +35,14 @@ fn check_usual_record(bytes: &[u8]) {
 }
 
 fn check_deliver(bytes: &[u8]) {
-    let Some(view) = Deliver::scan(bytes) else { return };
+    let Some(view) = Deliver::scan(bytes) else {
+        return;
+    };
     match wire::Envelope::decode(bytes) {
-        Ok(wire::Envelope { type_number: 9, command: Some(wire::Command::Deliver(owned)) }) => {
+        Ok(wire::Envelope {
+            type_number: 9,
+            command: Some(wire::Command::Deliver(owned)),
+        }) => {
             assert_eq!(view, owned.into());
         }
         other => panic!("the view read {view:?} and prost {other:?}"),
@@ -52,7 +63,10 @@ fn check_properties(view: Properties<'_>, owned: &[wire::KeyValue]) {
 
 fn check_metadata(bytes: &[u8]) {
     let whole = Span::new(0, bytes.len());
-    let Some((view, owned)) = both(Metadata::scan(bytes, whole), wire::MessageMetadata::decode(bytes)) else {
+    let Some((view, owned)) = both(
+        Metadata::scan(bytes, whole),
+        wire::MessageMetadata::decode(bytes),
+    ) else {
         return;
     };
     let same = |span: Option<Span>, value: Option<&[u8]>| {
@@ -95,15 +109,29 @@ fn check_metadata(bytes: &[u8]) {
 fn check_record(bytes: &[u8]) {
     let whole = Span::new(0, bytes.len());
     let owned = wire::SingleMessageMetadata::decode(bytes);
-    let Some((view, owned)) = both(RecordMetadata::scan(bytes, whole), owned) else { return };
-    assert_eq!(view.key.map(|span| span.of(bytes)), owned.partition_key.as_deref());
-    assert_eq!(view.ordering_key.map(|span| span.of(bytes)), owned.ordering_key.as_deref());
+    let Some((view, owned)) = both(RecordMetadata::scan(bytes, whole), owned) else {
+        return;
+    };
+    assert_eq!(
+        view.key.map(|span| span.of(bytes)),
+        owned.partition_key.as_deref()
+    );
+    assert_eq!(
+        view.ordering_key.map(|span| span.of(bytes)),
+        owned.ordering_key.as_deref()
+    );
     assert_eq!(view.payload_size.unwrap_or(0), owned.payload_size);
     assert_eq!(
         (view.compacted_out, view.key_is_base64),
         (owned.compacted_out(), owned.partition_key_b64_encoded())
     );
-    assert_eq!((view.event_time, view.sequence_id), (owned.event_time, owned.sequence_id));
-    assert_eq!((view.null_value, view.null_key), (owned.null_value, owned.null_partition_key));
+    assert_eq!(
+        (view.event_time, view.sequence_id),
+        (owned.event_time, owned.sequence_id)
+    );
+    assert_eq!(
+        (view.null_value, view.null_key),
+        (owned.null_value, owned.null_partition_key)
+    );
     check_properties(Properties::of_record(bytes, whole), &owned.properties);
 }

@@ -67,7 +67,10 @@ impl Marks {
 impl Record {
     /// For [`RecordMetadata::scan`] and [`Properties::of_record`](super::Properties::of_record).
     pub fn metadata(&self) -> Span {
-        Span { start: self.metadata_start, end: self.payload.start }
+        Span {
+            start: self.metadata_start,
+            end: self.payload.start,
+        }
     }
 }
 
@@ -145,7 +148,9 @@ pub fn split_batch(
     let mut at = payload.start as usize;
     records.reserve(count.min(payload.range().len() / SMALLEST_RECORD));
     for index in 0..count {
-        let usual = bytes[at..].first_chunk().and_then(|window| usual::scan(window, at as u32, null_value));
+        let usual = bytes[at..]
+            .first_chunk()
+            .and_then(|window| usual::scan(window, at as u32, null_value));
         let record = match usual.filter(|record| record.payload.end as usize <= bytes.len()) {
             Some(record) => record,
             None => any_record(bytes, at, index, null_value)?,
@@ -166,14 +171,19 @@ pub(super) fn any_record(
     index: usize,
     null_value: bool,
 ) -> Result<Record, BatchError> {
-    let (size, rest) = bytes[at..].split_first_chunk().ok_or(BatchError::Truncated(index))?;
+    let (size, rest) = bytes[at..]
+        .split_first_chunk()
+        .ok_or(BatchError::Truncated(index))?;
     let size = u32::from_be_bytes(*size) as usize;
     if size > rest.len() {
         return Err(BatchError::Truncated(index));
     }
     let span = Span::new(at + 4, at + 4 + size);
-    let view = RecordMetadata::scan(bytes, span).map_err(|cause| BatchError::Metadata(index, cause))?;
-    let length = view.payload_size.and_then(|length| usize::try_from(length).ok());
+    let view =
+        RecordMetadata::scan(bytes, span).map_err(|cause| BatchError::Metadata(index, cause))?;
+    let length = view
+        .payload_size
+        .and_then(|length| usize::try_from(length).ok());
     let length = length.ok_or(BatchError::PayloadSize(index))?;
     if length > rest.len() - size {
         return Err(BatchError::Truncated(index));
@@ -183,10 +193,16 @@ pub(super) fn any_record(
         payload: Span::new(span.end as usize, span.end as usize + length),
         key: view.key.unwrap_or_default(),
         marks: Marks::default()
-            .with(Marks::KEY, view.key.is_some() && view.null_key != Some(true))
+            .with(
+                Marks::KEY,
+                view.key.is_some() && view.null_key != Some(true),
+            )
             .with(Marks::BASE64_KEY, view.key_is_base64)
             .with(Marks::NULL_VALUE, view.null_value.unwrap_or(null_value))
             .with(Marks::COMPACTED_OUT, view.compacted_out)
-            .with(Marks::EXTRAS, view.event_time.is_some() || view.ordering_key.is_some()),
+            .with(
+                Marks::EXTRAS,
+                view.event_time.is_some() || view.ordering_key.is_some(),
+            ),
     })
 }

@@ -37,7 +37,9 @@ impl Deliver {
     #[inline]
     pub fn scan(command: &[u8]) -> Option<Self> {
         let mut envelope = Fields::new(command, Span::new(0, command.len()));
-        if envelope.tag() != Ok(Some(TYPE)) || envelope.varint() != Ok(9) || envelope.tag() != Ok(Some(BODY))
+        if envelope.tag() != Ok(Some(TYPE))
+            || envelope.varint() != Ok(9)
+            || envelope.tag() != Ok(Some(BODY))
         {
             return None;
         }

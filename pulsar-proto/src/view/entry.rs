@@ -47,11 +47,14 @@ impl EntryLayout {
             const PART: &str = "broker metadata";
             let span = sized(entry, 2).ok_or(EntryError::Truncated(PART))?;
             let fields = Fields::new(entry, span);
-            layout.scan_broker_metadata(fields).map_err(|cause| EntryError::Malformed(PART, cause))?;
+            layout
+                .scan_broker_metadata(fields)
+                .map_err(|cause| EntryError::Malformed(PART, cause))?;
             at = span.end as usize;
         }
         if entry[at..].starts_with(&CHECKSUM_MAGIC) {
-            layout.checksum = Some(read_u32(entry, at + 2).ok_or(EntryError::Truncated("checksum"))?);
+            layout.checksum =
+                Some(read_u32(entry, at + 2).ok_or(EntryError::Truncated("checksum"))?);
             at += 6;
         }
         layout.metadata_span = sized(entry, at).ok_or(EntryError::Truncated("metadata"))?;
@@ -70,7 +73,9 @@ impl EntryLayout {
     /// Verifies the checksum. An entry with none passes.
     #[inline]
     pub fn checksum_holds(&self, entry: &[u8]) -> bool {
-        self.checksum.is_none_or(|stated| stated == checksum(&entry[self.metadata_span.start as usize - 4..]))
+        self.checksum.is_none_or(|stated| {
+            stated == checksum(&entry[self.metadata_span.start as usize - 4..])
+        })
     }
 
     /// Copies the payload to `out`, which has its length, and returns whether the checksum holds. Doing
@@ -79,7 +84,12 @@ impl EntryLayout {
         const PIECE: usize = 96 << 10;
         let mut sum = Crc::new();
         sum.update(&entry[self.metadata_span.start as usize - 4..self.metadata_span.end as usize]);
-        for (piece, place) in self.payload(entry).of(entry).chunks(PIECE).zip(out.chunks_mut(PIECE)) {
+        for (piece, place) in self
+            .payload(entry)
+            .of(entry)
+            .chunks(PIECE)
+            .zip(out.chunks_mut(PIECE))
+        {
             sum.update(piece);
             place.copy_from_slice(piece);
         }
@@ -103,7 +113,11 @@ impl EntryLayout {
 
 #[inline]
 fn read_u32(bytes: &[u8], at: usize) -> Option<u32> {
-    bytes.get(at..)?.first_chunk().copied().map(u32::from_be_bytes)
+    bytes
+        .get(at..)?
+        .first_chunk()
+        .copied()
+        .map(u32::from_be_bytes)
 }
 
 /// The part whose 4-byte size stands at `at`.

@@ -30,7 +30,10 @@ impl Span {
     /// Both offsets must fit in 32 bits, as those in a frame do.
     #[inline]
     pub fn new(start: usize, end: usize) -> Self {
-        Self { start: start as u32, end: end as u32 }
+        Self {
+            start: start as u32,
+            end: end as u32,
+        }
     }
 
     /// For indexing.
@@ -64,7 +67,10 @@ pub(super) struct Fields<'a> {
 impl<'a> Fields<'a> {
     #[inline]
     pub fn new(bytes: &'a [u8], span: Span) -> Self {
-        Self { bytes: &bytes[..span.end as usize], at: span.start as usize }
+        Self {
+            bytes: &bytes[..span.end as usize],
+            at: span.start as usize,
+        }
     }
 
     #[inline]
@@ -78,7 +84,9 @@ impl<'a> Fields<'a> {
         if self.is_done() {
             return Ok(None);
         }
-        u32::try_from(self.varint()?).map(Some).map_err(|_| Malformed::Tag)
+        u32::try_from(self.varint()?)
+            .map(Some)
+            .map_err(|_| Malformed::Tag)
     }
 
     #[inline(always)]
@@ -154,11 +162,21 @@ impl<'a> Fields<'a> {
         let pair = self.span()?;
         // Every producer writes a short key and a short value in just this way.
         if let [0x0a, key_length @ 0..0x80, rest @ ..] = pair.of(self.bytes)
-            && let Some([0x12, value_length @ 0..0x80, value @ ..]) = rest.get(usize::from(*key_length)..)
+            && let Some([0x12, value_length @ 0..0x80, value @ ..]) =
+                rest.get(usize::from(*key_length)..)
             && value.len() == usize::from(*value_length)
         {
-            let key = Span { start: pair.start + 2, end: pair.start + 2 + u32::from(*key_length) };
-            return Ok((key, Span { start: key.end + 2, end: pair.end }));
+            let key = Span {
+                start: pair.start + 2,
+                end: pair.start + 2 + u32::from(*key_length),
+            };
+            return Ok((
+                key,
+                Span {
+                    start: key.end + 2,
+                    end: pair.end,
+                },
+            ));
         }
         Self::new(self.bytes, pair).any_key_value()
     }

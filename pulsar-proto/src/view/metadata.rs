@@ -173,12 +173,20 @@ pub struct Properties<'a> {
 impl<'a> Properties<'a> {
     /// Those in an entry's [`metadata_span`](super::EntryLayout::metadata_span).
     pub fn of_entry(bytes: &'a [u8], metadata: Span) -> Self {
-        Self { bytes, fields: Fields::new(bytes, metadata), tag: PROPERTY }
+        Self {
+            bytes,
+            fields: Fields::new(bytes, metadata),
+            tag: PROPERTY,
+        }
     }
 
     /// Those in a batch record's [`metadata`](super::Record::metadata).
     pub fn of_record(bytes: &'a [u8], metadata: Span) -> Self {
-        Self { bytes, fields: Fields::new(bytes, metadata), tag: super::batch::PROPERTY }
+        Self {
+            bytes,
+            fields: Fields::new(bytes, metadata),
+            tag: super::batch::PROPERTY,
+        }
     }
 }
 

@@ -4,8 +4,8 @@
 //! [`RecordMetadata::scan`](super::RecordMetadata::scan) does, with the same result, and leaves the rest to that.
 
 use super::batch::{
-    COMPACTED_OUT, EVENT_TIME, KEY, KEY_IS_BASE64, Marks, NULL_KEY, NULL_VALUE, ORDERING_KEY, PAYLOAD_SIZE,
-    PROPERTY, Record, SEQUENCE_ID,
+    COMPACTED_OUT, EVENT_TIME, KEY, KEY_IS_BASE64, Marks, NULL_KEY, NULL_VALUE, ORDERING_KEY,
+    PAYLOAD_SIZE, PROPERTY, Record, SEQUENCE_ID,
 };
 use super::fields::Span;
 
@@ -21,15 +21,25 @@ const PAIR_VALUE: u8 = 0x12;
 /// `window` begins at the record's size field, which lies at `start` of the batch. The payload's end is not checked.
 #[inline(always)]
 pub(super) fn scan(window: &[u8; WINDOW], start: u32, null_value: bool) -> Option<Record> {
-    let ahead = |at: usize| -> [u8; 8] { *window[at % REACH..].first_chunk().expect("the window has room") };
+    let ahead = |at: usize| -> [u8; 8] {
+        *window[at % REACH..]
+            .first_chunk()
+            .expect("the window has room")
+    };
     let byte = |at: usize, offset: usize| window[at % REACH + offset];
-    let span = |from: usize, to: usize| Span { start: start + from as u32, end: start + to as u32 };
+    let span = |from: usize, to: usize| Span {
+        start: start + from as u32,
+        end: start + to as u32,
+    };
     let size = u32::from_be_bytes([window[0], window[1], window[2], window[3]]) as usize;
     if size >= REACH - 4 {
         return None;
     }
     let (mut at, end) = (4, 4 + size);
-    let (mut key, mut marks) = (Span::default(), Marks::default().with(Marks::NULL_VALUE, null_value));
+    let (mut key, mut marks) = (
+        Span::default(),
+        Marks::default().with(Marks::NULL_VALUE, null_value),
+    );
 
     while u32::from(byte(at, 0)) == PROPERTY {
         let (length, name) = (usize::from(byte(at, 1)), usize::from(byte(at, 3)));
@@ -128,7 +138,10 @@ mod tests {
             frame::write_message(&mut bytes, &metadata(size));
             bytes.resize(WINDOW, 0);
             let record = scan(bytes.first_chunk().unwrap(), 0, true).unwrap();
-            assert_eq!((record.key.of(&bytes), record.payload.range().len()), (&b"key"[..], size as usize));
+            assert_eq!(
+                (record.key.of(&bytes), record.payload.range().len()),
+                (&b"key"[..], size as usize)
+            );
             assert!(record.marks.has(Marks::BASE64_KEY) && !record.marks.has(Marks::NULL_VALUE));
         }
     }
@@ -136,7 +149,8 @@ mod tests {
     #[test]
     fn it_agrees_with_the_general_parser_whichever_byte_is_changed() {
         let sound = prost::Message::encode_to_vec(&metadata(200));
-        for (at, byte) in (0..sound.len()).flat_map(|at| (0..=u8::MAX).map(move |byte| (at, byte))) {
+        for (at, byte) in (0..sound.len()).flat_map(|at| (0..=u8::MAX).map(move |byte| (at, byte)))
+        {
             let mut bytes = sound.clone();
             bytes[at] = byte;
             agreement::check(&bytes);

@@ -94,6 +94,9 @@ pub struct Envelope {
 
 impl From<Command> for Envelope {
     fn from(command: Command) -> Self {
-        Self { type_number: command.type_number(), command: Some(command) }
+        Self {
+            type_number: command.type_number(),
+            command: Some(command),
+        }
     }
 }

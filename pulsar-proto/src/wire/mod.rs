@@ -3,7 +3,10 @@
 //! Names follow the protocol's without its `Command` prefix, except where Rust already uses the word:
 //! MESSAGE is [`Deliver`], SEND is [`Publish`] and ERROR is [`Failure`].
 
-#![allow(missing_docs, reason = "the fields are those of the protocol's own definition")]
+#![allow(
+    missing_docs,
+    reason = "the fields are those of the protocol's own definition"
+)]
 
 mod command;
 mod consumer;

@@ -89,7 +89,13 @@ impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, cause: impl Display) -> Self {
         let cause = shorten(&cause.to_string());
-        Self(Box::new(Details { kind, path: String::new(), places: Vec::new(), cause, withheld: None }))
+        Self(Box::new(Details {
+            kind,
+            path: String::new(),
+            places: Vec::new(),
+            cause,
+            withheld: None,
+        }))
     }
 
     /// From what serde or a type said of a value.
@@ -179,7 +185,11 @@ fn shorten(text: &str) -> String {
         return text.to_owned();
     }
     let boundary = |from: usize| (from..).find(|&at| text.is_char_boundary(at)).unwrap_or(0);
-    format!("{}…{}", &text[..boundary(MAX_TEXT / 2)], &text[boundary(text.len() - MAX_TEXT / 2)..])
+    format!(
+        "{}…{}",
+        &text[..boundary(MAX_TEXT / 2)],
+        &text[boundary(text.len() - MAX_TEXT / 2)..]
+    )
 }
 
 impl Display for Error {

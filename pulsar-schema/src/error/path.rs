@@ -18,7 +18,10 @@ impl Place {
     /// `places` is innermost first.
     pub fn join(places: &[Self]) -> String {
         let step = |place: &Self| match place {
-            Self::Named { name, is_declared: true } => format!(".{name}"),
+            Self::Named {
+                name,
+                is_declared: true,
+            } => format!(".{name}"),
             Self::Named { .. } => ".*".to_owned(),
             Self::Item(index) => format!("[{index}]"),
         };
@@ -28,7 +31,15 @@ impl Place {
 }
 
 pub(super) fn recognise_fields<'de, T: Deserialize<'de>>(places: &mut [Place]) {
-    if places.iter().any(|place| matches!(place, Place::Named { is_declared: false, .. })) {
+    if places.iter().any(|place| {
+        matches!(
+            place,
+            Place::Named {
+                is_declared: false,
+                ..
+            }
+        )
+    }) {
         _ = T::deserialize(Guide(places));
     }
 }
@@ -80,7 +91,11 @@ impl<'de> Deserializer<'de> for Guide<'_> {
         visitor.visit_some(self)
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Stop> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        visitor: V,
+    ) -> Result<V::Value, Stop> {
         visitor.visit_newtype_struct(self)
     }
 
@@ -93,9 +108,14 @@ impl<'de> Deserializer<'de> for Guide<'_> {
 impl<'de> MapAccess<'de> for Guide<'_> {
     type Error = Stop;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Stop> {
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Stop> {
         match self.0.last() {
-            Some(Place::Named { name, .. }) => seed.deserialize(StrDeserializer::new(name)).map(Some),
+            Some(Place::Named { name, .. }) => {
+                seed.deserialize(StrDeserializer::new(name)).map(Some)
+            }
             _ => stop(),
         }
     }
@@ -108,7 +128,10 @@ impl<'de> MapAccess<'de> for Guide<'_> {
 impl<'de> SeqAccess<'de> for Guide<'_> {
     type Error = Stop;
 
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Stop> {
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Stop> {
         self.step(seed).map(Some)
     }
 }

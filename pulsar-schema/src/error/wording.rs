@@ -30,16 +30,24 @@ pub(super) fn without_data(said: &str) -> String {
         return said.to_owned();
     }
     let expected = match said.rsplit_once(", expected ") {
-        Some((_, expected)) if !expected.contains("`, there are no ") => format!(", expected {expected}"),
+        Some((_, expected)) if !expected.contains("`, there are no ") => {
+            format!(", expected {expected}")
+        }
         _ => String::new(),
     };
     for fault in ["invalid type: ", "invalid value: "] {
         if let Some(found) = said.strip_prefix(fault) {
-            let kind = KINDS.into_iter().find(|kind| found.starts_with(kind)).unwrap_or("something else");
+            let kind = KINDS
+                .into_iter()
+                .find(|kind| found.starts_with(kind))
+                .unwrap_or("something else");
             return format!("{fault}{kind}{expected}");
         }
     }
-    match ["unknown variant", "unknown field"].into_iter().find(|fault| said.starts_with(fault)) {
+    match ["unknown variant", "unknown field"]
+        .into_iter()
+        .find(|fault| said.starts_with(fault))
+    {
         Some(fault) => format!("{fault}{expected}"),
         None => "the type refuses this value".to_owned(),
     }

@@ -60,7 +60,9 @@ pub(crate) struct Bound<'a> {
 impl<'a> Bound<'a> {
     pub(crate) fn deserialize<S: DeserializeSeed<'a>>(self, seed: S) -> Result<S::Value> {
         let scalar = match (self.codec, self.bytes) {
-            (Codec::KeyValue(pair), _) if self.is_pair() => return seed.deserialize(pair.bind(self)?),
+            (Codec::KeyValue(pair), _) if self.is_pair() => {
+                return seed.deserialize(pair.bind(self)?);
+            }
             (Codec::KeyValue(_), _) | (_, None) => Scalar::Null,
             (Codec::Json(_), Some(_)) if self.json_via_value => {
                 return seed.deserialize(Owned(self.value()?));
@@ -80,7 +82,8 @@ impl<'a> Bound<'a> {
             (Codec::Text(charset), Some(bytes)) => Scalar::Text(charset.decode(bytes)?),
             (Codec::Primitive(primitive), Some(bytes)) => primitive.read(bytes)?,
         };
-        seed.deserialize(scalar).map_err(|error| self.explain(error))
+        seed.deserialize(scalar)
+            .map_err(|error| self.explain(error))
     }
 
     pub(crate) fn value(self) -> Result<Value> {
@@ -108,7 +111,9 @@ impl<'a> Bound<'a> {
     #[cold]
     fn explain(&self, error: Error) -> Error {
         match (self.codec, self.bytes) {
-            (_, None) => Error::mismatch("the value is null; decode into an `Option` to accept that"),
+            (_, None) => {
+                Error::mismatch("the value is null; decode into an `Option` to accept that")
+            }
             (Codec::TextOrBytes, _) => error.recast(
                 ErrorKind::MissingSchema,
                 "the message has no schema, so choose a format such as JSON: ",

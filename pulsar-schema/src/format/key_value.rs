@@ -26,8 +26,16 @@ impl Pair {
             Some(bytes) if !self.separated => split(bytes)?,
             value => [whole.key, value],
         };
-        let half = |codec, bytes| Bound { codec, bytes, key: None, ..whole };
-        Ok(Halves { halves: [half(&self.key, key), half(&self.value, value)], taken: 0 })
+        let half = |codec, bytes| Bound {
+            codec,
+            bytes,
+            key: None,
+            ..whole
+        };
+        Ok(Halves {
+            halves: [half(&self.key, key), half(&self.value, value)],
+            taken: 0,
+        })
     }
 }
 
@@ -35,7 +43,8 @@ impl Pair {
 pub(crate) fn split(mut bytes: &[u8]) -> Result<[Option<&[u8]>; 2]> {
     let mut parts = [None; 2];
     for (part, name) in parts.iter_mut().zip(NAMES) {
-        let cut_short = || Error::malformed(format_args!("the KeyValue's {name} runs past the end"));
+        let cut_short =
+            || Error::malformed(format_args!("the KeyValue's {name} runs past the end"));
         let (length, rest) = bytes.split_first_chunk().ok_or_else(cut_short)?;
         bytes = rest;
         let length = i32::from_be_bytes(*length);
@@ -45,7 +54,10 @@ pub(crate) fn split(mut bytes: &[u8]) -> Result<[Option<&[u8]>; 2]> {
         }
     }
     if !bytes.is_empty() {
-        return Err(Error::malformed(format_args!("{} bytes follow the KeyValue's value", bytes.len())));
+        return Err(Error::malformed(format_args!(
+            "{} bytes follow the KeyValue's value",
+            bytes.len()
+        )));
     }
     Ok(parts)
 }
@@ -55,9 +67,9 @@ pub(crate) fn is_separated(schema: &SchemaInfo) -> Result<bool> {
         None => Ok(false),
         Some(name) if name.eq_ignore_ascii_case("INLINE") => Ok(false),
         Some(name) if name.eq_ignore_ascii_case("SEPARATED") => Ok(true),
-        Some(name) => {
-            Err(Error::invalid_schema(format_args!("{ENCODING} is `{name}`, not INLINE or SEPARATED")))
-        }
+        Some(name) => Err(Error::invalid_schema(format_args!(
+            "{ENCODING} is `{name}`, not INLINE or SEPARATED"
+        ))),
     }
 }
 
@@ -69,7 +81,10 @@ pub(crate) fn halves(schema: &SchemaInfo, limits: &Limits) -> Result<[SchemaInfo
         let kind = property("type").map_or(Ok(SchemaKind::Bytes), |kind| kind_named(kind))?;
         let half = SchemaInfo::new(kind, definition.unwrap_or_default());
         match property("properties").filter(|text| !text.trim().is_empty()) {
-            Some(text) => Ok(with_properties(half, &json::document(text.as_bytes(), limits)?)),
+            Some(text) => Ok(with_properties(
+                half,
+                &json::document(text.as_bytes(), limits)?,
+            )),
             None => Ok::<_, Error>(half),
         }
     };
@@ -84,7 +99,8 @@ pub(crate) fn join(halves: &[SchemaInfo; 2]) -> Result<SchemaInfo> {
         definition.extend(length.to_be_bytes());
         definition.extend(half.definition());
     }
-    let mut schema = SchemaInfo::new(SchemaKind::KeyValue, definition).with_property(ENCODING, "INLINE");
+    let mut schema =
+        SchemaInfo::new(SchemaKind::KeyValue, definition).with_property(ENCODING, "INLINE");
     for (half, name) in halves.iter().zip(NAMES) {
         let properties = serde_json::to_string(half.properties()).map_err(Error::invalid_schema)?;
         schema = schema
@@ -101,7 +117,9 @@ pub(crate) fn kind_named(name: &str) -> Result<SchemaKind> {
 }
 
 pub(crate) fn with_properties(schema: SchemaInfo, properties: &Value) -> SchemaInfo {
-    properties.fields().fold(schema, |schema, (name, value)| schema.with_property(name, value.to_text()))
+    properties.fields().fold(schema, |schema, (name, value)| {
+        schema.with_property(name, value.to_text())
+    })
 }
 
 /// Deserializes as a pair, or as a map of `key` and `value`.
@@ -113,7 +131,9 @@ pub(crate) struct Halves<'a> {
 impl Halves<'_> {
     pub(crate) fn value(self) -> Result<Value> {
         let fields = self.halves.into_iter().zip(NAMES).map(|(half, name)| {
-            half.value().map(|value| (name.into(), value)).map_err(|error| error.in_field(name))
+            half.value()
+                .map(|value| (name.into(), value))
+                .map_err(|error| error.in_field(name))
         });
         fields.collect::<Result<_>>().map(Value::object)
     }
@@ -130,7 +150,12 @@ impl<'a> Deserializer<'a> for Halves<'a> {
         visitor.visit_seq(self)
     }
 
-    fn deserialize_tuple_struct<V: Visitor<'a>>(self, _: &str, _: usize, visitor: V) -> Result<V::Value> {
+    fn deserialize_tuple_struct<V: Visitor<'a>>(
+        self,
+        _: &str,
+        _: usize,
+        visitor: V,
+    ) -> Result<V::Value> {
         visitor.visit_seq(self)
     }
 
@@ -153,10 +178,14 @@ impl<'a> SeqAccess<'a> for Halves<'a> {
     type Error = Error;
 
     fn next_element_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<Option<S::Value>> {
-        let Some(half) = self.halves.get(self.taken) else { return Ok(None) };
+        let Some(half) = self.halves.get(self.taken) else {
+            return Ok(None);
+        };
         let name = NAMES[self.taken];
         self.taken += 1;
-        half.deserialize(seed).map(Some).map_err(|error| error.in_field(name))
+        half.deserialize(seed)
+            .map(Some)
+            .map_err(|error| error.in_field(name))
     }
 }
 
@@ -164,10 +193,14 @@ impl<'a> MapAccess<'a> for Halves<'a> {
     type Error = Error;
 
     fn next_key_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<Option<S::Value>> {
-        NAMES.get(self.taken).map(|name| seed.deserialize(BorrowedStrDeserializer::new(name))).transpose()
+        NAMES
+            .get(self.taken)
+            .map(|name| seed.deserialize(BorrowedStrDeserializer::new(name)))
+            .transpose()
     }
 
     fn next_value_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<S::Value> {
-        self.next_element_seed(seed)?.ok_or_else(|| Error::mismatch("a KeyValue has only two fields"))
+        self.next_element_seed(seed)?
+            .ok_or_else(|| Error::mismatch("a KeyValue has only two fields"))
     }
 }

@@ -23,7 +23,9 @@ impl Primitive {
             Kind::Int64 => |b| long(b).map(Scalar::Int),
             Kind::Float => |b| Some(Scalar::Float(f32::from_be_bytes(b.try_into().ok()?))),
             Kind::Double => |b| Some(Scalar::Double(f64::from_be_bytes(b.try_into().ok()?))),
-            Kind::Date | Kind::Time | Kind::Timestamp => |b| counted(b, Family::Instant, Unit::Millis),
+            Kind::Date | Kind::Time | Kind::Timestamp => {
+                |b| counted(b, Family::Instant, Unit::Millis)
+            }
             Kind::LocalDate => |b| counted(b, Family::Date, Unit::Days),
             Kind::LocalTime => |b| counted(b, Family::Time, Unit::Nanos),
             Kind::Instant => |b| {
@@ -44,8 +46,12 @@ impl Primitive {
     /// As the Go client writes them. Its floats are big-endian.
     pub(crate) fn with_little_endian_integers(mut self) -> Self {
         self.read = match self.kind {
-            SchemaKind::Int16 => |b| Some(Scalar::Int(i16::from_le_bytes(b.try_into().ok()?).into())),
-            SchemaKind::Int32 => |b| Some(Scalar::Int(i32::from_le_bytes(b.try_into().ok()?).into())),
+            SchemaKind::Int16 => {
+                |b| Some(Scalar::Int(i16::from_le_bytes(b.try_into().ok()?).into()))
+            }
+            SchemaKind::Int32 => {
+                |b| Some(Scalar::Int(i32::from_le_bytes(b.try_into().ok()?).into()))
+            }
             SchemaKind::Int64 => |b| Some(Scalar::Int(i64::from_le_bytes(b.try_into().ok()?))),
             _ => self.read,
         };
@@ -54,7 +60,11 @@ impl Primitive {
 
     pub(crate) fn read(self, bytes: &[u8]) -> Result<Scalar<'static>> {
         (self.read)(bytes).ok_or_else(|| {
-            Error::malformed(format_args!("these {} bytes are not one {}", bytes.len(), self.kind.name()))
+            Error::malformed(format_args!(
+                "these {} bytes are not one {}",
+                bytes.len(),
+                self.kind.name()
+            ))
         })
     }
 }
@@ -64,5 +74,8 @@ fn long(bytes: &[u8]) -> Option<i64> {
 }
 
 fn counted(bytes: &[u8], family: Family, unit: Unit) -> Option<Scalar<'static>> {
-    Some(Scalar::Moment(Moment::Counted(Clock { family, unit }, long(bytes)?)))
+    Some(Scalar::Moment(Moment::Counted(
+        Clock { family, unit },
+        long(bytes)?,
+    )))
 }

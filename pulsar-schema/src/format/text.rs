@@ -22,22 +22,37 @@ pub(crate) enum Charset {
 
 impl Charset {
     pub(crate) fn of(schema: &SchemaInfo) -> Result<Self> {
-        schema.properties().get("__charset").map_or(Ok(Self::Utf8), |name| Self::named(name))
+        schema
+            .properties()
+            .get("__charset")
+            .map_or(Ok(Self::Utf8), |name| Self::named(name))
     }
 
     pub(crate) fn named(name: &str) -> Result<Self> {
-        Ok(match name.trim().to_ascii_uppercase().replace(['-', '_'], "").as_str() {
-            "" | "UTF8" | "USASCII" | "ASCII" => Self::Utf8,
-            "ISO88591" | "LATIN1" => Self::Latin1,
-            "UTF16" => Self::Utf16,
-            "UTF16LE" => Self::Other(UTF_16LE),
-            "UTF16BE" => Self::Other(UTF_16BE),
-            "UTF32" | "UTF32BE" => Self::Utf32(u32::from_be_bytes),
-            "UTF32LE" => Self::Utf32(u32::from_le_bytes),
-            _ => Self::Other(Encoding::for_label_no_replacement(name.as_bytes()).ok_or_else(|| {
-                Error::new(ErrorKind::Unsupported, format_args!("the charset `{name}` is not supported"))
-            })?),
-        })
+        Ok(
+            match name
+                .trim()
+                .to_ascii_uppercase()
+                .replace(['-', '_'], "")
+                .as_str()
+            {
+                "" | "UTF8" | "USASCII" | "ASCII" => Self::Utf8,
+                "ISO88591" | "LATIN1" => Self::Latin1,
+                "UTF16" => Self::Utf16,
+                "UTF16LE" => Self::Other(UTF_16LE),
+                "UTF16BE" => Self::Other(UTF_16BE),
+                "UTF32" | "UTF32BE" => Self::Utf32(u32::from_be_bytes),
+                "UTF32LE" => Self::Utf32(u32::from_le_bytes),
+                _ => Self::Other(
+                    Encoding::for_label_no_replacement(name.as_bytes()).ok_or_else(|| {
+                        Error::new(
+                            ErrorKind::Unsupported,
+                            format_args!("the charset `{name}` is not supported"),
+                        )
+                    })?,
+                ),
+            },
+        )
     }
 
     pub(crate) fn decode(self, bytes: &[u8]) -> Result<Cow<'_, str>> {
@@ -64,7 +79,10 @@ impl Charset {
 #[inline]
 pub(crate) fn utf8(bytes: &[u8]) -> Result<&str> {
     str::from_utf8(bytes).map_err(|error| {
-        Error::malformed(format_args!("the text is not valid UTF-8 at its byte {}", error.valid_up_to()))
+        Error::malformed(format_args!(
+            "the text is not valid UTF-8 at its byte {}",
+            error.valid_up_to()
+        ))
     })
 }
 
@@ -72,7 +90,9 @@ pub(crate) fn utf8(bytes: &[u8]) -> Result<&str> {
 pub(crate) fn of_file(bytes: &[u8]) -> Result<Cow<'_, str>> {
     let (text, _, is_malformed) = UTF_8.decode(bytes);
     if is_malformed || text.contains('\0') {
-        return Err(Error::invalid_schema("it is not text in UTF-8, or in UTF-16 with a byte order mark"));
+        return Err(Error::invalid_schema(
+            "it is not text in UTF-8, or in UTF-16 with a byte order mark",
+        ));
     }
     Ok(text)
 }

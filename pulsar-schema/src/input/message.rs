@@ -30,7 +30,9 @@ impl Encoded for Message {
 }
 
 fn is_ciphertext(message: &Message) -> bool {
-    message.encryption().is_some_and(|context| !context.decrypted)
+    message
+        .encryption()
+        .is_some_and(|context| !context.decrypted)
 }
 
 impl From<Error> for pulsar_core::Error {

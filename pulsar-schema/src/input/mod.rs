@@ -55,25 +55,37 @@ impl std::fmt::Debug for Parts<'_> {
 impl<'a> Parts<'a> {
     /// A payload with no key and no schema.
     pub fn new(payload: &'a [u8]) -> Self {
-        Self { payload: Some(payload), ..Self::default() }
+        Self {
+            payload: Some(payload),
+            ..Self::default()
+        }
     }
 
     /// Sets the key's bytes.
     #[must_use]
     pub fn with_key(self, key: &'a [u8]) -> Self {
-        Self { key: Some(key), ..self }
+        Self {
+            key: Some(key),
+            ..self
+        }
     }
 
     /// Sets the writer's schema.
     #[must_use]
     pub fn with_schema(self, schema: &'a Arc<SchemaInfo>) -> Self {
-        Self { writer_schema: Some(schema), ..self }
+        Self {
+            writer_schema: Some(schema),
+            ..self
+        }
     }
 
     /// Sets the id in an external registry, with its [marker byte](Encoded::schema_id).
     #[must_use]
     pub fn with_schema_id(self, id: &'a [u8]) -> Self {
-        Self { schema_id: Some(id), ..self }
+        Self {
+            schema_id: Some(id),
+            ..self
+        }
     }
 }
 

@@ -37,7 +37,11 @@ impl Cache {
                     Err(error) if error.is_retryable() => return Err(error),
                     compiled => compiled.map(Arc::new),
                 };
-                let entry = Entry { writer: writer.cloned(), schema_id: schema_id.map(Box::from), compiled };
+                let entry = Entry {
+                    writer: writer.cloned(),
+                    schema_id: schema_id.map(Box::from),
+                    compiled,
+                };
                 self.entries.truncate(settings.limits.cached_schemas - 1);
                 self.entries.insert(0, entry);
             }
@@ -48,7 +52,9 @@ impl Cache {
     /// Looks by address, then by content: any number of topics with one schema share an entry.
     fn find(&self, writer: Option<&Arc<SchemaInfo>>, schema_id: Option<&[u8]>) -> Option<usize> {
         let search = |same: &dyn Fn(Option<&Arc<SchemaInfo>>) -> bool| {
-            self.entries.iter().position(|e| e.schema_id.as_deref() == schema_id && same(e.writer.as_ref()))
+            self.entries
+                .iter()
+                .position(|e| e.schema_id.as_deref() == schema_id && same(e.writer.as_ref()))
         };
         search(&|known| known.map(Arc::as_ptr) == writer.map(Arc::as_ptr)).or_else(|| {
             let writer = writer?;

@@ -22,7 +22,9 @@ impl Resolver {
     pub(crate) fn new<E: Display>(
         hook: impl Fn(&[u8]) -> Result<SchemaInfo, E> + Send + Sync + 'static,
     ) -> Self {
-        Self(Some(Arc::new(move |id| hook(id).map_err(|error| error.to_string()))))
+        Self(Some(Arc::new(move |id| {
+            hook(id).map_err(|error| error.to_string())
+        })))
     }
 
     pub(crate) fn is_set(&self) -> bool {
@@ -32,16 +34,24 @@ impl Resolver {
     pub(crate) fn resolve(&self, id: &[u8]) -> Result<SchemaInfo> {
         let fail = |kind, cause: &str| {
             let id = BASE64_STANDARD.encode(id);
-            Error::new(kind, format_args!("cannot get the external schema with base64 id {id}: {cause}"))
+            Error::new(
+                kind,
+                format_args!("cannot get the external schema with base64 id {id}: {cause}"),
+            )
         };
-        let hook = self.0.as_ref().ok_or_else(|| fail(ErrorKind::MissingSchema, "no registry is set up"))?;
+        let hook = self
+            .0
+            .as_ref()
+            .ok_or_else(|| fail(ErrorKind::MissingSchema, "no registry is set up"))?;
         hook(id).map_err(|cause| fail(ErrorKind::External, &cause))
     }
 }
 
 impl fmt::Debug for Resolver {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Resolver").field("is_set", &self.is_set()).finish()
+        f.debug_struct("Resolver")
+            .field("is_set", &self.is_set())
+            .finish()
     }
 }
 
@@ -55,8 +65,9 @@ pub(crate) struct Ids<'a> {
 impl<'a> Ids<'a> {
     pub(crate) fn parse(schema_id: Option<&'a [u8]>) -> Result<Self> {
         let [key, value] = match schema_id {
-            Some([KEY_VALUE_MARKER, pair @ ..]) => key_value::split(pair)
-                .map_err(|error| Error::malformed(format_args!("in the external schema id: {error}")))?,
+            Some([KEY_VALUE_MARKER, pair @ ..]) => key_value::split(pair).map_err(|error| {
+                Error::malformed(format_args!("in the external schema id: {error}"))
+            })?,
             Some([VALUE_MARKER, id @ ..]) => [None, Some(id)],
             id => [None, id],
         }

@@ -70,10 +70,17 @@ struct Request<'a> {
 }
 
 impl Settings {
-    pub(crate) fn compile(&self, writer: Option<&Arc<SchemaInfo>>, id: Option<&[u8]>) -> Result<Compiled> {
+    pub(crate) fn compile(
+        &self,
+        writer: Option<&Arc<SchemaInfo>>,
+        id: Option<&[u8]>,
+    ) -> Result<Compiled> {
         let writer = writer.map(Arc::as_ref);
         match self.format {
-            Format::Bytes => Ok(Compiled { codec: Codec::Bytes, origin: Origin::Nowhere }),
+            Format::Bytes => Ok(Compiled {
+                codec: Codec::Bytes,
+                origin: Origin::Nowhere,
+            }),
             Format::String => {
                 let is_text = |schema: &&SchemaInfo| schema.kind() == SchemaKind::String;
                 let writer = writer.filter(is_text);
@@ -84,16 +91,30 @@ impl Settings {
     }
 
     fn select(&self, mut request: Request<'_>) -> Result<Compiled> {
-        request.writer = request.writer.filter(|writer| writer.kind() != SchemaKind::Bytes);
-        request.reader = request.reader.filter(|reader| reader.kind() != SchemaKind::Bytes);
-        let is_external = request.writer.is_none_or(|writer| writer.kind() == SchemaKind::External);
+        request.writer = request
+            .writer
+            .filter(|writer| writer.kind() != SchemaKind::Bytes);
+        request.reader = request
+            .reader
+            .filter(|reader| reader.kind() != SchemaKind::Bytes);
+        let is_external = request
+            .writer
+            .is_none_or(|writer| writer.kind() == SchemaKind::External);
         if let (true, Some(id)) = (is_external, request.ids.value) {
             // JSON describes itself, and a reader schema can stand in for a registry that is not set up.
-            let can_do_without = request.format == Format::Json || request.kind_of_reader().is_some();
+            let can_do_without =
+                request.format == Format::Json || request.kind_of_reader().is_some();
             if self.resolver.is_set() || !can_do_without {
                 let found = Arc::new(self.resolver.resolve(id)?);
-                let request = Request { writer: Some(&found), ids: Ids::default(), ..request };
-                return Ok(Compiled { codec: self.codec(request)?, origin: Origin::Other(found.clone()) });
+                let request = Request {
+                    writer: Some(&found),
+                    ids: Ids::default(),
+                    ..request
+                };
+                return Ok(Compiled {
+                    codec: self.codec(request)?,
+                    origin: Origin::Other(found.clone()),
+                });
             }
         }
         if is_external {
@@ -109,30 +130,45 @@ impl Settings {
     }
 
     fn codec(&self, request: Request<'_>) -> Result<Codec> {
-        let Some(schema) = request.writer.or(request.reader) else { return request.without_schema() };
+        let Some(schema) = request.writer.or(request.reader) else {
+            return request.without_schema();
+        };
         self.limits.check_schema_size(schema.definition())?;
         if schema.kind() == SchemaKind::KeyValue {
             return self.pair(schema, request);
         }
         match request.agreed_kind(schema.kind())? {
-            SchemaKind::String => request.charset.map_or_else(|| Charset::of(schema), Ok).map(Codec::Text),
+            SchemaKind::String => request
+                .charset
+                .map_or_else(|| Charset::of(schema), Ok)
+                .map(Codec::Text),
             SchemaKind::Json => Ok(Codec::Json(match request.reader {
                 Some(reader) => {
-                    let writer = request.writer.filter(|writer| writer.kind() == SchemaKind::Json);
+                    let writer = request
+                        .writer
+                        .filter(|writer| writer.kind() == SchemaKind::Json);
                     let writer = writer.map(SchemaInfo::definition);
-                    Some(Arc::new(Shape::of_schema(reader.definition(), writer, &self.limits)?))
+                    Some(Arc::new(Shape::of_schema(
+                        reader.definition(),
+                        writer,
+                        &self.limits,
+                    )?))
                 }
                 None => request.sample.cloned(),
             })),
             #[cfg(feature = "avro")]
             SchemaKind::Avro => {
-                let reader = request.writer.and(request.reader).map(SchemaInfo::definition);
+                let reader = request
+                    .writer
+                    .and(request.reader)
+                    .map(SchemaInfo::definition);
                 crate::format::avro::Plan::new(schema, reader, &self.limits).map(Codec::Avro)
             }
             #[cfg(feature = "protobuf")]
             SchemaKind::ProtobufNative => {
                 let definition = request.reader.unwrap_or(schema).definition();
-                crate::format::protobuf::Descriptor::parse(definition, &self.limits).map(Codec::Protobuf)
+                crate::format::protobuf::Descriptor::parse(definition, &self.limits)
+                    .map(Codec::Protobuf)
             }
             SchemaKind::Protobuf => self.listed_protobuf(request),
             SchemaKind::Bytes => Ok(Codec::Bytes),
@@ -167,12 +203,14 @@ impl Settings {
     /// The format applies to the value, and so does a reader schema that is not a KeyValue itself.
     fn pair(&self, schema: &SchemaInfo, request: Request<'_>) -> Result<Codec> {
         if request.nesting == MAX_KEY_VALUE_NESTING {
-            let cause = format_args!("KeyValue schemas nest more than {MAX_KEY_VALUE_NESTING} deep");
+            let cause =
+                format_args!("KeyValue schemas nest more than {MAX_KEY_VALUE_NESTING} deep");
             return Err(Error::new(ErrorKind::Limit, cause));
         }
         let halves = |schema: Option<&SchemaInfo>| {
             let pair = schema.filter(|schema| schema.kind() == SchemaKind::KeyValue);
-            pair.map(|schema| key_value::halves(schema, &self.limits)).transpose()
+            pair.map(|schema| key_value::halves(schema, &self.limits))
+                .transpose()
         };
         let (writers, readers) = (halves(request.writer)?, halves(request.reader)?);
         let nesting = request.nesting + 1;
@@ -182,19 +220,31 @@ impl Settings {
             reader: readers.as_ref().map(|[key, _]| key),
             sample: None,
             charset: None,
-            ids: Ids { key: None, value: request.ids.key },
+            ids: Ids {
+                key: None,
+                value: request.ids.key,
+            },
             nesting,
         };
         let value = Request {
             writer: writers.as_ref().map(|[_, value]| value),
             reader: readers.as_ref().map(|[_, value]| value).or(request.reader),
-            ids: Ids { key: None, ..request.ids },
+            ids: Ids {
+                key: None,
+                ..request.ids
+            },
             nesting,
             ..request
         };
         Ok(Codec::KeyValue(Box::new(Pair {
-            key: self.select(key).map_err(|error| error.in_field("key"))?.codec,
-            value: self.select(value).map_err(|error| error.in_field("value"))?.codec,
+            key: self
+                .select(key)
+                .map_err(|error| error.in_field("key"))?
+                .codec,
+            value: self
+                .select(value)
+                .map_err(|error| error.in_field("value"))?
+                .codec,
             separated: key_value::is_separated(schema)?,
         })))
     }
@@ -203,12 +253,25 @@ impl Settings {
 impl<'a> Request<'a> {
     fn new(settings: &'a Settings, writer: Option<&'a SchemaInfo>, ids: Ids<'a>) -> Self {
         let reader = settings.reader.as_ref();
-        let (sample, reader) = (reader.and_then(ReaderSchema::shape), reader.and_then(ReaderSchema::info));
-        Self { format: settings.format, writer, reader, sample, charset: settings.charset, ids, nesting: 0 }
+        let (sample, reader) = (
+            reader.and_then(ReaderSchema::shape),
+            reader.and_then(ReaderSchema::info),
+        );
+        Self {
+            format: settings.format,
+            writer,
+            reader,
+            sample,
+            charset: settings.charset,
+            ids,
+            nesting: 0,
+        }
     }
 
     fn kind_of_reader(&self) -> Option<SchemaKind> {
-        self.reader.map(SchemaInfo::kind).or(self.sample.map(|_| SchemaKind::Json))
+        self.reader
+            .map(SchemaInfo::kind)
+            .or(self.sample.map(|_| SchemaKind::Json))
     }
 
     fn without_schema(&self) -> Result<Codec> {
@@ -243,13 +306,17 @@ impl<'a> Request<'a> {
 
 pub(crate) fn wrong_kind(written: SchemaKind, wanted: SchemaKind) -> Error {
     let (written, wanted) = (written.name(), wanted.name());
-    Error::mismatch(format_args!("the message was written as {written}, and cannot be read as {wanted}"))
+    Error::mismatch(format_args!(
+        "the message was written as {written}, and cannot be read as {wanted}"
+    ))
 }
 
 fn unsupported(kind: SchemaKind) -> Error {
     let cause = match kind {
         SchemaKind::Avro => "AVRO needs the cargo feature `avro`".to_owned(),
-        SchemaKind::ProtobufNative => "PROTOBUF_NATIVE needs the cargo feature `protobuf`".to_owned(),
+        SchemaKind::ProtobufNative => {
+            "PROTOBUF_NATIVE needs the cargo feature `protobuf`".to_owned()
+        }
         _ => format!("schemas of kind {kind:?} cannot be decoded; read the message as bytes"),
     };
     Error::new(ErrorKind::Unsupported, cause)

@@ -33,14 +33,22 @@ impl DeadEnd {
         if self.shortest_rest == Some(path.len()) {
             self.fields.insert(field.into());
         }
-        let rest = path.strip_prefix(field).filter(|rest| rest.is_empty() || rest.starts_with(['.', '[']))?;
+        let rest = path
+            .strip_prefix(field)
+            .filter(|rest| rest.is_empty() || rest.starts_with(['.', '[']))?;
         Some(rest.strip_prefix('.').unwrap_or(rest))
     }
 
     pub(crate) fn into_finding(self) -> Finding {
         let fields = Vec::from_iter(self.fields).join(", ");
-        let instead = if fields.is_empty() { fields } else { format!(", only {fields}") };
-        Finding::Absent(Error::mismatch(format_args!("its schema has no such field{instead}")))
+        let instead = if fields.is_empty() {
+            fields
+        } else {
+            format!(", only {fields}")
+        };
+        Finding::Absent(Error::mismatch(format_args!(
+            "its schema has no such field{instead}"
+        )))
     }
 }
 
@@ -61,7 +69,9 @@ pub(crate) fn find(
     path: &str,
     limits: &Limits,
 ) -> Finding {
-    let Some(schema) = writer.or(reader) else { return Finding::Unknown };
+    let Some(schema) = writer.or(reader) else {
+        return Finding::Unknown;
+    };
     if schema.kind() == SchemaKind::KeyValue {
         return find_in_pair(schema, reader, path, limits);
     }
@@ -72,12 +82,19 @@ pub(crate) fn find(
     }
 }
 
-fn find_in_pair(pair: &SchemaInfo, reader: Option<&SchemaInfo>, path: &str, limits: &Limits) -> Finding {
-    let Ok(writers) = key_value::halves(pair, limits) else { return Finding::Unknown };
+fn find_in_pair(
+    pair: &SchemaInfo,
+    reader: Option<&SchemaInfo>,
+    path: &str,
+    limits: &Limits,
+) -> Finding {
+    let Ok(writers) = key_value::halves(pair, limits) else {
+        return Finding::Unknown;
+    };
     let readers = match reader {
-        Some(pair) if pair.kind() == SchemaKind::KeyValue => {
-            key_value::halves(pair, limits).map(|halves| halves.map(Some)).unwrap_or_default()
-        }
+        Some(pair) if pair.kind() == SchemaKind::KeyValue => key_value::halves(pair, limits)
+            .map(|halves| halves.map(Some))
+            .unwrap_or_default(),
         of_value => [None, of_value.cloned()],
     };
     let mut dead_end = DeadEnd::default();
@@ -95,16 +112,22 @@ fn find_in(schema: &SchemaInfo, path: &str, limits: &Limits) -> Finding {
     match schema.kind() {
         SchemaKind::Avro | SchemaKind::Json => {
             let mut graph = Schema::default();
-            graph.parse(schema.definition(), limits).map_or(Finding::Unknown, |root| walk(&graph, root, path))
+            graph
+                .parse(schema.definition(), limits)
+                .map_or(Finding::Unknown, |root| walk(&graph, root, path))
         }
         #[cfg(feature = "protobuf")]
-        SchemaKind::ProtobufNative => crate::format::protobuf::Descriptor::parse(schema.definition(), limits)
-            .map_or(Finding::Unknown, |descriptor| descriptor.find(path)),
+        SchemaKind::ProtobufNative => {
+            crate::format::protobuf::Descriptor::parse(schema.definition(), limits)
+                .map_or(Finding::Unknown, |descriptor| descriptor.find(path))
+        }
         #[cfg(feature = "protobuf")]
-        SchemaKind::Protobuf => match crate::format::protobuf::Descriptor::of_parsing_info(schema, limits) {
-            Some(Ok(descriptor)) => descriptor.find(path),
-            _ => Finding::Unknown,
-        },
+        SchemaKind::Protobuf => {
+            match crate::format::protobuf::Descriptor::of_parsing_info(schema, limits) {
+                Some(Ok(descriptor)) => descriptor.find(path),
+                _ => Finding::Unknown,
+            }
+        }
         kind if Primitive::of(kind).is_some() => DeadEnd::default().into_finding(),
         _ => Finding::Unknown,
     }
@@ -132,8 +155,11 @@ fn walk(schema: &Schema, root: NodeId, path: &str) -> Finding {
             // Java describes an `Object` so.
             Type::Record(fields) if fields.is_empty() => return Finding::Present,
             Type::Record(fields) => {
-                to_visit
-                    .extend(fields.iter().filter_map(|it| Some((it.node, dead_end.enter(rest, &it.name)?))));
+                to_visit.extend(
+                    fields
+                        .iter()
+                        .filter_map(|it| Some((it.node, dead_end.enter(rest, &it.name)?))),
+                );
             }
             Type::Array(item) => to_visit.extend(after_index(rest).map(|rest| (*item, rest))),
             Type::Union(branches) => to_visit.extend(branches.iter().map(|branch| (*branch, rest))),

@@ -45,7 +45,8 @@ impl ReaderSchema {
     /// in the sample allows anything, or nothing. Each item of an array must fit one of the sample's items.
     pub fn sample(file: impl AsRef<[u8]>) -> Result<Self> {
         let text = text::of_file(file.as_ref())?;
-        json::document(text.as_bytes(), &Limits::default()).map(|document| Self::of_sample(&document))
+        json::document(text.as_bytes(), &Limits::default())
+            .map(|document| Self::of_sample(&document))
     }
 
     /// Takes a schema as Pulsar holds it.
@@ -65,15 +66,30 @@ impl ReaderSchema {
             (kind, _) => kind,
         };
         let declared = SchemaInfo::new(kind, schema.definition()).with_name(schema.name());
-        Some(schema.properties().iter().fold(declared, |all, (name, value)| all.with_property(name, value)))
+        Some(
+            schema
+                .properties()
+                .iter()
+                .fold(declared, |all, (name, value)| {
+                    all.with_property(name, value)
+                }),
+        )
     }
 
     pub(crate) fn info(&self) -> Option<&SchemaInfo> {
-        if let Source::Declared(schema) = &self.0 { Some(schema) } else { None }
+        if let Source::Declared(schema) = &self.0 {
+            Some(schema)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn shape(&self) -> Option<&Arc<Shape>> {
-        if let Source::Sample(shape) = &self.0 { Some(shape) } else { None }
+        if let Source::Sample(shape) = &self.0 {
+            Some(shape)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn check_format(&self, format: Format) -> Result<()> {
@@ -86,7 +102,10 @@ impl ReaderSchema {
             | (Format::Bytes, Some(Bytes)) => Ok(()),
             (_, kind) => Err(Error::invalid_schema(format_args!(
                 "the format {format:?} cannot use {}",
-                kind.map_or("a sample document".into(), |kind| format!("a schema of type {}", kind.name()))
+                kind.map_or("a sample document".into(), |kind| format!(
+                    "a schema of type {}",
+                    kind.name()
+                ))
             ))),
         }
     }
@@ -99,10 +118,19 @@ impl ReaderSchema {
     fn checked(schema: SchemaInfo, limits: &Limits) -> Result<Self> {
         // Without the feature, an Avro schema can still describe JSON.
         let describes_json = !cfg!(feature = "avro") && schema.kind() == SchemaKind::Avro;
-        let format = if describes_json { Format::Json } else { Format::Auto };
+        let format = if describes_json {
+            Format::Json
+        } else {
+            Format::Auto
+        };
         let reader = Self(Source::Declared(Arc::new(schema)));
-        Settings { format, reader: Some(reader.clone()), limits: limits.clone(), ..Settings::default() }
-            .compile(None, None)?;
+        Settings {
+            format,
+            reader: Some(reader.clone()),
+            limits: limits.clone(),
+            ..Settings::default()
+        }
+        .compile(None, None)?;
         Ok(reader)
     }
 }

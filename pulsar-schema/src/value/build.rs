@@ -23,7 +23,10 @@ pub(crate) struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     pub(crate) fn for_json(text: &'a str) -> Self {
-        Self { source: Some(Tokens::new(text.as_bytes())), integers: 0 }
+        Self {
+            source: Some(Tokens::new(text.as_bytes())),
+            integers: 0,
+        }
     }
 
     fn digits(&mut self) -> Option<&'a str> {
@@ -37,7 +40,10 @@ impl<'a> Builder<'a> {
 
 fn survives_as_double(digits: &str) -> bool {
     let padded = digits.ends_with('0') && !digits.ends_with(".0");
-    digits.len() <= SAFE_DIGITS && !padded && !digits.contains(['e', 'E']) && !digits.contains("0.0000")
+    digits.len() <= SAFE_DIGITS
+        && !padded
+        && !digits.contains(['e', 'E'])
+        && !digits.contains("0.0000")
 }
 
 impl<'de> DeserializeSeed<'de> for &mut Builder<'_> {

@@ -52,17 +52,29 @@ impl Value {
 
     /// A boolean.
     pub fn as_bool(&self) -> Option<bool> {
-        if let Repr::Bool(value) = self.0 { Some(value) } else { None }
+        if let Repr::Bool(value) = self.0 {
+            Some(value)
+        } else {
+            None
+        }
     }
 
     /// An integer that fits.
     pub fn as_i64(&self) -> Option<i64> {
-        if let Repr::Int(value) = self.0 { Some(value) } else { None }
+        if let Repr::Int(value) = self.0 {
+            Some(value)
+        } else {
+            None
+        }
     }
 
     /// An integer that fits.
     pub fn as_u64(&self) -> Option<u64> {
-        if let Repr::Unsigned(value) = self.0 { Some(value) } else { self.as_i64()?.try_into().ok() }
+        if let Repr::Unsigned(value) = self.0 {
+            Some(value)
+        } else {
+            self.as_i64()?.try_into().ok()
+        }
     }
 
     /// Any number, rounded if need be.
@@ -79,17 +91,29 @@ impl Value {
 
     /// A string.
     pub fn as_str(&self) -> Option<&str> {
-        if let Repr::Text(text) = &self.0 { Some(text) } else { None }
+        if let Repr::Text(text) = &self.0 {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     /// Bytes that are not text.
     pub fn as_bytes(&self) -> Option<&[u8]> {
-        if let Repr::Bytes(bytes) = &self.0 { Some(bytes) } else { None }
+        if let Repr::Bytes(bytes) = &self.0 {
+            Some(bytes)
+        } else {
+            None
+        }
     }
 
     /// The items of an array.
     pub fn as_array(&self) -> Option<&[Value]> {
-        if let Repr::Array(items) = &self.0 { Some(items) } else { None }
+        if let Repr::Array(items) = &self.0 {
+            Some(items)
+        } else {
+            None
+        }
     }
 
     /// Whether it is a record, a map or a KeyValue.
@@ -99,13 +123,19 @@ impl Value {
 
     /// The fields of an object, in order. Other values have none.
     pub fn fields(&self) -> impl DoubleEndedIterator<Item = (&str, &Value)> + ExactSizeIterator {
-        let fields = if let Repr::Object(fields) = &self.0 { fields.as_slice() } else { &[] };
+        let fields = if let Repr::Object(fields) = &self.0 {
+            fields.as_slice()
+        } else {
+            &[]
+        };
         fields.iter().map(|(name, value)| (name.as_str(), value))
     }
 
     /// One field of an object. Of several with this name, the last counts.
     pub fn get(&self, name: &str) -> Option<&Value> {
-        self.fields().rfind(|(known, _)| *known == name).map(|(_, value)| value)
+        self.fields()
+            .rfind(|(known, _)| *known == name)
+            .map(|(_, value)| value)
     }
 
     /// The value at a path such as `customer.id`, `lines[0].price` or `lines.0.price`. The empty path is
@@ -125,7 +155,9 @@ impl Value {
             Repr::Text(text) => Cow::Borrowed(text),
             Repr::Bytes(bytes) => BASE64_STANDARD.encode(bytes).into(),
             // JSON has to quote a float that is not finite.
-            Repr::Float(_) | Repr::Double(_) => self.to_string().trim_matches('"').to_owned().into(),
+            Repr::Float(_) | Repr::Double(_) => {
+                self.to_string().trim_matches('"').to_owned().into()
+            }
             _ => self.to_string().into(),
         }
     }
@@ -187,11 +219,13 @@ impl Serialize for Value {
                 Some(f64::NEG_INFINITY) => "-Infinity",
                 _ => "NaN",
             }),
-            Repr::Exact(text) => {
-                serde_json::from_str::<&RawValue>(text).map_err(S::Error::custom)?.serialize(serializer)
-            }
+            Repr::Exact(text) => serde_json::from_str::<&RawValue>(text)
+                .map_err(S::Error::custom)?
+                .serialize(serializer),
             Repr::Text(text) => serializer.serialize_str(text),
-            Repr::Bytes(bytes) => serializer.collect_str(&Base64Display::new(bytes, &BASE64_STANDARD)),
+            Repr::Bytes(bytes) => {
+                serializer.collect_str(&Base64Display::new(bytes, &BASE64_STANDARD))
+            }
             Repr::Array(items) => serializer.collect_seq(items),
             Repr::Object(_) => serializer.collect_map(self.fields()),
         }

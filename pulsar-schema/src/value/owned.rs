@@ -72,7 +72,11 @@ impl<'a> Deserializer<'a> for Owned {
     }
 
     fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
-        if self.0.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.0.is_null() {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
     fn deserialize_newtype_struct<V: Visitor<'a>>(self, _: &str, visitor: V) -> Result<V::Value> {
@@ -89,7 +93,11 @@ impl<'a> Deserializer<'a> for Owned {
 fn visit_items<'a, V: Visitor<'a>>(items: Vec<Value>, visitor: V) -> Result<V::Value> {
     let mut items = Items(items.into_iter().enumerate());
     let value = visitor.visit_seq(&mut items)?;
-    if items.0.len() > 0 { Err(Error::surplus()) } else { Ok(value) }
+    if items.0.len() > 0 {
+        Err(Error::surplus())
+    } else {
+        Ok(value)
+    }
 }
 
 struct Items(iter::Enumerate<vec::IntoIter<Value>>);
@@ -98,8 +106,12 @@ impl<'a> SeqAccess<'a> for Items {
     type Error = Error;
 
     fn next_element_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<Option<S::Value>> {
-        let Some((index, item)) = self.0.next() else { return Ok(None) };
-        seed.deserialize(Owned(item)).map(Some).map_err(|error| error.in_item(index))
+        let Some((index, item)) = self.0.next() else {
+            return Ok(None);
+        };
+        seed.deserialize(Owned(item))
+            .map(Some)
+            .map_err(|error| error.in_item(index))
     }
 }
 
@@ -119,6 +131,7 @@ impl<'a> MapAccess<'a> for Fields {
 
     fn next_value_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<S::Value> {
         let (name, value) = self.1.take().unwrap_or_default();
-        seed.deserialize(Owned(value)).map_err(|error| error.in_key(&name))
+        seed.deserialize(Owned(value))
+            .map_err(|error| error.in_key(&name))
     }
 }

@@ -49,7 +49,9 @@ impl<'a> Deserializer<'a> for Scalar<'a> {
             Self::Text(Cow::Borrowed(text)) | Self::Numeral(Cow::Borrowed(text)) => {
                 visitor.visit_borrowed_str(text)
             }
-            Self::Text(Cow::Owned(text)) | Self::Numeral(Cow::Owned(text)) => visitor.visit_string(text),
+            Self::Text(Cow::Owned(text)) | Self::Numeral(Cow::Owned(text)) => {
+                visitor.visit_string(text)
+            }
             Self::Bytes(Cow::Borrowed(bytes)) => visitor.visit_borrowed_bytes(bytes),
             Self::Bytes(Cow::Owned(bytes)) => visitor.visit_byte_buf(bytes),
             Self::TextOrBytes(bytes) => match text::utf8(bytes) {
@@ -100,18 +102,26 @@ impl<'a> Deserializer<'a> for Scalar<'a> {
         visitor.visit_newtype_struct(self)
     }
 
-    fn deserialize_struct<V: Visitor<'a>>(self, name: &str, _: &[&str], visitor: V) -> Result<V::Value> {
+    fn deserialize_struct<V: Visitor<'a>>(
+        self,
+        name: &str,
+        _: &[&str],
+        visitor: V,
+    ) -> Result<V::Value> {
         if let (Self::Moment(moment), "SystemTime") = (&self, name)
             && let Some((Family::Instant, seconds, nanos)) = moment.since_epoch()
         {
-            return SeqDeserializer::new([seconds, nanos.into()].into_iter()).deserialize_any(visitor);
+            return SeqDeserializer::new([seconds, nanos.into()].into_iter())
+                .deserialize_any(visitor);
         }
         self.deserialize_any(visitor)
     }
 
     fn deserialize_enum<V: Visitor<'a>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value> {
         match self {
-            Self::Text(text) | Self::Numeral(text) => visitor.visit_enum(CowStrDeserializer::new(text)),
+            Self::Text(text) | Self::Numeral(text) => {
+                visitor.visit_enum(CowStrDeserializer::new(text))
+            }
             other => other.deserialize_any(visitor),
         }
     }
@@ -126,7 +136,9 @@ impl<'a> Scalar<'a> {
     #[inline]
     fn integer<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
         match &self {
-            Self::Int(number) | Self::Moment(Moment::Counted(_, number)) => visitor.visit_i64(*number),
+            Self::Int(number) | Self::Moment(Moment::Counted(_, number)) => {
+                visitor.visit_i64(*number)
+            }
             Self::Numeral(text) => match (text.parse(), text.parse()) {
                 (Ok(signed), _) => visitor.visit_i64(signed),
                 (_, Ok(unsigned)) => visitor.visit_u64(unsigned),

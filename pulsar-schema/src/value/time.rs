@@ -35,7 +35,10 @@ impl Unit {
 
     /// Rounds towards the past.
     pub(crate) fn convert(self, count: i64, to: Self) -> Option<i64> {
-        (i128::from(count) * i128::from(self.nanos())).div_euclid(to.nanos().into()).try_into().ok()
+        (i128::from(count) * i128::from(self.nanos()))
+            .div_euclid(to.nanos().into())
+            .try_into()
+            .ok()
     }
 }
 
@@ -56,7 +59,11 @@ pub(crate) enum Moment {
 impl Moment {
     pub(crate) fn split(family: Family, seconds: i64, nanos: i64) -> Option<Self> {
         let seconds = seconds.checked_add(nanos.div_euclid(NANOS_PER_SECOND))?;
-        Some(Self::Split(family, seconds, nanos.rem_euclid(NANOS_PER_SECOND) as i32))
+        Some(Self::Split(
+            family,
+            seconds,
+            nanos.rem_euclid(NANOS_PER_SECOND) as i32,
+        ))
     }
 
     /// The stored count, or whole seconds where two numbers are stored.
@@ -68,9 +75,13 @@ impl Moment {
     pub(crate) fn since_epoch(self) -> Option<(Family, i64, i32)> {
         match self {
             Self::Split(family, seconds, nanos) => Some((family, seconds, nanos)),
-            Self::Counted(Clock { family, unit: Unit::Days }, days) => {
-                Some((family, days.checked_mul(86_400)?, 0))
-            }
+            Self::Counted(
+                Clock {
+                    family,
+                    unit: Unit::Days,
+                },
+                days,
+            ) => Some((family, days.checked_mul(86_400)?, 0)),
             Self::Counted(Clock { family, unit }, count) => {
                 let per_second = NANOS_PER_SECOND / unit.nanos();
                 let nanos = count.rem_euclid(per_second) * unit.nanos();
@@ -82,11 +93,15 @@ impl Moment {
     /// `None` for what RFC 3339 cannot express: a year outside 0 to 9999, or a time outside the day.
     pub(crate) fn text(self) -> Option<CompactString> {
         let (family, seconds, nanos) = self.since_epoch()?;
-        let civil = EPOCH.checked_add(SignedDuration::new(seconds, nanos)).ok()?;
+        let civil = EPOCH
+            .checked_add(SignedDuration::new(seconds, nanos))
+            .ok()?;
         match family {
             _ if civil.year() < 0 => None,
             Family::Date => Some(format_compact!("{}", civil.date())),
-            Family::Time => (civil.date() == EPOCH.date()).then(|| format_compact!("{}", civil.time())),
+            Family::Time => {
+                (civil.date() == EPOCH.date()).then(|| format_compact!("{}", civil.time()))
+            }
             Family::Instant => Some(format_compact!("{civil}Z")),
             Family::LocalDateTime => Some(format_compact!("{civil}")),
         }
@@ -103,10 +118,16 @@ mod tests {
 
     #[test]
     fn the_edges_of_the_calendar_print() {
-        assert_eq!(text(Family::Instant, Unit::Millis, -1).unwrap(), "1969-12-31T23:59:59.999Z");
+        assert_eq!(
+            text(Family::Instant, Unit::Millis, -1).unwrap(),
+            "1969-12-31T23:59:59.999Z"
+        );
         let last = text(Family::Instant, Unit::Millis, 253_402_300_799_999);
         assert_eq!(last.unwrap(), "9999-12-31T23:59:59.999Z");
-        assert_eq!(text(Family::Date, Unit::Days, -719_528).unwrap(), "0000-01-01");
+        assert_eq!(
+            text(Family::Date, Unit::Days, -719_528).unwrap(),
+            "0000-01-01"
+        );
     }
 
     #[test]
@@ -114,7 +135,10 @@ mod tests {
         for count in [i64::MIN, i64::MAX] {
             assert_eq!(text(Family::Instant, Unit::Millis, count), None);
             assert_eq!(text(Family::Date, Unit::Days, count), None);
-            assert_eq!(Moment::Split(Family::Instant, count, 999_999_999).text(), None);
+            assert_eq!(
+                Moment::Split(Family::Instant, count, 999_999_999).text(),
+                None
+            );
         }
         assert_eq!(text(Family::Date, Unit::Days, -719_529), None);
         assert_eq!(text(Family::Time, Unit::Millis, 86_400_000), None);

@@ -10,7 +10,10 @@ use crate::support::*;
 
 /// `PROPTEST_CASES` sets the length of a run.
 pub fn config() -> ProptestConfig {
-    ProptestConfig { failure_persistence: None, ..ProptestConfig::default() }
+    ProptestConfig {
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }
 
 pub fn check(decoder: &mut Decoder, message: &impl Encoded) {
@@ -27,7 +30,11 @@ pub fn check(decoder: &mut Decoder, message: &impl Encoded) {
 type Edits = Vec<(Index, u8, u8)>;
 
 fn edits() -> impl Strategy<Value = Edits> {
-    let byte = prop_oneof![any::<u8>(), 0..20u8, prop::sample::select(&b"0123456789[]{},\"\\/ e-"[..])];
+    let byte = prop_oneof![
+        any::<u8>(),
+        0..20u8,
+        prop::sample::select(&b"0123456789[]{},\"\\/ e-"[..])
+    ];
     prop::collection::vec((any::<Index>(), 0..8u8, byte), 1..4)
 }
 
@@ -61,20 +68,27 @@ fn avro_type() -> impl Strategy<Value = String> {
         r#"{"type":"long","logicalType":"timestamp-nanos"}"#,
         r#"{"type":"long","logicalType":"timestamp-millis"}"#,
     ][..];
-    prop::sample::select(leaves).prop_map(String::from).prop_recursive(3, 12, 2, |inner| {
-        prop_oneof![
-            inner.clone().prop_map(|item| format!(r#"{{"type":"array","items":{item}}}"#)),
-            inner.clone().prop_map(|item| format!(r#"{{"type":"map","values":{item}}}"#)),
-            (inner.clone(), inner.clone()).prop_map(|(a, b)| format!("[{a},{b}]")),
-            avro_record(inner),
-        ]
-    })
+    prop::sample::select(leaves)
+        .prop_map(String::from)
+        .prop_recursive(3, 12, 2, |inner| {
+            prop_oneof![
+                inner
+                    .clone()
+                    .prop_map(|item| format!(r#"{{"type":"array","items":{item}}}"#)),
+                inner
+                    .clone()
+                    .prop_map(|item| format!(r#"{{"type":"map","values":{item}}}"#)),
+                (inner.clone(), inner.clone()).prop_map(|(a, b)| format!("[{a},{b}]")),
+                avro_record(inner),
+            ]
+        })
 }
 
 fn avro_record(ty: impl Strategy<Value = String>) -> impl Strategy<Value = String> {
     let default = prop::sample::select(&["null", "1", "\"a\"", "[]", "{}", "[{}]", "true"][..]);
-    let field = ("[abc]", ty, default)
-        .prop_map(|(name, ty, default)| format!(r#"{{"name":"{name}","type":{ty},"default":{default}}}"#));
+    let field = ("[abc]", ty, default).prop_map(|(name, ty, default)| {
+        format!(r#"{{"name":"{name}","type":{ty},"default":{default}}}"#)
+    });
     prop::collection::vec(field, 0..3).prop_map(|fields| record(&fields.join(",")))
 }
 

@@ -77,21 +77,45 @@ fn expected(name: &str) -> String {
 fn every_schema_type_gives_the_value_that_java_wrote() {
     let decoder = with_registry(Decoder::default());
     for fixture in FIXTURES.iter() {
-        assert_eq!(json_of(&decoder, fixture).unwrap(), expected(&fixture.name), "{}", fixture.name);
+        assert_eq!(
+            json_of(&decoder, fixture).unwrap(),
+            expected(&fixture.name),
+            "{}",
+            fixture.name
+        );
     }
 }
 
 #[test]
 fn every_schema_as_the_admin_tool_shows_it_reads_its_own_messages() {
-    for fixture in FIXTURES.iter().filter(|fixture| !fixture.name.starts_with("external")) {
+    for fixture in FIXTURES
+        .iter()
+        .filter(|fixture| !fixture.name.starts_with("external"))
+    {
         let file = fixture.line["file"].as_str().unwrap();
         let decoder = reading(Format::Auto, file);
-        assert_eq!(json_of(&decoder, fixture).unwrap(), expected(&fixture.name), "{}", fixture.name);
+        assert_eq!(
+            json_of(&decoder, fixture).unwrap(),
+            expected(&fixture.name),
+            "{}",
+            fixture.name
+        );
 
-        let declared = ReaderSchema::parse(file.as_bytes()).unwrap().declaration(Format::Auto).unwrap();
+        let declared = ReaderSchema::parse(file.as_bytes())
+            .unwrap()
+            .declaration(Format::Auto)
+            .unwrap();
         assert_eq!(declared.kind(), fixture.schema.kind());
-        if matches!(declared.kind(), SchemaKind::Avro | SchemaKind::Json | SchemaKind::KeyValue) {
-            assert_eq!(declared.definition(), fixture.schema.definition(), "{}", fixture.name);
+        if matches!(
+            declared.kind(),
+            SchemaKind::Avro | SchemaKind::Json | SchemaKind::KeyValue
+        ) {
+            assert_eq!(
+                declared.definition(),
+                fixture.schema.definition(),
+                "{}",
+                fixture.name
+            );
         }
     }
 }
@@ -109,9 +133,14 @@ fn three_versions_evolve_as_they_do_in_java() {
 #[test]
 fn an_old_reader_names_the_field_that_it_cannot_take() {
     let decoder = reading(Format::Avro, record(r#"{"name":"id","type":"int"}"#));
-    assert_eq!(json_of(&decoder, fixture("avro-V1")).unwrap(), r#"{"id":1}"#);
     assert_eq!(
-        json_of(&decoder, fixture("avro-V2")).unwrap_err().to_string(),
+        json_of(&decoder, fixture("avro-V1")).unwrap(),
+        r#"{"id":1}"#
+    );
+    assert_eq!(
+        json_of(&decoder, fixture("avro-V2"))
+            .unwrap_err()
+            .to_string(),
         "field `id`: it was written as long, which the reader's schema cannot read as int"
     );
 }
@@ -122,7 +151,10 @@ struct Line<'a> {
     count: u8,
 }
 
-const LINE: Line = Line { sku: "A-1", count: 3 };
+const LINE: Line = Line {
+    sku: "A-1",
+    count: 3,
+};
 
 #[test]
 fn one_type_takes_a_record_from_avro_and_from_json() {
@@ -148,10 +180,19 @@ fn one_type_takes_a_record_from_avro_and_from_json() {
     }
     let mut decoder = Decoder::default();
     for name in ["avro", "json"] {
-        let order = decoder.decode_borrowed::<Order>(fixture(name)).unwrap().into_value();
-        assert_eq!((order.customer.id, order.customer.referrer.unwrap().id), (42, -1));
+        let order = decoder
+            .decode_borrowed::<Order>(fixture(name))
+            .unwrap()
+            .into_value();
+        assert_eq!(
+            (order.customer.id, order.customer.referrer.unwrap().id),
+            (42, -1)
+        );
         assert_eq!(order.lines, [LINE, LINE]);
-        assert_eq!((order.rates["vat"], order.status, order.note), (0.19, Status::Paid, None));
+        assert_eq!(
+            (order.rates["vat"], order.status, order.note),
+            (0.19, Status::Paid, None)
+        );
     }
 }
 
@@ -171,11 +212,23 @@ fn logical_types_take_the_form_that_the_type_asks_for() {
     }
     let decoder = Decoder::default();
     let times = decoder.decode::<Times>(fixture("avro-times")).unwrap();
-    assert_eq!(times.at, SystemTime::UNIX_EPOCH + Duration::from_millis(1_709_210_096_789));
-    assert_eq!((times.day, times.local.as_str()), (-165, "2024-02-29T12:00:01"));
+    assert_eq!(
+        times.at,
+        SystemTime::UNIX_EPOCH + Duration::from_millis(1_709_210_096_789)
+    );
+    assert_eq!(
+        (times.day, times.local.as_str()),
+        (-165, "2024-02-29T12:00:01")
+    );
     let rare = decoder.decode::<Rare>(fixture("avro-rare")).unwrap();
-    assert_eq!((rare.fee, rare.free.as_str(), rare.größe), (-0.05, "1.250", [1, 2]));
-    assert_eq!(*decoder.decode::<i64>(fixture("timestamp")).unwrap(), 1_709_210_096_789);
+    assert_eq!(
+        (rare.fee, rare.free.as_str(), rare.größe),
+        (-0.05, "1.250", [1, 2])
+    );
+    assert_eq!(
+        *decoder.decode::<i64>(fixture("timestamp")).unwrap(),
+        1_709_210_096_789
+    );
 }
 
 #[test]
@@ -187,16 +240,33 @@ fn a_key_value_is_a_pair_or_a_struct() {
         value: Line<'a>,
     }
     let mut decoder = Decoder::default();
-    assert_eq!(*decoder.decode_borrowed::<(Line, Line)>(fixture("separated")).unwrap(), (LINE, LINE));
-    let entry = decoder.decode_borrowed::<Entry>(fixture("inline-null-key")).unwrap().into_value();
+    assert_eq!(
+        *decoder
+            .decode_borrowed::<(Line, Line)>(fixture("separated"))
+            .unwrap(),
+        (LINE, LINE)
+    );
+    let entry = decoder
+        .decode_borrowed::<Entry>(fixture("inline-null-key"))
+        .unwrap()
+        .into_value();
     assert_eq!((entry.key, entry.value), (None, LINE));
-    let error = decoder.decode::<(String, BTreeMap<String, u8>)>(fixture("inline")).unwrap_err();
-    assert_eq!((error.kind(), error.path()), (ErrorKind::Mismatch, Some("value.sku")));
+    let error = decoder
+        .decode::<(String, BTreeMap<String, u8>)>(fixture("inline"))
+        .unwrap_err();
+    assert_eq!(
+        (error.kind(), error.path()),
+        (ErrorKind::Mismatch, Some("value.sku"))
+    );
 }
 
 #[test]
 fn a_tombstone_keeps_its_separate_key() {
-    let tombstone = |name| Parts::default().with_key(b"\x02\x00").with_schema(&fixture(name).schema);
+    let tombstone = |name| {
+        Parts::default()
+            .with_key(b"\x02\x00")
+            .with_schema(&fixture(name).schema)
+    };
     let decoder = Decoder::default();
     let separated = json_of(&decoder, &tombstone("separated")).unwrap();
     assert_eq!(separated, r#"{"key":{"count":1,"sku":null},"value":null}"#);
@@ -206,5 +276,8 @@ fn a_tombstone_keeps_its_separate_key() {
 #[test]
 fn a_plain_reader_schema_applies_to_the_value_of_a_key_value() {
     let decoder = reading(Format::Avro, record(r#"{"name":"count","type":"double"}"#));
-    assert_eq!(json_of(&decoder, fixture("inline")).unwrap(), r#"{"key":"k","value":{"count":3.0}}"#);
+    assert_eq!(
+        json_of(&decoder, fixture("inline")).unwrap(),
+        r#"{"key":"k","value":{"count":3.0}}"#
+    );
 }

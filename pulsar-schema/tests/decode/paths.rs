@@ -8,7 +8,11 @@ use crate::support::*;
 fn a_path_is_checked_against_each_kind_of_schema() {
     // Those that it has lead to nothing in the value itself, so the schema must have told.
     for (name, has, lacks) in [
-        ("avro", "customer.referrer.referrer.referrer.id", "customer.referrer.idd"),
+        (
+            "avro",
+            "customer.referrer.referrer.referrer.id",
+            "customer.referrer.idd",
+        ),
         ("avro", "lines[7].sku", "lines.sku"),
         ("avro", "rates.any.key", "status.x"),
         ("json", "lines.7.count", "lines.7.cnt"),
@@ -21,14 +25,27 @@ fn a_path_is_checked_against_each_kind_of_schema() {
         assert!(check(has).unwrap(), "{name}: {has}");
         assert!(check(lacks).is_err(), "{name}: {lacks}");
     }
-    assert!(Decoder::default().check_path(fixture("int32"), "a").is_err());
-    let error = Decoder::default().check_path(fixture("avro"), "lines[0].skew").unwrap_err();
-    assert_eq!(error.to_string(), "its schema has no such field, only count, sku");
+    assert!(
+        Decoder::default()
+            .check_path(fixture("int32"), "a")
+            .is_err()
+    );
+    let error = Decoder::default()
+        .check_path(fixture("avro"), "lines[0].skew")
+        .unwrap_err();
+    assert_eq!(
+        error.to_string(),
+        "its schema has no such field, only count, sku"
+    );
 }
 
 #[test]
 fn text_and_bytes_tell_nothing() {
-    assert!(!Decoder::default().check_path(&Parts::new(b"{}"), "a").unwrap());
+    assert!(
+        !Decoder::default()
+            .check_path(&Parts::new(b"{}"), "a")
+            .unwrap()
+    );
     for name in ["string", "bytes"] {
         assert!(!Decoder::default().check_path(fixture(name), "a").unwrap());
     }

@@ -6,8 +6,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use proptest::prelude::*;
 use prost::Message;
 use prost_reflect::prost_types::{
-    DescriptorProto, EnumDescriptorProto, EnumValueDescriptorProto, FieldDescriptorProto, FieldOptions,
-    FileDescriptorProto, FileDescriptorSet, MessageOptions, OneofDescriptorProto, Timestamp,
+    DescriptorProto, EnumDescriptorProto, EnumValueDescriptorProto, FieldDescriptorProto,
+    FieldOptions, FileDescriptorProto, FileDescriptorSet, MessageOptions, OneofDescriptorProto,
+    Timestamp,
 };
 use pulsar_schema::{Decoder, ErrorKind, Parts, SchemaInfo, SchemaKind};
 use serde::Deserialize;
@@ -23,17 +24,36 @@ pub fn native(files: &[u8], root: &str) -> Arc<SchemaInfo> {
 #[test]
 fn a_prost_type_reads_both_kinds_of_protobuf_and_no_other() {
     let decoder = Decoder::default();
-    let when = Timestamp { seconds: 1_709_210_096, nanos: 789_000_000 };
+    let when = Timestamp {
+        seconds: 1_709_210_096,
+        nanos: 789_000_000,
+    };
     for name in ["protobuf", "native-timestamp"] {
-        assert_eq!(*decoder.decode_protobuf(fixture(name), Timestamp::decode).unwrap(), Some(when));
+        assert_eq!(
+            *decoder
+                .decode_protobuf(fixture(name), Timestamp::decode)
+                .unwrap(),
+            Some(when)
+        );
     }
-    assert_eq!(*decoder.decode_protobuf(&Parts::default(), Timestamp::decode).unwrap(), None);
     assert_eq!(
-        decoder.decode_protobuf(fixture("avro"), Timestamp::decode).unwrap_err().kind(),
+        *decoder
+            .decode_protobuf(&Parts::default(), Timestamp::decode)
+            .unwrap(),
+        None
+    );
+    assert_eq!(
+        decoder
+            .decode_protobuf(fixture("avro"), Timestamp::decode)
+            .unwrap_err()
+            .kind(),
         ErrorKind::Mismatch
     );
     assert_eq!(
-        decoder.decode_protobuf(&Parts::new(b"\x08"), Timestamp::decode).unwrap_err().kind(),
+        decoder
+            .decode_protobuf(&Parts::new(b"\x08"), Timestamp::decode)
+            .unwrap_err()
+            .kind(),
         ErrorKind::Malformed
     );
 }
@@ -56,8 +76,20 @@ fn a_serde_type_reads_by_the_descriptor() {
     }
     let decoder = Decoder::default();
     let decoded = decoder.decode::<Type<i8>>(fixture("native")).unwrap();
-    assert_eq!(decoded.fields, [Field { kind: Kind::TypeString, number: -4 }]);
-    assert_eq!(decoder.decode::<Type<u8>>(fixture("native")).unwrap_err().path(), Some("fields[0].number"));
+    assert_eq!(
+        decoded.fields,
+        [Field {
+            kind: Kind::TypeString,
+            number: -4
+        }]
+    );
+    assert_eq!(
+        decoder
+            .decode::<Type<u8>>(fixture("native"))
+            .unwrap_err()
+            .path(),
+        Some("fields[0].number")
+    );
 }
 
 #[test]
@@ -67,11 +99,16 @@ fn deep_nesting_is_refused() {
         prost::encode_length_delimiter(inner.len(), &mut outer).unwrap();
         [outer, inner].concat()
     };
-    let deep = (0..500).fold(Vec::new(), |inner, _| wrap(0x0A, wrap(0x12, wrap(0x2A, inner))));
+    let deep = (0..500).fold(Vec::new(), |inner, _| {
+        wrap(0x0A, wrap(0x12, wrap(0x2A, inner)))
+    });
     let schema = &fixture("native-map").schema;
     assert_eq!(auto(schema, &deep).unwrap_err().kind(), ErrorKind::Limit);
     // The start of a group that the descriptor does not know.
-    assert_eq!(auto(schema, &[0x7B; 100_000]).unwrap_err().kind(), ErrorKind::Limit);
+    assert_eq!(
+        auto(schema, &[0x7B; 100_000]).unwrap_err().kind(),
+        ErrorKind::Limit
+    );
     let messages = (0..500).fold(Vec::new(), |inner, _| wrap(0x1A, inner));
     assert!(auto(&native(&wrap(0x0A, wrap(0x22, messages)), "M"), b"").is_err());
 }
@@ -99,7 +136,10 @@ fn public_imports_may_chain_and_loop() {
                 ..Default::default()
             });
         }
-        auto(&native(&FileDescriptorSet { file: files }.encode_to_vec(), "First"), b"\x0A\x00")
+        auto(
+            &native(&FileDescriptorSet { file: files }.encode_to_vec(), "First"),
+            b"\x0A\x00",
+        )
     };
     for length in [1, 2, 6] {
         assert_eq!(chain(length).unwrap(), r#"{"far":{}}"#);
@@ -112,37 +152,56 @@ fn one_of(names: &'static [&'static str]) -> impl Strategy<Value = Option<String
 }
 
 fn field(number: i32) -> impl Strategy<Value = FieldDescriptorProto> {
-    let reference = (prop::sample::select(&[10, 11, 11, 14][..]), one_of(&[".M", ".N", ".E"]));
+    let reference = (
+        prop::sample::select(&[10, 11, 11, 14][..]),
+        one_of(&[".M", ".N", ".E"]),
+    );
     let ty = prop_oneof![(1..19).prop_map(|ty| (ty, None)), reference];
     let rarely = |values| prop::option::weighted(0.05, values);
-    (ty, 1..4, rarely(-1..2), rarely(-1..3), prop::option::weighted(0.1, any::<bool>())).prop_map(
-        move |((ty, type_name), label, oneof_index, default, packed)| FieldDescriptorProto {
-            name: Some(format!("f{number}")),
-            number: Some(number),
-            r#type: Some(ty),
-            label: Some(label),
-            type_name,
-            oneof_index,
-            default_value: default.map(|value| value.to_string()),
-            options: packed.map(|packed| FieldOptions { packed: Some(packed), ..Default::default() }),
-            ..Default::default()
-        },
+    (
+        ty,
+        1..4,
+        rarely(-1..2),
+        rarely(-1..3),
+        prop::option::weighted(0.1, any::<bool>()),
     )
+        .prop_map(
+            move |((ty, type_name), label, oneof_index, default, packed)| FieldDescriptorProto {
+                name: Some(format!("f{number}")),
+                number: Some(number),
+                r#type: Some(ty),
+                label: Some(label),
+                type_name,
+                oneof_index,
+                default_value: default.map(|value| value.to_string()),
+                options: packed.map(|packed| FieldOptions {
+                    packed: Some(packed),
+                    ..Default::default()
+                }),
+                ..Default::default()
+            },
+        )
 }
 
 fn message(name: &'static str) -> impl Strategy<Value = DescriptorProto> {
-    (field(1), field(2), prop::bool::weighted(0.2), any::<bool>()).prop_map(move |(a, b, is_entry, oneof)| {
-        DescriptorProto {
+    (field(1), field(2), prop::bool::weighted(0.2), any::<bool>()).prop_map(
+        move |(a, b, is_entry, oneof)| DescriptorProto {
             name: Some(name.into()),
             field: vec![a, b],
             oneof_decl: oneof
-                .then(|| OneofDescriptorProto { name: Some("o".into()), options: None })
+                .then(|| OneofDescriptorProto {
+                    name: Some("o".into()),
+                    options: None,
+                })
                 .into_iter()
                 .collect(),
-            options: Some(MessageOptions { map_entry: Some(is_entry), ..Default::default() }),
+            options: Some(MessageOptions {
+                map_entry: Some(is_entry),
+                ..Default::default()
+            }),
             ..Default::default()
-        }
-    })
+        },
+    )
 }
 
 proptest! {

@@ -36,7 +36,11 @@ impl Encoded for Fixture {
 impl Fixture {
     fn parse(line: &str) -> Self {
         let line: serde_json::Value = serde_json::from_str(line).unwrap();
-        let bytes = |key: &str| line[key].as_str().map(|text| BASE64_STANDARD.decode(text).unwrap());
+        let bytes = |key: &str| {
+            line[key]
+                .as_str()
+                .map(|text| BASE64_STANDARD.decode(text).unwrap())
+        };
         let kind = SchemaKind::from_name(line["type"].as_str().unwrap()).unwrap();
         let mut schema = SchemaInfo::new(kind, bytes("definition").unwrap_or_default());
         for (name, value) in line["properties"].as_object().unwrap() {
@@ -54,20 +58,37 @@ impl Fixture {
 
     pub fn with_definition(&self, definition: Vec<u8>) -> Self {
         let schema = SchemaInfo::new(self.schema.kind(), definition);
-        let schema = self.schema.properties().iter().fold(schema, |all, (k, v)| all.with_property(k, v));
-        Self { schema: Arc::new(schema), ..self.clone() }
+        let schema = self
+            .schema
+            .properties()
+            .iter()
+            .fold(schema, |all, (k, v)| all.with_property(k, v));
+        Self {
+            schema: Arc::new(schema),
+            ..self.clone()
+        }
     }
 
     pub fn with_payload(&self, payload: Vec<u8>) -> Self {
-        Self { payload, ..self.clone() }
+        Self {
+            payload,
+            ..self.clone()
+        }
     }
 }
 
-pub static FIXTURES: LazyLock<Vec<Fixture>> =
-    LazyLock::new(|| include_str!("../java/fixtures.jsonl").lines().map(Fixture::parse).collect());
+pub static FIXTURES: LazyLock<Vec<Fixture>> = LazyLock::new(|| {
+    include_str!("../java/fixtures.jsonl")
+        .lines()
+        .map(Fixture::parse)
+        .collect()
+});
 
 pub fn fixture(name: &str) -> &'static Fixture {
-    FIXTURES.iter().find(|fixture| fixture.name == name).unwrap()
+    FIXTURES
+        .iter()
+        .find(|fixture| fixture.name == name)
+        .unwrap()
 }
 
 pub fn schema(kind: SchemaKind, definition: &str) -> Arc<SchemaInfo> {
@@ -83,7 +104,9 @@ pub fn record(fields: &str) -> String {
 }
 
 pub fn reading(format: Format, file: impl AsRef<[u8]>) -> Decoder {
-    Decoder::new(format).with_reader_schema(ReaderSchema::parse(file).unwrap()).unwrap()
+    Decoder::new(format)
+        .with_reader_schema(ReaderSchema::parse(file).unwrap())
+        .unwrap()
 }
 
 pub fn json_of(decoder: &Decoder, message: &impl Encoded) -> Result<String, Error> {
@@ -91,7 +114,10 @@ pub fn json_of(decoder: &Decoder, message: &impl Encoded) -> Result<String, Erro
 }
 
 pub fn auto(schema: &Arc<SchemaInfo>, payload: &[u8]) -> Result<String, Error> {
-    json_of(&Decoder::default(), &Parts::new(payload).with_schema(schema))
+    json_of(
+        &Decoder::default(),
+        &Parts::new(payload).with_schema(schema),
+    )
 }
 
 /// Knows the two ids that the fixtures use.

@@ -17,17 +17,29 @@ pub use token::Token;
 pub trait Authenticator: fmt::Debug + Send + Sync {
     /// `challenge` is what the broker sent, for a method with several steps. An error that is not
     /// [retryable](Error::is_retryable) fails a first subscribe at once.
-    fn credentials(&self, broker: &BrokerAddress, challenge: Option<&[u8]>) -> Result<Credentials, Error>;
+    fn credentials(
+        &self,
+        broker: &BrokerAddress,
+        challenge: Option<&[u8]>,
+    ) -> Result<Credentials, Error>;
 }
 
 impl<T: Authenticator + ?Sized> Authenticator for Box<T> {
-    fn credentials(&self, broker: &BrokerAddress, challenge: Option<&[u8]>) -> Result<Credentials, Error> {
+    fn credentials(
+        &self,
+        broker: &BrokerAddress,
+        challenge: Option<&[u8]>,
+    ) -> Result<Credentials, Error> {
         T::credentials(self, broker, challenge)
     }
 }
 
 impl<T: Authenticator + ?Sized> Authenticator for Arc<T> {
-    fn credentials(&self, broker: &BrokerAddress, challenge: Option<&[u8]>) -> Result<Credentials, Error> {
+    fn credentials(
+        &self,
+        broker: &BrokerAddress,
+        challenge: Option<&[u8]>,
+    ) -> Result<Credentials, Error> {
         T::credentials(self, broker, challenge)
     }
 }
@@ -46,9 +58,14 @@ impl BasicAuth {
     /// Fails for a name with a colon, at which the broker would split it.
     pub fn new(user: &str, password: &str) -> Result<Self, Error> {
         if user.is_empty() || user.contains(':') {
-            return Err(unobtainable("the user name must not be empty or hold a colon"));
+            return Err(unobtainable(
+                "the user name must not be empty or hold a colon",
+            ));
         }
-        Ok(Self(Credentials::new("basic", format!("{user}:{password}"))))
+        Ok(Self(Credentials::new(
+            "basic",
+            format!("{user}:{password}"),
+        )))
     }
 }
 

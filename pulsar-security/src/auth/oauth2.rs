@@ -22,7 +22,11 @@ use crate::tls;
 const OPENID_METADATA: &str = "/.well-known/openid-configuration";
 /// Below the client's default connect timeout, so that an error names the issuer.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(8);
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'*');
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'*');
 const MAX_ANSWER_SIZE: u64 = 1 << 20;
 
 /// Gets access tokens from an OAuth2 issuer with a client's id and secret, and uses each for nine tenths
@@ -73,59 +77,99 @@ impl OAuth2 {
 
     fn with_key(key: Source) -> Self {
         let (metadata_path, state) = (OPENID_METADATA.to_owned(), Mutex::default());
-        Self { key, issuer: None, audience: None, scope: None, ca: None, metadata_path, state }
+        Self {
+            key,
+            issuer: None,
+            audience: None,
+            scope: None,
+            ca: None,
+            metadata_path,
+            state,
+        }
     }
 
     /// The issuer's URL, in place of the key file's.
     #[must_use]
     pub fn issuer(self, url: impl Into<String>) -> Self {
-        Self { issuer: Some(Issuer(url.into())), ..self }
+        Self {
+            issuer: Some(Issuer(url.into())),
+            ..self
+        }
     }
 
     /// Whom the token is for, usually the cluster.
     #[must_use]
     pub fn audience(self, audience: impl Into<String>) -> Self {
-        Self { audience: Some(audience.into()), ..self }
+        Self {
+            audience: Some(audience.into()),
+            ..self
+        }
     }
 
     /// The scopes to ask for, separated by spaces.
     #[must_use]
     pub fn scope(self, scope: impl Into<String>) -> Self {
-        Self { scope: Some(scope.into()), ..self }
+        Self {
+            scope: Some(scope.into()),
+            ..self
+        }
     }
 
     /// Trusts these authorities for the issuer's certificate, in place of the system's.
     #[must_use]
     pub fn ca_file(self, path: impl Into<PathBuf>) -> Self {
-        Self { ca: Some(Source::file("issuer's CA", path)), ..self }
+        Self {
+            ca: Some(Source::file("issuer's CA", path)),
+            ..self
+        }
     }
 
     /// Where the issuer's metadata is. The default is `/.well-known/openid-configuration`, which follows
     /// the issuer's own path; any other goes in front of it, as RFC 8414 has it.
     #[must_use]
     pub fn metadata_path(self, path: impl Into<String>) -> Self {
-        Self { metadata_path: path.into(), ..self }
+        Self {
+            metadata_path: path.into(),
+            ..self
+        }
     }
 
     fn fetch(&self) -> Result<Grant, Error> {
         let key = self.key.parse(read_key).map_err(unobtainable)?;
-        let field = |name: &str| key[name].as_str().map(str::trim).filter(|text| !text.is_empty());
-        let issuer = self.issuer.clone().or_else(|| field("issuer_url").map(|url| Issuer(url.into())));
-        let issuer = issuer
-            .ok_or_else(|| unobtainable(format!("no issuer is set, and no issuer_url is in {}", self.key)))?;
+        let field = |name: &str| {
+            key[name]
+                .as_str()
+                .map(str::trim)
+                .filter(|text| !text.is_empty())
+        };
+        let issuer = self
+            .issuer
+            .clone()
+            .or_else(|| field("issuer_url").map(|url| Issuer(url.into())));
+        let issuer = issuer.ok_or_else(|| {
+            unobtainable(format!(
+                "no issuer is set, and no issuer_url is in {}",
+                self.key
+            ))
+        })?;
         let form = [
             ("grant_type", Some("client_credentials")),
             ("audience", self.audience.as_deref().or(field("audience"))),
             ("scope", self.scope.as_deref().or(field("scope"))),
         ];
-        let form: Vec<_> = form.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+        let form: Vec<_> = form
+            .into_iter()
+            .filter_map(|(name, value)| Some((name, value?)))
+            .collect();
         let granted = self.ask(
             &issuer,
             form,
             field("client_id").unwrap_or_default(),
             field("client_secret").unwrap_or_default(),
         );
-        granted.map_err(|cause| cause.context(format_args!("no token from the OAuth2 issuer {issuer:?}")))
+        granted.map_err(|cause| {
+            cause.context(format_args!("no token from the OAuth2 issuer {issuer:?}"))
+        })
     }
 
     fn ask<'a>(
@@ -139,12 +183,16 @@ impl OAuth2 {
         let agent = self.agent(&metadata_url)?;
         // RFC 6749, section 2.3.1, has both parts escaped before they are joined.
         let escaped_secret = utf8_percent_encode(secret, ESCAPED).to_string();
-        let basic = BASE64_STANDARD.encode(format!("{}:{escaped_secret}", utf8_percent_encode(id, ESCAPED)));
+        let basic = BASE64_STANDARD.encode(format!(
+            "{}:{escaped_secret}",
+            utf8_percent_encode(id, ESCAPED)
+        ));
         let secrets = [basic.as_str(), &escaped_secret, secret];
         let metadata = read_answer(agent.get(&metadata_url).call(), &secrets)
             .map_err(|cause| cause.context(metadata_url.path()))?;
         let endpoint = metadata["token_endpoint"].as_str();
-        let endpoint = endpoint.ok_or_else(|| unobtainable("its metadata names no token_endpoint"))?;
+        let endpoint =
+            endpoint.ok_or_else(|| unobtainable("its metadata names no token_endpoint"))?;
         let asked = SystemTime::now();
         // A redirect could lead the secret anywhere.
         let mut request = agent.post(endpoint).config().max_redirects(0).build();
@@ -154,13 +202,22 @@ impl OAuth2 {
             form.extend([("client_id", id), ("client_secret", secret)]);
         }
         let answer = read_answer(request.send_form(form), &secrets)?;
-        let token = answer["access_token"].as_str().filter(|token| !token.is_empty());
+        let token = answer["access_token"]
+            .as_str()
+            .filter(|token| !token.is_empty());
         let token = token.ok_or_else(|| unobtainable("its answer has no access_token"))?;
         let seconds = &answer["expires_in"];
-        let seconds = seconds.as_f64().or_else(|| seconds.as_str()?.parse().ok()).unwrap_or_default();
+        let seconds = seconds
+            .as_f64()
+            .or_else(|| seconds.as_str()?.parse().ok())
+            .unwrap_or_default();
         // A token's own expiry is rounded down to a second.
         let lifetime = Duration::try_from_secs_f64(seconds - 1.0).unwrap_or_default();
-        Ok(Grant { token: Credentials::token(token), asked, lifetime })
+        Ok(Grant {
+            token: Credentials::token(token),
+            asked,
+            lifetime,
+        })
     }
 
     fn agent(&self, url: &Uri) -> Result<Agent, Error> {
@@ -169,7 +226,10 @@ impl OAuth2 {
             (None, false) => tls::authorities(None).unwrap_or_default(),
             (ca, _) => tls::authorities(ca.as_ref()).map_err(unobtainable)?,
         };
-        let roots: Vec<_> = roots.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
+        let roots: Vec<_> = roots
+            .iter()
+            .map(|root| Certificate::from_der(root).to_owned())
+            .collect();
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::new_with_certs(&roots))
             .unversioned_rustls_crypto_provider(tls::provider());
@@ -192,7 +252,8 @@ impl Authenticator for OAuth2 {
         let mut state = lock(&self.state);
         let younger_than = |state: &State, tenths: u32| {
             let grant = state.grant.as_ref()?;
-            (grant.asked.elapsed().ok()? < grant.lifetime / 10 * tenths).then(|| grant.token.clone())
+            (grant.asked.elapsed().ok()? < grant.lifetime / 10 * tenths)
+                .then(|| grant.token.clone())
         };
         if let Some(token) = younger_than(&state, 9) {
             return Ok(token);
@@ -214,9 +275,15 @@ struct Issuer(String);
 impl Issuer {
     fn metadata_url(&self, metadata_path: &str) -> Result<Uri, Error> {
         let url = self.0.trim().trim_end_matches('/');
-        let url = url.strip_suffix(metadata_path).unwrap_or(url).parse::<Uri>().ok();
+        let url = url
+            .strip_suffix(metadata_path)
+            .unwrap_or(url)
+            .parse::<Uri>()
+            .ok();
         let joined = url.and_then(|url| {
-            let scheme = url.scheme_str().filter(|scheme| ["http", "https"].contains(scheme))?;
+            let scheme = url
+                .scheme_str()
+                .filter(|scheme| ["http", "https"].contains(scheme))?;
             let (host, path) = (url.authority()?, url.path().trim_end_matches('/'));
             let joined = match metadata_path {
                 OPENID_METADATA => format!("{scheme}://{host}{path}{metadata_path}"),
@@ -231,21 +298,27 @@ impl Issuer {
 /// Leaves out a user and a password.
 impl fmt::Debug for Issuer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.0.rsplit('@').next().unwrap_or_default().escape_debug())
+        write!(
+            f,
+            "{}",
+            self.0.rsplit('@').next().unwrap_or_default().escape_debug()
+        )
     }
 }
 
 /// Java's client puts the secret in the body, so an issuer that serves Pulsar takes that unless it says otherwise.
 fn wants_basic(metadata: &Value) -> bool {
     let methods = metadata["token_endpoint_auth_methods_supported"].as_array();
-    let offers = |name: &str| methods.is_some_and(|methods| methods.iter().any(|method| method == name));
+    let offers =
+        |name: &str| methods.is_some_and(|methods| methods.iter().any(|method| method == name));
     offers("client_secret_basic") && !offers("client_secret_post")
 }
 
 fn read_key(bytes: &[u8]) -> Result<Value, String> {
     let text = text(bytes)?;
     // Parsing into a `Value` fails only on syntax, and those errors quote nothing.
-    let key: Value = serde_json::from_str(&text).map_err(|cause| format!("is not JSON: {cause}"))?;
+    let key: Value =
+        serde_json::from_str(&text).map_err(|cause| format!("is not JSON: {cause}"))?;
     let is_missing = |name: &&str| key[name].as_str().is_none_or(|text| text.trim().is_empty());
     match ["client_id", "client_secret"].into_iter().find(is_missing) {
         Some(name) => Err(format!("has no text for {name}")),
@@ -253,20 +326,36 @@ fn read_key(bytes: &[u8]) -> Result<Value, String> {
     }
 }
 
-fn read_answer(answer: Result<Response<Body>, ureq::Error>, secrets: &[&str]) -> Result<Value, Error> {
+fn read_answer(
+    answer: Result<Response<Body>, ureq::Error>,
+    secrets: &[&str],
+) -> Result<Value, Error> {
     let mut answer = answer.map_err(explain)?;
-    let body = answer.body_mut().with_config().limit(MAX_ANSWER_SIZE).read_to_vec().map_err(explain)?;
+    let body = answer
+        .body_mut()
+        .with_config()
+        .limit(MAX_ANSWER_SIZE)
+        .read_to_vec()
+        .map_err(explain)?;
     let (status, body) = (answer.status(), serde_json::from_slice::<Value>(&body));
     if status.is_success() {
         return body.map_err(|_| unobtainable("its answer is not JSON"));
     }
     let body = body.unwrap_or_default();
-    let said = ["error", "error_description"].into_iter().filter_map(|name| body[name].as_str());
+    let said = ["error", "error_description"]
+        .into_iter()
+        .filter_map(|name| body[name].as_str());
     let said: String = said.map(|text| format!(": {text}")).collect();
-    let said = secrets.iter().fold(said, |said, secret| said.replace(secret, "…"));
+    let said = secrets
+        .iter()
+        .fold(said, |said, secret| said.replace(secret, "…"));
     // An issuer may quote the request, in which the secret is escaped.
     let said = said.split("client_secret=").next().unwrap_or_default();
-    let said: String = said.chars().take(300).map(|c| if c.is_control() { ' ' } else { c }).collect();
+    let said: String = said
+        .chars()
+        .take(300)
+        .map(|c| if c.is_control() { ' ' } else { c })
+        .collect();
     let is_passing = status.is_server_error() || [408, 429].contains(&status.as_u16());
     Err(unobtainable(format!("it answers {status}{said}")).with_retryable(is_passing))
 }
@@ -279,9 +368,9 @@ fn explain(cause: ureq::Error) -> Error {
         _ => None,
     };
     let error = match (of_tls, &cause) {
-        (Some(rustls::Error::InvalidCertificate(fault)), _) => {
-            unobtainable(tls::certificate_fault(fault, "the authorities trusted for it"))
-        }
+        (Some(rustls::Error::InvalidCertificate(fault)), _) => unobtainable(
+            tls::certificate_fault(fault, "the authorities trusted for it"),
+        ),
         (Some(fault), _) => unobtainable(format!("TLS failed: {fault}")),
         (_, RequireHttpsOnly(_)) => unobtainable("it leads from https:// to plain http://"),
         (_, BadUri(_) | Http(_)) => unobtainable("it names an endpoint that is not a URL"),

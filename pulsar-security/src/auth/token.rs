@@ -50,7 +50,9 @@ impl Authenticator for Token {
                 std::thread::sleep(REPLACEMENT_TIME);
                 source.parse(find_token)
             }),
-            Supply::Callback(supply) => Source::bytes("callback's token", supply()?).parse(find_token),
+            Supply::Callback(supply) => {
+                Source::bytes("callback's token", supply()?).parse(find_token)
+            }
         };
         found.map_err(unobtainable)
     }
@@ -67,16 +69,22 @@ impl fmt::Debug for Token {
 
 fn find_token(bytes: &[u8]) -> Result<Credentials, String> {
     let text = text(bytes)?;
-    let mut lines =
-        text.split(['\r', '\n']).map(unquoted).filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let mut lines = text
+        .split(['\r', '\n'])
+        .map(unquoted)
+        .filter(|line| !line.is_empty() && !line.starts_with('#'));
     let line = lines.next().ok_or("is empty")?;
-    let token = ["Bearer ", "bearer ", "token:"].iter().find_map(|prefix| line.strip_prefix(prefix));
+    let token = ["Bearer ", "bearer ", "token:"]
+        .iter()
+        .find_map(|prefix| line.strip_prefix(prefix));
     let token = token.unwrap_or(line).trim();
     if lines.next().is_some() || token.is_empty() || token.contains(char::is_whitespace) {
         return Err("must be one word on one line".into());
     }
     if token.contains(|c: char| c.is_control() || c == '\u{FEFF}') {
-        return Err("holds an invisible character, such as Ctrl-Z or a second byte order mark".into());
+        return Err(
+            "holds an invisible character, such as Ctrl-Z or a second byte order mark".into(),
+        );
     }
     Ok(Credentials::token(token))
 }
@@ -87,11 +95,32 @@ mod tests {
 
     #[test]
     fn a_token_is_found_as_people_save_it() {
-        for saved in ["a.b", "\u{FEFF}a.b\r\n", "# ci\n\n  a.b \n\n", "\"a.b\"", "Bearer a.b", "token:a.b"] {
-            assert_eq!(find_token(saved.as_bytes()), Ok(Credentials::token("a.b")), "{saved:?}");
+        for saved in [
+            "a.b",
+            "\u{FEFF}a.b\r\n",
+            "# ci\n\n  a.b \n\n",
+            "\"a.b\"",
+            "Bearer a.b",
+            "token:a.b",
+        ] {
+            assert_eq!(
+                find_token(saved.as_bytes()),
+                Ok(Credentials::token("a.b")),
+                "{saved:?}"
+            );
         }
-        for saved in ["", " \n", "token:", "a.b\x1A", "a.b\nc.d", "{\"token\": \"a.b\"}"] {
-            assert!(!find_token(saved.as_bytes()).unwrap_err().contains("a.b"), "{saved:?}");
+        for saved in [
+            "",
+            " \n",
+            "token:",
+            "a.b\x1A",
+            "a.b\nc.d",
+            "{\"token\": \"a.b\"}",
+        ] {
+            assert!(
+                !find_token(saved.as_bytes()).unwrap_err().contains("a.b"),
+                "{saved:?}"
+            );
         }
     }
 }

@@ -11,25 +11,39 @@ pub(super) struct Aes(LessSafeKey);
 impl Aes {
     pub fn new(key: &[u8]) -> Option<Self> {
         // A JVM whose policy forbids longer keys makes one of 128 bits.
-        let algorithm = if key.len() == 16 { &AES_128_GCM } else { &AES_256_GCM };
-        UnboundKey::new(algorithm, key).ok().map(LessSafeKey::new).map(Self)
+        let algorithm = if key.len() == 16 {
+            &AES_128_GCM
+        } else {
+            &AES_256_GCM
+        };
+        UnboundKey::new(algorithm, key)
+            .ok()
+            .map(LessSafeKey::new)
+            .map(Self)
     }
 }
 
 impl DataKey for Aes {
     fn decrypt(&self, iv: &[u8], data: &mut [u8]) -> Result<usize, Error> {
-        let nonce = Nonce::try_assume_unique_for_key(iv)
-            .map_err(|_| undecryptable(format!("its IV has {} bytes, not {NONCE_LEN}", iv.len())))?;
+        let nonce = Nonce::try_assume_unique_for_key(iv).map_err(|_| {
+            undecryptable(format!("its IV has {} bytes, not {NONCE_LEN}", iv.len()))
+        })?;
         let plain = self.0.open_in_place(nonce, Aad::empty(), data);
-        plain.map(|plain| plain.len()).map_err(|_| undecryptable("its ciphertext does not match its tag"))
+        plain
+            .map(|plain| plain.len())
+            .map_err(|_| undecryptable("its ciphertext does not match its tag"))
     }
 
     fn encrypt(&self, data: &mut Vec<u8>) -> Result<Vec<u8>, Error> {
         let iv: [u8; NONCE_LEN] = generate(&SystemRandom::new())
             .map_err(|_| undecryptable("the system gives no random bytes"))?
             .expose();
-        let sealed = self.0.seal_in_place_append_tag(Nonce::assume_unique_for_key(iv), Aad::empty(), data);
-        sealed.map(|()| iv.to_vec()).map_err(|_| undecryptable("it is too large to encrypt"))
+        let sealed =
+            self.0
+                .seal_in_place_append_tag(Nonce::assume_unique_for_key(iv), Aad::empty(), data);
+        sealed
+            .map(|()| iv.to_vec())
+            .map_err(|_| undecryptable("it is too large to encrypt"))
     }
 }
 

@@ -40,7 +40,11 @@ impl EcKey {
         // Pulsar's manual has keys made with explicit parameters, among which the order tells the curve.
         let order = C::ORDER.as_ref().to_be_bytes();
         let order = significant(order.as_ref());
-        if parameters != oid && !parameters.windows(order.len()).any(|window| window == order) {
+        if parameters != oid
+            && !parameters
+                .windows(order.len())
+                .any(|window| window == order)
+        {
             return None;
         }
         let secret = SecretKey::<C>::from_slice(significant(scalar)).ok()?;
@@ -48,7 +52,10 @@ impl EcKey {
             let shared = secret.diffie_hellman(&PublicKey::from_sec1_bytes(point).ok()?);
             Some(Secret::new(shared.raw_secret_bytes().to_vec()))
         };
-        Some(Self { coordinate_size: order.len(), agree: Box::new(agree) })
+        Some(Self {
+            coordinate_size: order.len(),
+            agree: Box::new(agree),
+        })
     }
 
     pub fn unwrap(&self, wrapped: &[u8]) -> Option<Secret> {
@@ -59,7 +66,13 @@ impl EcKey {
         let (mac_key, mask) = stream.split_at(MAC_KEY_SIZE);
         let mac_key = hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, mac_key);
         hmac::verify(&mac_key, &[masked, &NO_PARAMETERS].concat(), tag).ok()?;
-        Some(Secret::new(masked.iter().zip(mask).map(|(byte, mask)| byte ^ mask).collect()))
+        Some(Secret::new(
+            masked
+                .iter()
+                .zip(mask)
+                .map(|(byte, mask)| byte ^ mask)
+                .collect(),
+        ))
     }
 }
 
@@ -68,7 +81,9 @@ fn kdf2(point: &[u8], shared: &[u8], size: usize) -> Secret {
     let mut stream = Secret::new(Vec::with_capacity(size + digest::SHA1_OUTPUT_LEN));
     for counter in 1..=size.div_ceil(digest::SHA1_OUTPUT_LEN) as u32 {
         let mut block = digest::Context::new(&digest::SHA1_FOR_LEGACY_USE_ONLY);
-        [point, shared, &counter.to_be_bytes()].into_iter().for_each(|part| block.update(part));
+        [point, shared, &counter.to_be_bytes()]
+            .into_iter()
+            .for_each(|part| block.update(part));
         stream.extend(block.finish().as_ref());
     }
     stream
@@ -85,7 +100,9 @@ mod tests {
     #[test]
     fn a_wrapped_key_of_any_form_and_size_needs_its_tag() {
         let key = EcKey::new(b"\x2B\x81\x04\x00\x0A", &[7; 32]).unwrap();
-        let point = SecretKey::<k256::Secp256k1>::from_slice(&[9; 32]).unwrap().public_key();
+        let point = SecretKey::<k256::Secp256k1>::from_slice(&[9; 32])
+            .unwrap()
+            .public_key();
         for (form, is_compressed) in [(0, false), (2, true), (3, true), (4, false), (6, false)] {
             let mut wrapped = [point.to_sec1_point(is_compressed).as_bytes(), &[0; 22]].concat();
             wrapped[0] = form;

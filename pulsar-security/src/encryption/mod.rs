@@ -21,7 +21,8 @@ const MAX_WRAPPED_SIZE: usize = 2048;
 /// An unwrapping takes milliseconds, and a message can list thousands of keys.
 const MAX_TRIES_PER_MESSAGE: usize = 32;
 
-type Lookup = dyn Fn(&str, &BTreeMap<String, String>) -> Result<Option<PrivateKey>, Error> + Send + Sync;
+type Lookup =
+    dyn Fn(&str, &BTreeMap<String, String>) -> Result<Option<PrivateKey>, Error> + Send + Sync;
 
 /// Private keys by name: a [`Decryptor`] for what Pulsar's producers encrypt. It keeps the last 4,096 data
 /// keys, and its clones share them.
@@ -42,7 +43,10 @@ impl Keyring {
     #[must_use]
     pub fn key(mut self, name: impl Into<String>, key: PrivateKey) -> Self {
         self.keys.push((name.into(), key));
-        Self { cache: Arc::default(), ..self }
+        Self {
+            cache: Arc::default(),
+            ..self
+        }
     }
 
     /// Asks the application for a key that was not added, by its name and the metadata that the producer
@@ -55,7 +59,11 @@ impl Keyring {
         + Sync
         + 'static,
     ) -> Self {
-        Self { lookup: Some(Arc::new(find)), cache: Arc::default(), ..self }
+        Self {
+            lookup: Some(Arc::new(find)),
+            cache: Arc::default(),
+            ..self
+        }
     }
 
     fn names(&self) -> Vec<&str> {
@@ -63,18 +71,23 @@ impl Keyring {
     }
 
     fn named(&self, name: &str) -> impl Iterator<Item = &PrivateKey> {
-        self.keys.iter().filter(move |(known, _)| known == name).map(|(_, key)| key)
+        self.keys
+            .iter()
+            .filter(move |(known, _)| known == name)
+            .map(|(_, key)| key)
     }
 
     /// `Ok(None)` if there is no private key of that name.
     fn unwrap(&self, key: &WrappedKey) -> Result<Option<Arc<dyn DataKey>>, Error> {
-        let open = |private: &PrivateKey| Some(Arc::new(Aes::new(&private.unwrap(&key.wrapped)?)?) as _);
+        let open =
+            |private: &PrivateKey| Some(Arc::new(Aes::new(&private.unwrap(&key.wrapped)?)?) as _);
         let mut is_known = self.named(&key.name).next().is_some();
         let cached = lock(&self.cache).keys.get(&*key.wrapped).cloned();
         let mut found = cached.unwrap_or_else(|| self.named(&key.name).find_map(open));
         if let (None, Some(lookup)) = (&found, &self.lookup) {
-            let private = lookup(&key.name, &key.metadata)
-                .map_err(|cause| cause.context(format_args!("cannot get the private key {:?}", key.name)))?;
+            let private = lookup(&key.name, &key.metadata).map_err(|cause| {
+                cause.context(format_args!("cannot get the private key {:?}", key.name))
+            })?;
             is_known |= private.is_some();
             found = private.as_ref().and_then(open);
         }
@@ -82,7 +95,12 @@ impl Keyring {
             return Ok(None);
         }
         lock(&self.cache).insert(&key.wrapped, found.clone());
-        let message = || format!("the private key {:?} is not the one that it was encrypted for", key.name);
+        let message = || {
+            format!(
+                "the private key {:?} is not the one that it was encrypted for",
+                key.name
+            )
+        };
         found.map(Some).ok_or_else(|| undecryptable(message()))
     }
 }
@@ -107,19 +125,28 @@ impl Decryptor for Keyring {
             }
         }
         Err(failure.unwrap_or_else(|| {
-            let wanted: BTreeSet<_> = keys.iter().take(MAX_TRIES_PER_MESSAGE).map(|key| &key.name).collect();
+            let wanted: BTreeSet<_> = keys
+                .iter()
+                .take(MAX_TRIES_PER_MESSAGE)
+                .map(|key| &key.name)
+                .collect();
             let held = match self.keys.is_empty() {
                 true => "no private key has such a name".into(),
                 false => format!("the private keys are named {:?}", self.names()),
             };
-            undecryptable(format!("it is encrypted for the keys {:?}, and {held}", Vec::from_iter(wanted)))
+            undecryptable(format!(
+                "it is encrypted for the keys {:?}, and {held}",
+                Vec::from_iter(wanted)
+            ))
         }))
     }
 }
 
 impl fmt::Debug for Keyring {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Keyring").field("names", &self.names()).finish_non_exhaustive()
+        f.debug_struct("Keyring")
+            .field("names", &self.names())
+            .finish_non_exhaustive()
     }
 }
 
@@ -132,7 +159,8 @@ struct Cache {
 
 impl Cache {
     fn find(&self, keys: &[WrappedKey]) -> Option<Arc<dyn DataKey>> {
-        keys.iter().find_map(|key| self.keys.get(&*key.wrapped)?.clone())
+        keys.iter()
+            .find_map(|key| self.keys.get(&*key.wrapped)?.clone())
     }
 
     fn insert(&mut self, wrapped: &[u8], key: Option<Arc<dyn DataKey>>) {
@@ -160,7 +188,10 @@ mod tests {
     fn the_cache_forgets_its_oldest_keys() {
         let mut cache = Cache::default();
         (0..CACHED_KEYS + 10).for_each(|number| cache.insert(&number.to_be_bytes(), None));
-        assert_eq!((cache.keys.len(), cache.oldest_first.len()), (CACHED_KEYS, CACHED_KEYS));
+        assert_eq!(
+            (cache.keys.len(), cache.oldest_first.len()),
+            (CACHED_KEYS, CACHED_KEYS)
+        );
         assert_eq!(
             [9usize, 10].map(|number| cache.keys.contains_key(&number.to_be_bytes()[..])),
             [false, true]

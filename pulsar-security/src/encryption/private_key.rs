@@ -36,15 +36,20 @@ impl PrivateKey {
 
     fn read(source: &Source) -> Result<Self, Error> {
         let kind = source.parse(|bytes| {
-            let fault = "holds neither a valid RSA key nor an EC key on P-256, P-384, P-521 or secp256k1";
+            let fault =
+                "holds neither a valid RSA key nor an EC key on P-256, P-384, P-521 or secp256k1";
             Ok(parse(pem::private_key(bytes)?.secret_der()).ok_or(fault)?)
         });
-        kind.map(|kind| Self(Arc::new(kind))).map_err(|fault| Error::new(ErrorCode::InvalidConfig, fault))
+        kind.map(|kind| Self(Arc::new(kind)))
+            .map_err(|fault| Error::new(ErrorCode::InvalidConfig, fault))
     }
 
     pub(super) fn unwrap(&self, wrapped: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
         match &*self.0 {
-            Kind::Rsa(key) => key.oaep_decrypt::<sha1::Sha1>(wrapped).ok().map(Zeroizing::new),
+            Kind::Rsa(key) => key
+                .oaep_decrypt::<sha1::Sha1>(wrapped)
+                .ok()
+                .map(Zeroizing::new),
             Kind::Ec(key) => key.unwrap(wrapped),
         }
     }
@@ -52,7 +57,11 @@ impl PrivateKey {
 
 impl fmt::Debug for PrivateKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if matches!(*self.0, Kind::Rsa(_)) { "PrivateKey(RSA)" } else { "PrivateKey(EC)" })
+        f.write_str(if matches!(*self.0, Kind::Rsa(_)) {
+            "PrivateKey(RSA)"
+        } else {
+            "PrivateKey(EC)"
+        })
     }
 }
 
@@ -60,9 +69,14 @@ impl fmt::Debug for PrivateKey {
 /// use here, since they refuse explicit curve parameters.
 fn parse(der: &[u8]) -> Option<Kind> {
     match fields(der)?.as_slice() {
-        [_, algorithm, key, ..] if algorithm.tag() == Tag::Sequence => {
-            parse_bare(key.value(), algorithm.decode_as::<Vec<AnyRef<'_>>>().ok()?.get(1).copied())
-        }
+        [_, algorithm, key, ..] if algorithm.tag() == Tag::Sequence => parse_bare(
+            key.value(),
+            algorithm
+                .decode_as::<Vec<AnyRef<'_>>>()
+                .ok()?
+                .get(1)
+                .copied(),
+        ),
         _ => parse_bare(der, None),
     }
 }
@@ -73,7 +87,10 @@ fn parse_bare(der: &[u8], curve: Option<AnyRef<'_>>) -> Option<Kind> {
             let curve = curve.or_else(|| AnyRef::from_der(rest.first()?.value()).ok())?;
             EcKey::new(curve.value(), scalar.value()).map(Kind::Ec)
         }
-        _ => rsa::PrivateKey::from_pkcs1_der(der).ok().map(Box::new).map(Kind::Rsa),
+        _ => rsa::PrivateKey::from_pkcs1_der(der)
+            .ok()
+            .map(Box::new)
+            .map(Kind::Rsa),
     }
 }
 

@@ -28,27 +28,42 @@ pub struct Source {
 impl Source {
     /// `role` says in errors what it holds, such as "token". A pipe is read once, and its bytes are kept.
     pub fn file(role: &'static str, path: impl Into<PathBuf>) -> Self {
-        Self { role, path: Some(path.into()), kept: Arc::default() }
+        Self {
+            role,
+            path: Some(path.into()),
+            kept: Arc::default(),
+        }
     }
 
     /// Like [`file`](Self::file), from memory.
     pub fn bytes(role: &'static str, bytes: impl Into<Vec<u8>>) -> Self {
-        Self { role, path: None, kept: Arc::new(Mutex::new(Some(bytes.into()))) }
+        Self {
+            role,
+            path: None,
+            kept: Arc::new(Mutex::new(Some(bytes.into()))),
+        }
     }
 
     /// Reads it for `parse`, which gives its fault as a predicate, such as "is empty". The error is the whole
     /// sentence.
     pub fn parse<T>(&self, parse: impl FnOnce(&[u8]) -> Result<T, String>) -> Result<T, String> {
-        let bytes = self.read().map_err(|cause| format!("cannot read {self}: {cause}"))?;
+        let bytes = self
+            .read()
+            .map_err(|cause| format!("cannot read {self}: {cause}"))?;
         parse(&bytes).map_err(|fault| format!("{self} {fault}"))
     }
 
     fn read(&self) -> io::Result<Vec<u8>> {
         let mut kept = lock(&self.kept);
-        let (Some(path), None) = (&self.path, &*kept) else { return Ok(kept.clone().unwrap_or_default()) };
+        let (Some(path), None) = (&self.path, &*kept) else {
+            return Ok(kept.clone().unwrap_or_default());
+        };
         let (file, mut bytes) = (File::open(path)?, Vec::new());
         if (&file).take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_SIZE {
-            return Err(io::Error::other(format!("it is larger than {} MiB", MAX_FILE_SIZE >> 20)));
+            return Err(io::Error::other(format!(
+                "it is larger than {} MiB",
+                MAX_FILE_SIZE >> 20
+            )));
         }
         *kept = (!file.metadata()?.is_file()).then(|| bytes.clone());
         Ok(bytes)
@@ -57,10 +72,18 @@ impl Source {
 
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let is_content = |path: &str| ["eyJ", "-----", "{", "\n"].iter().any(|sign| path.contains(sign));
+        let is_content = |path: &str| {
+            ["eyJ", "-----", "{", "\n"]
+                .iter()
+                .any(|sign| path.contains(sign))
+        };
         match &self.path {
             Some(path) if is_content(&path.to_string_lossy()) && !path.exists() => {
-                write!(f, "the {} file (its content seems to be given in place of its path)", self.role)
+                write!(
+                    f,
+                    "the {} file (its content seems to be given in place of its path)",
+                    self.role
+                )
             }
             Some(path) => write!(f, "the {} file {}", self.role, path.display()),
             None => write!(f, "the {}", self.role),
@@ -78,7 +101,9 @@ impl fmt::Debug for Source {
 pub fn text(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if is_malformed || text.contains('\0') {
-        return Err("is not text in UTF-8, or in UTF-16 with a byte order mark; save it as UTF-8".into());
+        return Err(
+            "is not text in UTF-8, or in UTF-16 with a byte order mark; save it as UTF-8".into(),
+        );
     }
     Ok(text)
 }
@@ -111,7 +136,12 @@ mod tests {
 
     #[test]
     fn a_secret_given_as_a_path_is_not_repeated() {
-        let error = Source::file("token", "eyJhbGciOiJIUzI1NiJ9.hunter2").parse(|_| Ok(())).unwrap_err();
-        assert!(error.contains("in place of its path") && !error.contains("hunter2"), "{error}");
+        let error = Source::file("token", "eyJhbGciOiJIUzI1NiJ9.hunter2")
+            .parse(|_| Ok(()))
+            .unwrap_err();
+        assert!(
+            error.contains("in place of its path") && !error.contains("hunter2"),
+            "{error}"
+        );
     }
 }

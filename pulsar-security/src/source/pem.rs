@@ -8,13 +8,21 @@ use rustls_pki_types::pem::{Error, PemObject};
 use crate::source::text;
 
 #[cfg(feature = "tls")]
-pub(crate) fn certificates(bytes: &[u8]) -> Result<Vec<rustls_pki_types::CertificateDer<'static>>, String> {
+pub(crate) fn certificates(
+    bytes: &[u8],
+) -> Result<Vec<rustls_pki_types::CertificateDer<'static>>, String> {
     if is_der(bytes) {
         return Ok(vec![bytes.to_vec().into()]);
     }
     let text = text(bytes)?;
     let all = PemObject::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>();
-    let all = all.and_then(|all| if all.is_empty() { Err(Error::NoItemsFound) } else { Ok(all) });
+    let all = all.and_then(|all| {
+        if all.is_empty() {
+            Err(Error::NoItemsFound)
+        } else {
+            Ok(all)
+        }
+    });
     all.map_err(|cause| fault(&cause, &text, "certificate"))
 }
 
@@ -26,22 +34,31 @@ pub(crate) fn private_key(bytes: &[u8]) -> Result<PrivateKeyDer<'static>, String
     }
     let text = text(bytes)?;
     if text.contains("BEGIN ENCRYPTED PRIVATE KEY") || text.contains("Proc-Type: 4,ENCRYPTED") {
-        return Err("is protected by a password; write it out without one, with `openssl pkey`".into());
+        return Err(
+            "is protected by a password; write it out without one, with `openssl pkey`".into(),
+        );
     }
-    PrivateKeyDer::from_pem_slice(text.as_bytes()).map_err(|cause| fault(&cause, &text, "private key"))
+    PrivateKeyDer::from_pem_slice(text.as_bytes())
+        .map_err(|cause| fault(&cause, &text, "private key"))
 }
 
 /// Whether it is one SEQUENCE from end to end.
 fn is_der(bytes: &[u8]) -> bool {
     match bytes {
-        [0x30, 0x82, high, low, rest @ ..] => rest.len() == usize::from(u16::from_be_bytes([*high, *low])),
-        [0x30, 0x81, size, rest @ ..] | [0x30, size @ ..=0x7F, rest @ ..] => rest.len() == usize::from(*size),
+        [0x30, 0x82, high, low, rest @ ..] => {
+            rest.len() == usize::from(u16::from_be_bytes([*high, *low]))
+        }
+        [0x30, 0x81, size, rest @ ..] | [0x30, size @ ..=0x7F, rest @ ..] => {
+            rest.len() == usize::from(*size)
+        }
         _ => false,
     }
 }
 
 fn fault(cause: &Error, text: &str, wanted: &str) -> String {
-    let label = text.lines().find_map(|line| line.strip_prefix("-----BEGIN ")?.strip_suffix("-----"));
+    let label = text
+        .lines()
+        .find_map(|line| line.strip_prefix("-----BEGIN ")?.strip_suffix("-----"));
     let is_label = |label: &&str| label.len() < 40 && !label.contains(char::is_lowercase);
     let is_misplaced = |line: &str| {
         let is_marker = line.contains("-----BEGIN ") || line.contains("-----END ");
@@ -52,9 +69,13 @@ fn fault(cause: &Error, text: &str, wanted: &str) -> String {
             .into();
     }
     match (cause, label.filter(is_label)) {
-        (Error::NoItemsFound, Some(label)) => format!("holds no {wanted}, but PEM of the kind {label}"),
+        (Error::NoItemsFound, Some(label)) => {
+            format!("holds no {wanted}, but PEM of the kind {label}")
+        }
         (Error::NoItemsFound, None) if text.trim().is_empty() => "is empty".into(),
-        (Error::NoItemsFound, None) => format!("holds no {wanted} in PEM (no line -----BEGIN …-----)"),
+        (Error::NoItemsFound, None) => {
+            format!("holds no {wanted} in PEM (no line -----BEGIN …-----)")
+        }
         (Error::MissingSectionEnd { .. }, _) => "is cut short: its -----END line is missing".into(),
         _ => "is damaged: its PEM is not valid base64".into(),
     }

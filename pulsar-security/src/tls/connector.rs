@@ -38,7 +38,11 @@ impl TlsConnector {
     /// Reads every file, so that a fault in one shows before anything is dialled. The system's roots are
     /// read only here.
     pub fn new(tls: Tls) -> Result<Self, Error> {
-        let mut connector = Self { tls, provider: super::provider(), verifier: None };
+        let mut connector = Self {
+            tls,
+            provider: super::provider(),
+            verifier: None,
+        };
         if connector.tls.ca.is_none() {
             connector.verifier = Some(connector.verifier().map_err(refused)?);
         }
@@ -59,16 +63,24 @@ impl TlsConnector {
             .map_err(refused)?
             .dangerous()
             .with_custom_certificate_verifier(self.verifier().map_err(refused)?);
-        let Some((chain, key)) = &self.tls.identity else { return Ok(builder.with_no_client_auth()) };
+        let Some((chain, key)) = &self.tls.identity else {
+            return Ok(builder.with_no_client_auth());
+        };
         let identity = self.identity(chain, key).map_err(refused)?;
         Ok(builder.with_client_cert_resolver(Arc::new(identity)))
     }
 
     /// The name to ask for at `address`: its host, unless [`Tls::server_name`] is set.
     pub fn server_name(&self, address: &BrokerAddress) -> Result<ServerName<'static>, Error> {
-        let name = self.tls.server_name.as_deref().map_or(address.host(), str::trim);
+        let name = self
+            .tls
+            .server_name
+            .as_deref()
+            .map_or(address.host(), str::trim);
         ServerName::try_from(name.to_owned()).map_err(|_| {
-            refused(format!("the TLS server name {name:?} is neither a host name nor an IP address"))
+            refused(format!(
+                "the TLS server name {name:?} is neither a host name nor an IP address"
+            ))
         })
     }
 
@@ -87,15 +99,22 @@ impl TlsConnector {
     }
 
     fn verifier(&self) -> Result<Arc<Verifier>, String> {
-        let load = || Verifier::new(&self.tls, self.provider.signature_verification_algorithms).map(Arc::new);
+        let load = || {
+            Verifier::new(&self.tls, self.provider.signature_verification_algorithms).map(Arc::new)
+        };
         self.verifier.clone().map_or_else(load, Ok)
     }
 
     fn identity(&self, chain: &Source, key: &Source) -> Result<SingleCertAndKey, String> {
         let certificates = chain.parse(pem::certificates)?;
         let signer = key.parse(|bytes| {
-            let loaded = self.provider.key_provider.load_private_key(pem::private_key(bytes)?);
-            loaded.map_err(|_| "is not an RSA (2048 to 4096 bits), P-256, P-384 or Ed25519 key".into())
+            let loaded = self
+                .provider
+                .key_provider
+                .load_private_key(pem::private_key(bytes)?);
+            loaded.map_err(|_| {
+                "is not an RSA (2048 to 4096 bits), P-256, P-384 or Ed25519 key".into()
+            })
         })?;
         let identity = CertifiedKey::new(certificates, signer);
         match identity.keys_match() {

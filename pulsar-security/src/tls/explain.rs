@@ -26,8 +26,12 @@ pub(super) fn explain(fault: &rustls::Error, tls: &Tls, is_established: bool) ->
 
 fn describe(fault: &rustls::Error, tls: &Tls, is_established: bool) -> Error {
     let message = match fault {
-        _ if is_established => return Error::new(ErrorCode::ConnectionLost, format!("TLS failed: {fault}")),
-        rustls::Error::InvalidCertificate(fault @ CertificateError::NotValidForNameContext { .. }) => {
+        _ if is_established => {
+            return Error::new(ErrorCode::ConnectionLost, format!("TLS failed: {fault}"));
+        }
+        rustls::Error::InvalidCertificate(
+            fault @ CertificateError::NotValidForNameContext { .. },
+        ) => {
             format!(
                 "{}. No config file turns this check off; -X tlsHostnameVerificationEnable=false or \
              Tls::verify_host_name does",
@@ -36,17 +40,21 @@ fn describe(fault: &rustls::Error, tls: &Tls, is_established: bool) -> Error {
         }
         rustls::Error::InvalidCertificate(fault) => certificate_fault(
             fault,
-            &tls.ca.as_ref().map_or("the system's roots".into(), ToString::to_string),
+            &tls.ca
+                .as_ref()
+                .map_or("the system's roots".into(), ToString::to_string),
         ),
         rustls::Error::InvalidMessage(rustls::InvalidMessage::InvalidContentType) => {
-            let message =
-                "that port does not speak TLS; use the broker's TLS port, usually pulsar+ssl://HOST:6651";
+            let message = "that port does not speak TLS; use the broker's TLS port, usually pulsar+ssl://HOST:6651";
             return Error::new(ErrorCode::WrongProtocol, message);
         }
         rustls::Error::AlertReceived(Alert::InternalError) if !tls.has_certificate() => {
-            return Error::new(ErrorCode::Tls, "the server's TLS had an internal error").with_retryable(true);
+            return Error::new(ErrorCode::Tls, "the server's TLS had an internal error")
+                .with_retryable(true);
         }
-        rustls::Error::AlertReceived(alert) => format!("{} (TLS alert {alert:?})", refusal(*alert, tls)),
+        rustls::Error::AlertReceived(alert) => {
+            format!("{} (TLS alert {alert:?})", refusal(*alert, tls))
+        }
         _ => format!("the TLS handshake failed: {fault}"),
     };
     Error::new(ErrorCode::Tls, message)
@@ -66,7 +74,9 @@ fn refusal(alert: Alert, tls: &Tls) -> String {
             | Alert::AccessDenied
     );
     match (&tls.identity, alert) {
-        (Some((chain, _)), Alert::CertificateExpired) => format!("the server says that {chain} has expired"),
+        (Some((chain, _)), Alert::CertificateExpired) => {
+            format!("the server says that {chain} has expired")
+        }
         // Pulsar says this of any certificate that it does not trust.
         (Some((chain, _)), Alert::InternalError) => {
             format!("the server does not accept {chain}; has it expired, or is it from another CA?")
@@ -88,18 +98,34 @@ pub(crate) fn certificate_fault(fault: &CertificateError, trusted: &str) -> Stri
         (CertificateError::UnknownIssuer | CertificateError::BadSignature, _) => {
             format!("is from an unknown CA, which is not in {trusted}")
         }
-        (_, Some(webpki::Error::CaUsedAsEndEntity)) => format!("is itself a CA's, and is not in {trusted}"),
-        (_, Some(webpki::Error::UnsupportedCertVersion)) => {
-            "is of X.509 version 1, which cannot be verified; issue it again with a subjectAltName".into()
+        (_, Some(webpki::Error::CaUsedAsEndEntity)) => {
+            format!("is itself a CA's, and is not in {trusted}")
         }
-        (CertificateError::NotValidForNameContext { expected, presented }, _) => {
-            format!("is not for the host name {}: {}", expected.to_str(), names(presented))
+        (_, Some(webpki::Error::UnsupportedCertVersion)) => {
+            "is of X.509 version 1, which cannot be verified; issue it again with a subjectAltName"
+                .into()
+        }
+        (
+            CertificateError::NotValidForNameContext {
+                expected,
+                presented,
+            },
+            _,
+        ) => {
+            format!(
+                "is not for the host name {}: {}",
+                expected.to_str(),
+                names(presented)
+            )
         }
         (CertificateError::ExpiredContext { time, not_after }, _) => {
             format!("expired {} ago", span(*not_after, *time))
         }
         (CertificateError::NotValidYetContext { time, not_before }, _) => {
-            format!("is not valid for another {}; check the clocks", span(*time, *not_before))
+            format!(
+                "is not valid for another {}; check the clocks",
+                span(*time, *not_before)
+            )
         }
         _ => format!("is not valid: {fault}"),
     };
@@ -109,11 +135,21 @@ pub(crate) fn certificate_fault(fault: &CertificateError, trusted: &str) -> Stri
 /// rustls gives each as `DnsName("…")` or `IpAddress(…)`.
 fn names(presented: &[String]) -> String {
     let bare = |name: &String| {
-        let inside = name.split_once('(').map_or(name.as_str(), |(_, inside)| inside);
+        let inside = name
+            .split_once('(')
+            .map_or(name.as_str(), |(_, inside)| inside);
         inside.trim_matches(['"', ')']).escape_debug().to_string()
     };
-    match presented.iter().take(10).map(bare).collect::<Vec<_>>().join(", ") {
-        names if names.is_empty() => "it has no subjectAltName, and a common name does not count".into(),
+    match presented
+        .iter()
+        .take(10)
+        .map(bare)
+        .collect::<Vec<_>>()
+        .join(", ")
+    {
+        names if names.is_empty() => {
+            "it has no subjectAltName, and a common name does not count".into()
+        }
         names => format!("it names {names}; dial one of those, or set it as the TLS server name"),
     }
 }

@@ -40,46 +40,73 @@ impl Tls {
     /// Trusts the authorities in this file, in place of the system's.
     #[must_use]
     pub fn ca_file(self, path: impl Into<PathBuf>) -> Self {
-        Self { ca: Some(Source::file("CA", path)), ..self }
+        Self {
+            ca: Some(Source::file("CA", path)),
+            ..self
+        }
     }
 
     /// Like [`ca_file`](Self::ca_file), from memory.
     #[must_use]
     pub fn ca_pem(self, pem: impl Into<Vec<u8>>) -> Self {
-        Self { ca: Some(Source::bytes("CA", pem)), ..self }
+        Self {
+            ca: Some(Source::bytes("CA", pem)),
+            ..self
+        }
     }
 
     /// Shows this certificate chain. It is also the client's credential, by the method `tls`, unless there
     /// is an [`Authenticator`](crate::Authenticator). Both may be in one file.
     #[must_use]
     pub fn certificate_files(self, chain: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
-        let identity = (Source::file("client certificate", chain), Source::file("client key", key));
-        Self { identity: Some(identity), ..self }
+        let identity = (
+            Source::file("client certificate", chain),
+            Source::file("client key", key),
+        );
+        Self {
+            identity: Some(identity),
+            ..self
+        }
     }
 
     /// Like [`certificate_files`](Self::certificate_files), from memory.
     #[must_use]
     pub fn certificate_pem(self, chain: impl Into<Vec<u8>>, key: impl Into<Vec<u8>>) -> Self {
-        let identity = (Source::bytes("client certificate", chain), Source::bytes("client key", key));
-        Self { identity: Some(identity), ..self }
+        let identity = (
+            Source::bytes("client certificate", chain),
+            Source::bytes("client key", key),
+        );
+        Self {
+            identity: Some(identity),
+            ..self
+        }
     }
 
     /// Asks every server for this name, and expects it in the certificate, whichever host was dialled.
     #[must_use]
     pub fn server_name(self, name: impl Into<String>) -> Self {
-        Self { server_name: Some(name.into()), ..self }
+        Self {
+            server_name: Some(name.into()),
+            ..self
+        }
     }
 
     /// When off, anyone with a certificate from a trusted authority can pose as a broker.
     #[must_use]
     pub fn verify_host_name(self, on: bool) -> Self {
-        Self { any_host_name: !on, ..self }
+        Self {
+            any_host_name: !on,
+            ..self
+        }
     }
 
     /// Checks nothing of the server, so anyone on the way can pose as a broker and take the credentials.
     #[must_use]
     pub fn insecure(self, on: bool) -> Self {
-        Self { insecure: on, ..self }
+        Self {
+            insecure: on,
+            ..self
+        }
     }
 
     /// With a client certificate, the credentials that tell a broker to take the role from it.
@@ -92,7 +119,10 @@ impl Tls {
     }
 }
 
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs only a C compiler everywhere")]
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but needs only a C compiler everywhere"
+)]
 pub(crate) fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }

@@ -16,17 +16,24 @@ use crate::source::pem;
 pub(crate) fn authorities(ca: Option<&Source>) -> Result<Vec<CertificateDer<'static>>, String> {
     let Some(ca) = ca else {
         let system = rustls_native_certs::load_native_certs();
-        let cause = system.errors.first().map(|cause| format!(" ({cause})")).unwrap_or_default();
+        let cause = system
+            .errors
+            .first()
+            .map(|cause| format!(" ({cause})"))
+            .unwrap_or_default();
         return match system.certs.is_empty() {
-            true => {
-                Err(format!("the system has no root certificates{cause}; install some or give a CA file"))
-            }
+            true => Err(format!(
+                "the system has no root certificates{cause}; install some or give a CA file"
+            )),
             false => Ok(system.certs),
         };
     };
     ca.parse(|bytes| {
         let all = pem::certificates(bytes)?;
-        match all.iter().any(|certificate| webpki::anchor_from_trusted_cert(certificate).is_ok()) {
+        match all
+            .iter()
+            .any(|certificate| webpki::anchor_from_trusted_cert(certificate).is_ok())
+        {
             true => Ok(all),
             false => Err("holds no valid certificate; convert a trust store to PEM".into()),
         }
@@ -44,10 +51,20 @@ pub(super) struct Verifier {
 
 impl Verifier {
     pub fn new(tls: &Tls, algorithms: WebPkiSupportedAlgorithms) -> Result<Self, String> {
-        let trusted = if tls.insecure { Vec::new() } else { authorities(tls.ca.as_ref())? };
+        let trusted = if tls.insecure {
+            Vec::new()
+        } else {
+            authorities(tls.ca.as_ref())?
+        };
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(trusted.iter().cloned());
-        Ok(Self { algorithms, trusted, roots, any_host_name: tls.any_host_name, insecure: tls.insecure })
+        Ok(Self {
+            algorithms,
+            trusted,
+            roots,
+            any_host_name: tls.any_host_name,
+            insecure: tls.insecure,
+        })
     }
 
     /// `openssl req -x509` marks a self-signed certificate as an authority, which a server may not be.
@@ -63,7 +80,11 @@ impl Verifier {
         &self,
         check: impl FnOnce() -> Result<HandshakeSignatureValid, Error>,
     ) -> Result<HandshakeSignatureValid, Error> {
-        if self.insecure { Ok(HandshakeSignatureValid::assertion()) } else { check() }
+        if self.insecure {
+            Ok(HandshakeSignatureValid::assertion())
+        } else {
+            check()
+        }
     }
 }
 
@@ -80,8 +101,13 @@ impl ServerCertVerifier for Verifier {
             return Ok(ServerCertVerified::assertion());
         }
         let parsed = ParsedCertificate::try_from(certificate)?;
-        match verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, chain, now, self.algorithms.all)
-        {
+        match verify_server_cert_signed_by_trust_anchor(
+            &parsed,
+            &self.roots,
+            chain,
+            now,
+            self.algorithms.all,
+        ) {
             Err(fault) if !self.is_trusted_itself(certificate, &fault) => return Err(fault),
             _ if self.any_host_name => {}
             _ => verify_server_name(&parsed, name)?,
@@ -95,7 +121,9 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.unless_insecure(|| verify_tls12_signature(message, certificate, signature, &self.algorithms))
+        self.unless_insecure(|| {
+            verify_tls12_signature(message, certificate, signature, &self.algorithms)
+        })
     }
 
     fn verify_tls13_signature(
@@ -104,7 +132,9 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.unless_insecure(|| verify_tls13_signature(message, certificate, signature, &self.algorithms))
+        self.unless_insecure(|| {
+            verify_tls13_signature(message, certificate, signature, &self.algorithms)
+        })
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -13,7 +13,9 @@ use crate::{AckRecord, Cluster, ConnectionId, EntryId, Violation};
 impl Cluster {
     /// Whether a command counts. One for an unknown consumer may just have crossed a CloseConsumer.
     fn is_heard(&mut self, key: ConsumerKey, command: &'static str) -> bool {
-        let Ok(attachment) = self.attachment(key) else { return false };
+        let Ok(attachment) = self.attachment(key) else {
+            return false;
+        };
         let confirmed = self.connections[&key.0].taken >= attachment.confirmed_at;
         if !confirmed {
             self.flag(Violation::BeforeSuccess(command));
@@ -71,8 +73,9 @@ impl Cluster {
                     continue;
                 };
                 let highest = id.ack_set.iter().rposition(|word| *word != 0);
-                let width =
-                    highest.map(|word| (word as u64 + 1) * 64 - u64::from(id.ack_set[word].leading_zeros()));
+                let width = highest.map(|word| {
+                    (word as u64 + 1) * 64 - u64::from(id.ack_set[word].leading_zeros())
+                });
                 if width > Some(log.entries[position].entry.charge.into()) {
                     violations.push(Violation::AckSetTooWide(entry));
                 }
@@ -91,24 +94,28 @@ impl Cluster {
                 self.flag(Violation::Unsupported("an ack receipt"));
                 Ok(None)
             }
-            request_id => {
-                reply(AckResponse { consumer_id: ack.consumer_id, request_id, ..Default::default() })
-            }
+            request_id => reply(AckResponse {
+                consumer_id: ack.consumer_id,
+                request_id,
+                ..Default::default()
+            }),
         }
     }
 
     fn record_ack(&mut self, key: ConsumerKey, ack: &Ack) -> Result<(), Refusal> {
         if self.config.record {
             let attachment = self.attachment(key)?.clone();
-            self.records.acks.extend(ack.message_id.iter().map(|id| AckRecord {
-                at: self.now,
-                topic: attachment.topic.clone(),
-                subscription: attachment.subscription.clone(),
-                entry: id.into(),
-                ack_set: id.ack_set.clone(),
-                cumulative: ack.ack_type() == AckType::Cumulative,
-                validation_error: ack.validation_error.map(|_| ack.validation_error()),
-            }));
+            self.records
+                .acks
+                .extend(ack.message_id.iter().map(|id| AckRecord {
+                    at: self.now,
+                    topic: attachment.topic.clone(),
+                    subscription: attachment.subscription.clone(),
+                    entry: id.into(),
+                    ack_set: id.ack_set.clone(),
+                    cumulative: ack.ack_type() == AckType::Cumulative,
+                    validation_error: ack.validation_error.map(|_| ack.validation_error()),
+                }));
         }
         Ok(())
     }
@@ -120,7 +127,10 @@ impl Cluster {
         }
         let everything = request.message_ids.is_empty();
         let shared = self.with_subscription(key, |subscription, log, outlet| {
-            let positions = request.message_ids.iter().filter_map(|id| log.position(id.into()));
+            let positions = request
+                .message_ids
+                .iter()
+                .filter_map(|id| log.position(id.into()));
             subscription.redeliver(
                 key,
                 (!everything).then(|| positions.collect()),
@@ -135,45 +145,63 @@ impl Cluster {
         Ok(None)
     }
 
-    pub(super) fn on_get_last_message_id(&mut self, id: ConnectionId, request: &GetLastMessageId) -> Outcome {
+    pub(super) fn on_get_last_message_id(
+        &mut self,
+        id: ConnectionId,
+        request: &GetLastMessageId,
+    ) -> Outcome {
         let tells_cursor = self.connection(id).version >= 18;
-        let answer = self.with_subscription((id, request.consumer_id), |subscription, log, outlet| {
-            if !log.persistent {
-                return Err(Refusal::new(
-                    ServerError::UnknownError,
-                    "a non-persistent topic has no last message",
-                ));
-            }
-            let markers_count = outlet.config.last_id_counts_markers;
-            let last = log.entries[log.first_kept..]
-                .iter()
-                .rfind(|last| markers_count || last.entry.metadata.marker_type.is_none());
-            let batch_size = last.and_then(|last| last.entry.metadata.num_messages_in_batch);
-            let last_message_id = MessageIdData {
-                partition: Some(log.partition_number()),
-                batch_index: Some(batch_size.map_or(-1, |size| size.saturating_sub(1))),
-                ..last.map_or(log.mark_before(log.first_kept), |last| last.id).into()
-            };
-            // Only a durable cursor moves on to the start of the next ledger by itself.
-            let floor = subscription.cursor.floor;
-            let mark =
-                log.id_before(floor).filter(|_| !subscription.durable).unwrap_or(log.mark_before(floor));
-            Ok(GetLastMessageIdResponse {
-                last_message_id,
-                request_id: request.request_id,
-                consumer_mark_delete_position: tells_cursor.then(|| mark.into()),
-            })
-        })??;
+        let answer =
+            self.with_subscription((id, request.consumer_id), |subscription, log, outlet| {
+                if !log.persistent {
+                    return Err(Refusal::new(
+                        ServerError::UnknownError,
+                        "a non-persistent topic has no last message",
+                    ));
+                }
+                let markers_count = outlet.config.last_id_counts_markers;
+                let last = log.entries[log.first_kept..]
+                    .iter()
+                    .rfind(|last| markers_count || last.entry.metadata.marker_type.is_none());
+                let batch_size = last.and_then(|last| last.entry.metadata.num_messages_in_batch);
+                let last_message_id = MessageIdData {
+                    partition: Some(log.partition_number()),
+                    batch_index: Some(batch_size.map_or(-1, |size| size.saturating_sub(1))),
+                    ..last
+                        .map_or(log.mark_before(log.first_kept), |last| last.id)
+                        .into()
+                };
+                // Only a durable cursor moves on to the start of the next ledger by itself.
+                let floor = subscription.cursor.floor;
+                let mark = log
+                    .id_before(floor)
+                    .filter(|_| !subscription.durable)
+                    .unwrap_or(log.mark_before(floor));
+                Ok(GetLastMessageIdResponse {
+                    last_message_id,
+                    request_id: request.request_id,
+                    consumer_mark_delete_position: tells_cursor.then(|| mark.into()),
+                })
+            })??;
         // The broker reads the last entry for the size of its batch.
-        let wait = self.faults.hindrances.storage_back_at.saturating_sub(self.wall_millis());
+        let wait = self
+            .faults
+            .hindrances
+            .storage_back_at
+            .saturating_sub(self.wall_millis());
         if wait > 0 {
-            self.late_replies.push((self.now + Duration::from_millis(wait), id, answer.into()));
+            self.late_replies
+                .push((self.now + Duration::from_millis(wait), id, answer.into()));
             return Ok(None);
         }
         reply(answer)
     }
 
-    pub(super) fn on_consumer_stats(&mut self, id: ConnectionId, request: &ConsumerStats) -> Outcome {
+    pub(super) fn on_consumer_stats(
+        &mut self,
+        id: ConnectionId,
+        request: &ConsumerStats,
+    ) -> Outcome {
         let key = (id, request.consumer_id);
         let stats = self.with_subscription(key, |subscription, log, _| {
             let msg_backlog = Some(subscription.cursor.backlog(log.end()) as u64);
@@ -188,6 +216,9 @@ impl Cluster {
                 ..Default::default()
             }
         });
-        reply(stats.map_err(|refusal| Refusal { error: ServerError::ConsumerNotFound, ..refusal })?)
+        reply(stats.map_err(|refusal| Refusal {
+            error: ServerError::ConsumerNotFound,
+            ..refusal
+        })?)
     }
 }

@@ -5,13 +5,16 @@
 
 use super::{Outcome, Refusal, reply, topic_name};
 use crate::wire::{
-    Lookup, LookupOutcome, LookupResponse, MetadataOutcome, PartitionMetadata, PartitionMetadataResponse,
-    ServerError,
+    Lookup, LookupOutcome, LookupResponse, MetadataOutcome, PartitionMetadata,
+    PartitionMetadataResponse, ServerError,
 };
 use crate::{Cluster, ConnectionId, name};
 
 fn not_found(topic: &str) -> Refusal {
-    Refusal::new(ServerError::TopicNotFound, format!("topic {topic} does not exist"))
+    Refusal::new(
+        ServerError::TopicNotFound,
+        format!("topic {topic} does not exist"),
+    )
 }
 
 fn not_ready(message: impl Into<String>) -> Refusal {
@@ -74,10 +77,14 @@ impl Cluster {
         request: &Lookup,
     ) -> Outcome {
         let (mut plain, mut tls) = self.urls(broker);
-        if let Some(listener) = request.advertised_listener_name.as_ref().filter(|name| !name.is_empty()) {
+        if let Some(listener) = request
+            .advertised_listener_name
+            .as_ref()
+            .filter(|name| !name.is_empty())
+        {
             let address = self.brokers[broker].listeners.get(listener);
-            let address =
-                address.ok_or_else(|| not_ready(format!("the broker has no listener {listener}")))?;
+            let address = address
+                .ok_or_else(|| not_ready(format!("the broker has no listener {listener}")))?;
             (plain, tls) = (Some(format!("pulsar://{address}")), None);
         }
         reply(LookupResponse {
@@ -94,12 +101,16 @@ impl Cluster {
     /// A broker's plain and TLS URLs.
     pub(crate) fn urls(&self, broker: usize) -> (Option<String>, Option<String>) {
         let broker = &self.brokers[broker];
-        let tls = broker.tls_address.as_ref().map(|address| format!("pulsar+ssl://{address}"));
+        let tls = broker
+            .tls_address
+            .as_ref()
+            .map(|address| format!("pulsar+ssl://{address}"));
         (Some(format!("pulsar://{}", broker.address)), tls)
     }
 
     pub(crate) fn first_owner(&self, topic: &str) -> usize {
-        self.running_broker_from(crc32c::crc32c(topic.as_bytes()) as usize).unwrap_or(0)
+        self.running_broker_from(crc32c::crc32c(topic.as_bytes()) as usize)
+            .unwrap_or(0)
     }
 
     /// The full name of a topic that this connection's broker serves, created if need be and allowed.
@@ -111,19 +122,27 @@ impl Cluster {
     ) -> Result<String, Refusal> {
         let topic = topic_name(given)?;
         if self.partition_counts.contains_key(&topic) {
-            return Err(Refusal::new(ServerError::NotAllowedError, format!("{topic} is partitioned")));
+            return Err(Refusal::new(
+                ServerError::NotAllowedError,
+                format!("{topic} is partitioned"),
+            ));
         }
         if !self.topics.contains_key(&topic) {
             let (base, index) = name::split_partition(&topic);
-            let is_stray = index
-                .is_some_and(|index| self.partition_counts.get(base).is_none_or(|count| index >= *count));
+            let is_stray = index.is_some_and(|index| {
+                self.partition_counts
+                    .get(base)
+                    .is_none_or(|count| index >= *count)
+            });
             if !create || !self.config.auto_create_topics || is_stray {
                 return Err(not_found(&topic));
             }
             self.create_topic(&topic);
         }
         if self.connections[&id].broker != Some(self.topics[&topic].owner) {
-            return Err(not_ready(format!("this broker does not serve {topic}; look it up again")));
+            return Err(not_ready(format!(
+                "this broker does not serve {topic}; look it up again"
+            )));
         }
         Ok(topic)
     }

@@ -23,7 +23,10 @@ pub(crate) struct Refusal {
 
 impl Refusal {
     pub fn new(error: ServerError, message: impl Into<String>) -> Self {
-        Self { error, message: message.into() }
+        Self {
+            error,
+            message: message.into(),
+        }
     }
 
     /// The reply that tells of this refusal. Each kind of request has its own.
@@ -54,18 +57,38 @@ impl Refusal {
             Command::Ack(c) => {
                 reply!(AckResponse, Some(c.request_id?), error, message, consumer_id: c.consumer_id)
             }
-            Command::GetSchema(c) => reply!(GetSchemaResponse, c.request_id, error_code, error_message),
+            Command::GetSchema(c) => {
+                reply!(GetSchemaResponse, c.request_id, error_code, error_message)
+            }
             Command::GetOrCreateSchema(c) => {
-                reply!(GetOrCreateSchemaResponse, c.request_id, error_code, error_message)
+                reply!(
+                    GetOrCreateSchemaResponse,
+                    c.request_id,
+                    error_code,
+                    error_message
+                )
             }
             Command::ConsumerStats(c) => {
-                reply!(ConsumerStatsResponse, c.request_id, error_code, error_message)
+                reply!(
+                    ConsumerStatsResponse,
+                    c.request_id,
+                    error_code,
+                    error_message
+                )
             }
-            Command::Publish(c) => {
-                wire::PublishError { producer_id: c.producer_id, sequence_id: c.sequence_id, error, message }
-                    .into()
+            Command::Publish(c) => wire::PublishError {
+                producer_id: c.producer_id,
+                sequence_id: c.sequence_id,
+                error,
+                message,
             }
-            other => wire::Failure { request_id: request_id(other), error, message }.into(),
+            .into(),
+            other => wire::Failure {
+                request_id: request_id(other),
+                error,
+                message,
+            }
+            .into(),
         })
     }
 }
@@ -105,12 +128,19 @@ fn reply(command: impl Into<Command>) -> Outcome {
 }
 
 fn success(request_id: u64) -> Outcome {
-    reply(wire::Success { request_id, schema: None })
+    reply(wire::Success {
+        request_id,
+        schema: None,
+    })
 }
 
 fn topic_name(given: &str) -> Result<String, Refusal> {
-    name::parse(given)
-        .ok_or_else(|| Refusal::new(ServerError::InvalidTopicName, format!("invalid topic name {given}")))
+    name::parse(given).ok_or_else(|| {
+        Refusal::new(
+            ServerError::InvalidTopicName,
+            format!("invalid topic name {given}"),
+        )
+    })
 }
 
 impl Cluster {
@@ -119,7 +149,11 @@ impl Cluster {
             return self.expel(id, Violation::Unexpected("an unknown command"));
         };
         if self.config.record {
-            self.records.commands.push(Received { at: self.now, connection: id, command: command.clone() });
+            self.records.commands.push(Received {
+                at: self.now,
+                connection: id,
+                command: command.clone(),
+            });
         }
         if let Err(violation) = self.admit(id, &command) {
             return self.expel(id, violation);
@@ -155,9 +189,10 @@ impl Cluster {
             (phase, Command::Connect(_)) => phase == Phase::AwaitingConnect,
             (phase, Command::AuthResponse(_)) => phase != Phase::AwaitingConnect,
             (_, Command::Ping(_) | Command::Pong(_)) => true,
-            (Phase::Ready, Command::Subscribe(_) | Command::Producer(_) | Command::WatchTopicList(_)) => {
-                connection.broker.is_some()
-            }
+            (
+                Phase::Ready,
+                Command::Subscribe(_) | Command::Producer(_) | Command::WatchTopicList(_),
+            ) => connection.broker.is_some(),
             (phase, _) => phase == Phase::Ready,
         };
         if !expected {

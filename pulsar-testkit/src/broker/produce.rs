@@ -13,7 +13,11 @@ impl Cluster {
         let name = self.served_topic(id, &request.topic, true)?;
         self.check_not_terminated(&name)?;
         let schema_version = Some(self.register_for_producer(&name, request.schema.as_ref())?);
-        let initial = if self.connection(id).version < 19 { "" } else { request.initial_subscription_name() };
+        let initial = if self.connection(id).version < 19 {
+            ""
+        } else {
+            request.initial_subscription_name()
+        };
         if !initial.is_empty() && !self.topics[&name].subscriptions.contains_key(initial) {
             if !self.config.auto_create_subscriptions {
                 return Err(Refusal::new(
@@ -25,7 +29,9 @@ impl Cluster {
                 .subscriptions
                 .insert(initial.to_owned(), Subscription::new(true, Cursor::at(0)));
         }
-        self.connection(id).producers.insert(request.producer_id, name);
+        self.connection(id)
+            .producers
+            .insert(request.producer_id, name);
         let generated = || format!("model-{}-{}", id.0, request.producer_id);
         reply(ProducerSuccess {
             request_id: request.request_id,
@@ -36,19 +42,39 @@ impl Cluster {
         })
     }
 
-    pub(super) fn on_publish(&mut self, id: ConnectionId, request: &Publish, entry: Entry) -> Outcome {
+    pub(super) fn on_publish(
+        &mut self,
+        id: ConnectionId,
+        request: &Publish,
+        entry: Entry,
+    ) -> Outcome {
         // A send for an unknown producer may just have crossed a CloseProducer.
-        let Some(topic) = self.connection(id).producers.get(&request.producer_id).cloned() else {
+        let Some(topic) = self
+            .connection(id)
+            .producers
+            .get(&request.producer_id)
+            .cloned()
+        else {
             return Ok(None);
         };
         if !entry.checksum_holds() {
-            self.flag(Violation::Malformed("a Send has a wrong checksum".to_owned()));
-            return Err(Refusal::new(ServerError::ChecksumError, "the checksum is wrong"));
+            self.flag(Violation::Malformed(
+                "a Send has a wrong checksum".to_owned(),
+            ));
+            return Err(Refusal::new(
+                ServerError::ChecksumError,
+                "the checksum is wrong",
+            ));
         }
-        if entry.metadata().is_none_or(|metadata| metadata.sequence_id != request.sequence_id) {
+        if entry
+            .metadata()
+            .is_none_or(|metadata| metadata.sequence_id != request.sequence_id)
+        {
             self.expel(
                 id,
-                Violation::Malformed("a Send's metadata is unreadable or of another message".to_owned()),
+                Violation::Malformed(
+                    "a Send's metadata is unreadable or of another message".to_owned(),
+                ),
             );
             return Ok(None);
         }
@@ -63,7 +89,10 @@ impl Cluster {
 
     fn check_not_terminated(&self, topic: &str) -> Result<(), Refusal> {
         if self.topics[topic].log.terminated {
-            return Err(Refusal::new(ServerError::TopicTerminatedError, "the topic is terminated"));
+            return Err(Refusal::new(
+                ServerError::TopicTerminatedError,
+                "the topic is terminated",
+            ));
         }
         Ok(())
     }

@@ -11,7 +11,10 @@ impl Cluster {
     /// Stores a schema without any check, and gives its version. Partitions share their topic's schemas.
     pub fn add_schema(&mut self, topic: &str, schema: Schema) -> u64 {
         let topic = name::full(topic);
-        let versions = self.schemas.entry(name::split_partition(&topic).0.to_owned()).or_default();
+        let versions = self
+            .schemas
+            .entry(name::split_partition(&topic).0.to_owned())
+            .or_default();
         let known = versions
             .iter()
             .position(|held| held.kind == schema.kind && held.schema_data == schema.schema_data);
@@ -24,7 +27,9 @@ impl Cluster {
 
     /// A topic's schemas, oldest first.
     pub fn schemas(&self, topic: &str) -> &[Schema] {
-        self.schemas.get(name::split_partition(&name::full(topic)).0).map_or(&[], Vec::as_slice)
+        self.schemas
+            .get(name::split_partition(&name::full(topic)).0)
+            .map_or(&[], Vec::as_slice)
     }
 
     pub(super) fn on_get_schema(&mut self, request: &GetSchema) -> Outcome {
@@ -34,12 +39,20 @@ impl Cluster {
             None => count.saturating_sub(1),
             Some(Some(bytes)) => u64::from_be_bytes(*bytes),
             Some(None) => {
-                self.flag(Violation::Malformed("a schema version has fewer than 8 bytes".to_owned()));
-                return Err(Refusal::new(ServerError::IncompatibleSchema, "bad schema version"));
+                self.flag(Violation::Malformed(
+                    "a schema version has fewer than 8 bytes".to_owned(),
+                ));
+                return Err(Refusal::new(
+                    ServerError::IncompatibleSchema,
+                    "bad schema version",
+                ));
             }
         };
         if version >= count {
-            return Err(Refusal::new(ServerError::TopicNotFound, "Topic not found or no-schema"));
+            return Err(Refusal::new(
+                ServerError::TopicNotFound,
+                "Topic not found or no-schema",
+            ));
         }
         reply(GetSchemaResponse {
             request_id: request.request_id,
@@ -71,23 +84,36 @@ impl Cluster {
         match schema.filter(|schema| schema.kind() != SchemaType::None) {
             Some(schema) => {
                 self.check_compatible(topic, schema)?;
-                Ok(self.add_schema(topic, schema.clone()).to_be_bytes().to_vec())
+                Ok(self
+                    .add_schema(topic, schema.clone())
+                    .to_be_bytes()
+                    .to_vec())
             }
             None if self.config.enforce_schemas && !self.schemas(topic).is_empty() => {
-                Err(Refusal::new(ServerError::IncompatibleSchema, "producers on this topic need a schema"))
+                Err(Refusal::new(
+                    ServerError::IncompatibleSchema,
+                    "producers on this topic need a schema",
+                ))
             }
             None => Ok(Vec::new()),
         }
     }
 
-    pub(super) fn register_for_consumer(&mut self, topic: &str, schema: &Schema) -> Result<(), Refusal> {
+    pub(super) fn register_for_consumer(
+        &mut self,
+        topic: &str,
+        schema: &Schema,
+    ) -> Result<(), Refusal> {
         if matches!(schema.kind(), SchemaType::None | SchemaType::AutoConsume) {
             return Ok(());
         }
         if self.schemas(topic).is_empty() {
-            let mut consumers =
-                self.connections.values().flat_map(|connection| connection.consumers.values());
-            let is_read_as_bytes = consumers.any(|other| other.topic == topic && !other.takes_any_schema);
+            let mut consumers = self
+                .connections
+                .values()
+                .flat_map(|connection| connection.consumers.values());
+            let is_read_as_bytes =
+                consumers.any(|other| other.topic == topic && !other.takes_any_schema);
             if is_read_as_bytes || self.topics[topic].log.end() > 0 {
                 return Err(Refusal::new(
                     ServerError::IncompatibleSchema,
@@ -102,7 +128,11 @@ impl Cluster {
     fn check_compatible(&self, topic: &str, schema: &Schema) -> Result<(), Refusal> {
         match self.schemas(topic).last() {
             Some(latest) if latest.kind != schema.kind => {
-                let cause = format!("the topic's schema is {:?}, not {:?}", latest.kind(), schema.kind());
+                let cause = format!(
+                    "the topic's schema is {:?}, not {:?}",
+                    latest.kind(),
+                    schema.kind()
+                );
                 Err(Refusal::new(ServerError::IncompatibleSchema, cause))
             }
             _ => Ok(()),

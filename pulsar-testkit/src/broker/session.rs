@@ -2,7 +2,9 @@
 
 use super::{Outcome, Refusal, reply};
 use crate::connection::Phase;
-use crate::wire::{AuthChallenge, AuthData, AuthResponse, Connect, Connected, FeatureFlags, ServerError};
+use crate::wire::{
+    AuthChallenge, AuthData, AuthResponse, Connect, Connected, FeatureFlags, ServerError,
+};
 use crate::{Cluster, ConnectionId, Violation};
 
 const SERVER_VERSION: &str = "pulsar-testkit";
@@ -23,10 +25,18 @@ impl Cluster {
     pub(super) fn on_connect(&mut self, id: ConnectionId, request: &Connect) -> Outcome {
         if let (None, Some(target)) = (self.connection(id).broker, &request.proxy_to_broker_url) {
             if target.contains("://") {
-                self.flag(Violation::Malformed(format!("the proxy target {target} has a scheme")));
+                self.flag(Violation::Malformed(format!(
+                    "the proxy target {target} has a scheme"
+                )));
             }
-            let unreachable = || Refusal::new(ServerError::ServiceNotReady, format!("cannot reach {target}"));
-            self.connection(id).broker = Some(self.running_broker_at(target).ok_or_else(unreachable)?);
+            let unreachable = || {
+                Refusal::new(
+                    ServerError::ServiceNotReady,
+                    format!("cannot reach {target}"),
+                )
+            };
+            self.connection(id).broker =
+                Some(self.running_broker_at(target).ok_or_else(unreachable)?);
         }
         let version = request.protocol_version().min(self.config.protocol_version);
         let challenged = self.config.challenge_on_connect && version >= CHALLENGES_SINCE;
@@ -40,17 +50,36 @@ impl Cluster {
         self.authenticate(id, request.auth_data())
     }
 
-    pub(super) fn on_auth_response(&mut self, id: ConnectionId, response: &AuthResponse) -> Outcome {
-        let Some(AuthData { auth_method_name: Some(_), auth_data: Some(data) }) = &response.response else {
-            self.expel(id, Violation::Malformed("an AuthResponse lacks its method or data".to_owned()));
+    pub(super) fn on_auth_response(
+        &mut self,
+        id: ConnectionId,
+        response: &AuthResponse,
+    ) -> Outcome {
+        let Some(AuthData {
+            auth_method_name: Some(_),
+            auth_data: Some(data),
+        }) = &response.response
+        else {
+            self.expel(
+                id,
+                Violation::Malformed("an AuthResponse lacks its method or data".to_owned()),
+            );
             return Ok(None);
         };
         self.authenticate(id, data)
     }
 
     fn authenticate(&mut self, id: ConnectionId, credentials: &[u8]) -> Outcome {
-        if self.config.tokens.as_ref().is_some_and(|tokens| tokens.iter().all(|token| token != credentials)) {
-            return Err(Refusal::new(ServerError::AuthenticationError, "Failed to authenticate"));
+        if self
+            .config
+            .tokens
+            .as_ref()
+            .is_some_and(|tokens| tokens.iter().all(|token| token != credentials))
+        {
+            return Err(Refusal::new(
+                ServerError::AuthenticationError,
+                "Failed to authenticate",
+            ));
         }
         let connection = self.connection(id);
         connection.refresh_deadline = None;
@@ -63,8 +92,12 @@ impl Cluster {
             max_message_size: self.config.max_message_size,
             feature_flags: Some(FeatureFlags {
                 supports_topic_watchers: Some(self.has_watchers()),
-                supports_topic_watcher_reconcile: Some(self.has_watchers() && self.config.watcher_reconcile),
-                supports_get_partitioned_metadata_without_auto_creation: Some(self.can_skip_creation()),
+                supports_topic_watcher_reconcile: Some(
+                    self.has_watchers() && self.config.watcher_reconcile,
+                ),
+                supports_get_partitioned_metadata_without_auto_creation: Some(
+                    self.can_skip_creation(),
+                ),
                 ..FeatureFlags::default()
             }),
         })
@@ -87,7 +120,8 @@ impl Cluster {
             if connection.phase != Phase::Ready {
                 continue;
             }
-            if connection.features.supports_auth_refresh() && connection.version >= CHALLENGES_SINCE {
+            if connection.features.supports_auth_refresh() && connection.version >= CHALLENGES_SINCE
+            {
                 connection.refresh_deadline.get_or_insert(deadline);
                 connection.send(challenge(b"PulsarAuthRefresh", connection.version));
             } else {

@@ -9,16 +9,27 @@ use crate::wire::{
 use crate::{Cluster, ConnectionId, EntryId, name};
 
 fn first_position(request: &Subscribe, log: &Log, wall_millis: u64) -> usize {
-    let initial = if request.initial_position() == InitialPosition::Earliest { 0 } else { log.end() };
+    let initial = if request.initial_position() == InitialPosition::Earliest {
+        0
+    } else {
+        log.end()
+    };
     let start = request.start_message_id.as_ref().map(EntryId::from);
-    let rollback_millis = request.start_message_rollback_duration_sec().saturating_mul(1000);
+    let rollback_millis = request
+        .start_message_rollback_duration_sec()
+        .saturating_mul(1000);
     match start {
         _ if !log.persistent => log.end(),
-        _ if rollback_millis > 0 => log.position_at_time(wall_millis.saturating_sub(rollback_millis)),
+        _ if rollback_millis > 0 => {
+            log.position_at_time(wall_millis.saturating_sub(rollback_millis))
+        }
         // The broker steps back by one entry, and ignores an id that is then still past the last.
         Some(id)
             if !request.durable()
-                && (EntryId { entry: id.entry.max(0) - 1, ..id }) <= log.mark_before(log.end()) =>
+                && (EntryId {
+                    entry: id.entry.max(0) - 1,
+                    ..id
+                }) <= log.mark_before(log.end()) =>
         {
             log.position_from(id)
         }
@@ -28,7 +39,11 @@ fn first_position(request: &Subscribe, log: &Log, wall_millis: u64) -> usize {
 
 impl Cluster {
     pub(super) fn on_subscribe(&mut self, id: ConnectionId, request: &Subscribe) -> Outcome {
-        if self.connection(id).consumers.contains_key(&request.consumer_id) {
+        if self
+            .connection(id)
+            .consumers
+            .contains_key(&request.consumer_id)
+        {
             return success(request.request_id);
         }
         let not_allowed = |cause| Err(Refusal::new(ServerError::NotAllowedError, cause));
@@ -59,15 +74,23 @@ impl Cluster {
             _ => {}
         }
         let create = || {
-            Subscription::new(durable, Cursor::at(first_position(request, &topic.log, outlet.wall_millis)))
+            Subscription::new(
+                durable,
+                Cursor::at(first_position(request, &topic.log, outlet.wall_millis)),
+            )
         };
-        let subscription = topic.subscriptions.entry(request.subscription.clone()).or_insert_with(create);
+        let subscription = topic
+            .subscriptions
+            .entry(request.subscription.clone())
+            .or_insert_with(create);
         subscription.add((id, request.consumer_id), request, &topic.log, &mut outlet)?;
         subscription.dispatch(&topic.log, &mut outlet);
         let connection = self.connection(id);
         let confirmed_at = connection.written() + 1;
-        let takes_any_schema =
-            request.schema.as_ref().is_some_and(|schema| schema.kind() == SchemaType::AutoConsume);
+        let takes_any_schema = request
+            .schema
+            .as_ref()
+            .is_some_and(|schema| schema.kind() == SchemaType::AutoConsume);
         let attachment = Attachment {
             topic: name,
             subscription: request.subscription.clone(),
@@ -80,9 +103,14 @@ impl Cluster {
 
     /// Before it calls an Exclusive subscription busy, a broker makes sure that the holder still answers.
     fn drop_dead_holder(&mut self, topic: &str, subscription: &str) {
-        let held =
-            self.topics[topic].subscriptions.get(subscription).filter(|s| s.kind == SubType::Exclusive);
-        if let Some((id, _)) = held.and_then(|s| s.active).filter(|(id, _)| self.connections[id].silent) {
+        let held = self.topics[topic]
+            .subscriptions
+            .get(subscription)
+            .filter(|s| s.kind == SubType::Exclusive);
+        if let Some((id, _)) = held
+            .and_then(|s| s.active)
+            .filter(|(id, _)| self.connections[id].silent)
+        {
             self.hang_up(id);
         }
     }
@@ -92,9 +120,16 @@ impl Cluster {
         if self.with_subscription(key, |subscription, _, _| subscription.consumers.len())? > 1
             && !request.force()
         {
-            return Err(Refusal::new(ServerError::MetadataError, "other consumers are connected"));
+            return Err(Refusal::new(
+                ServerError::MetadataError,
+                "other consumers are connected",
+            ));
         }
-        let Attachment { topic, subscription, .. } = self.attachment(key)?.clone();
+        let Attachment {
+            topic,
+            subscription,
+            ..
+        } = self.attachment(key)?.clone();
         self.connection(id).consumers.remove(&request.consumer_id);
         self.evict(&topic, &subscription, None);
         self.topic_mut(&topic).subscriptions.remove(&subscription);
@@ -102,7 +137,11 @@ impl Cluster {
     }
 
     pub(super) fn on_seek(&mut self, id: ConnectionId, request: &Seek) -> Outcome {
-        let Attachment { topic, subscription, .. } = self.attachment((id, request.consumer_id))?.clone();
+        let Attachment {
+            topic,
+            subscription,
+            ..
+        } = self.attachment((id, request.consumer_id))?.clone();
         let log = &self.topics[&topic].log;
         let cursor = match (&request.message_id, request.message_publish_time) {
             _ if !log.persistent => return success(request.request_id),
@@ -115,21 +154,32 @@ impl Cluster {
             }
             (None, Some(millis)) => Cursor::at(log.position_at_time(millis)),
             (None, None) => {
-                return Err(Refusal::new(ServerError::MetadataError, "a seek needs an id or a time"));
+                return Err(Refusal::new(
+                    ServerError::MetadataError,
+                    "a seek needs an id or a time",
+                ));
             }
         };
         // Even a non-durable cursor outlives this eviction, and overrides the start id of the next consumer.
         self.evict(&topic, &subscription, None);
-        let subscription =
-            self.topic_mut(&topic).subscriptions.get_mut(&subscription).expect("it had a consumer");
+        let subscription = self
+            .topic_mut(&topic)
+            .subscriptions
+            .get_mut(&subscription)
+            .expect("it had a consumer");
         subscription.cursor = cursor;
         subscription.restart();
         success(request.request_id)
     }
 
-    pub(super) fn attachment(&self, (id, consumer_id): ConsumerKey) -> Result<&Attachment, Refusal> {
-        let attachment =
-            self.connections.get(&id).and_then(|connection| connection.consumers.get(&consumer_id));
+    pub(super) fn attachment(
+        &self,
+        (id, consumer_id): ConsumerKey,
+    ) -> Result<&Attachment, Refusal> {
+        let attachment = self
+            .connections
+            .get(&id)
+            .and_then(|connection| connection.consumers.get(&consumer_id));
         attachment.ok_or_else(|| Refusal::new(ServerError::MetadataError, "Consumer not found"))
     }
 
@@ -139,10 +189,19 @@ impl Cluster {
         key: ConsumerKey,
         act: impl FnOnce(&mut Subscription, &Log, &mut Outlet) -> T,
     ) -> Result<T, Refusal> {
-        let Attachment { topic, subscription, .. } = self.attachment(key)?.clone();
+        let Attachment {
+            topic,
+            subscription,
+            ..
+        } = self.attachment(key)?.clone();
         let (topics, mut outlet) = self.topics_and_outlet();
-        let topic = topics.get_mut(&topic).expect("a topic outlives its consumers");
-        let subscription = topic.subscriptions.get_mut(&subscription).expect("so does a subscription");
+        let topic = topics
+            .get_mut(&topic)
+            .expect("a topic outlives its consumers");
+        let subscription = topic
+            .subscriptions
+            .get_mut(&subscription)
+            .expect("so does a subscription");
         let result = act(subscription, &topic.log, &mut outlet);
         subscription.dispatch(&topic.log, &mut outlet);
         Ok(result)
@@ -154,16 +213,23 @@ impl Cluster {
             subscription.remove(key, log, outlet);
             !subscription.durable && subscription.consumers.is_empty()
         });
-        if let (Some(attachment), Ok(true)) = (self.connection(key.0).consumers.remove(&key.1), orphaned) {
-            self.topic_mut(&attachment.topic).subscriptions.remove(&attachment.subscription);
+        if let (Some(attachment), Ok(true)) =
+            (self.connection(key.0).consumers.remove(&key.1), orphaned)
+        {
+            self.topic_mut(&attachment.topic)
+                .subscriptions
+                .remove(&attachment.subscription);
         }
     }
 
     /// Closes all consumers of a subscription, perhaps naming the broker that they should go to.
     pub(crate) fn evict(&mut self, topic: &str, subscription: &str, assigned: Option<usize>) {
         let (plain, tls) = assigned.map(|broker| self.urls(broker)).unwrap_or_default();
-        let subscription =
-            self.topic_mut(topic).subscriptions.get_mut(subscription).expect("the caller saw it");
+        let subscription = self
+            .topic_mut(topic)
+            .subscriptions
+            .get_mut(subscription)
+            .expect("the caller saw it");
         for (id, consumer_id) in subscription.remove_all() {
             let connection = self.connection(id);
             if connection.consumers.remove(&consumer_id).is_some() {

@@ -53,7 +53,8 @@ impl Codec {
 
     /// Compresses a payload.
     pub fn compress(self, plain: &[u8]) -> Vec<u8> {
-        self.try_compress(plain).expect("compressing into memory does not fail")
+        self.try_compress(plain)
+            .expect("compressing into memory does not fail")
     }
 
     fn try_compress(self, plain: &[u8]) -> std::io::Result<Vec<u8>> {
@@ -90,15 +91,21 @@ pub(super) fn decompress(kind: CompressionType, packed: &[u8], size: usize) -> O
         CompressionType::Lz4 => plain = lz4_flex::block::decompress(packed, size).ok()?,
         CompressionType::Zlib => {
             plain.reserve(size);
-            Decompress::new(true).decompress_vec(packed, &mut plain, FlushDecompress::Sync).ok()?;
+            Decompress::new(true)
+                .decompress_vec(packed, &mut plain, FlushDecompress::Sync)
+                .ok()?;
         }
         CompressionType::Zstd => plain = zstd::bulk::decompress(packed, size).ok()?,
         CompressionType::Snappy if packed.starts_with(b"\xff\x06\0\0sNaPpY") => {
-            snap::read::FrameDecoder::new(packed).read_to_end(&mut plain).ok()?;
+            snap::read::FrameDecoder::new(packed)
+                .read_to_end(&mut plain)
+                .ok()?;
         }
         CompressionType::Snappy => {
             plain.resize(size, 0);
-            let written = snap::raw::Decoder::new().decompress(packed, &mut plain).ok()?;
+            let written = snap::raw::Decoder::new()
+                .decompress(packed, &mut plain)
+                .ok()?;
             plain.truncate(written);
         }
     }

@@ -32,7 +32,14 @@ impl Entry {
     }
 
     pub(super) fn with_checksum(body: &[u8]) -> Self {
-        Self::from_bytes([&CHECKSUM_MAGIC[..], &crc32c::crc32c(body).to_be_bytes(), body].concat())
+        Self::from_bytes(
+            [
+                &CHECKSUM_MAGIC[..],
+                &crc32c::crc32c(body).to_be_bytes(),
+                body,
+            ]
+            .concat(),
+        )
     }
 
     /// An entry of any bytes, which follow the command in a frame just as they are.
@@ -46,7 +53,12 @@ impl Entry {
         let payload = metadata.is_some().then_some(rest);
         let metadata = metadata.unwrap_or_default();
         let charge = metadata.num_messages_in_batch().max(0) as u32;
-        Self { bytes, metadata, payload, charge }
+        Self {
+            bytes,
+            metadata,
+            payload,
+            charge,
+        }
     }
 
     /// Makes the broker count this entry as `messages`, whatever its metadata claims.
@@ -72,8 +84,11 @@ impl Entry {
 
     /// Whether the checksum is right or absent.
     pub fn checksum_holds(&self) -> bool {
-        let Some(rest) = self.bytes.strip_prefix(&CHECKSUM_MAGIC) else { return true };
-        rest.split_first_chunk().is_some_and(|(sum, body)| u32::from_be_bytes(*sum) == crc32c::crc32c(body))
+        let Some(rest) = self.bytes.strip_prefix(&CHECKSUM_MAGIC) else {
+            return true;
+        };
+        rest.split_first_chunk()
+            .is_some_and(|(sum, body)| u32::from_be_bytes(*sum) == crc32c::crc32c(body))
     }
 
     pub(crate) fn is_chunk(&self) -> bool {
@@ -97,12 +112,16 @@ pub struct StoredMessage {
 }
 
 /// The messages in a run of entries, less markers, damaged entries and unfinished chunked messages.
-pub(crate) fn read_messages<'a>(entries: impl Iterator<Item = (EntryId, &'a Entry)>) -> Vec<StoredMessage> {
+pub(crate) fn read_messages<'a>(
+    entries: impl Iterator<Item = (EntryId, &'a Entry)>,
+) -> Vec<StoredMessage> {
     let mut chunks: BTreeMap<&[u8], Vec<&[u8]>> = BTreeMap::new();
     let mut stored = Vec::new();
     for (id, entry) in entries.filter(|(_, entry)| entry.checksum_holds()) {
         let metadata = &entry.metadata;
-        let Some(payload) = entry.payload().filter(|_| metadata.marker_type.is_none()) else { continue };
+        let Some(payload) = entry.payload().filter(|_| metadata.marker_type.is_none()) else {
+            continue;
+        };
         let mut packed = payload.to_vec();
         if entry.is_chunk() {
             let held = chunks.entry(metadata.uuid()).or_default();
@@ -118,7 +137,11 @@ pub(crate) fn read_messages<'a>(entries: impl Iterator<Item = (EntryId, &'a Entr
             packed = std::mem::take(held).concat();
         }
         for (index, message) in (0..).zip(open(metadata, packed).unwrap_or_default()) {
-            stored.push(StoredMessage { id: id.member(index), message, metadata: metadata.clone() });
+            stored.push(StoredMessage {
+                id: id.member(index),
+                message,
+                metadata: metadata.clone(),
+            });
         }
     }
     stored
@@ -128,16 +151,28 @@ fn open(metadata: &MessageMetadata, packed: Vec<u8>) -> Option<Vec<Message>> {
     if !metadata.encryption_keys.is_empty() {
         return Some(vec![Message::from_unbatched(metadata.clone(), packed)]);
     }
-    let plain = codec::decompress(metadata.compression(), &packed, metadata.uncompressed_size() as usize)?;
+    let plain = codec::decompress(
+        metadata.compression(),
+        &packed,
+        metadata.uncompressed_size() as usize,
+    )?;
     let Some(count) = metadata.num_messages_in_batch else {
         return Some(vec![Message::from_unbatched(metadata.clone(), plain)]);
     };
     let mut records = Bytes::from(plain);
     let next_record = |_| {
         let fields: SingleMessageMetadata = get_sized(&mut records).ok()?;
-        let payload = records.get(..usize::try_from(fields.payload_size).ok()?)?.to_vec();
+        let payload = records
+            .get(..usize::try_from(fields.payload_size).ok()?)?
+            .to_vec();
         records.advance(payload.len());
-        Some(Message { payload, fields: SingleMessageMetadata { payload_size: 0, ..fields } })
+        Some(Message {
+            payload,
+            fields: SingleMessageMetadata {
+                payload_size: 0,
+                ..fields
+            },
+        })
     };
     (0..count).map(next_record).collect()
 }

@@ -20,7 +20,10 @@ impl<T: AsRef<[u8]>> From<T> for Message {
 impl Message {
     /// A message with only a payload.
     pub fn new(payload: impl AsRef<[u8]>) -> Self {
-        Self { payload: payload.as_ref().to_vec(), ..Self::default() }
+        Self {
+            payload: payload.as_ref().to_vec(),
+            ..Self::default()
+        }
     }
 
     /// A message without a value, which differs from an empty one.
@@ -69,7 +72,11 @@ impl Message {
 
     /// The last value of a property, if it is text.
     pub fn property_value(&self, name: &str) -> Option<&str> {
-        let property = self.fields.properties.iter().rfind(|property| property.key == name.as_bytes())?;
+        let property = self
+            .fields
+            .properties
+            .iter()
+            .rfind(|property| property.key == name.as_bytes())?;
         str::from_utf8(&property.value).ok()
     }
 

@@ -52,8 +52,14 @@ pub enum Damage {
 
 impl Publication {
     fn new(shape: Shape, metadata: MessageMetadata) -> Self {
-        let publication =
-            Self { shape, metadata, codec: Codec::None, damage: None, sequence_id: None, publish_time: None };
+        let publication = Self {
+            shape,
+            metadata,
+            codec: Codec::None,
+            damage: None,
+            sequence_id: None,
+            publish_time: None,
+        };
         publication.producer("producer")
     }
 
@@ -67,7 +73,10 @@ impl Publication {
     /// A batch, even of one.
     pub fn batch(messages: impl IntoIterator<Item = impl Into<Message>>) -> Self {
         let messages: Vec<Message> = messages.into_iter().map(Into::into).collect();
-        let mut metadata = messages.first().map(Message::routing_metadata).unwrap_or_default();
+        let mut metadata = messages
+            .first()
+            .map(Message::routing_metadata)
+            .unwrap_or_default();
         metadata.num_messages_in_batch = Some(messages.len() as i32);
         Self::new(Shape::Batch(messages), metadata)
     }
@@ -76,7 +85,13 @@ impl Publication {
     pub fn chunked(message: impl Into<Message>, chunk_size: usize) -> Self {
         let message = message.into();
         let metadata = message.unbatched_metadata();
-        Self::new(Shape::Chunked { payload: message.payload, chunk_size }, metadata)
+        Self::new(
+            Shape::Chunked {
+                payload: message.payload,
+                chunk_size,
+            },
+            metadata,
+        )
     }
 
     /// A marker of replication (10 to 13) or of a transaction (20 to 22).
@@ -154,11 +169,19 @@ impl Publication {
         match self.shape {
             Shape::Chunked { chunk_size, .. } if packed.len() > chunk_size => {
                 let suffix = format!("-{}", metadata.sequence_id);
-                metadata.uuid.get_or_insert([&metadata.producer_name, suffix.as_bytes()].concat());
+                metadata
+                    .uuid
+                    .get_or_insert([&metadata.producer_name, suffix.as_bytes()].concat());
                 metadata.num_chunks_from_msg = Some(packed.len().div_ceil(chunk_size) as i32);
                 metadata.total_chunk_msg_size = Some(packed.len() as i32);
                 let chunk = |(id, bytes)| {
-                    self.seal(MessageMetadata { chunk_id: Some(id), ..metadata.clone() }, bytes)
+                    self.seal(
+                        MessageMetadata {
+                            chunk_id: Some(id),
+                            ..metadata.clone()
+                        },
+                        bytes,
+                    )
                 };
                 (0..).zip(packed.chunks(chunk_size)).map(chunk).collect()
             }
@@ -176,7 +199,10 @@ impl Publication {
             let overstated = self.damage == Some(Damage::Batch) && index + 1 == messages.len();
             let fields = SingleMessageMetadata {
                 payload_size: message.payload.len() as i32 + i32::from(overstated),
-                sequence_id: message.fields.sequence_id.or(Some(first_sequence_id + index as u64)),
+                sequence_id: message
+                    .fields
+                    .sequence_id
+                    .or(Some(first_sequence_id + index as u64)),
                 ..message.fields.clone()
             };
             put_sized(&mut records, &fields);
@@ -186,20 +212,31 @@ impl Publication {
     }
 
     fn seal(&self, mut metadata: MessageMetadata, payload: &[u8]) -> Entry {
-        let Some(damage) = self.damage else { return Entry::new(&metadata, payload) };
+        let Some(damage) = self.damage else {
+            return Entry::new(&metadata, payload);
+        };
         match damage {
             Damage::Checksum => {
                 let mut bytes = Entry::new(&metadata, payload).bytes().to_vec();
                 bytes[CHECKSUM_LEN - 1] ^= 1;
                 return Entry::from_bytes(bytes);
             }
-            Damage::Metadata => return Entry::with_checksum(&[b"\0\0\0\x02\xff\xff", payload].concat()),
-            Damage::MetadataSize => return Entry::with_checksum(&[b"\x7f\xff\xff\xff", payload].concat()),
+            Damage::Metadata => {
+                return Entry::with_checksum(&[b"\0\0\0\x02\xff\xff", payload].concat());
+            }
+            Damage::MetadataSize => {
+                return Entry::with_checksum(&[b"\x7f\xff\xff\xff", payload].concat());
+            }
             Damage::Compression => {
-                metadata.compression.get_or_insert(crate::wire::CompressionType::Lz4.into());
+                metadata
+                    .compression
+                    .get_or_insert(crate::wire::CompressionType::Lz4.into());
                 return Entry::new(&metadata, &vec![0xff; payload.len().max(1)]);
             }
-            Damage::Batch => assert!(matches!(self.shape, Shape::Batch(_)), "only a batch has records"),
+            Damage::Batch => assert!(
+                matches!(self.shape, Shape::Batch(_)),
+                "only a batch has records"
+            ),
             Damage::UncompressedSize(size) => metadata.uncompressed_size = Some(size),
             Damage::BatchCount(count) => metadata.num_messages_in_batch = Some(count),
             Damage::ChunkCount(count) => metadata.num_chunks_from_msg = Some(count),

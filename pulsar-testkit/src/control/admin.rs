@@ -10,11 +10,18 @@ impl Cluster {
     /// Creates a plain topic, unless it exists.
     pub fn create_topic(&mut self, topic: &str) {
         let name = name::full(topic);
-        assert!(!self.partition_counts.contains_key(&name), "{name} is partitioned; name one partition");
+        assert!(
+            !self.partition_counts.contains_key(&name),
+            "{name} is partitioned; name one partition"
+        );
         if !self.topics.contains_key(&name) {
             let log = Log::new(&name, self.new_ledger());
-            let topic =
-                Topic { log, subscriptions: BTreeMap::new(), owner: self.first_owner(&name), claimed: false };
+            let topic = Topic {
+                log,
+                subscriptions: BTreeMap::new(),
+                owner: self.first_owner(&name),
+                claimed: false,
+            };
             self.topics.insert(name.clone(), topic);
             self.notify_watchers(&name);
         }
@@ -25,9 +32,14 @@ impl Cluster {
         let name = name::full(topic);
         assert!(!self.topics.contains_key(&name), "{name} is a plain topic");
         let before = self.partition_counts.insert(name, count);
-        assert!(count >= before.unwrap_or(1), "{topic} needs a partition, and cannot shrink");
+        assert!(
+            count >= before.unwrap_or(1),
+            "{topic} needs a partition, and cannot shrink"
+        );
         let partitions = self.partitions(topic);
-        partitions.iter().for_each(|partition| self.create_topic(partition));
+        partitions
+            .iter()
+            .for_each(|partition| self.create_topic(partition));
         partitions
     }
 
@@ -44,7 +56,10 @@ impl Cluster {
 
     /// Stores and dispatches a publication on a plain topic or one partition, which is created if need be.
     pub fn publish(&mut self, topic: &str, publication: Publication) -> Vec<EntryId> {
-        self.entries(publication).into_iter().map(|entry| self.append(topic, entry)).collect()
+        self.entries(publication)
+            .into_iter()
+            .map(|entry| self.append(topic, entry))
+            .collect()
     }
 
     /// A publication's entries, with the cluster's time and next sequence id unless it has its own.
@@ -80,7 +95,9 @@ impl Cluster {
     /// Moves every subscription of a plain topic or one partition past an entry, as a time to live does.
     pub fn expire(&mut self, topic: &str, through: EntryId) {
         let (topics, outlet) = self.topics_and_outlet();
-        let topic = topics.get_mut(&name::full(topic)).expect("the topic exists");
+        let topic = topics
+            .get_mut(&name::full(topic))
+            .expect("the topic exists");
         let end = topic.log.position(through).expect("the entry exists") + 1;
         for subscription in topic.subscriptions.values_mut() {
             subscription.expire_below(end, &outlet);
@@ -105,7 +122,9 @@ impl Cluster {
 
     pub(super) fn dispatch_all(&mut self) {
         let (topics, mut outlet) = self.topics_and_outlet();
-        topics.values_mut().for_each(|topic| topic.dispatch(&mut outlet));
+        topics
+            .values_mut()
+            .for_each(|topic| topic.dispatch(&mut outlet));
     }
 
     /// Deletes a topic by force, with its partitions and schemas.
@@ -122,7 +141,9 @@ impl Cluster {
     /// Closes the consumers and producers of a topic or of each partition. The owner stays the same.
     /// As on a real broker, this forgets redelivery counts and the acks within unfinished batches.
     pub fn unload(&mut self, topic: &str) {
-        self.partitions(topic).iter().for_each(|name| self.release(name, None));
+        self.partitions(topic)
+            .iter()
+            .for_each(|name| self.release(name, None));
     }
 
     /// Unloads a topic and gives it to `broker`, which clients find by lookup.
@@ -139,9 +160,15 @@ impl Cluster {
     pub fn migrate(&mut self, topic: &str, broker: usize) {
         let partitions = self.partitions(topic);
         let (plain, tls) = self.urls(broker);
-        for connection in self.connections.values_mut().filter(|connection| connection.version >= 20) {
-            let attached =
-                connection.consumers.iter().filter(|(_, attached)| partitions.contains(&attached.topic));
+        for connection in self
+            .connections
+            .values_mut()
+            .filter(|connection| connection.version >= 20)
+        {
+            let attached = connection
+                .consumers
+                .iter()
+                .filter(|(_, attached)| partitions.contains(&attached.topic));
             for resource_id in attached.map(|(id, _)| *id).collect::<Vec<_>>() {
                 connection.send(TopicMigrated {
                     resource_id,
@@ -156,7 +183,9 @@ impl Cluster {
 
     /// Gives a broker another address, which lookups for that listener return.
     pub fn advertise_listener(&mut self, broker: usize, listener: &str, address: &str) {
-        self.brokers[broker].listeners.insert(listener.to_owned(), address.to_owned());
+        self.brokers[broker]
+            .listeners
+            .insert(listener.to_owned(), address.to_owned());
     }
 
     /// Gives a broker an address that lookups return as its TLS URL. The model itself speaks no TLS.
@@ -179,7 +208,10 @@ impl Cluster {
         }
         let (plain, tls) = assigned.map(|broker| self.urls(broker)).unwrap_or_default();
         for connection in self.connections.values_mut() {
-            let closed = connection.producers.iter().filter(|(_, topic)| *topic == name);
+            let closed = connection
+                .producers
+                .iter()
+                .filter(|(_, topic)| *topic == name);
             for producer_id in closed.map(|(id, _)| *id).collect::<Vec<_>>() {
                 connection.producers.remove(&producer_id);
                 connection.send(CloseProducer {
@@ -192,8 +224,13 @@ impl Cluster {
         }
         let ledger = self.new_ledger();
         let topic = self.topic_mut(name);
-        topic.subscriptions.retain(|_, subscription| subscription.durable);
-        topic.subscriptions.values_mut().for_each(Subscription::unload);
+        topic
+            .subscriptions
+            .retain(|_, subscription| subscription.durable);
+        topic
+            .subscriptions
+            .values_mut()
+            .for_each(Subscription::unload);
         topic.log.start_ledger(ledger);
         topic.claimed = false;
     }
@@ -204,6 +241,8 @@ impl Cluster {
     }
 
     pub(crate) fn topic_mut(&mut self, name: &str) -> &mut Topic {
-        self.topics.get_mut(name).unwrap_or_else(|| panic!("there is no topic {name}"))
+        self.topics
+            .get_mut(name)
+            .unwrap_or_else(|| panic!("there is no topic {name}"))
     }
 }

@@ -60,8 +60,10 @@ pub(crate) struct Faults {
 
 impl Faults {
     pub fn next(&mut self, request: Request) -> Option<Fault> {
-        let (_, fault, left) =
-            self.planned.iter_mut().find(|(kind, _, left)| *kind == request && *left > 0)?;
+        let (_, fault, left) = self
+            .planned
+            .iter_mut()
+            .find(|(kind, _, left)| *kind == request && *left > 0)?;
         *left -= 1;
         Some(*fault)
     }
@@ -125,7 +127,10 @@ impl Cluster {
 
     /// Writes any bytes to a client, as a faulty broker might.
     pub fn send_raw(&mut self, id: ConnectionId, bytes: &[u8]) {
-        if let Some(connection) = self.connections.get_mut(&id).filter(|connection| connection.is_writable())
+        if let Some(connection) = self
+            .connections
+            .get_mut(&id)
+            .filter(|connection| connection.is_writable())
         {
             connection.output.extend_from_slice(bytes);
         }

@@ -34,7 +34,11 @@ pub struct ConsumerState {
 impl Cluster {
     /// The connections that the brokers hold open, oldest first.
     pub fn connections(&self) -> Vec<ConnectionId> {
-        self.connections.iter().filter(|(_, c)| c.phase != Phase::Closed).map(|(id, _)| *id).collect()
+        self.connections
+            .iter()
+            .filter(|(_, c)| c.phase != Phase::Closed)
+            .map(|(id, _)| *id)
+            .collect()
     }
 
     /// The full names of all plain topics and partitions, sorted.
@@ -46,7 +50,9 @@ impl Cluster {
     pub fn partitions(&self, topic: &str) -> Vec<String> {
         let name = name::full(topic);
         match self.partition_counts.get(&name) {
-            Some(count) => (0..*count).map(|index| name::partition(&name, index)).collect(),
+            Some(count) => (0..*count)
+                .map(|index| name::partition(&name, index))
+                .collect(),
             None => vec![name],
         }
     }
@@ -58,8 +64,10 @@ impl Cluster {
 
     /// The names of a topic's subscriptions, sorted.
     pub fn subscriptions(&self, topic: &str) -> Vec<String> {
-        let mut names: Vec<_> =
-            self.each_topic(topic).flat_map(|t| t.subscriptions.keys().cloned()).collect();
+        let mut names: Vec<_> = self
+            .each_topic(topic)
+            .flat_map(|t| t.subscriptions.keys().cloned())
+            .collect();
         names.sort();
         names.dedup();
         names
@@ -67,7 +75,9 @@ impl Cluster {
 
     /// The entries that a subscription has not wholly acknowledged.
     pub fn backlog(&self, topic: &str, subscription: &str) -> usize {
-        self.each_subscription(topic, subscription).map(|(log, found)| found.cursor.backlog(log.end())).sum()
+        self.each_subscription(topic, subscription)
+            .map(|(log, found)| found.cursor.backlog(log.end()))
+            .sum()
     }
 
     /// The messages and chunks that a subscription's cursor has as acknowledged.
@@ -84,7 +94,11 @@ impl Cluster {
     pub fn consumers(&self, topic: &str, subscription: &str) -> Vec<ConsumerState> {
         let mut states = Vec::new();
         for name in self.partitions(topic) {
-            let Some(found) = self.topics.get(&name).and_then(|t| t.subscriptions.get(subscription)) else {
+            let Some(found) = self
+                .topics
+                .get(&name)
+                .and_then(|t| t.subscriptions.get(subscription))
+            else {
                 continue;
             };
             states.extend(found.consumers.iter().map(|consumer| ConsumerState {
@@ -104,7 +118,10 @@ impl Cluster {
 
     /// A topic's entries as they are stored.
     pub fn stored_entries(&self, topic: &str) -> Vec<(EntryId, &Entry)> {
-        self.each_topic(topic).flat_map(|t| &t.log.entries).map(|stored| (stored.id, &stored.entry)).collect()
+        self.each_topic(topic)
+            .flat_map(|t| &t.log.entries)
+            .map(|stored| (stored.id, &stored.entry))
+            .collect()
     }
 
     /// A topic's sound messages, decoded; none if it does not exist.
@@ -117,7 +134,8 @@ impl Cluster {
         for (log, found) in self.each_subscription(topic, subscription) {
             for (position, stored) in log.entries.iter().enumerate() {
                 let indexes = 0..stored.entry.charge.clamp(1, MAX_LISTED_MEMBERS);
-                let chosen = indexes.filter(|index| found.cursor.is_member_acked(position, *index) == acked);
+                let chosen =
+                    indexes.filter(|index| found.cursor.is_member_acked(position, *index) == acked);
                 ids.extend(chosen.map(|index| stored.id.member(index)));
             }
         }
@@ -125,11 +143,15 @@ impl Cluster {
     }
 
     fn topic(&self, name: &str) -> &Topic {
-        self.topics.get(name).unwrap_or_else(|| panic!("there is no topic {name}"))
+        self.topics
+            .get(name)
+            .unwrap_or_else(|| panic!("there is no topic {name}"))
     }
 
     fn each_topic(&self, topic: &str) -> impl Iterator<Item = &Topic> + use<'_> {
-        self.partitions(topic).into_iter().filter_map(|name| self.topics.get(&name))
+        self.partitions(topic)
+            .into_iter()
+            .filter_map(|name| self.topics.get(&name))
     }
 
     /// Panics if the subscription is missing, so that a misspelt name does not read as an empty backlog.
@@ -141,7 +163,10 @@ impl Cluster {
         self.partitions(topic).into_iter().map(move |name| {
             let topic = self.topic(&name);
             let found = topic.subscriptions.get(subscription);
-            (&topic.log, found.unwrap_or_else(|| panic!("{name} has no subscription {subscription}")))
+            (
+                &topic.log,
+                found.unwrap_or_else(|| panic!("{name} has no subscription {subscription}")),
+            )
         })
     }
 }

@@ -87,7 +87,10 @@ impl Cluster {
 
     /// How many commands of a kind were received.
     pub fn count(&self, request: Request) -> usize {
-        self.commands().iter().filter(|received| Request::of(&received.command) == Some(request)).count()
+        self.commands()
+            .iter()
+            .filter(|received| Request::of(&received.command) == Some(request))
+            .count()
     }
 
     /// Every acknowledged id, in order. Seeks and deletions erase nothing here.

@@ -11,7 +11,9 @@ pub(crate) struct Cursor {
 }
 
 pub(crate) fn is_set(ack_set: &[i64], index: u32) -> bool {
-    ack_set.get(index as usize / 64).is_some_and(|word| (word >> (index % 64)) & 1 == 1)
+    ack_set
+        .get(index as usize / 64)
+        .is_some_and(|word| (word >> (index % 64)) & 1 == 1)
 }
 
 fn first_set(ack_set: &[i64]) -> Option<u32> {
@@ -20,7 +22,10 @@ fn first_set(ack_set: &[i64]) -> Option<u32> {
 
 impl Cursor {
     pub fn at(floor: usize) -> Self {
-        Self { floor, ..Self::default() }
+        Self {
+            floor,
+            ..Self::default()
+        }
     }
 
     pub fn is_acked(&self, position: usize) -> bool {
@@ -28,7 +33,11 @@ impl Cursor {
     }
 
     pub fn is_member_acked(&self, position: usize, index: u32) -> bool {
-        self.is_acked(position) || self.ack_sets.get(&position).is_some_and(|set| !is_set(set, index))
+        self.is_acked(position)
+            || self
+                .ack_sets
+                .get(&position)
+                .is_some_and(|set| !is_set(set, index))
     }
 
     /// Empty unless the entry is partly acknowledged.
@@ -60,11 +69,20 @@ impl Cursor {
 
     pub fn ack_below(&mut self, position: usize) {
         self.floor = self.floor.max(position);
-        while let Some(first) = self.acked_above_floor.first().copied().filter(|first| *first <= self.floor) {
+        while let Some(first) = self
+            .acked_above_floor
+            .first()
+            .copied()
+            .filter(|first| *first <= self.floor)
+        {
             self.acked_above_floor.pop_first();
             self.floor = self.floor.max(first + 1);
         }
-        while self.ack_sets.first_key_value().is_some_and(|(first, _)| *first < self.floor) {
+        while self
+            .ack_sets
+            .first_key_value()
+            .is_some_and(|(first, _)| *first < self.floor)
+        {
             self.ack_sets.pop_first();
         }
     }
@@ -79,8 +97,15 @@ impl Cursor {
         if self.is_acked(position) {
             return;
         }
-        let held = self.ack_sets.entry(position).or_insert_with(|| ack_set.to_vec());
-        *held = held.iter().zip(ack_set).map(|(held, given)| held & given).collect();
+        let held = self
+            .ack_sets
+            .entry(position)
+            .or_insert_with(|| ack_set.to_vec());
+        *held = held
+            .iter()
+            .zip(ack_set)
+            .map(|(held, given)| held & given)
+            .collect();
         while held.pop_if(|word| *word == 0).is_some() {}
         if held.is_empty() {
             self.ack(position);

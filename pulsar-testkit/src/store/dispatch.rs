@@ -16,7 +16,11 @@ impl Subscription {
     pub fn dispatch(&mut self, log: &Log, outlet: &mut Outlet) {
         self.throttle.retry_at = None;
         self.has_sent_messages = false;
-        if self.takeover_at.take_if(|due| *due <= outlet.wall_millis).is_some() {
+        if self
+            .takeover_at
+            .take_if(|due| *due <= outlet.wall_millis)
+            .is_some()
+        {
             self.take_over(outlet);
         }
         if self.takeover_at.is_some() {
@@ -24,7 +28,11 @@ impl Subscription {
         }
         if self.is_shared() {
             self.dispatch_shared(log, outlet);
-        } else if let Some(active) = self.consumers.iter().position(|c| Some(c.key) == self.active) {
+        } else if let Some(active) = self
+            .consumers
+            .iter()
+            .position(|c| Some(c.key) == self.active)
+        {
             while !self.dormant
                 && self.consumers[active].permits > 0
                 && self.read_position < log.end()
@@ -40,15 +48,28 @@ impl Subscription {
             self.read_position = log.end();
         }
         if log.terminated && self.cursor.floor == log.end() {
-            for consumer in self.consumers.iter_mut().filter(|c| c.has_asked && !c.told_of_end) {
+            for consumer in self
+                .consumers
+                .iter_mut()
+                .filter(|c| c.has_asked && !c.told_of_end)
+            {
                 consumer.told_of_end = true;
-                outlet.notify(consumer.key, 9, ReachedEndOfTopic { consumer_id: consumer.key.1 });
+                outlet.notify(
+                    consumer.key,
+                    9,
+                    ReachedEndOfTopic {
+                        consumer_id: consumer.key.1,
+                    },
+                );
             }
         }
     }
 
     pub(super) fn may_read(&mut self, log: &Log, outlet: &Outlet) -> bool {
-        !log.persistent || self.throttle.allows_read(outlet.hindrances, outlet.wall_millis)
+        !log.persistent
+            || self
+                .throttle
+                .allows_read(outlet.hindrances, outlet.wall_millis)
     }
 
     fn read_for(&mut self, active: usize, log: &Log, outlet: &mut Outlet) {
@@ -71,7 +92,12 @@ impl Subscription {
         }
     }
 
-    pub(super) fn swallow_marker(&mut self, position: usize, stored: &Stored, outlet: &Outlet) -> bool {
+    pub(super) fn swallow_marker(
+        &mut self,
+        position: usize,
+        stored: &Stored,
+        outlet: &Outlet,
+    ) -> bool {
         let hidden = outlet.config.hide_markers && stored.entry.metadata.marker_type.is_some();
         if hidden {
             self.cursor.ack(position);
@@ -86,12 +112,18 @@ impl Subscription {
         self.replay.remove(&position);
         // A broker drops a read that adds up to no messages (`Consumer.sendMessages`).
         let metadata = &stored.entry.metadata;
-        let is_empty = metadata.num_messages_in_batch == Some(0) && metadata.uncompressed_size() == 0;
+        let is_empty =
+            metadata.num_messages_in_batch == Some(0) && metadata.uncompressed_size() == 0;
         if is_empty && !self.has_sent_messages {
             return;
         }
         self.has_sent_messages = true;
-        self.throttle.charge(outlet.hindrances, charge, stored.entry.bytes().len(), outlet.wall_millis);
+        self.throttle.charge(
+            outlet.hindrances,
+            charge,
+            stored.entry.bytes().len(),
+            outlet.wall_millis,
+        );
         let consumer = &mut self.consumers[chosen];
         consumer.permits -= i64::from(charge);
         if shared && log.persistent {
@@ -99,15 +131,19 @@ impl Subscription {
         }
         let mut command = Deliver {
             consumer_id: consumer.key.1,
-            message_id: MessageIdData { partition: Some(log.partition_number()), ..stored.id.into() },
+            message_id: MessageIdData {
+                partition: Some(log.partition_number()),
+                ..stored.id.into()
+            },
             redelivery_count: self.redelivery_counts.get(&position).copied(),
             ack_set: self.cursor.ack_set(position).to_vec(),
             consumer_epoch: consumer.epoch.filter(|_| !shared && log.persistent),
         };
-        let entry_metadata = (outlet.config.entry_metadata && log.persistent).then(|| BrokerEntryMetadata {
-            broker_timestamp: Some(stored.wall_millis),
-            index: Some(stored.messages_so_far.wrapping_sub(1)),
-        });
+        let entry_metadata =
+            (outlet.config.entry_metadata && log.persistent).then(|| BrokerEntryMetadata {
+                broker_timestamp: Some(stored.wall_millis),
+                index: Some(stored.messages_so_far.wrapping_sub(1)),
+            });
         if let Some(connection) = outlet.connections.get_mut(&consumer.key.0) {
             command.consumer_epoch.take_if(|_| connection.version < 19);
             connection.send_entry(command.into(), entry_metadata, stored.entry.bytes());

@@ -13,9 +13,13 @@ pub(super) fn of(metadata: &MessageMetadata) -> i32 {
             murmur3(&BASE64_STANDARD.decode(key).unwrap_or_default())
         }
         (None, Some(key)) => murmur3(key),
-        (None, None) => {
-            murmur3(&[&metadata.producer_name, format!("-{}", metadata.sequence_id).as_bytes()].concat())
-        }
+        (None, None) => murmur3(
+            &[
+                &metadata.producer_name,
+                format!("-{}", metadata.sequence_id).as_bytes(),
+            ]
+            .concat(),
+        ),
     };
     // The broker keeps 0 to mean "not computed".
     ((hash % RANGE as u32) as i32).max(1)

@@ -36,12 +36,25 @@ impl Log {
     }
 
     pub fn append(&mut self, entry: Entry, wall_millis: u64) -> EntryId {
-        let id = if self.persistent { self.next_id } else { EntryId { ledger: 0, entry: 0 } };
+        let id = if self.persistent {
+            self.next_id
+        } else {
+            EntryId {
+                ledger: 0,
+                entry: 0,
+            }
+        };
         self.next_id.entry += 1;
         let messages_so_far =
             self.entries.last().map_or(0, |last| last.messages_so_far) + u64::from(entry.charge);
         let key_hash = super::key_hash::of(&entry.metadata);
-        self.entries.push(Stored { id, entry, wall_millis, messages_so_far, key_hash });
+        self.entries.push(Stored {
+            id,
+            entry,
+            wall_millis,
+            messages_so_far,
+            key_hash,
+        });
         id
     }
 
@@ -56,30 +69,49 @@ impl Log {
     pub fn position(&self, id: EntryId) -> Option<usize> {
         // In the first ledger an entry's number is its position, which spares a long log the search.
         let direct = usize::try_from(id.entry).ok();
-        let direct = direct.filter(|at| self.entries.get(*at).is_some_and(|stored| stored.id == id));
-        direct.or_else(|| self.entries.binary_search_by_key(&id, |stored| stored.id).ok())
+        let direct =
+            direct.filter(|at| self.entries.get(*at).is_some_and(|stored| stored.id == id));
+        direct.or_else(|| {
+            self.entries
+                .binary_search_by_key(&id, |stored| stored.id)
+                .ok()
+        })
     }
 
     /// The position of the first entry at or after `id`.
     pub fn position_from(&self, id: EntryId) -> usize {
-        self.entries.partition_point(|stored| stored.id < id).max(self.first_kept)
+        self.entries
+            .partition_point(|stored| stored.id < id)
+            .max(self.first_kept)
     }
 
     /// The position of the first entry published at or after a time.
     pub fn position_at_time(&self, millis: u64) -> usize {
-        let found = self.entries.iter().position(|stored| stored.entry.metadata.publish_time >= millis);
+        let found = self
+            .entries
+            .iter()
+            .position(|stored| stored.entry.metadata.publish_time >= millis);
         found.unwrap_or(self.end()).max(self.first_kept)
     }
 
     /// The id just before a position in that position's ledger, so entry -1 at a ledger's start.
     pub fn mark_before(&self, position: usize) -> EntryId {
-        let next = self.entries.get(position).map_or(self.next_id, |stored| stored.id);
-        EntryId { entry: next.entry - 1, ..next }
+        let next = self
+            .entries
+            .get(position)
+            .map_or(self.next_id, |stored| stored.id);
+        EntryId {
+            entry: next.entry - 1,
+            ..next
+        }
     }
 
     /// The id of the entry before a position, in whichever ledger, if there is one.
     pub fn id_before(&self, position: usize) -> Option<EntryId> {
-        self.entries.get(self.first_kept..position)?.last().map(|stored| stored.id)
+        self.entries
+            .get(self.first_kept..position)?
+            .last()
+            .map(|stored| stored.id)
     }
 
     /// The partition as the wire has it.

@@ -41,7 +41,13 @@ impl Topic {
     pub fn next_delayed(&self) -> Option<u64> {
         self.subscriptions
             .values()
-            .flat_map(|s| [s.delayed.first().map(|(due, _)| *due), s.takeover_at, s.throttle.retry_at])
+            .flat_map(|s| {
+                [
+                    s.delayed.first().map(|(due, _)| *due),
+                    s.takeover_at,
+                    s.throttle.retry_at,
+                ]
+            })
             .flatten()
             .min()
     }
@@ -58,7 +64,11 @@ pub(crate) struct Outlet<'a> {
 impl Outlet<'_> {
     /// Sends a notice, unless the connection's protocol is older than the notice.
     fn notify(&mut self, (id, _): ConsumerKey, since_version: i32, notice: impl Into<Command>) {
-        if let Some(connection) = self.connections.get_mut(&id).filter(|c| c.version >= since_version) {
+        if let Some(connection) = self
+            .connections
+            .get_mut(&id)
+            .filter(|c| c.version >= since_version)
+        {
             connection.send(notice);
         }
     }

@@ -17,8 +17,11 @@ const MAX_ENTRIES_PER_TURN: u64 = 20;
 impl Subscription {
     pub(super) fn dispatch_shared(&mut self, log: &Log, outlet: &mut Outlet) {
         let later = self.delayed.split_off(&(outlet.wall_millis + 1, 0));
-        self.replay
-            .extend(std::mem::replace(&mut self.delayed, later).into_iter().map(|(_, position)| position));
+        self.replay.extend(
+            std::mem::replace(&mut self.delayed, later)
+                .into_iter()
+                .map(|(_, position)| position),
+        );
         let draining = self.draining_hashes(log);
         let mut replay_from = 0;
         loop {
@@ -35,7 +38,9 @@ impl Subscription {
             let last_replayed = read.last().copied();
             if read.is_empty() {
                 read.extend(
-                    (self.read_position..log.end()).filter(|p| !self.cursor.is_acked(*p)).take(wanted),
+                    (self.read_position..log.end())
+                        .filter(|p| !self.cursor.is_acked(*p))
+                        .take(wanted),
                 );
                 self.read_position = read.last().map_or(log.end(), |last| last + 1);
                 self.reading_tail = read.is_empty();
@@ -47,12 +52,17 @@ impl Subscription {
             let waiting = self.replay.len();
             match self.kind {
                 SubType::KeyShared => self.deal_singly(&read, &draining, log, outlet),
-                _ if read.iter().any(|position| log.entries[*position].entry.is_chunk()) => {
+                _ if read
+                    .iter()
+                    .any(|position| log.entries[*position].entry.is_chunk()) =>
+                {
                     self.deal_singly(&read, &draining, log, outlet);
                 }
                 _ => self.deal_in_turns(&read, log, outlet),
             }
-            if let Some(last) = last_replayed.filter(|_| !read.is_empty() && self.replay.len() == waiting) {
+            if let Some(last) =
+                last_replayed.filter(|_| !read.is_empty() && self.replay.len() == waiting)
+            {
                 // Key_Shared looks past what it cannot place. Shared tries the same entries for ever.
                 if self.kind == SubType::Shared && outlet.config.withheld_chunks_stall {
                     return;
@@ -68,7 +78,8 @@ impl Subscription {
         let due = stored.entry.metadata.deliver_at_time().max(0) as u64;
         if due > outlet.wall_millis && log.persistent {
             self.delayed.insert((due, position));
-        } else if !self.cursor.is_acked(position) && !self.swallow_marker(position, stored, outlet) {
+        } else if !self.cursor.is_acked(position) && !self.swallow_marker(position, stored, outlet)
+        {
             self.replay.insert(position);
             return true;
         }
@@ -77,25 +88,39 @@ impl Subscription {
     }
 
     fn deal_in_turns(&mut self, mut read: &[usize], log: &Log, outlet: &mut Outlet) {
-        let messages: u64 = read.iter().map(|position| u64::from(log.entries[*position].entry.charge)).sum();
+        let messages: u64 = read
+            .iter()
+            .map(|position| u64::from(log.entries[*position].entry.charge))
+            .sum();
         let mean = messages.checked_div(read.len() as u64).unwrap_or(1).max(1);
         while !read.is_empty() {
-            let Some(chosen) = self.next_in_turn(&self.entry_allowances(outlet)) else { return };
-            let entries = self.entry_allowances(outlet)[chosen].div_ceil(mean).min(MAX_ENTRIES_PER_TURN);
+            let Some(chosen) = self.next_in_turn(&self.entry_allowances(outlet)) else {
+                return;
+            };
+            let entries = self.entry_allowances(outlet)[chosen]
+                .div_ceil(mean)
+                .min(MAX_ENTRIES_PER_TURN);
             let (turn, rest) = read.split_at(read.len().min(entries as usize));
-            turn.iter().for_each(|position| self.send(chosen, *position, log, outlet));
+            turn.iter()
+                .for_each(|position| self.send(chosen, *position, log, outlet));
             read = rest;
         }
     }
 
-    fn deal_singly(&mut self, read: &[usize], draining: &BTreeSet<i32>, log: &Log, outlet: &mut Outlet) {
+    fn deal_singly(
+        &mut self,
+        read: &[usize],
+        draining: &BTreeSet<i32>,
+        log: &Log,
+        outlet: &mut Outlet,
+    ) {
         let mut allowances = self.entry_allowances(outlet);
         for position in read {
             let stored = &log.entries[*position];
             let chosen = match self.kind {
-                SubType::KeyShared => {
-                    self.hash_owner(stored.key_hash).filter(|_| !draining.contains(&stored.key_hash))
-                }
+                SubType::KeyShared => self
+                    .hash_owner(stored.key_hash)
+                    .filter(|_| !draining.contains(&stored.key_hash)),
                 _ if stored.entry.is_chunk() => self.chunk_owner(*position, stored, &allowances),
                 _ => self.next_in_turn(&allowances),
             };
@@ -113,28 +138,45 @@ impl Subscription {
 
     /// What each consumer may be dealt, by its permits and the limit on unacknowledged messages.
     fn entry_allowances(&self, outlet: &Outlet) -> Vec<u64> {
-        let limit = Some(outlet.config.max_unacked).filter(|limit| *limit > 0).unwrap_or(u64::MAX);
-        self.consumers.iter().map(|c| c.room().min(limit.saturating_sub(c.unacked).max(1))).collect()
+        let limit = Some(outlet.config.max_unacked)
+            .filter(|limit| *limit > 0)
+            .unwrap_or(u64::MAX);
+        self.consumers
+            .iter()
+            .map(|c| c.room().min(limit.saturating_sub(c.unacked).max(1)))
+            .collect()
     }
 
     fn next_in_turn(&mut self, allowances: &[u64]) -> Option<usize> {
         let count = self.consumers.len();
-        let ready = (1..=count).map(|step| (self.turn + step) % count).filter(|index| allowances[*index] > 0);
+        let ready = (1..=count)
+            .map(|step| (self.turn + step) % count)
+            .filter(|index| allowances[*index] > 0);
         self.turn = ready.min_by_key(|index| self.consumers[*index].priority)?;
         Some(self.turn)
     }
 
     /// A first chunk binds its message to a consumer until the last one. Other chunks wait for a binding.
-    fn chunk_owner(&mut self, position: usize, stored: &Stored, allowances: &[u64]) -> Option<usize> {
+    fn chunk_owner(
+        &mut self,
+        position: usize,
+        stored: &Stored,
+        allowances: &[u64],
+    ) -> Option<usize> {
         let metadata = &stored.entry.metadata;
         if metadata.chunk_id() == 0 && !self.chunk_owners.contains_key(metadata.uuid()) {
             let chosen = self.next_in_turn(allowances)?;
-            self.chunk_owners
-                .insert(metadata.uuid().to_vec(), ChunkOwner::Attached(self.consumers[chosen].key));
+            self.chunk_owners.insert(
+                metadata.uuid().to_vec(),
+                ChunkOwner::Attached(self.consumers[chosen].key),
+            );
         }
         let chosen = match *self.chunk_owners.get(metadata.uuid())? {
             ChunkOwner::Attached(key) => Some(
-                self.consumers.iter().position(|c| c.key == key).filter(|index| allowances[*index] > 0)?,
+                self.consumers
+                    .iter()
+                    .position(|c| c.key == key)
+                    .filter(|index| allowances[*index] > 0)?,
             ),
             ChunkOwner::Departed { had_permits: false } => return None,
             ChunkOwner::Departed { had_permits: true } => {
@@ -150,7 +192,10 @@ impl Subscription {
 
     fn hash_owner(&self, hash: i32) -> Option<usize> {
         match self.consumers.first()?.sticky_ranges {
-            Some(_) => self.consumers.iter().position(|consumer| consumer.covers(hash)),
+            Some(_) => self
+                .consumers
+                .iter()
+                .position(|consumer| consumer.covers(hash)),
             None => Some(hash as usize * self.consumers.len() / key_hash::RANGE as usize),
         }
     }
@@ -160,7 +205,10 @@ impl Subscription {
         let mut draining = BTreeSet::new();
         if self.kind == SubType::KeyShared && !self.out_of_order && self.consumers.len() > 1 {
             for (index, consumer) in self.consumers.iter().enumerate() {
-                let hashes = consumer.held.keys().map(|position| log.entries[*position].key_hash);
+                let hashes = consumer
+                    .held
+                    .keys()
+                    .map(|position| log.entries[*position].key_hash);
                 draining.extend(hashes.filter(|hash| self.hash_owner(*hash) != Some(index)));
             }
         }

@@ -32,19 +32,30 @@ pub(crate) struct Consumer {
 impl Consumer {
     /// The permits that it can use now.
     pub fn room(&self) -> u64 {
-        if self.blocked { 0 } else { self.permits.max(0) as u64 }
+        if self.blocked {
+            0
+        } else {
+            self.permits.max(0) as u64
+        }
     }
 
     pub fn covers(&self, hash: i32) -> bool {
-        self.sticky_ranges.iter().flatten().any(|range| (range.start..=range.end).contains(&hash))
+        self.sticky_ranges
+            .iter()
+            .flatten()
+            .any(|range| (range.start..=range.end).contains(&hash))
     }
 
     /// Notes that it holds `messages` at a position, which blocks it at the limit and frees it at half.
     pub fn hold(&mut self, position: usize, messages: u32, limit: u64) {
-        let before =
-            if messages == 0 { self.held.remove(&position) } else { self.held.insert(position, messages) };
+        let before = if messages == 0 {
+            self.held.remove(&position)
+        } else {
+            self.held.insert(position, messages)
+        };
         self.unacked = self.unacked + u64::from(messages) - u64::from(before.unwrap_or(0));
-        self.blocked = limit > 0 && (self.unacked >= limit || self.blocked && self.unacked > limit / 2);
+        self.blocked =
+            limit > 0 && (self.unacked >= limit || self.blocked && self.unacked > limit / 2);
     }
 }
 
@@ -90,7 +101,12 @@ pub(crate) struct Subscription {
 
 impl Subscription {
     pub fn new(durable: bool, cursor: Cursor) -> Self {
-        Self { durable, read_position: cursor.floor, cursor, ..Self::default() }
+        Self {
+            durable,
+            read_position: cursor.floor,
+            cursor,
+            ..Self::default()
+        }
     }
 
     pub fn is_shared(&self) -> bool {
@@ -98,7 +114,10 @@ impl Subscription {
     }
 
     pub fn consumer(&mut self, key: ConsumerKey) -> &mut Consumer {
-        self.consumers.iter_mut().find(|consumer| consumer.key == key).expect("attachments mirror consumers")
+        self.consumers
+            .iter_mut()
+            .find(|consumer| consumer.key == key)
+            .expect("attachments mirror consumers")
     }
 
     pub fn add(
@@ -113,12 +132,16 @@ impl Subscription {
         let out_of_order = meta.is_some_and(|meta| meta.allow_out_of_order_delivery());
         if let Some(first) = self.consumers.first() {
             let busy = |cause| Err(Refusal::new(ServerError::ConsumerBusy, cause));
-            let same_policy =
-                first.sticky_ranges.is_some() == sticky.is_some() && self.out_of_order == out_of_order;
+            let same_policy = first.sticky_ranges.is_some() == sticky.is_some()
+                && self.out_of_order == out_of_order;
             match self.kind {
-                kind if kind != request.sub_type() => return busy("the subscription is of another type"),
+                kind if kind != request.sub_type() => {
+                    return busy("the subscription is of another type");
+                }
                 SubType::Exclusive => return busy("an exclusive consumer is already connected"),
-                SubType::KeyShared if !same_policy => return busy("the subscription has another key policy"),
+                SubType::KeyShared if !same_policy => {
+                    return busy("the subscription has another key policy");
+                }
                 _ => {}
             }
         }
@@ -147,8 +170,14 @@ impl Subscription {
     }
 
     fn check_ranges(&self, ranges: &[IntRange]) -> Result<(), Refusal> {
-        let taken = self.consumers.iter().flat_map(|consumer| consumer.sticky_ranges.iter().flatten());
-        let mut all: Vec<_> = taken.chain(ranges).map(|range| (range.start, range.end)).collect();
+        let taken = self
+            .consumers
+            .iter()
+            .flat_map(|consumer| consumer.sticky_ranges.iter().flatten());
+        let mut all: Vec<_> = taken
+            .chain(ranges)
+            .map(|range| (range.start, range.end))
+            .collect();
         all.sort_unstable();
         let overlap = all.windows(2).any(|pair| pair[0].1 >= pair[1].0);
         if ranges.is_empty() || overlap || all.iter().any(|(start, end)| start > end) {
@@ -163,7 +192,9 @@ impl Subscription {
     pub fn remove(&mut self, key: ConsumerKey, log: &Log, outlet: &mut Outlet) {
         let held = std::mem::take(&mut self.consumer(key).held);
         self.replay.extend(held.into_keys());
-        let departed = ChunkOwner::Departed { had_permits: self.consumer(key).permits > 0 };
+        let departed = ChunkOwner::Departed {
+            had_permits: self.consumer(key).permits > 0,
+        };
         self.consumers.retain(|consumer| consumer.key != key);
         if outlet.config.stale_chunk_owners {
             self.chunk_owners
@@ -171,7 +202,8 @@ impl Subscription {
                 .filter(|o| **o == ChunkOwner::Attached(key))
                 .for_each(|o| *o = departed);
         }
-        self.chunk_owners.retain(|_, owner| *owner != ChunkOwner::Attached(key));
+        self.chunk_owners
+            .retain(|_, owner| *owner != ChunkOwner::Attached(key));
         if self.consumers.is_empty() {
             self.restart();
         } else {
@@ -190,7 +222,10 @@ impl Subscription {
     pub fn restart(&mut self) {
         let mut chunk_owners = std::mem::take(&mut self.chunk_owners);
         chunk_owners.retain(|_, owner| matches!(owner, ChunkOwner::Departed { .. }));
-        *self = Self { chunk_owners, ..Self::new(self.durable, std::mem::take(&mut self.cursor)) };
+        *self = Self {
+            chunk_owners,
+            ..Self::new(self.durable, std::mem::take(&mut self.cursor))
+        };
     }
 
     /// Forgets what a broker does not bring back when it loads a topic.
@@ -208,15 +243,21 @@ impl Subscription {
             self.consumers.sort_by(|a, b| a.name.cmp(&b.name));
         }
         self.consumers.sort_by_key(|consumer| consumer.priority);
-        let best = self.consumers.partition_point(|consumer| consumer.priority == self.consumers[0].priority);
+        let best = self
+            .consumers
+            .partition_point(|consumer| consumer.priority == self.consumers[0].priority);
         let index = log.partition.unwrap_or(0) as usize % best;
         let elected = self.consumers[index].key;
         if self.active.replace(elected) == Some(elected) {
             return false;
         }
-        let delay =
-            if self.kind == SubType::Failover { outlet.config.failover_delay } else { Duration::ZERO };
-        self.takeover_at.get_or_insert(outlet.wall_millis + delay.as_millis() as u64);
+        let delay = if self.kind == SubType::Failover {
+            outlet.config.failover_delay
+        } else {
+            Duration::ZERO
+        };
+        self.takeover_at
+            .get_or_insert(outlet.wall_millis + delay.as_millis() as u64);
         true
     }
 
@@ -224,9 +265,12 @@ impl Subscription {
         self.read_position = self.cursor.floor;
         self.dormant = false;
         if self.kind == SubType::Failover {
-            self.deaf_until = outlet.wall_millis + outlet.config.failover_deafness.as_millis() as u64;
+            self.deaf_until =
+                outlet.wall_millis + outlet.config.failover_deafness.as_millis() as u64;
         }
-        self.consumers.iter().for_each(|consumer| self.announce_role(consumer.key, outlet));
+        self.consumers
+            .iter()
+            .for_each(|consumer| self.announce_role(consumer.key, outlet));
     }
 
     /// Whether a consumer's command has the dispatcher read, and if so wakes it.
@@ -239,7 +283,14 @@ impl Subscription {
     fn announce_role(&self, key: ConsumerKey, outlet: &mut Outlet) {
         if self.kind == SubType::Failover {
             let is_active = Some(self.active == Some(key));
-            outlet.notify(key, 12, ActiveConsumerChange { consumer_id: key.1, is_active });
+            outlet.notify(
+                key,
+                12,
+                ActiveConsumerChange {
+                    consumer_id: key.1,
+                    is_active,
+                },
+            );
         }
     }
 
@@ -259,7 +310,11 @@ impl Subscription {
         }
         for consumer in &mut self.consumers {
             if let Some(held) = consumer.held.get(&position) {
-                consumer.hold(position, self.cursor.remaining(position, *held), outlet.config.max_unacked);
+                consumer.hold(
+                    position,
+                    self.cursor.remaining(position, *held),
+                    outlet.config.max_unacked,
+                );
             }
         }
         if self.cursor.is_acked(position) {
@@ -268,7 +323,8 @@ impl Subscription {
     }
 
     pub fn ack_cumulative(&mut self, position: usize, ack_set: &[i64], outlet: &Outlet) {
-        self.cursor.ack_below(position + usize::from(ack_set.is_empty()));
+        self.cursor
+            .ack_below(position + usize::from(ack_set.is_empty()));
         if !ack_set.is_empty() && outlet.config.batch_index_acks {
             self.cursor.ack_leading_members(position, ack_set);
         }
@@ -290,7 +346,9 @@ impl Subscription {
             }
             return;
         }
-        for position in positions.unwrap_or_else(|| self.consumer(key).held.keys().copied().collect()) {
+        for position in
+            positions.unwrap_or_else(|| self.consumer(key).held.keys().copied().collect())
+        {
             let consumer = self.consumer(key);
             if consumer.held.contains_key(&position) {
                 consumer.blocked = false;

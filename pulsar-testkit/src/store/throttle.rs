@@ -27,13 +27,23 @@ pub(crate) struct Throttle {
 
 impl Throttle {
     pub fn allows_read(&mut self, hindrances: Hindrances, wall_millis: u64) -> bool {
-        let paid_at = if hindrances.rate.is_some() { self.paid_at } else { 0 };
+        let paid_at = if hindrances.rate.is_some() {
+            self.paid_at
+        } else {
+            0
+        };
         let allowed_at = paid_at.max(hindrances.storage_back_at);
         self.retry_at = Some(allowed_at).filter(|at| *at > wall_millis);
         self.retry_at.is_none()
     }
 
-    pub fn charge(&mut self, hindrances: Hindrances, messages: u32, bytes: usize, wall_millis: u64) {
+    pub fn charge(
+        &mut self,
+        hindrances: Hindrances,
+        messages: u32,
+        bytes: usize,
+        wall_millis: u64,
+    ) {
         let (spent, per_second) = match hindrances.rate {
             Some(DispatchRate::Messages(rate)) => (u64::from(messages), rate),
             Some(DispatchRate::Bytes(rate)) => (bytes as u64, rate),

@@ -49,14 +49,21 @@ struct Notes {
 
 impl Run {
     pub fn script(broker: impl Broker + 'static, script: impl FnOnce(&mut Run)) {
-        let mut run = Self { broker: Box::new(broker), notes: Rc::default(), producer: None };
+        let mut run = Self {
+            broker: Box::new(broker),
+            notes: Rc::default(),
+            producer: None,
+        };
         script(&mut run);
         let differences = run.notes.borrow().differences.join("\n");
         assert!(differences.is_empty(), "\n{differences}");
     }
 
     pub fn client(&self) -> Client {
-        let mut client = Client { link: self.broker.link(), notes: Rc::clone(&self.notes) };
+        let mut client = Client {
+            link: self.broker.link(),
+            notes: Rc::clone(&self.notes),
+        };
         let connected = client.ask(connect());
         assert!(matches!(connected, Command::Connected(_)), "{connected:?}");
         client
@@ -65,7 +72,10 @@ impl Run {
     /// A client that has looked the topic up.
     pub fn client_of_topic(&self) -> Client {
         let mut client = self.client();
-        client.ask(Lookup { topic: self.broker.topic(), ..Default::default() });
+        client.ask(Lookup {
+            topic: self.broker.topic(),
+            ..Default::default()
+        });
         client
     }
 
@@ -88,11 +98,16 @@ impl Run {
     pub fn entries(&mut self, publication: Publication) -> Vec<Entry> {
         let mut notes = self.notes.borrow_mut();
         notes.sequence_id += 1000;
-        publication.sequence_id(notes.sequence_id).publish_time(self.broker.wall_millis()).entries()
+        publication
+            .sequence_id(notes.sequence_id)
+            .publish_time(self.broker.wall_millis())
+            .entries()
     }
 
     pub fn publish(&mut self, publication: Publication) {
-        self.entries(publication).iter().for_each(|entry| self.append(entry));
+        self.entries(publication)
+            .iter()
+            .for_each(|entry| self.append(entry));
     }
 
     pub fn singles(&mut self, count: usize) {
@@ -106,7 +121,11 @@ impl Run {
     pub fn append(&mut self, entry: &Entry) {
         if self.producer.is_none() {
             let mut client = self.client_of_topic();
-            client.ask(Producer { topic: self.broker.topic(), producer_id: ID, ..Default::default() });
+            client.ask(Producer {
+                topic: self.broker.topic(),
+                producer_id: ID,
+                ..Default::default()
+            });
             self.producer = Some(client);
         }
         let producer = self.producer.as_mut().unwrap();
@@ -122,7 +141,10 @@ impl Run {
         producer.link.write(&publish_frame(command, entry));
         match producer.next() {
             Command::PublishReceipt(receipt) => {
-                self.notes.borrow_mut().published.push((&receipt.message_id.unwrap()).into());
+                self.notes
+                    .borrow_mut()
+                    .published
+                    .push((&receipt.message_id.unwrap()).into());
             }
             other => panic!("{other:?}"),
         }
@@ -144,7 +166,11 @@ pub fn connect() -> Connect {
         supports_broker_entry_metadata: Some(true),
         ..Default::default()
     };
-    Connect { protocol_version: Some(21), feature_flags: Some(flags), ..Default::default() }
+    Connect {
+        protocol_version: Some(21),
+        feature_flags: Some(flags),
+        ..Default::default()
+    }
 }
 
 pub fn subscribe(topic: &str, kind: SubType) -> Subscribe {
@@ -171,7 +197,11 @@ impl Client {
     }
 
     pub fn next(&mut self) -> Command {
-        self.link.read(true).expect("a frame").command.expect("a known command")
+        self.link
+            .read(true)
+            .expect("a frame")
+            .command
+            .expect("a known command")
     }
 
     pub fn ask(&mut self, command: impl Into<Command>) -> Command {
@@ -179,41 +209,73 @@ impl Client {
     }
 
     pub fn flow(&mut self, message_permits: u32) -> &mut Self {
-        self.send(Flow { consumer_id: ID, message_permits })
+        self.send(Flow {
+            consumer_id: ID,
+            message_permits,
+        })
     }
 
     pub fn ack(&mut self, places: &[usize]) -> &mut Self {
         let message_id = self.ids(places);
-        self.send(Ack { consumer_id: ID, message_id, ..Default::default() })
+        self.send(Ack {
+            consumer_id: ID,
+            message_id,
+            ..Default::default()
+        })
     }
 
     /// Acknowledges with a receipt.
     #[track_caller]
     pub fn ack_set(&mut self, kind: AckType, place: usize, ack_set: &[i64]) -> &mut Self {
-        let message_id = vec![MessageIdData { ack_set: ack_set.to_vec(), ..self.ids(&[place]).remove(0) }];
+        let message_id = vec![MessageIdData {
+            ack_set: ack_set.to_vec(),
+            ..self.ids(&[place]).remove(0)
+        }];
         let ack_type = kind.into();
-        self.send(Ack { consumer_id: ID, ack_type, message_id, request_id: Some(0), ..Default::default() });
+        self.send(Ack {
+            consumer_id: ID,
+            ack_type,
+            message_id,
+            request_id: Some(0),
+            ..Default::default()
+        });
         self.hears("receipt")
     }
 
     pub fn redeliver(&mut self, places: &[usize], consumer_epoch: Option<u64>) -> &mut Self {
         let message_ids = self.ids(places);
-        self.send(Redeliver { consumer_id: ID, message_ids, consumer_epoch })
+        self.send(Redeliver {
+            consumer_id: ID,
+            message_ids,
+            consumer_epoch,
+        })
     }
 
     #[track_caller]
     pub fn close(&mut self) {
-        self.send(CloseConsumer { consumer_id: ID, ..Default::default() }).hears("ok");
+        self.send(CloseConsumer {
+            consumer_id: ID,
+            ..Default::default()
+        })
+        .hears("ok");
     }
 
     #[track_caller]
     pub fn stats(&mut self, expected: &str) -> &mut Self {
-        self.send(ConsumerStats { consumer_id: ID, request_id: 0 }).hears(expected)
+        self.send(ConsumerStats {
+            consumer_id: ID,
+            request_id: 0,
+        })
+        .hears(expected)
     }
 
     #[track_caller]
     pub fn last_id(&mut self, expected: &str) -> &mut Self {
-        self.send(GetLastMessageId { consumer_id: ID, request_id: 0 }).hears(expected)
+        self.send(GetLastMessageId {
+            consumer_id: ID,
+            request_id: 0,
+        })
+        .hears(expected)
     }
 
     /// Expects exactly these frames, separated by spaces, and then silence.
@@ -233,41 +295,76 @@ impl Client {
     }
 
     fn ids(&self, places: &[usize]) -> Vec<MessageIdData> {
-        places.iter().map(|place| self.notes.borrow().published[*place].into()).collect()
+        places
+            .iter()
+            .map(|place| self.notes.borrow().published[*place].into())
+            .collect()
     }
 
     fn place(&self, id: &MessageIdData) -> String {
         let id = EntryId::from(id);
-        let place = self.notes.borrow().published.iter().position(|published| *published == id);
+        let place = self
+            .notes
+            .borrow()
+            .published
+            .iter()
+            .position(|published| *published == id);
         place.map_or_else(|| format!("entry{}", id.entry), |place| place.to_string())
     }
 
     fn render(&self, command: Command) -> String {
         match command {
             Command::Deliver(c) => {
-                let count = c.redelivery_count.filter(|count| *count > 0).map(|count| format!("#{count}"));
+                let count = c
+                    .redelivery_count
+                    .filter(|count| *count > 0)
+                    .map(|count| format!("#{count}"));
                 let epoch = c.consumer_epoch.map(|epoch| format!("@{epoch}"));
                 let ack_set = c.ack_set.iter().map(|word| format!("/{word:b}"));
-                [self.place(&c.message_id)].into_iter().chain(count).chain(epoch).chain(ack_set).collect()
+                [self.place(&c.message_id)]
+                    .into_iter()
+                    .chain(count)
+                    .chain(epoch)
+                    .chain(ack_set)
+                    .collect()
             }
             Command::Success(_) => "ok".to_owned(),
             Command::Failure(c) => format!("{:?}", c.error()),
             Command::AckResponse(c) if c.error.is_none() => "receipt".to_owned(),
-            Command::ActiveConsumerChange(c) => if c.is_active() { "active" } else { "standby" }.to_owned(),
+            Command::ActiveConsumerChange(c) => {
+                if c.is_active() { "active" } else { "standby" }.to_owned()
+            }
             Command::ConsumerStatsResponse(c) if c.error_code.is_none() => {
                 let permits = c.available_permits() as i64;
-                format!("permits={permits},unacked={},backlog={}", c.unacked_messages(), c.msg_backlog())
+                format!(
+                    "permits={permits},unacked={},backlog={}",
+                    c.unacked_messages(),
+                    c.msg_backlog()
+                )
             }
             Command::GetLastMessageIdResponse(c) => {
-                let last = format!("{}:{}", self.place(&c.last_message_id), c.last_message_id.batch_index());
-                format!("last={last},acked={}", self.place(&c.consumer_mark_delete_position.unwrap()))
+                let last = format!(
+                    "{}:{}",
+                    self.place(&c.last_message_id),
+                    c.last_message_id.batch_index()
+                );
+                format!(
+                    "last={last},acked={}",
+                    self.place(&c.consumer_mark_delete_position.unwrap())
+                )
             }
-            Command::PartitionMetadataResponse(c) if c.error.is_some() => format!("{:?}", c.error()),
+            Command::PartitionMetadataResponse(c) if c.error.is_some() => {
+                format!("{:?}", c.error())
+            }
             Command::PartitionMetadataResponse(c) => format!("partitions={}", c.partitions()),
-            Command::GetSchemaResponse(c) if c.error_code.is_some() => format!("{:?}", c.error_code()),
+            Command::GetSchemaResponse(c) if c.error_code.is_some() => {
+                format!("{:?}", c.error_code())
+            }
             Command::GetSchemaResponse(c) => format!("schema={:?}", c.schema.unwrap().kind()),
             Command::WatchTopicListSuccess(c) => format!("watching={}", c.topic.len()),
-            Command::WatchTopicUpdate(c) => format!("+{}-{}", c.new_topics.len(), c.deleted_topics.len()),
+            Command::WatchTopicUpdate(c) => {
+                format!("+{}-{}", c.new_topics.len(), c.deleted_topics.len())
+            }
             Command::PublishError(c) => format!("{:?}", c.error()),
             other => other.name().to_owned(),
         }

@@ -23,7 +23,11 @@ impl Model {
 impl Broker for Model {
     fn link(&self) -> Box<dyn Link> {
         let id = self.0.borrow_mut().open("broker-0:6650").unwrap();
-        Box::new(MemoryLink { model: self.clone(), id, input: BytesMut::new() })
+        Box::new(MemoryLink {
+            model: self.clone(),
+            id,
+            input: BytesMut::new(),
+        })
     }
 
     fn topic(&self) -> String {
@@ -60,7 +64,9 @@ struct MemoryLink {
 impl Link for MemoryLink {
     fn write(&mut self, bytes: &[u8]) {
         // Three bytes at a time, so that every script also tests reassembly.
-        bytes.chunks(3).for_each(|piece| self.model.0.borrow_mut().feed(self.id, piece));
+        bytes
+            .chunks(3)
+            .for_each(|piece| self.model.0.borrow_mut().feed(self.id, piece));
     }
 
     fn read(&mut self, due: bool) -> Option<Frame> {

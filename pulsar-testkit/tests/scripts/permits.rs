@@ -13,14 +13,19 @@ fn sticky(run: &Run, kind: SubType, start: i32, end: i32) -> Subscribe {
         hash_ranges: vec![IntRange { start, end }],
         allow_out_of_order_delivery: None,
     };
-    Subscribe { key_shared_meta: Some(meta), ..run.request(kind) }
+    Subscribe {
+        key_shared_meta: Some(meta),
+        ..run.request(kind)
+    }
 }
 
 fn publish_keys(run: &mut Run) {
     for key in ["a", "b", "c", "d", "e", "f"] {
         run.publish(Publication::single(Message::new("m").key(key)));
     }
-    run.publish(Publication::single(Message::new("m").key("a").ordering_key("c")));
+    run.publish(Publication::single(
+        Message::new("m").key("a").ordering_key("c"),
+    ));
     run.publish(Publication::single(Message::new("m").base64_key("Yw==")));
     run.singles(4);
 }

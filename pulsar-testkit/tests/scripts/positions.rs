@@ -7,11 +7,19 @@ use pulsar_testkit::wire::*;
 use crate::raw::{ID, Run};
 
 fn seek(id: MessageIdData) -> Seek {
-    Seek { consumer_id: ID, message_id: Some(id), ..Default::default() }
+    Seek {
+        consumer_id: ID,
+        message_id: Some(id),
+        ..Default::default()
+    }
 }
 
 fn special(value: i64) -> MessageIdData {
-    MessageIdData { ledger_id: value as u64, entry_id: value as u64, ..Default::default() }
+    MessageIdData {
+        ledger_id: value as u64,
+        entry_id: value as u64,
+        ..Default::default()
+    }
 }
 
 fn reader(run: &Run, start: MessageIdData, initial: InitialPosition) -> Subscribe {

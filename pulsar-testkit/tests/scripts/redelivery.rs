@@ -7,14 +7,26 @@ use pulsar_testkit::{Message, Publication};
 use crate::raw::Run;
 
 fn with_epoch(run: &Run, kind: SubType, epoch: u64) -> Subscribe {
-    Subscribe { consumer_epoch: Some(epoch), ..run.request(kind) }
+    Subscribe {
+        consumer_epoch: Some(epoch),
+        ..run.request(kind)
+    }
 }
 
 fn counts_redeliveries(run: &mut Run, kind: SubType) {
     run.singles(3);
     let mut consumer = run.consumer(kind);
-    consumer.flow(100).hears("0 1 2").redeliver(&[1], None).hears("1#1");
-    consumer.ack(&[0]).redeliver(&[0, 1], None).hears("1#2").redeliver(&[], None).hears("1#3 2#1");
+    consumer
+        .flow(100)
+        .hears("0 1 2")
+        .redeliver(&[1], None)
+        .hears("1#1");
+    consumer
+        .ack(&[0])
+        .redeliver(&[0, 1], None)
+        .hears("1#2")
+        .redeliver(&[], None)
+        .hears("1#3 2#1");
     consumer.stats("permits=93,unacked=2,backlog=2").close();
     run.consumer(kind).flow(100).hears("1 2");
 }

@@ -15,11 +15,18 @@ fn metadata(run: &Run, create: bool) -> PartitionMetadata {
 }
 
 fn producer(run: &Run) -> Producer {
-    Producer { topic: run.broker.topic(), producer_id: ID, ..Default::default() }
+    Producer {
+        topic: run.broker.topic(),
+        producer_id: ID,
+        ..Default::default()
+    }
 }
 
 fn schema(kind: SchemaType) -> Option<Schema> {
-    Some(Schema { kind: kind.into(), ..Default::default() })
+    Some(Schema {
+        kind: kind.into(),
+        ..Default::default()
+    })
 }
 
 scripts! {

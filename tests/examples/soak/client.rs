@@ -15,18 +15,30 @@ static STOPPING: AtomicBool = AtomicBool::new(false);
 
 /// Samples itself each second until stdin closes.
 pub fn run(url: &str) -> ExitCode {
-    let config = Config::new(url).expect("the URL is valid").keep_alive(3 * SECOND);
+    let config = Config::new(url)
+        .expect("the URL is valid")
+        .keep_alive(3 * SECOND);
     let client = Client::connect(config.clone()).expect("the client starts");
-    let events = Subscription::shared(SUBSCRIPTION).topic(EVENTS).dead_letter(DeadLetter::max_deliveries(3));
-    let damaged =
-        Subscription::failover(SUBSCRIPTION).topic(DAMAGED).chunk_expiry(2 * SECOND).nack_delay(SECOND);
+    let events = Subscription::shared(SUBSCRIPTION)
+        .topic(EVENTS)
+        .dead_letter(DeadLetter::max_deliveries(3));
+    let damaged = Subscription::failover(SUBSCRIPTION)
+        .topic(DAMAGED)
+        .chunk_expiry(2 * SECOND)
+        .nack_delay(SECOND);
     // Written in full at the start, so that the samples do not count as growth.
     let mut samples = vec![Sample::now(); 3600];
     samples.clear();
     thread::scope(|scope| {
         let lasting = [
-            ("events", scope.spawn(|| on_mio(client.subscribe(events.nack_delay(SECOND))?))),
-            ("damaged", scope.spawn(|| on_mio(client.subscribe(damaged)?))),
+            (
+                "events",
+                scope.spawn(|| on_mio(client.subscribe(events.nack_delay(SECOND))?)),
+            ),
+            (
+                "damaged",
+                scope.spawn(|| on_mio(client.subscribe(damaged)?)),
+            ),
             ("files", scope.spawn(|| on_tokio(config.clone()))),
         ];
         let visits = scope.spawn(|| come_and_go(&client, &config));
@@ -40,9 +52,18 @@ pub fn run(url: &str) -> ExitCode {
             sleep(SECOND);
         }
         for (name, thread) in lasting {
-            println!("{name}: {:?}", thread.join().expect("it does not panic").expect("it does not fail"));
+            println!(
+                "{name}: {:?}",
+                thread
+                    .join()
+                    .expect("it does not panic")
+                    .expect("it does not fail")
+            );
         }
-        println!("{} consumers came and went", visits.join().expect("it does not panic"));
+        println!(
+            "{} consumers came and went",
+            visits.join().expect("it does not panic")
+        );
     });
     verdict::judge(&samples)
 }
@@ -54,7 +75,10 @@ fn on_mio(mut consumer: Consumer) -> Result<Counters, Error> {
         match consumer.recv_timeout(SECOND) {
             Ok(Some(message)) => {
                 let text = String::from_utf8_lossy(message.payload());
-                let number = text.split(' ').next().and_then(|number| number.parse::<u64>().ok());
+                let number = text
+                    .split(' ')
+                    .next()
+                    .and_then(|number| number.parse::<u64>().ok());
                 match number.expect("a value begins with its number") % 200 {
                     0 => consumer.nack(&message),
                     1..10 if message.redelivery_count() == 0 => consumer.nack(&message),
@@ -63,9 +87,15 @@ fn on_mio(mut consumer: Consumer) -> Result<Counters, Error> {
             }
             Ok(None) => {}
             Err(error) => {
-                let Some(damage) = error.damage() else { return Err(error) };
+                let Some(damage) = error.damage() else {
+                    return Err(error);
+                };
                 keeps_damage = !keeps_damage;
-                if keeps_damage { consumer.nack(damage) } else { consumer.ack(damage) }
+                if keeps_damage {
+                    consumer.nack(damage)
+                } else {
+                    consumer.ack(damage)
+                }
             }
         }
     }
@@ -76,8 +106,12 @@ fn on_mio(mut consumer: Consumer) -> Result<Counters, Error> {
 /// One message in 20 is left to the ack timeout. An unload can leave a message's chunks incomplete.
 #[tokio::main(flavor = "current_thread")]
 async fn on_tokio(config: Config) -> Result<Counters, Error> {
-    let files = Subscription::key_shared(SUBSCRIPTION).topic(FILES).ack_timeout(2 * SECOND);
-    let mut consumer = pulsar_io_tokio::Client::connect(config)?.subscribe(files).await?;
+    let files = Subscription::key_shared(SUBSCRIPTION)
+        .topic(FILES)
+        .ack_timeout(2 * SECOND);
+    let mut consumer = pulsar_io_tokio::Client::connect(config)?
+        .subscribe(files)
+        .await?;
     while !STOPPING.load(SeqCst) {
         match consumer.recv_timeout(SECOND).await {
             Ok(Some(message)) if fastrand::u8(..20) > 0 => consumer.ack(&message),
@@ -92,10 +126,19 @@ async fn on_tokio(config: Config) -> Result<Counters, Error> {
 /// Readers of a pattern, some with a client of their own. Half are closed, and half dropped with messages held.
 fn come_and_go(shared: &Client, config: &Config) -> usize {
     let visit = |number: usize| -> Result<(), Error> {
-        let client = if number.is_multiple_of(5) { Client::connect(config.clone())? } else { shared.clone() };
-        let mut reader =
-            client.subscribe(Subscription::reader().pattern("soak-(events|files)").start(Start::Latest))?;
-        let held: Vec<_> = (0..20).map_while(|_| reader.recv_timeout(SECOND).ok()?).collect();
+        let client = if number.is_multiple_of(5) {
+            Client::connect(config.clone())?
+        } else {
+            shared.clone()
+        };
+        let mut reader = client.subscribe(
+            Subscription::reader()
+                .pattern("soak-(events|files)")
+                .start(Start::Latest),
+        )?;
+        let held: Vec<_> = (0..20)
+            .map_while(|_| reader.recv_timeout(SECOND).ok()?)
+            .collect();
         if number.is_multiple_of(2) {
             drop(held);
             reader.close()?;
@@ -103,5 +146,8 @@ fn come_and_go(shared: &Client, config: &Config) -> usize {
         Ok(())
     };
     let numbers = (0..).take_while(|_| !STOPPING.load(SeqCst));
-    numbers.inspect(|_| sleep(3 * SECOND)).filter(|number| visit(*number).is_ok()).count()
+    numbers
+        .inspect(|_| sleep(3 * SECOND))
+        .filter(|number| visit(*number).is_ok())
+        .count()
 }

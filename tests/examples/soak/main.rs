@@ -46,29 +46,52 @@ fn main() -> ExitCode {
     if argument.starts_with("pulsar://") {
         return client::run(&argument);
     }
-    let time =
-        Duration::from_secs(60 * argument.parse::<u64>().expect("the argument is a number of minutes"));
+    let time = Duration::from_secs(
+        60 * argument
+            .parse::<u64>()
+            .expect("the argument is a number of minutes"),
+    );
     let broker = Broker::private(&[]);
     let (relay, admin) = (Relay::to(&broker), broker.admin());
     admin.create_partitioned(EVENTS, 4);
-    [FILES, DAMAGED].into_iter().for_each(|topic| admin.create(topic));
-    TOPICS.into_iter().for_each(|topic| admin.subscribe(topic, SUBSCRIPTION));
+    [FILES, DAMAGED]
+        .into_iter()
+        .for_each(|topic| admin.create(topic));
+    TOPICS
+        .into_iter()
+        .for_each(|topic| admin.subscribe(topic, SUBSCRIPTION));
     let streams = [
-        (EVENTS, json!({"rate": 400, "size": 200, "batch": 10, "codec": "lz4"})),
-        (FILES, json!({"rate": 2, "size": 40_000, "chunked": true, "chunk_size": 10_000})),
+        (
+            EVENTS,
+            json!({"rate": 400, "size": 200, "batch": 10, "codec": "lz4"}),
+        ),
+        (
+            FILES,
+            json!({"rate": 2, "size": 40_000, "chunked": true, "chunk_size": 10_000}),
+        ),
     ];
     let streams = streams.map(|(topic, request)| Client::Java.stream(&broker, topic, request));
     let program = std::env::current_exe().expect("this program has a path");
-    let mut client = Command::new(program).arg(relay.url()).stdin(Stdio::piped()).spawn().expect("it starts");
+    let mut client = Command::new(program)
+        .arg(relay.url())
+        .stdin(Stdio::piped())
+        .spawn()
+        .expect("it starts");
 
     let faults = cause_faults(&broker, &relay, time);
     let [events, files] = streams.map(|stream| stream.end());
-    TOPICS.into_iter().for_each(|topic| admin.await_backlog(topic, SUBSCRIPTION, 0));
+    TOPICS
+        .into_iter()
+        .for_each(|topic| admin.await_backlog(topic, SUBSCRIPTION, 0));
     // Waiting closes the client's stdin, which tells it to stop.
     let status = client.wait().expect("the client was started");
     let connections = relay.connections();
     println!(
         "{events} events and {files} files sent, no backlog; {faults} faults, {connections} connections"
     );
-    if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if status.success() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }

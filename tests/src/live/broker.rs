@@ -24,8 +24,9 @@ pub struct Broker {
 impl Broker {
     /// Shared. Has entry metadata, batch-index acks and transactions, and takes messages up to 256 KiB.
     pub fn full() -> &'static Self {
-        static BROKER: LazyLock<Broker> =
-            LazyLock::new(|| Broker::private(&[SMALL_MESSAGES, ("transactionCoordinatorEnabled", "true")]));
+        static BROKER: LazyLock<Broker> = LazyLock::new(|| {
+            Broker::private(&[SMALL_MESSAGES, ("transactionCoordinatorEnabled", "true")])
+        });
         &BROKER
     }
 
@@ -47,10 +48,16 @@ impl Broker {
     pub fn secured() -> &'static Self {
         static BROKER: LazyLock<Broker> = LazyLock::new(|| {
             let secrets = Secrets::generate();
-            let port = loopback_listener().local_addr().expect("a bound socket has an address").port();
+            let port = loopback_listener()
+                .local_addr()
+                .expect("a bound socket has an address")
+                .port();
             let mut settings = secrets.broker_settings();
             settings.push(("brokerServicePortTls", port.to_string()));
-            let settings: Vec<_> = settings.iter().map(|(key, value)| (*key, value.as_str())).collect();
+            let settings: Vec<_> = settings
+                .iter()
+                .map(|(key, value)| (*key, value.as_str()))
+                .collect();
             let mut broker = Broker::private(&settings);
             broker.admin.token = Some(secrets.token("admin", None));
             broker.security = Some((format!("pulsar+ssl://127.0.0.1:{port}"), secrets));
@@ -66,14 +73,24 @@ impl Broker {
         command.arg("serve").arg("--log").arg(&log);
         let mut keeper = Keeper::spawn(command, settings, log);
         let urls = keeper.answer();
-        Self { keeper: Some(keeper), ..Self::at(&urls, settings) }
+        Self {
+            keeper: Some(keeper),
+            ..Self::at(&urls, settings)
+        }
     }
 
     /// A running broker, from its keeper's answer.
     pub(super) fn at(urls: &Value, settings: &[(&str, &str)]) -> Self {
-        let url = |name: &str| urls[name].as_str().expect("the keeper names both URLs").to_owned();
+        let url = |name: &str| {
+            urls[name]
+                .as_str()
+                .expect("the keeper names both URLs")
+                .to_owned()
+        };
         let limit = settings.iter().rfind(|(key, _)| *key == SMALL_MESSAGES.0);
-        let max_message_size = limit.map_or(5 << 20, |(_, size)| size.parse().expect("a size is a number"));
+        let max_message_size = limit.map_or(5 << 20, |(_, size)| {
+            size.parse().expect("a size is a number")
+        });
         Self {
             keeper: None,
             url: url("url"),
@@ -90,12 +107,20 @@ impl Broker {
 
     /// The `pulsar+ssl://` URL of the secured broker.
     pub fn tls_url(&self) -> &str {
-        &self.security.as_ref().expect("only the secured broker has TLS").0
+        &self
+            .security
+            .as_ref()
+            .expect("only the secured broker has TLS")
+            .0
     }
 
     /// The certificates and tokens of the secured broker.
     pub fn secrets(&self) -> &Secrets {
-        &self.security.as_ref().expect("only the secured broker has secrets").1
+        &self
+            .security
+            .as_ref()
+            .expect("only the secured broker has secrets")
+            .1
     }
 
     /// The admin API, with the right to do anything.
@@ -127,6 +152,9 @@ impl Broker {
     }
 
     fn order(&mut self, order: &str) {
-        self.keeper.as_mut().expect("a cluster's broker takes orders through its cluster").order(order);
+        self.keeper
+            .as_mut()
+            .expect("a cluster's broker takes orders through its cluster")
+            .order(order);
     }
 }

@@ -32,10 +32,19 @@ pub struct Cluster {
 impl Cluster {
     /// The shared cluster, which one test has at a time. Whatever the last one did to it is undone.
     pub fn take_turn() -> MutexGuard<'static, Self> {
-        static CLUSTER: LazyLock<Mutex<Cluster>> =
-            LazyLock::new(|| Mutex::new(Cluster::private(&[("clusterMigrationCheckDurationSeconds", "1")])));
+        static CLUSTER: LazyLock<Mutex<Cluster>> = LazyLock::new(|| {
+            Mutex::new(Cluster::private(&[(
+                "clusterMigrationCheckDurationSeconds",
+                "1",
+            )]))
+        });
         let cluster = CLUSTER.lock().unwrap_or_else(PoisonError::into_inner);
-        for node in [Node::ZooKeeper, Node::Bookie, Node::Broker(0), Node::Broker(1)] {
+        for node in [
+            Node::ZooKeeper,
+            Node::Bookie,
+            Node::Broker(0),
+            Node::Broker(1),
+        ] {
             cluster.start(node);
         }
         cluster
@@ -46,20 +55,38 @@ impl Cluster {
         let log = scratch_file("cluster", "log");
         let listeners = [loopback_listener(), loopback_listener()];
         let mut command = script("pulsar", &log);
-        command.arg("cluster").arg("--logs").arg(log.with_extension("logs")).arg("--external");
+        command
+            .arg("cluster")
+            .arg("--logs")
+            .arg(log.with_extension("logs"))
+            .arg("--external");
         for listener in &listeners {
-            command.arg(listener.local_addr().expect("a bound socket has an address").port().to_string());
+            command.arg(
+                listener
+                    .local_addr()
+                    .expect("a bound socket has an address")
+                    .port()
+                    .to_string(),
+            );
         }
         let mut keeper = Keeper::spawn(command, settings, log);
         let answer = keeper.answer();
         let brokers = [0, 1].map(|index| Broker::at(&answer["brokers"][index], settings));
-        let hosts = brokers.each_ref().map(|broker| broker.url().trim_start_matches("pulsar://").to_owned());
-        let urls =
-            json!({"url": format!("pulsar://{}", hosts.join(",")), "web_url": brokers[0].admin().url()});
+        let hosts = brokers
+            .each_ref()
+            .map(|broker| broker.url().trim_start_matches("pulsar://").to_owned());
+        let urls = json!({"url": format!("pulsar://{}", hosts.join(",")), "web_url": brokers[0].admin().url()});
         let [first, second] = listeners;
-        let forwarders =
-            [Forwarder::start(first, hosts[0].clone()), Forwarder::start(second, hosts[1].clone())];
-        Self { keeper: Mutex::new(keeper), brokers, both: Broker::at(&urls, settings), forwarders }
+        let forwarders = [
+            Forwarder::start(first, hosts[0].clone()),
+            Forwarder::start(second, hosts[1].clone()),
+        ];
+        Self {
+            keeper: Mutex::new(keeper),
+            brokers,
+            both: Broker::at(&urls, settings),
+            forwarders,
+        }
     }
 
     /// Broker 0 or 1.
@@ -84,28 +111,37 @@ impl Cluster {
 
     /// Whether a connection that a broker sees from this address came through a forwarder.
     pub fn is_forwarded(&self, source: SocketAddr) -> bool {
-        self.forwarders.iter().any(|forwarder| forwarder.has_connected_from(source))
+        self.forwarders
+            .iter()
+            .any(|forwarder| forwarder.has_connected_from(source))
     }
 
     /// Makes a namespace of one bundle, whose topics so have one owner, and returns `public/NAME`.
     pub fn namespace(&self, stem: &str) -> String {
         let namespace = format!("public/{}", unique(stem));
         let policies = json!({"bundles": {"numBundles": 1}, "replication_clusters": ["local"]});
-        self.admin().call("PUT", &format!("namespaces/{namespace}"), policies);
+        self.admin()
+            .call("PUT", &format!("namespaces/{namespace}"), policies);
         namespace
     }
 
     /// Which broker owns a plain topic or one partition.
     pub fn owner(&self, topic: &str) -> usize {
         let url = self.admin().owner(topic);
-        self.brokers.iter().position(|broker| broker.url() == url).expect("one of the two owns it")
+        self.brokers
+            .iter()
+            .position(|broker| broker.url() == url)
+            .expect("one of the two owns it")
     }
 
     /// Gives a topic of a [`namespace`](Self::namespace) to a broker, and with it the whole namespace.
     pub fn move_to(&self, topic: &str, index: usize) {
         let path = topic.trim_start_matches("persistent://");
         let (namespace, _) = path.rsplit_once('/').expect("the topic has its full name");
-        let destination = self.brokers[index].admin().url().trim_start_matches("http://");
+        let destination = self.brokers[index]
+            .admin()
+            .url()
+            .trim_start_matches("http://");
         let bundle = format!("namespaces/{namespace}/0x00000000_0xffffffff");
         eventually(&format!("the owner of {topic}"), index, || {
             if self.owner(topic) != index {

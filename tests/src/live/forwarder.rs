@@ -22,9 +22,14 @@ struct Shared {
 
 impl Forwarder {
     pub fn start(listener: TcpListener, target: String) -> Self {
-        let address = listener.local_addr().expect("a bound socket has an address");
+        let address = listener
+            .local_addr()
+            .expect("a bound socket has an address");
         let shared = Arc::<Shared>::default();
-        let forwarder = Self { address, shared: Arc::clone(&shared) };
+        let forwarder = Self {
+            address,
+            shared: Arc::clone(&shared),
+        };
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 if shared.closed.load(Ordering::SeqCst) {

@@ -23,7 +23,11 @@ impl Keeper {
         }
         let mut child = command.spawn().expect("scripts/pulsar starts");
         let answers = BufReader::new(child.stdout.take().expect("stdout is piped"));
-        Self { child, answers, log }
+        Self {
+            child,
+            answers,
+            log,
+        }
     }
 
     pub fn order(&mut self, order: &str) {
@@ -34,8 +38,11 @@ impl Keeper {
 
     pub fn answer(&mut self) -> Value {
         let mut line = String::new();
-        self.answers.read_line(&mut line).expect("the keeper's answer can be read");
-        serde_json::from_str(&line).unwrap_or_else(|_| panic!("Pulsar failed; {}", log_tail(&self.log)))
+        self.answers
+            .read_line(&mut line)
+            .expect("the keeper's answer can be read");
+        serde_json::from_str(&line)
+            .unwrap_or_else(|_| panic!("Pulsar failed; {}", log_tail(&self.log)))
     }
 }
 

@@ -62,14 +62,21 @@ pub fn scratch_file(stem: &str, extension: &str) -> PathBuf {
 
 /// Waits until `observe` gives `wanted`.
 #[track_caller]
-pub fn eventually<T: PartialEq + std::fmt::Debug>(what: &str, wanted: T, mut observe: impl FnMut() -> T) {
+pub fn eventually<T: PartialEq + std::fmt::Debug>(
+    what: &str,
+    wanted: T,
+    mut observe: impl FnMut() -> T,
+) {
     let deadline = Instant::now() + PATIENCE;
     loop {
         let observed = observe();
         if observed == wanted {
             return;
         }
-        assert!(Instant::now() < deadline, "{what} stayed {observed:?} and never became {wanted:?}");
+        assert!(
+            Instant::now() < deadline,
+            "{what} stayed {observed:?} and never became {wanted:?}"
+        );
         std::thread::sleep(Duration::from_millis(50));
     }
 }
@@ -80,9 +87,21 @@ fn loopback_listener() -> TcpListener {
 
 /// One of `scripts/`, talking on pipes. Its process group is its own, so that it can tidy up after a Ctrl-C.
 fn script(name: &str, log: &Path) -> Command {
-    let mut command = Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("../scripts").join(name));
-    let log = File::options().create(true).append(true).open(log).expect("the log can be opened");
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).process_group(0);
+    let mut command = Command::new(
+        Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("../scripts")
+            .join(name),
+    );
+    let log = File::options()
+        .create(true)
+        .append(true)
+        .open(log)
+        .expect("the log can be opened");
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(log)
+        .process_group(0);
     command
 }
 

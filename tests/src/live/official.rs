@@ -41,7 +41,8 @@ impl Client {
 
     /// Any operation. A failure is the client's stack trace.
     pub fn try_call(self, operation: &str, request: Value) -> Result<Value, String> {
-        static PROCESSES: LazyLock<Mutex<HashMap<String, Arc<Process>>>> = LazyLock::new(Mutex::default);
+        static PROCESSES: LazyLock<Mutex<HashMap<String, Arc<Process>>>> =
+            LazyLock::new(Mutex::default);
         let key = match self {
             Self::Java | Self::Python | Self::Go => self.name().to_owned(),
             // The C++ client keeps one message size limit for the whole process: that of the last broker it met.
@@ -54,12 +55,14 @@ impl Client {
 
     /// As [`Self::try_call`], for an operation that must succeed.
     pub fn call(self, operation: &str, request: Value) -> Value {
-        self.try_call(operation, request).unwrap_or_else(|cause| panic!("{self:?} {operation}: {cause}"))
+        self.try_call(operation, request)
+            .unwrap_or_else(|cause| panic!("{self:?} {operation}: {cause}"))
     }
 
     /// Sends the request's `messages` and returns their ids, in this client's text form.
     pub fn produce(self, broker: &Broker, topic: &str, request: Value) -> Vec<String> {
-        serde_json::from_value(self.call("produce", addressed(broker, topic, request))).expect("ids are text")
+        serde_json::from_value(self.call("produce", addressed(broker, topic, request)))
+            .expect("ids are text")
     }
 
     /// Starts sending numbered messages, `rate` a second and `size` bytes each.
@@ -67,17 +70,28 @@ impl Client {
         let request = addressed(broker, topic, request);
         let connection = request["connection"].clone();
         let handle = self.call("start_stream", request);
-        Stream { client: self, address: json!({"connection": connection, "handle": handle}) }
+        Stream {
+            client: self,
+            address: json!({"connection": connection, "handle": handle}),
+        }
     }
 }
 
 fn addressed(broker: &Broker, topic: &str, request: Value) -> Value {
-    with_defaults(request, json!({"connection": broker.connection(), "topic": topic}))
+    with_defaults(
+        request,
+        json!({"connection": broker.connection(), "topic": topic}),
+    )
 }
 
 fn with_defaults(request: Value, mut defaults: Value) -> Value {
-    let Value::Object(fields) = request else { panic!("a request is an object, not {request}") };
-    defaults.as_object_mut().expect("defaults are an object").extend(fields);
+    let Value::Object(fields) = request else {
+        panic!("a request is an object, not {request}")
+    };
+    defaults
+        .as_object_mut()
+        .expect("defaults are an object")
+        .extend(fields);
     defaults
 }
 
@@ -91,12 +105,17 @@ pub struct Stream {
 impl Stream {
     /// Stops sending and returns n, once the broker has confirmed the numbers 0 to n - 1.
     pub fn end(self) -> u64 {
-        self.client.call("end_stream", self.address).as_u64().expect("a count is a number")
+        self.client
+            .call("end_stream", self.address)
+            .as_u64()
+            .expect("a count is a number")
     }
 
     /// The number of the message whose JSON line this is.
     pub fn number(line: &Value) -> u64 {
-        let number = line["value"].as_str().and_then(|value| value.split(' ').next()?.parse().ok());
+        let number = line["value"]
+            .as_str()
+            .and_then(|value| value.split(' ').next()?.parse().ok());
         number.unwrap_or_else(|| panic!("{line} is not from a stream"))
     }
 }
@@ -119,8 +138,13 @@ pub struct JavaConsumer {
 impl JavaConsumer {
     /// Returns once it is attached.
     pub fn subscribe(broker: &Broker, topics: &[&str], options: Value) -> Self {
-        let request = with_defaults(options, json!({"connection": broker.connection(), "topics": topics}));
-        Self { handle: Client::Java.call("subscribe", request) }
+        let request = with_defaults(
+            options,
+            json!({"connection": broker.connection(), "topics": topics}),
+        );
+        Self {
+            handle: Client::Java.call("subscribe", request),
+        }
     }
 
     /// The JSON lines of the first `count` messages of some topics.
@@ -130,23 +154,38 @@ impl JavaConsumer {
 
     /// The JSON lines of the next `count` messages, which stay unacknowledged.
     pub fn lines(&self, count: usize) -> Vec<Value> {
-        self.receive(count, false).into_iter().map(|seen| seen.line).collect()
+        self.receive(count, false)
+            .into_iter()
+            .map(|seen| seen.line)
+            .collect()
     }
 
     /// The next `count` messages.
     pub fn receive(&self, count: usize, acknowledge: bool) -> Vec<Seen> {
         let request = json!({"handle": self.handle, "count": count, "acknowledge": acknowledge});
         let mut answer = Client::Java.call("receive", request);
-        let seen = answer.as_array_mut().expect("the answer is a list").iter_mut().map(|seen| {
-            let id = seen["id_base64"].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
-            Seen { line: seen["line"].take(), id_bytes: id.expect("an id is base64") }
-        });
+        let seen = answer
+            .as_array_mut()
+            .expect("the answer is a list")
+            .iter_mut()
+            .map(|seen| {
+                let id = seen["id_base64"]
+                    .as_str()
+                    .and_then(|text| BASE64_STANDARD.decode(text).ok());
+                Seen {
+                    line: seen["line"].take(),
+                    id_bytes: id.expect("an id is base64"),
+                }
+            });
         seen.collect()
     }
 
     /// The text form of what `MessageId.fromByteArray` makes of some bytes.
     pub fn parse_id(bytes: &[u8]) -> String {
-        let text = Client::Java.call("parse_id", json!({"id_base64": BASE64_STANDARD.encode(bytes)}));
+        let text = Client::Java.call(
+            "parse_id",
+            json!({"id_base64": BASE64_STANDARD.encode(bytes)}),
+        );
         serde_json::from_value(text).expect("an id is text")
     }
 }
@@ -170,8 +209,14 @@ pub struct KeyPair {
 impl KeyPair {
     /// A new pair, for the algorithm `rsa` or `ec`.
     pub fn generate(algorithm: &str) -> Self {
-        let (public, private) = (scratch_file("public", "pem"), scratch_file("private", "pem"));
-        Client::Java.call("key_pair", json!({"algorithm": algorithm, "public": public, "private": private}));
+        let (public, private) = (
+            scratch_file("public", "pem"),
+            scratch_file("private", "pem"),
+        );
+        Client::Java.call(
+            "key_pair",
+            json!({"algorithm": algorithm, "public": public, "private": private}),
+        );
         Self { public, private }
     }
 }
@@ -189,33 +234,53 @@ struct Process {
 impl Process {
     fn spawn(client: Client) -> Self {
         let log = scratch_file(client.name(), "log");
-        let mut child = script("official", &log).arg(client.name()).spawn().expect("scripts/official starts");
+        let mut child = script("official", &log)
+            .arg(client.name())
+            .spawn()
+            .expect("scripts/official starts");
         let requests = Mutex::new(child.stdin.take().expect("stdin is piped"));
         let waiting = Arc::new(Mutex::new(Waiting::Some(HashMap::new())));
         let callers = Arc::clone(&waiting);
         std::thread::spawn(move || {
             let answers = BufReader::new(child.stdout.take().expect("stdout is piped")).lines();
-            for answer in answers.map_while(|line| serde_json::from_str::<Value>(&line.ok()?).ok()) {
+            for answer in answers.map_while(|line| serde_json::from_str::<Value>(&line.ok()?).ok())
+            {
                 let mut callers = callers.lock().unwrap();
-                if let Some(caller) = answer["id"].as_u64().and_then(|id| callers.as_mut()?.remove(&id)) {
+                if let Some(caller) = answer["id"]
+                    .as_u64()
+                    .and_then(|id| callers.as_mut()?.remove(&id))
+                {
                     let _ = caller.send(answer);
                 }
             }
             *callers.lock().unwrap() = None;
             let _ = child.wait();
         });
-        Self { requests, waiting, next_id: AtomicU64::new(0), log }
+        Self {
+            requests,
+            waiting,
+            next_id: AtomicU64::new(0),
+            log,
+        }
     }
 
     fn call(&self, operation: &str, request: Value) -> Result<Value, String> {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
-        let line = format!("{}\n", with_defaults(request, json!({"id": id, "op": operation})));
+        let line = format!(
+            "{}\n",
+            with_defaults(request, json!({"id": id, "op": operation}))
+        );
         let (caller, answers) = mpsc::channel();
-        self.waiting.lock().unwrap().as_mut().map(|waiting| waiting.insert(id, caller));
+        self.waiting
+            .lock()
+            .unwrap()
+            .as_mut()
+            .map(|waiting| waiting.insert(id, caller));
         // A process that cannot be written to has ended, which the wait below reports.
         let _ = self.requests.lock().unwrap().write_all(line.as_bytes());
         let answer = answers.recv_timeout(2 * PATIENCE);
-        let mut answer = answer.map_err(|cause| format!("no answer ({cause}); {}", log_tail(&self.log)))?;
+        let mut answer =
+            answer.map_err(|cause| format!("no answer ({cause}); {}", log_tail(&self.log)))?;
         match answer["error"].as_str() {
             Some(cause) => Err(cause.to_owned()),
             None => Ok(answer["ok"].take()),

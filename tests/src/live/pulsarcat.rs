@@ -22,7 +22,8 @@ pub struct Pulsarcat {
 impl Pulsarcat {
     /// `pulsarcat SUBCOMMAND --url URL`, with none of the caller's `PULSAR_` variables.
     pub fn new(subcommand: &str, url: &str) -> Self {
-        let path = std::env::var_os("PULSARCAT").expect("PULSARCAT is set, as scripts/live-tests does");
+        let path =
+            std::env::var_os("PULSARCAT").expect("PULSARCAT is set, as scripts/live-tests does");
         let mut command = Command::new(path);
         for (name, _) in
             std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"PULSAR_"))
@@ -55,18 +56,33 @@ impl Pulsarcat {
     pub fn spawn(mut self) -> Running {
         let stderr = scratch_file("pulsarcat", "stderr");
         let file = File::create(&stderr).expect("the scratch folder is writable");
-        let command = self.command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(file);
+        let command = self
+            .command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(file);
         let mut child = command.spawn().expect("pulsarcat starts");
         let mut stdout = BufReader::new(child.stdout.take().expect("stdout is piped"));
         let (sender, lines) = mpsc::sync_channel(1024);
         std::thread::spawn(move || {
             let mut line = Vec::new();
-            while stdout.read_until(b'\n', &mut line).is_ok_and(|size| size > 0)
+            while stdout
+                .read_until(b'\n', &mut line)
+                .is_ok_and(|size| size > 0)
                 && sender.send(std::mem::take(&mut line)).is_ok()
             {}
         });
-        let arguments: Vec<_> = self.command.get_args().map(OsStr::to_string_lossy).collect();
-        Running { command: format!("pulsarcat {}", arguments.join(" ")), child, lines, stderr }
+        let arguments: Vec<_> = self
+            .command
+            .get_args()
+            .map(OsStr::to_string_lossy)
+            .collect();
+        Running {
+            command: format!("pulsarcat {}", arguments.join(" ")),
+            child,
+            lines,
+            stderr,
+        }
     }
 }
 
@@ -96,14 +112,19 @@ impl Running {
         match self.lines.recv_timeout(PATIENCE) {
             Ok(line) => parse_line(&line),
             Err(cause) => {
-                panic!("`{}` printed no line ({cause}). Its stderr:\n{}", self.command, self.stderr())
+                panic!(
+                    "`{}` printed no line ({cause}). Its stderr:\n{}",
+                    self.command,
+                    self.stderr()
+                )
             }
         }
     }
 
     /// Sends it SIGINT.
     pub fn interrupt(&self) {
-        kill_process(Pid::from_child(&self.child), Signal::INT).expect("our own child can be signalled");
+        kill_process(Pid::from_child(&self.child), Signal::INT)
+            .expect("our own child can be signalled");
     }
 
     /// Waits for its end. The outcome has the output that was not read before.
@@ -120,7 +141,12 @@ impl Running {
                     match self.child.try_wait().expect("it is our child") {
                         Some(status) => {
                             let (command, stderr) = (self.command.clone(), self.stderr());
-                            return Outcome { command, status: status.code(), stdout, stderr };
+                            return Outcome {
+                                command,
+                                status: status.code(),
+                                stdout,
+                                stderr,
+                            };
                         }
                         None => std::thread::sleep(tick),
                     }
@@ -128,7 +154,11 @@ impl Running {
             }
         }
         let lines = stdout.iter().filter(|byte| **byte == b'\n').count();
-        panic!("`{}` did not end, after {lines} lines. Its stderr:\n{}", self.command, self.stderr());
+        panic!(
+            "`{}` did not end, after {lines} lines. Its stderr:\n{}",
+            self.command,
+            self.stderr()
+        );
     }
 }
 
@@ -168,7 +198,10 @@ impl Outcome {
             self.command,
             self.stderr
         );
-        self.stdout.split_inclusive(|byte| *byte == b'\n').map(parse_line).collect()
+        self.stdout
+            .split_inclusive(|byte| *byte == b'\n')
+            .map(parse_line)
+            .collect()
     }
 }
 

@@ -41,14 +41,19 @@ impl Relay {
     pub fn to(broker: &Broker) -> Self {
         let target = broker.url().trim_start_matches("pulsar://").to_owned();
         let listener = loopback_listener();
-        let address = listener.local_addr().expect("a bound socket has an address");
+        let address = listener
+            .local_addr()
+            .expect("a bound socket has an address");
         let shared = Arc::new(Shared {
             url: format!("pulsar://{address}"),
             links: Mutex::default(),
             recorded: Mutex::default(),
             closed: AtomicBool::new(false),
         });
-        let relay = Self { address, shared: Arc::clone(&shared) };
+        let relay = Self {
+            address,
+            shared: Arc::clone(&shared),
+        };
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 if shared.closed.load(Ordering::SeqCst) {
@@ -74,12 +79,22 @@ impl Relay {
 
     /// Closes the present connections. New ones work.
     pub fn cut(&self) {
-        self.shared.links.lock().unwrap().iter().for_each(|link| link.close());
+        self.shared
+            .links
+            .lock()
+            .unwrap()
+            .iter()
+            .for_each(|link| link.close());
     }
 
     /// Makes the present connections lose everything, even a close, as a dead network does. New ones work.
     pub fn silence(&self) {
-        self.shared.links.lock().unwrap().iter().for_each(|link| link.silent.store(true, Ordering::SeqCst));
+        self.shared
+            .links
+            .lock()
+            .unwrap()
+            .iter()
+            .for_each(|link| link.silent.store(true, Ordering::SeqCst));
     }
 
     /// Starts keeping the MESSAGE frames that pass.
@@ -89,7 +104,12 @@ impl Relay {
 
     /// The frames kept so far, each with its size field.
     pub fn recorded(&self) -> Vec<Vec<u8>> {
-        self.shared.recorded.lock().unwrap().clone().expect("the relay was told to record")
+        self.shared
+            .recorded
+            .lock()
+            .unwrap()
+            .clone()
+            .expect("the relay was told to record")
     }
 }
 
@@ -105,7 +125,11 @@ impl Drop for Relay {
 impl Shared {
     fn join(self: &Arc<Self>, client: TcpStream, broker: TcpStream) {
         let _ = (client.set_nodelay(true), broker.set_nodelay(true));
-        let link = Arc::new(Link { client, broker, silent: AtomicBool::new(false) });
+        let link = Arc::new(Link {
+            client,
+            broker,
+            silent: AtomicBool::new(false),
+        });
         self.links.lock().unwrap().push(Arc::clone(&link));
         let (shared, back) = (Arc::clone(self), Arc::clone(&link));
         thread::spawn(move || link.pump(&link.client, &link.broker, |frame| frame));
@@ -114,7 +138,8 @@ impl Shared {
 
     fn inspect(&self, frame: Vec<u8>) -> Vec<u8> {
         let command_size = u32::from_be_bytes(frame[4..8].try_into().expect("four bytes")) as usize;
-        let mut envelope = Envelope::decode(&frame[8..8 + command_size]).expect("the broker's frames parse");
+        let mut envelope =
+            Envelope::decode(&frame[8..8 + command_size]).expect("the broker's frames parse");
         match &mut envelope.command {
             Some(Command::LookupResponse(answer)) if answer.broker_service_url.is_some() => {
                 answer.broker_service_url = Some(self.url.clone());
@@ -147,7 +172,10 @@ impl Link {
     }
 
     fn close(&self) {
-        let _ = (self.client.shutdown(Shutdown::Both), self.broker.shutdown(Shutdown::Both));
+        let _ = (
+            self.client.shutdown(Shutdown::Both),
+            self.broker.shutdown(Shutdown::Both),
+        );
     }
 }
 

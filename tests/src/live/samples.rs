@@ -34,10 +34,21 @@ const JAVA_CHUNK_SIZE: usize = 1000;
 impl Case {
     /// Every codec in every shape.
     pub fn all(client: Client) -> impl Iterator<Item = Self> {
-        ["none", "lz4", "zlib", "zstd", "snappy"].into_iter().flat_map(move |codec| {
-            let shapes = [Shape::Single, Shape::Batched, Shape::BatchOfOne, Shape::Chunked];
-            shapes.map(|shape| Self { client, codec, shape })
-        })
+        ["none", "lz4", "zlib", "zstd", "snappy"]
+            .into_iter()
+            .flat_map(move |codec| {
+                let shapes = [
+                    Shape::Single,
+                    Shape::Batched,
+                    Shape::BatchOfOne,
+                    Shape::Chunked,
+                ];
+                shapes.map(|shape| Self {
+                    client,
+                    codec,
+                    shape,
+                })
+            })
     }
 
     /// Such as `java-lz4-batched`.
@@ -53,7 +64,9 @@ impl Case {
 
     /// Writes the case to a topic, and returns how many messages that was.
     pub fn produce(self, broker: &Broker, topic: &str) -> usize {
-        self.client.produce(broker, topic, self.request(broker)).len()
+        self.client
+            .produce(broker, topic, self.request(broker))
+            .len()
     }
 
     /// The request that [`Self::produce`] makes, for a test that adds to it.
@@ -62,7 +75,9 @@ impl Case {
         let mut request = json!({"codec": self.codec, "producer_name": self.name()});
         match self.shape {
             // Producers never batch a delayed message.
-            Shape::Single => messages.push(json!({"value": "due", "deliver_at_time": 1_600_000_000_000_u64})),
+            Shape::Single => {
+                messages.push(json!({"value": "due", "deliver_at_time": 1_600_000_000_000_u64}))
+            }
             Shape::Batched => request["batch"] = json!(4),
             Shape::BatchOfOne => request["batch"] = json!(1),
             Shape::Chunked => {
@@ -74,8 +89,12 @@ impl Case {
                 }
                 messages.truncate(3);
                 for (index, size) in [(0, 2 * chunk_size), (2, chunk_size)] {
-                    messages[index].as_object_mut().expect("a message is an object").remove("value");
-                    messages[index]["value_base64"] = json!(BASE64_STANDARD.encode(stubborn_bytes(size)));
+                    messages[index]
+                        .as_object_mut()
+                        .expect("a message is an object")
+                        .remove("value");
+                    messages[index]["value_base64"] =
+                        json!(BASE64_STANDARD.encode(stubborn_bytes(size)));
                 }
             }
         }
@@ -116,15 +135,22 @@ impl Case {
 
 /// Messages whose values are the numbers of a range, as text.
 pub fn numbered(numbers: std::ops::Range<u32>) -> Vec<Value> {
-    numbers.map(|number| json!({"value": number.to_string()})).collect()
+    numbers
+        .map(|number| json!({"value": number.to_string()}))
+        .collect()
 }
 
 /// Bytes that every codec shrinks, but not below `size`.
 fn stubborn_bytes(size: usize) -> Vec<u8> {
     let mut state = size as u64;
     let noise = std::iter::repeat_with(|| {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        state = state
+            .wrapping_mul(6_364_136_223_846_793_005)
+            .wrapping_add(1);
         (state >> 56) as u8
     });
-    noise.take(size + 50).chain(b"again and ".repeat(15)).collect()
+    noise
+        .take(size + 50)
+        .chain(b"again and ".repeat(15))
+        .collect()
 }

@@ -27,9 +27,21 @@ impl Secrets {
         let mut params = subject(&super::unique("Test CA"), &[]);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         let key = new_key();
-        let ca_file = pem_file("ca", &params.self_signed(&key).expect("the authority signs itself").pem());
-        let token_key = rand::generate(&rand::SystemRandom::new()).expect("the system is random").expose();
-        Self { issuer: Issuer::new(params, key), ca_file, token_key }
+        let ca_file = pem_file(
+            "ca",
+            &params
+                .self_signed(&key)
+                .expect("the authority signs itself")
+                .pem(),
+        );
+        let token_key = rand::generate(&rand::SystemRandom::new())
+            .expect("the system is random")
+            .expose();
+        Self {
+            issuer: Issuer::new(params, key),
+            ca_file,
+            token_key,
+        }
     }
 
     /// The authority's certificate, in PEM.
@@ -40,8 +52,13 @@ impl Secrets {
     /// Issues a certificate to a role or to some hosts. Returns its file and that of its PKCS#8 key.
     pub fn certificate(&self, role: &str, hosts: &[&str]) -> (PathBuf, PathBuf) {
         let key = new_key();
-        let certificate = subject(role, hosts).signed_by(&key, &self.issuer).expect("the authority signs");
-        (pem_file("certificate", &certificate.pem()), pem_file("key", &key.serialize_pem()))
+        let certificate = subject(role, hosts)
+            .signed_by(&key, &self.issuer)
+            .expect("the authority signs");
+        (
+            pem_file("certificate", &certificate.pem()),
+            pem_file("key", &key.serialize_pem()),
+        )
     }
 
     /// A JSON Web Token for a role.
@@ -52,15 +69,23 @@ impl Secrets {
             claims["exp"] = json!(expiry.expect("it is after 1970").as_secs());
         }
         let parts = [json!({"alg": "HS256"}), claims];
-        let signed = parts.map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
-        let signature = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &self.token_key), signed.as_bytes());
+        let signed = parts
+            .map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()))
+            .join(".");
+        let signature = hmac::sign(
+            &hmac::Key::new(hmac::HMAC_SHA256, &self.token_key),
+            signed.as_bytes(),
+        );
         format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature))
     }
 
     pub(super) fn broker_settings(&self) -> Vec<(&'static str, String)> {
         const PROVIDER: &str = "org.apache.pulsar.broker.authentication.AuthenticationProvider";
         // By `openssl passwd -apr1`.
-        let users = format!("{}:$apr1$pulsar12$XVlagFFysF7bka7e5OAfF.", Self::BASIC_USER.0);
+        let users = format!(
+            "{}:$apr1$pulsar12$XVlagFFysF7bka7e5OAfF.",
+            Self::BASIC_USER.0
+        );
         // Java verifies 127.0.0.1 as localhost.
         let (certificate, key) = self.certificate("broker", &["localhost", "127.0.0.1"]);
         vec![
@@ -70,15 +95,27 @@ impl Secrets {
             ("authenticationEnabled", "true".into()),
             ("authorizationEnabled", "true".into()),
             ("superUserRoles", "admin".into()),
-            ("authenticationProviders", format!("{PROVIDER}Token,{PROVIDER}Tls,{PROVIDER}Basic")),
-            ("basicAuthConf", format!("data:;base64,{}", BASE64_STANDARD.encode(users))),
-            ("tokenSecretKey", format!("data:;base64,{}", BASE64_STANDARD.encode(self.token_key))),
+            (
+                "authenticationProviders",
+                format!("{PROVIDER}Token,{PROVIDER}Tls,{PROVIDER}Basic"),
+            ),
+            (
+                "basicAuthConf",
+                format!("data:;base64,{}", BASE64_STANDARD.encode(users)),
+            ),
+            (
+                "tokenSecretKey",
+                format!("data:;base64,{}", BASE64_STANDARD.encode(self.token_key)),
+            ),
             ("authenticationRefreshCheckSeconds", "1".into()),
             (
                 "brokerClientAuthenticationPlugin",
                 "org.apache.pulsar.client.impl.auth.AuthenticationToken".into(),
             ),
-            ("brokerClientAuthenticationParameters", format!("token:{}", self.token("admin", None))),
+            (
+                "brokerClientAuthenticationParameters",
+                format!("token:{}", self.token("admin", None)),
+            ),
         ]
     }
 }

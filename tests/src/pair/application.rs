@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use pulsar_core::{
-    ConsumerId, Engine, Error, Message, Notice, OperationId, Outcome, Settle, Start, Subscription, Time,
+    ConsumerId, Engine, Error, Message, Notice, OperationId, Outcome, Settle, Start, Subscription,
+    Time,
 };
 use pulsar_testkit::{EntryId, Publication};
 
@@ -26,7 +27,8 @@ impl Pair {
     /// Subscribes, which must succeed.
     #[track_caller]
     pub fn subscribe(&mut self, subscription: Subscription) -> ConsumerId {
-        self.try_subscribe(subscription).expect("the subscribe succeeds")
+        self.try_subscribe(subscription)
+            .expect("the subscribe succeeds")
     }
 
     /// Subscribes, and waits for the result.
@@ -58,7 +60,10 @@ impl Pair {
     /// Seeks, and waits for the result.
     #[track_caller]
     pub fn seek(&mut self, consumer: ConsumerId, to: Start) -> Result<Outcome, Error> {
-        self.call(|engine, consumer, now| engine.seek(consumer, &to, now), consumer)
+        self.call(
+            |engine, consumer, now| engine.seek(consumer, &to, now),
+            consumer,
+        )
     }
 
     /// The next item, if it can be had with no time passing.
@@ -90,27 +95,38 @@ impl Pair {
             if item.is_some() || self.engine.state(consumer).has_ended() {
                 return item;
             }
-            let was_woken =
-                self.wait_until(deadline - self.cluster.now(), |pair| !pair.asleep.contains(&consumer));
-            assert!(was_woken, "the receiver hangs: {:?}", self.engine.status(consumer));
+            let was_woken = self.wait_until(deadline - self.cluster.now(), |pair| {
+                !pair.asleep.contains(&consumer)
+            });
+            assert!(
+                was_woken,
+                "the receiver hangs: {:?}",
+                self.engine.status(consumer)
+            );
         }
     }
 
     /// Waits for the next item, which must be a message.
     #[track_caller]
     pub fn recv(&mut self, consumer: ConsumerId) -> Message {
-        self.next(consumer).expect("the stream goes on").expect("the item is a message")
+        self.next(consumer)
+            .expect("the stream goes on")
+            .expect("the item is a message")
     }
 
     /// Waits for the next item, which must be an error.
     #[track_caller]
     pub fn recv_error(&mut self, consumer: ConsumerId) -> Error {
-        self.next(consumer).expect("the stream goes on").expect_err("the item is an error")
+        self.next(consumer)
+            .expect("the stream goes on")
+            .expect_err("the item is an error")
     }
 
     /// Every message that can be had with no time passing. None is acknowledged.
     pub fn take(&mut self, consumer: ConsumerId) -> Vec<Message> {
-        std::iter::from_fn(|| self.poll(consumer)).map(|item| item.expect("the item is a message")).collect()
+        std::iter::from_fn(|| self.poll(consumer))
+            .map(|item| item.expect("the item is a message"))
+            .collect()
     }
 
     /// Acknowledges each message that comes within `time` as it comes, and gives the payloads.
@@ -151,7 +167,9 @@ impl Pair {
 
     /// Acknowledges each.
     pub fn ack_all<'a>(&mut self, messages: impl IntoIterator<Item = &'a Message>) {
-        messages.into_iter().for_each(|message| self.engine.ack(message));
+        messages
+            .into_iter()
+            .for_each(|message| self.engine.ack(message));
     }
 
     /// Nacks now.
@@ -162,6 +180,9 @@ impl Pair {
     /// The consumer's notices since the last call.
     pub fn notices(&mut self, consumer: ConsumerId) -> Vec<Notice> {
         self.flush();
-        self.notices.extract_if(.., |(of, _)| *of == consumer).map(|(_, notice)| notice).collect()
+        self.notices
+            .extract_if(.., |(of, _)| *of == consumer)
+            .map(|(_, notice)| notice)
+            .collect()
     }
 }

@@ -35,7 +35,10 @@ impl Feed {
         pair.cluster.create_topic(topic);
         let consumer = pair.subscribe(subscription.topic(topic));
         let name = pair.cluster.subscriptions(topic).remove(0);
-        let spare = Engine::new(Config::new(&pair.cluster.service_url()).expect("the URL is valid"), 0);
+        let spare = Engine::new(
+            Config::new(&pair.cluster.service_url()).expect("the URL is valid"),
+            0,
+        );
         Self {
             engine: std::mem::replace(&mut pair.engine, spare),
             consumer,
@@ -54,16 +57,32 @@ impl Feed {
         let consumer_id = self.consumer_id;
         while let Some(frame) = split_frame(&mut written).expect("the engine writes frames") {
             if let Some(Command::Ack(ack)) = frame.command {
-                self.acked_entries += ack.message_id.iter().filter(|id| id.ack_set.is_empty()).count();
+                self.acked_entries += ack
+                    .message_id
+                    .iter()
+                    .filter(|id| id.ack_set.is_empty())
+                    .count();
                 let request_id = ack.request_id;
-                bytes.extend(command_frame(AckResponse { consumer_id, request_id, ..Default::default() }));
+                bytes.extend(command_frame(AckResponse {
+                    consumer_id,
+                    request_id,
+                    ..Default::default()
+                }));
             }
         }
         self.written.clear();
         for entry in entries {
-            let message_id = EntryId { ledger: 1, entry: self.next_entry }.into();
+            let message_id = EntryId {
+                ledger: 1,
+                entry: self.next_entry,
+            }
+            .into();
             bytes.extend(message_frame(
-                Deliver { consumer_id, message_id, ..Default::default() },
+                Deliver {
+                    consumer_id,
+                    message_id,
+                    ..Default::default()
+                },
                 None,
                 entry,
             ));
@@ -75,10 +94,22 @@ impl Feed {
     /// Recorded MESSAGE frames in a row, each addressed to this consumer.
     pub fn readdress(&self, frames: &[Vec<u8>]) -> Vec<u8> {
         let readdress = |bytes: &Vec<u8>| {
-            let frame = split_frame(&mut bytes.as_slice()).ok().flatten().expect("it is a whole frame");
-            let Some(Command::Deliver(deliver)) = frame.command else { panic!("it is not a MESSAGE") };
-            let deliver = Deliver { consumer_id: self.consumer_id, ..deliver };
-            message_frame(deliver, frame.entry_metadata, &Entry::from_bytes(frame.entry))
+            let frame = split_frame(&mut bytes.as_slice())
+                .ok()
+                .flatten()
+                .expect("it is a whole frame");
+            let Some(Command::Deliver(deliver)) = frame.command else {
+                panic!("it is not a MESSAGE")
+            };
+            let deliver = Deliver {
+                consumer_id: self.consumer_id,
+                ..deliver
+            };
+            message_frame(
+                deliver,
+                frame.entry_metadata,
+                &Entry::from_bytes(frame.entry),
+            )
         };
         frames.iter().flat_map(readdress).collect()
     }
@@ -113,14 +144,19 @@ impl Feed {
     }
 
     /// Like [`consume`](Self::consume), a read at a time. `measure` runs all but the copy, which is a socket's work.
-    pub fn consume_measured(&mut self, mut bytes: &[u8], mut measure: impl FnMut(&mut dyn FnMut())) -> usize {
+    pub fn consume_measured(
+        &mut self,
+        mut bytes: &[u8],
+        mut measure: impl FnMut(&mut dyn FnMut()),
+    ) -> usize {
         let mut messages = 0;
         while !bytes.is_empty() {
             let mut buffer = self.engine.read_buffer(self.connection);
             let count = bytes.read(&mut buffer).expect("a slice can be read");
             let mut buffer = Some(buffer);
             measure(&mut || {
-                self.engine.handle_read(buffer.take().expect("it runs once"), count, self.now);
+                self.engine
+                    .handle_read(buffer.take().expect("it runs once"), count, self.now);
                 messages += self.drain();
             });
         }

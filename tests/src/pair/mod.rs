@@ -21,8 +21,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use pulsar_core::{
-    Action, BrokerAddress, Config, ConnectionId, ConsumerId, Credentials, Engine, Error, ErrorCode, Event,
-    Message, Notice, OperationId, Outcome, Time,
+    Action, BrokerAddress, Config, ConnectionId, ConsumerId, Credentials, Engine, Error, ErrorCode,
+    Event, Message, Notice, OperationId, Outcome, Time,
 };
 use pulsar_testkit::{self as model, Cluster};
 
@@ -103,7 +103,10 @@ impl Pair {
     /// Moves bytes and runs the timers that are due, until both ends are quiet. No time passes.
     pub fn flush(&mut self) {
         for _ in 0..MAX_ROUNDS {
-            let timer_is_due = self.engine.poll_timeout().is_some_and(|due| self.now().has_reached(due));
+            let timer_is_due = self
+                .engine
+                .poll_timeout()
+                .is_some_and(|due| self.now().has_reached(due));
             if timer_is_due {
                 self.engine.handle_timeout(self.now());
             }
@@ -111,7 +114,10 @@ impl Pair {
                 return self.collect_events();
             }
         }
-        panic!("the engine and the cluster never fall quiet at {:?}", self.cluster.now());
+        panic!(
+            "the engine and the cluster never fall quiet at {:?}",
+            self.cluster.now()
+        );
     }
 
     /// Lets time pass, from deadline to deadline, while the application does nothing.
@@ -120,7 +126,11 @@ impl Pair {
     }
 
     /// Like [`wait`](Self::wait), but stops as soon as `is_done`, and says whether it did.
-    pub fn wait_until(&mut self, limit: Duration, mut is_done: impl FnMut(&mut Self) -> bool) -> bool {
+    pub fn wait_until(
+        &mut self,
+        limit: Duration,
+        mut is_done: impl FnMut(&mut Self) -> bool,
+    ) -> bool {
         let end = self.cluster.now() + limit;
         loop {
             self.flush();
@@ -129,14 +139,20 @@ impl Pair {
             } else if self.cluster.now() == end {
                 return false;
             }
-            let deadlines = [self.engine.poll_timeout().map(Time::monotonic), self.cluster.next_deadline()];
-            self.cluster.advance_to(deadlines.into_iter().flatten().fold(end, Duration::min));
+            let deadlines = [
+                self.engine.poll_timeout().map(Time::monotonic),
+                self.cluster.next_deadline(),
+            ];
+            self.cluster
+                .advance_to(deadlines.into_iter().flatten().fold(end, Duration::min));
         }
     }
 
     /// Writes bytes to every connection, as a faulty broker might.
     pub fn send_raw(&mut self, bytes: &[u8]) {
-        self.wires.values().for_each(|wire| self.cluster.send_raw(*wire, bytes));
+        self.wires
+            .values()
+            .for_each(|wire| self.cluster.send_raw(*wire, bytes));
         self.flush();
     }
 
@@ -145,13 +161,25 @@ impl Pair {
         while let Some(action) = self.engine.poll_action() {
             acted = true;
             match action {
-                Action::Connect { connection, address, .. } => self.dial(connection, address),
+                Action::Connect {
+                    connection,
+                    address,
+                    ..
+                } => self.dial(connection, address),
                 Action::Close { connection, .. } => {
-                    self.wires.remove(&connection).into_iter().for_each(|wire| self.cluster.close(wire));
+                    self.wires
+                        .remove(&connection)
+                        .into_iter()
+                        .for_each(|wire| self.cluster.close(wire));
                 }
-                Action::NeedCredentials { connection, challenge, .. } => {
+                Action::NeedCredentials {
+                    connection,
+                    challenge,
+                    ..
+                } => {
                     self.challenges.push(challenge);
-                    self.engine.handle_credentials(connection, self.credentials.clone(), now);
+                    self.engine
+                        .handle_credentials(connection, self.credentials.clone(), now);
                 }
                 other => panic!("no driver knows {other:?}"),
             }
@@ -167,7 +195,8 @@ impl Pair {
             }
             Err(model::Refused) => {
                 let cause = Error::new(ErrorCode::ConnectFailed, "connection refused");
-                self.engine.handle_closed(connection, Some(cause), self.now());
+                self.engine
+                    .handle_closed(connection, Some(cause), self.now());
             }
         }
         self.dialled.push(address);
@@ -203,12 +232,24 @@ impl Pair {
         while let Some(event) = self.engine.poll_event() {
             match event {
                 Event::Readable { consumer, .. } => _ = self.asleep.remove(&consumer),
-                Event::Notice { consumer, notice, .. } => self.notices.push((consumer, notice)),
-                Event::Completed { operation, result, .. } => {
-                    assert!(self.results.insert(operation, result).is_none(), "{operation:?} ended twice");
+                Event::Notice {
+                    consumer, notice, ..
+                } => self.notices.push((consumer, notice)),
+                Event::Completed {
+                    operation, result, ..
+                } => {
+                    assert!(
+                        self.results.insert(operation, result).is_none(),
+                        "{operation:?} ended twice"
+                    );
                 }
-                Event::Closed { consumer, status, .. } => {
-                    assert!(self.closed.insert(consumer, *status).is_none(), "{consumer:?} closed twice");
+                Event::Closed {
+                    consumer, status, ..
+                } => {
+                    assert!(
+                        self.closed.insert(consumer, *status).is_none(),
+                        "{consumer:?} closed twice"
+                    );
                 }
                 other => panic!("no driver knows {other:?}"),
             }
@@ -219,7 +260,11 @@ impl Pair {
 impl Drop for Pair {
     fn drop(&mut self) {
         if !std::thread::panicking() {
-            assert_eq!(self.cluster.violations(), [], "the engine broke the protocol");
+            assert_eq!(
+                self.cluster.violations(),
+                [],
+                "the engine broke the protocol"
+            );
         }
     }
 }
@@ -236,5 +281,8 @@ pub fn millis(count: u64) -> Duration {
 
 /// The payloads, as text.
 pub fn texts(messages: &[Message]) -> Vec<String> {
-    messages.iter().map(|message| String::from_utf8_lossy(message.payload()).into_owned()).collect()
+    messages
+        .iter()
+        .map(|message| String::from_utf8_lossy(message.payload()).into_owned())
+        .collect()
 }

@@ -42,7 +42,10 @@ impl Dice {
 
     /// Each of `all` with the given chance. Leaving things out makes runs differ in kind.
     pub fn some_of<T: Copy>(&mut self, all: &[T], chance: u32) -> Vec<T> {
-        all.iter().copied().filter(|_| self.percent(chance)).collect()
+        all.iter()
+            .copied()
+            .filter(|_| self.percent(chance))
+            .collect()
     }
 
     /// `count` moments in a span, the latest first.

@@ -78,8 +78,15 @@ pub struct Faults {
 
 impl Faults {
     pub fn new(scenario: &Scenario, stage: &mut Stage) -> Self {
-        let count = if scenario.troubles.is_empty() { 0 } else { stage.dice.pick(&[1, 3, 8, 25]) };
-        Self { moments: stage.dice.moments(count, scenario.turbulence), traps: Vec::new() }
+        let count = if scenario.troubles.is_empty() {
+            0
+        } else {
+            stage.dice.pick(&[1, 3, 8, 25])
+        };
+        Self {
+            moments: stage.dice.moments(count, scenario.turbulence),
+            traps: Vec::new(),
+        }
     }
 
     pub fn next_deadline(&self) -> Option<Duration> {
@@ -87,7 +94,11 @@ impl Faults {
     }
 
     pub fn step(&mut self, scenario: &Scenario, stage: &mut Stage) {
-        while self.moments.pop_if(|moment| *moment <= stage.journal.now).is_some() {
+        while self
+            .moments
+            .pop_if(|moment| *moment <= stage.journal.now)
+            .is_some()
+        {
             let trouble = stage.dice.pick(&scenario.troubles);
             self.strike(scenario, stage, trouble);
         }
@@ -95,7 +106,9 @@ impl Faults {
 
     pub fn heal(&mut self, stage: &mut Stage) {
         for (request, before, effect) in self.traps.drain(..) {
-            stage.journal.saw_if(stage.cluster.count(request) > before, effect);
+            stage
+                .journal
+                .saw_if(stage.cluster.count(request) > before, effect);
         }
         stage.cluster.heal();
         stage.oracle.hindrances = Hindrances::default();
@@ -103,12 +116,20 @@ impl Faults {
     }
 
     fn strike(&mut self, scenario: &Scenario, stage: &mut Stage, trouble: Trouble) {
-        let Stage { cluster, dice, journal, oracle, .. } = stage;
+        let Stage {
+            cluster,
+            dice,
+            journal,
+            oracle,
+            ..
+        } = stage;
         let broker = dice.below(scenario.cluster.brokers.len());
         let topic = dice.pick(&cluster.topics());
         let connections = cluster.connections();
         let connection = (!connections.is_empty()).then(|| dice.pick(&connections));
-        journal.trace(format_args!("FAULT {trouble:?} (broker {broker}, {topic}, {connection:?})"));
+        journal.trace(format_args!(
+            "FAULT {trouble:?} (broker {broker}, {topic}, {connection:?})"
+        ));
         let is_used = |name: &String| !cluster.consumers(&topic, name).is_empty();
         let has_consumers = cluster.subscriptions(&topic).iter().any(is_used);
         let error = dice.pick(&[ServerError::ServiceNotReady, ServerError::PersistenceError]);
@@ -125,12 +146,18 @@ impl Faults {
             }
             (Trouble::Restart, _) => {
                 cluster.restart_broker(broker);
-                return journal.saw_if(cluster.connections() != connections, "fault: a broker restarted");
+                return journal.saw_if(
+                    cluster.connections() != connections,
+                    "fault: a broker restarted",
+                );
             }
             (Trouble::Outage, _) if dice.percent(40) => return cluster.start_broker(broker),
             (Trouble::Outage, _) => {
                 cluster.stop_broker(broker);
-                return journal.saw_if(cluster.connections() != connections, "fault: a broker stopped");
+                return journal.saw_if(
+                    cluster.connections() != connections,
+                    "fault: a broker stopped",
+                );
             }
             (Trouble::Unload, _) => {
                 cluster.unload(&topic);
@@ -145,12 +172,19 @@ impl Faults {
                 return journal.saw_if(has_consumers, "fault: a topic transferred");
             }
             (Trouble::Throttle, _) => {
-                let rates = [DispatchRate::Messages(1), DispatchRate::Messages(20), DispatchRate::Bytes(50)];
+                let rates = [
+                    DispatchRate::Messages(1),
+                    DispatchRate::Messages(20),
+                    DispatchRate::Bytes(50),
+                ];
                 let rate = dice.percent(75).then(|| dice.pick(&rates));
                 journal.trace(format_args!("FAULT the rate is {rate:?}"));
                 cluster.throttle(rate);
                 oracle.hindrances.is_throttled = rate.is_some();
-                return journal.saw_if(has_consumers && rate.is_some(), "fault: a subscription throttled");
+                return journal.saw_if(
+                    has_consumers && rate.is_some(),
+                    "fault: a subscription throttled",
+                );
             }
             (Trouble::LostStorage, _) => {
                 let time = dice.millis(&[200, 6_000, 40_000]);
@@ -166,19 +200,23 @@ impl Faults {
                     Some(ServerError::AuthorizationError),
                 ]));
                 let before = cluster.count(Request::Producer);
-                return self.traps.push((Request::Producer, before, "fault: producers refused"));
+                return self
+                    .traps
+                    .push((Request::Producer, before, "fault: producers refused"));
             }
             (Trouble::FailedRequest, _) => (Fault::Fail(error), "fault: a request failed"),
             (Trouble::IgnoredRequest, _) => (Fault::Ignore, "fault: a request ignored"),
             (Trouble::DroppedReply, _) => (Fault::DropReply, "fault: a reply dropped"),
-            (Trouble::LateReply, _) => {
-                (Fault::DelayReply(dice.millis(&[50, 2_000, 40_000])), "fault: a reply delayed")
-            }
+            (Trouble::LateReply, _) => (
+                Fault::DelayReply(dice.millis(&[50, 2_000, 40_000])),
+                "fault: a reply delayed",
+            ),
             (Trouble::CutAtRequest, _) => (Fault::Cut, "fault: a connection cut at a request"),
         };
         let request = dice.pick(REQUESTS);
         // Without receipts, a client cannot learn that its ack had no effect.
-        if request != Request::Ack || scenario.cluster.protocol_version >= 17 || fault == Fault::Cut {
+        if request != Request::Ack || scenario.cluster.protocol_version >= 17 || fault == Fault::Cut
+        {
             journal.trace(format_args!("FAULT {fault:?} waits for {request:?}"));
             cluster.inject_times(request, fault, dice.between(1, 2));
             self.traps.push((request, cluster.count(request), effect));

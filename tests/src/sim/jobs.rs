@@ -4,8 +4,8 @@ use std::task::Poll;
 use std::time::Duration;
 
 use pulsar_core::{
-    AckMode, AckToken, Assignment, BatchPolicy, ConsumerId, Dispatcher, Engine, Error, ErrorCode, JobNumber,
-    JobPolicy, Message, Start, Step, Time, Verdict,
+    AckMode, AckToken, Assignment, BatchPolicy, ConsumerId, Dispatcher, Engine, Error, ErrorCode,
+    JobNumber, JobPolicy, Message, Start, Step, Time, Verdict,
 };
 
 use super::journal::{Breach, Checked, ensure};
@@ -69,13 +69,22 @@ impl Jobs {
     pub fn new(stage: &mut Stage, id: ConsumerId, life: Life) -> Self {
         let dice = &mut stage.dice;
         let (concurrency, is_keyed) = (dice.pick(&[1, 3, 16]), dice.percent(70));
-        let ack = dice.pick(&[AckMode::Success, AckMode::Success, AckMode::Explicit, AckMode::Receipt]);
+        let ack = dice.pick(&[
+            AckMode::Success,
+            AckMode::Success,
+            AckMode::Explicit,
+            AckMode::Receipt,
+        ]);
         let choice = dice.pick(&[None, None, Some(false), Some(ack != AckMode::Receipt)]);
         let mut policy = JobPolicy::new()
             .concurrency(concurrency)
             .ack_mode(ack)
             .max_waiting(dice.pick(&[1, 5, 10_000]))
-            .timeout(if dice.percent(30) { TIMEOUT } else { Duration::MAX });
+            .timeout(if dice.percent(30) {
+                TIMEOUT
+            } else {
+                Duration::MAX
+            });
         if let Some(in_place) = choice {
             policy = policy.retry_in_place(in_place);
         }
@@ -104,21 +113,40 @@ impl Jobs {
     }
 
     pub fn next_deadline(&self) -> Option<Duration> {
-        let ends = self.running.iter().filter(|job| job.listens_until.is_none()).map(|job| job.ends_at);
-        let timer = self.dispatcher.as_ref().and_then(Dispatcher::poll_timeout).map(Time::monotonic);
-        ends.chain(timer).chain(self.is_woken.then_some(Duration::ZERO)).min()
+        let ends = self
+            .running
+            .iter()
+            .filter(|job| job.listens_until.is_none())
+            .map(|job| job.ends_at);
+        let timer = self
+            .dispatcher
+            .as_ref()
+            .and_then(Dispatcher::poll_timeout)
+            .map(Time::monotonic);
+        ends.chain(timer)
+            .chain(self.is_woken.then_some(Duration::ZERO))
+            .min()
     }
 
     pub fn check_idle(&self) -> Checked {
-        let unsettled = self.tickets.iter().find(|ticket| ticket.verdict.is_none() && !ticket.is_withdrawn);
-        ensure!(unsettled.is_none(), "job never settled", "c{} still has {unsettled:?}", self.life);
+        let unsettled = self
+            .tickets
+            .iter()
+            .find(|ticket| ticket.verdict.is_none() && !ticket.is_withdrawn);
+        ensure!(
+            unsettled.is_none(),
+            "job never settled",
+            "c{} still has {unsettled:?}",
+            self.life
+        );
         Ok(())
     }
 
     /// A seek or `redeliver_all` has taken back the messages of these topics.
     pub fn withdraw(&mut self, stage: &Stage, is_concerned: impl Fn(Topic) -> bool) {
         for ticket in &mut self.tickets {
-            ticket.is_withdrawn |= is_concerned(stage.oracle.ledger.messages[ticket.receipt.number].topic);
+            ticket.is_withdrawn |=
+                is_concerned(stage.oracle.ledger.messages[ticket.receipt.number].topic);
         }
     }
 
@@ -155,7 +183,9 @@ impl Jobs {
             });
             verdict?;
             match step {
-                Some(Step::Start { job, .. }) => self.start(scenario, stage, &mut dispatcher, &job)?,
+                Some(Step::Start { job, .. }) => {
+                    self.start(scenario, stage, &mut dispatcher, &job)?
+                }
                 Some(Step::Wake { job, .. }) => self.listen(stage, &mut dispatcher, job)?,
                 Some(Step::Cancel { job, .. }) => {
                     self.running
@@ -164,12 +194,19 @@ impl Jobs {
                         .for_each(|it| it.is_cancelled = true);
                     stage.journal.saw("jobs: one cancelled");
                 }
-                Some(Step::Settle { message, verdict, .. }) => {
+                Some(Step::Settle {
+                    message, verdict, ..
+                }) => {
                     self.settle(scenario, stage, &message, verdict)?;
                     verdict.apply(message, engine, stage.time());
                 }
                 Some(Step::Finished { result, .. }) => {
-                    ensure!(result.is_ok(), "fatal error", "c{}'s jobs ended with {result:?}", self.life);
+                    ensure!(
+                        result.is_ok(),
+                        "fatal error",
+                        "c{}'s jobs ended with {result:?}",
+                        self.life
+                    );
                     self.running.clear();
                     self.is_woken = std::mem::take(&mut self.is_stopping);
                     self.has_reached_end = !self.is_woken;
@@ -197,7 +234,11 @@ impl Jobs {
         let taken = engine.poll_message(self.id, stage.time());
         self.found_nothing = taken.is_none();
         let Some(taken) = taken else {
-            return Ok(if engine.state(self.id).has_ended() { Poll::Ready(None) } else { Poll::Pending });
+            return Ok(if engine.state(self.id).has_ended() {
+                Poll::Ready(None)
+            } else {
+                Poll::Pending
+            });
         };
         let item = examine(stage, self.life, taken.clone())?;
         let (Ok(message), Seen::Message(receipt)) = (&taken, item.seen) else {
@@ -205,7 +246,11 @@ impl Jobs {
             return Ok(Poll::Ready(Some(taken)));
         };
         // One that a stop released keeps its place in the order.
-        match self.tickets.iter_mut().find(|ticket| ticket.token == item.token) {
+        match self
+            .tickets
+            .iter_mut()
+            .find(|ticket| ticket.token == item.token)
+        {
             Some(ticket) => (ticket.receipt, ticket.verdict, ticket.job) = (receipt, None, None),
             None => self.tickets.push(Ticket {
                 token: item.token,
@@ -222,7 +267,10 @@ impl Jobs {
     }
 
     fn ticket_of(&self, message: &Message) -> Checked<usize> {
-        let found = self.tickets.iter().position(|ticket| ticket.token == message.ack_token());
+        let found = self
+            .tickets
+            .iter()
+            .position(|ticket| ticket.token == message.ack_token());
         found.ok_or_else(|| Breach {
             check: "job settled twice",
             detail: format!("{} is done with", message.id()),
@@ -245,8 +293,15 @@ impl Jobs {
             fails |= habits.is_poison(ticket.receipt.number);
             key.clone_from(&ticket.key);
         }
-        let rival = self.running.iter().find(|job| key.is_some() && job.key == key);
-        ensure!(rival.is_none(), "jobs overlap", "{number:?} starts while {rival:?} runs");
+        let rival = self
+            .running
+            .iter()
+            .find(|job| key.is_some() && job.key == key);
+        ensure!(
+            rival.is_none(),
+            "jobs overlap",
+            "{number:?} starts while {rival:?} runs"
+        );
         ensure!(
             self.running.len() < self.concurrency,
             "too many jobs",
@@ -257,7 +312,11 @@ impl Jobs {
             self.concurrency > 1 && self.running.len() + 1 == self.concurrency,
             "jobs: every slot in use",
         );
-        let longest = if is_erratic { habits.pace.max(scenario.turbulence / 50) } else { TIMEOUT / 100 };
+        let longest = if is_erratic {
+            habits.pace.max(scenario.turbulence / 50)
+        } else {
+            TIMEOUT / 100
+        };
         let listens = is_erratic && stage.dice.percent(habits.hold / 2);
         self.running.push(Job {
             number,
@@ -271,20 +330,34 @@ impl Jobs {
     }
 
     fn assign(&mut self, stage: &mut Stage, job: JobNumber, message: &Message) -> Checked<&Ticket> {
-        stage.journal.trace(format_args!("c{} {job:?} has {}", self.life, message.id()));
+        stage
+            .journal
+            .trace(format_args!("c{} {job:?} has {}", self.life, message.id()));
         let at = self.ticket_of(message)?;
         let (earlier, rest) = self.tickets.split_at_mut(at);
         let ticket = &mut rest[0];
         let is_through = |it: &Ticket| {
-            it.job == Some(job) || (it.job.is_some() && it.verdict.is_some_and(|it| it != Verdict::Release))
+            it.job == Some(job)
+                || (it.job.is_some() && it.verdict.is_some_and(|it| it != Verdict::Release))
         };
-        let overtaken = earlier
-            .iter()
-            .find(|it| it.key.is_some() && it.key == ticket.key && !it.is_withdrawn && !is_through(it));
-        ensure!(overtaken.is_none(), "jobs swapped", "{ticket:?} runs before {overtaken:?}");
-        let is_open = ticket.verdict.is_none() || (self.ack == AckMode::Receipt && ticket.job.is_none());
-        ensure!(is_open && !ticket.is_withdrawn, "job settled twice", "{ticket:?} runs again");
-        stage.journal.saw_if(ticket.job.is_some(), "jobs: a retry in place");
+        let overtaken = earlier.iter().find(|it| {
+            it.key.is_some() && it.key == ticket.key && !it.is_withdrawn && !is_through(it)
+        });
+        ensure!(
+            overtaken.is_none(),
+            "jobs swapped",
+            "{ticket:?} runs before {overtaken:?}"
+        );
+        let is_open =
+            ticket.verdict.is_none() || (self.ack == AckMode::Receipt && ticket.job.is_none());
+        ensure!(
+            is_open && !ticket.is_withdrawn,
+            "job settled twice",
+            "{ticket:?} runs again"
+        );
+        stage
+            .journal
+            .saw_if(ticket.job.is_some(), "jobs: a retry in place");
         if ticket.job.is_some() {
             self.last_retry = Some(stage.journal.now);
         }
@@ -292,9 +365,18 @@ impl Jobs {
         Ok(ticket)
     }
 
-    fn listen(&mut self, stage: &mut Stage, dispatcher: &mut Dispatcher, number: JobNumber) -> Checked {
-        let Some(at) = self.running.iter().position(|job| job.number == number) else { return Ok(()) };
-        let Some(deadline) = self.running[at].listens_until else { return Ok(()) };
+    fn listen(
+        &mut self,
+        stage: &mut Stage,
+        dispatcher: &mut Dispatcher,
+        number: JobNumber,
+    ) -> Checked {
+        let Some(at) = self.running.iter().position(|job| job.number == number) else {
+            return Ok(());
+        };
+        let Some(deadline) = self.running[at].listens_until else {
+            return Ok(());
+        };
         if let Poll::Ready(follow_up) = dispatcher.poll_follow_up(number, deadline) {
             self.running[at].listens_until = None;
             if let Some(message) = follow_up {
@@ -307,22 +389,39 @@ impl Jobs {
 
     fn end_one(&mut self, stage: &mut Stage, dispatcher: &mut Dispatcher) {
         let is_over = |job: &Job| job.listens_until.is_none() && job.ends_at <= stage.journal.now;
-        let Some(job) = self.running.iter().position(is_over).map(|at| self.running.remove(at)) else {
+        let Some(job) = self
+            .running
+            .iter()
+            .position(is_over)
+            .map(|at| self.running.remove(at))
+        else {
             return;
         };
-        let acks = if self.ack == AckMode::Explicit { !job.fails } else { stage.dice.percent(10) };
+        let acks = if self.ack == AckMode::Explicit {
+            !job.fails
+        } else {
+            stage.dice.percent(10)
+        };
         if acks {
             dispatcher.ack(job.number);
         }
-        stage.journal.trace(format_args!("c{} {job:?} ends, with an ack of its own: {acks}", self.life));
+        stage.journal.trace(format_args!(
+            "c{} {job:?} ends, with an ack of its own: {acks}",
+            self.life
+        ));
         // A ticket that an earlier dispatcher released still has that one's job number.
-        let is_its =
-            |ticket: &&mut Ticket| ticket.job == Some(job.number) && ticket.verdict != Some(Verdict::Release);
+        let is_its = |ticket: &&mut Ticket| {
+            ticket.job == Some(job.number) && ticket.verdict != Some(Verdict::Release)
+        };
         for ticket in self.tickets.iter_mut().filter(is_its) {
             ticket.has_succeeded |= !job.is_cancelled && (acks || !job.fails);
         }
         let is_error = job.fails && (self.ack != AckMode::Explicit || stage.dice.percent(50));
-        let result = if is_error { Err(Error::new(ErrorCode::JobFailed, "as planned")) } else { Ok(()) };
+        let result = if is_error {
+            Err(Error::new(ErrorCode::JobFailed, "as planned"))
+        } else {
+            Ok(())
+        };
         dispatcher.handle_ended(job.number, result, stage.time());
     }
 
@@ -335,14 +434,23 @@ impl Jobs {
     ) -> Checked {
         let at = self.ticket_of(message)?;
         let (ticket, life, now) = (&mut self.tickets[at], self.life, stage.journal.now);
-        stage.journal.trace(format_args!("c{life} {verdict:?} {:?}", ticket.receipt));
-        ensure!(ticket.verdict.is_none(), "job settled twice", "{verdict:?} for {ticket:?}");
+        stage
+            .journal
+            .trace(format_args!("c{life} {verdict:?} {:?}", ticket.receipt));
+        ensure!(
+            ticket.verdict.is_none(),
+            "job settled twice",
+            "{verdict:?} for {ticket:?}"
+        );
         let is_right = match verdict {
             Verdict::Ack => ticket.has_succeeded,
             Verdict::Release => self.is_stopping,
             _ if ticket.has_succeeded || ticket.job.is_none() => false,
             Verdict::Nack => !self.retries_in_place,
-            Verdict::DeadLetter => scenario.settings.max_deliveries.is_some_and(|max| ticket.attempts >= max),
+            Verdict::DeadLetter => scenario
+                .settings
+                .max_deliveries
+                .is_some_and(|max| ticket.attempts >= max),
             _ => true,
         };
         ensure!(is_right, "wrong verdict", "{verdict:?} for {ticket:?}");
@@ -354,7 +462,10 @@ impl Jobs {
             _ if ticket.is_withdrawn => {}
             _ => stage.oracle.released(life, ticket.receipt, now),
         }
-        stage.journal.saw_if(verdict == Verdict::Release, "jobs: a message released at a stop");
+        stage.journal.saw_if(
+            verdict == Verdict::Release,
+            "jobs: a message released at a stop",
+        );
         stage.journal.saw("jobs: a message settled");
         Ok(())
     }

@@ -44,11 +44,21 @@ impl Journal {
         if !self.is_tracing || matches!(command, Command::Ping(_) | Command::Pong(_)) {
             return;
         }
-        let text = format!("{command:?}").replace("Some(", "").replace("MessageIdData", "");
-        let fields = text.split_once('{').map_or("", |(_, fields)| fields).split([',', '{', '}', ')']);
-        let is_set = |field: &&str| !(field.is_empty() || field.ends_with("None") || field.ends_with("[]"));
+        let text = format!("{command:?}")
+            .replace("Some(", "")
+            .replace("MessageIdData", "");
+        let fields = text
+            .split_once('{')
+            .map_or("", |(_, fields)| fields)
+            .split([',', '{', '}', ')']);
+        let is_set =
+            |field: &&str| !(field.is_empty() || field.ends_with("None") || field.ends_with("[]"));
         let fields: Vec<_> = fields.map(str::trim).filter(is_set).collect();
-        self.trace(format_args!("  {direction} {connection:?} {} {}", command.name(), fields.join(" ")));
+        self.trace(format_args!(
+            "  {direction} {connection:?} {} {}",
+            command.name(),
+            fields.join(" ")
+        ));
     }
 
     /// Notes that a feature or a fault took effect, rather than just being chosen.

@@ -35,8 +35,15 @@ pub struct Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { seed, at, breach: Breach { check, detail } } = self;
-        writeln!(f, "seed {seed} failed the check \"{check}\" at {at:?}: {detail}")?;
+        let Self {
+            seed,
+            at,
+            breach: Breach { check, detail },
+        } = self;
+        writeln!(
+            f,
+            "seed {seed} failed the check \"{check}\" at {at:?}: {detail}"
+        )?;
         write!(
             f,
             "  replay: cargo run --profile simulation -p pulsar-tests --example simulate -- --trace {seed}"
@@ -58,13 +65,24 @@ pub fn run(seeds: Range<u64>, trace: bool, mut on_failure: impl FnMut(Failure)) 
     let mut summary = Summary::default();
     for seed in seeds {
         let mut world = World::new(seed, trace);
-        let verdict = panic::catch_unwind(AssertUnwindSafe(|| world.run()))
-            .unwrap_or_else(|_| Err(Breach { check: "panic", detail: "see its message above".to_owned() }));
+        let verdict = panic::catch_unwind(AssertUnwindSafe(|| world.run())).unwrap_or_else(|_| {
+            Err(Breach {
+                check: "panic",
+                detail: "see its message above".to_owned(),
+            })
+        });
         let journal = world.stage.journal;
-        journal.effects.into_iter().for_each(|effect| *summary.effects.entry(effect).or_default() += 1);
+        journal
+            .effects
+            .into_iter()
+            .for_each(|effect| *summary.effects.entry(effect).or_default() += 1);
         if let Err(breach) = verdict {
             *summary.failures.entry(breach.check).or_default() += 1;
-            on_failure(Failure { seed, at: journal.now, breach });
+            on_failure(Failure {
+                seed,
+                at: journal.now,
+                breach,
+            });
         }
     }
     summary

@@ -49,7 +49,12 @@ struct Pipe(VecDeque<(Duration, Option<Bytes>)>);
 impl Pipe {
     fn send(&mut self, scenario: &Scenario, stage: &mut Stage, bytes: Option<Bytes>) {
         let arrival = stage.journal.now + stage.dice.up_to(scenario.latency);
-        self.0.push_back((self.0.back().map_or(arrival, |(last, _)| arrival.max(*last)), bytes));
+        self.0.push_back((
+            self.0
+                .back()
+                .map_or(arrival, |(last, _)| arrival.max(*last)),
+            bytes,
+        ));
     }
 
     fn next_deadline(&self) -> Option<Duration> {
@@ -63,18 +68,33 @@ impl Pipe {
 }
 
 fn portion(scenario: &Scenario, dice: &mut Dice, available: usize) -> usize {
-    if dice.percent(scenario.splitting) { dice.between(1, available) } else { available }
+    if dice.percent(scenario.splitting) {
+        dice.between(1, available)
+    } else {
+        available
+    }
 }
 
 impl Client {
     pub fn new(scenario: &Scenario, dice: &mut Dice) -> Self {
-        Self { engine: Engine::new(scenario.client_config(), dice.seed()), wakeups: 0, wires: Vec::new() }
+        Self {
+            engine: Engine::new(scenario.client_config(), dice.seed()),
+            wakeups: 0,
+            wires: Vec::new(),
+        }
     }
 
     pub fn next_deadline(&self) -> Option<Duration> {
         let of_wire = |wire: &Wire| {
-            let dialing = if let Far::Dialing { until, .. } = wire.far { Some(until) } else { None };
-            [dialing, wire.up.next_deadline(), wire.down.next_deadline()].into_iter().flatten().min()
+            let dialing = if let Far::Dialing { until, .. } = wire.far {
+                Some(until)
+            } else {
+                None
+            };
+            [dialing, wire.up.next_deadline(), wire.down.next_deadline()]
+                .into_iter()
+                .flatten()
+                .min()
         };
         let timer = self.engine.poll_timeout().map(pulsar_core::Time::monotonic);
         self.wires.iter().filter_map(of_wire).chain(timer).min()
@@ -93,8 +113,13 @@ impl Client {
             wire.reach_broker(stage)?;
             wire.reach_engine(&mut self.engine, stage);
         }
-        self.wires.retain(|wire| !(wire.near_closed && matches!(wire.far, Far::Gone)));
-        if self.engine.poll_timeout().is_some_and(|due| stage.time().has_reached(due)) {
+        self.wires
+            .retain(|wire| !(wire.near_closed && matches!(wire.far, Far::Gone)));
+        if self
+            .engine
+            .poll_timeout()
+            .is_some_and(|due| stage.time().has_reached(due))
+        {
             self.wakeups += 1;
             self.engine.handle_timeout(stage.time());
         }
@@ -116,19 +141,29 @@ impl Client {
             let Far::Open(far) = wire.far else { continue };
             while let output @ [_, ..] = self.engine.output(wire.near) {
                 let count = portion(scenario, &mut stage.dice, output.len());
-                stage.journal.saw_if(count < output.len(), "network: a partial write");
-                wire.up.send(scenario, stage, Some(Bytes::copy_from_slice(&output[..count])));
+                stage
+                    .journal
+                    .saw_if(count < output.len(), "network: a partial write");
+                wire.up.send(
+                    scenario,
+                    stage,
+                    Some(Bytes::copy_from_slice(&output[..count])),
+                );
                 self.engine.handle_written(wire.near, count);
             }
             while let available @ 1.. = stage.cluster.output(far).len() {
                 let count = portion(scenario, &mut stage.dice, available);
-                stage.journal.saw_if(count < available, "network: a split read");
+                stage
+                    .journal
+                    .saw_if(count < available, "network: a split read");
                 let bytes = stage.cluster.take_up_to(far, count);
                 wire.down.send(scenario, stage, Some(bytes));
             }
             if stage.cluster.is_closed(far) {
                 // A reset may overtake bytes that were sent before it.
-                wire.down.0.truncate(stage.dice.between(0, wire.down.0.len()));
+                wire.down
+                    .0
+                    .truncate(stage.dice.between(0, wire.down.0.len()));
                 wire.down.send(scenario, stage, None);
                 (wire.far, wire.up) = (Far::Gone, Pipe::default());
             }
@@ -138,7 +173,11 @@ impl Client {
 
     fn act(&mut self, scenario: &Scenario, stage: &mut Stage, action: Action) {
         match action {
-            Action::Connect { connection, address, .. } => self.wires.push(Wire {
+            Action::Connect {
+                connection,
+                address,
+                ..
+            } => self.wires.push(Wire {
                 near: connection,
                 far: Far::Dialing {
                     address: format!("{}:{}", address.host(), address.port()),
@@ -151,7 +190,9 @@ impl Client {
                 partial_frame: BytesMut::new(),
             }),
             Action::Close { connection, .. } => {
-                let Some(wire) = self.wires.iter_mut().find(|wire| wire.near == connection) else { return };
+                let Some(wire) = self.wires.iter_mut().find(|wire| wire.near == connection) else {
+                    return;
+                };
                 (wire.near_closed, wire.down) = (true, Pipe::default());
                 match wire.far {
                     Far::Open(_) => wire.up.send(scenario, stage, None),
@@ -165,12 +206,16 @@ impl Client {
 
 impl Wire {
     fn finish_dialing(&mut self, engine: &mut Engine, stage: &mut Stage) {
-        let Far::Dialing { address, until } = &self.far else { return };
+        let Far::Dialing { address, until } = &self.far else {
+            return;
+        };
         if *until > stage.journal.now {
             return;
         }
         let opened = stage.cluster.open(address);
-        stage.journal.trace(format_args!("  {:?} is {opened:?} at {address}", self.near));
+        stage
+            .journal
+            .trace(format_args!("  {:?} is {opened:?} at {address}", self.near));
         self.far = opened.map_or(Far::Gone, Far::Open);
         self.name = opened.ok();
         if opened.is_ok() {
@@ -178,11 +223,16 @@ impl Wire {
         }
         stage.journal.saw("fault: a connect refused");
         self.near_closed = true;
-        engine.handle_closed(self.near, Some(Error::new(ErrorCode::ConnectFailed, "refused")), stage.time());
+        engine.handle_closed(
+            self.near,
+            Some(Error::new(ErrorCode::ConnectFailed, "refused")),
+            stage.time(),
+        );
     }
 
     fn reach_broker(&mut self, stage: &mut Stage) -> Checked {
-        while let (Far::Open(far), Some(arrived)) = (&self.far, self.up.receive(stage.journal.now)) {
+        while let (Far::Open(far), Some(arrived)) = (&self.far, self.up.receive(stage.journal.now))
+        {
             match arrived {
                 Some(bytes) => stage.cluster.feed(*far, &bytes),
                 None => {
@@ -190,7 +240,9 @@ impl Wire {
                     self.far = Far::Gone;
                 }
             }
-            stage.oracle.read_commands(&stage.cluster, &mut stage.journal)?;
+            stage
+                .oracle
+                .read_commands(&stage.cluster, &mut stage.journal)?;
         }
         Ok(())
     }
@@ -212,7 +264,9 @@ impl Wire {
     fn observe(&mut self, bytes: &[u8], stage: &mut Stage) {
         self.partial_frame.extend_from_slice(bytes);
         while let Ok(Some(frame)) = split_frame(&mut self.partial_frame) {
-            let Some(command) = frame.command else { continue };
+            let Some(command) = frame.command else {
+                continue;
+            };
             stage.journal.trace_command("<-", self.near, &command);
             if let (Command::Deliver(deliver), Some(name)) = (&command, self.name) {
                 stage.oracle.arrived(name, deliver, stage.journal.now);

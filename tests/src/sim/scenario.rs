@@ -135,8 +135,13 @@ impl Scenario {
         let mut load = Load::draw(dice);
         let mut settings = Settings::draw(dice);
         let mut habits = Habits::draw(dice);
-        let may_share = settings.mode == Mode::Durable && settings.kind != SubscriptionType::Exclusive;
-        let seats = if may_share { dice.pick(&[1, 1, 2, 3]) } else { 1 };
+        let may_share =
+            settings.mode == Mode::Durable && settings.kind != SubscriptionType::Exclusive;
+        let seats = if may_share {
+            dice.pick(&[1, 1, 2, 3])
+        } else {
+            1
+        };
         let trouble_chance = dice.pick(&[0, 15, 15, 40, 100]);
         let troubles = dice.some_of(Trouble::ALL, trouble_chance);
         reconcile(&mut load, &mut settings, &mut habits, seats);
@@ -160,12 +165,20 @@ impl Scenario {
         cluster.last_id_counts_markers = dice.percent(50);
         // Half-sent messages could use up a small limit, and the broker would never send the rest.
         let may_block = !(load.has_chunks() && load.interleaves);
-        cluster.max_unacked = if may_block && dice.percent(30) { 24 } else { 50_000 };
+        cluster.max_unacked = if may_block && dice.percent(30) {
+            24
+        } else {
+            50_000
+        };
         cluster.failover_delay = dice.millis(&[0, 1000]);
         cluster.failover_deafness = cluster.failover_delay / 50;
         cluster.keep_alive = Some(dice.millis(&[10_000, 30_000]));
         // Dead letters are then cut into chunks.
-        cluster.max_message_size = Some(if !settings.retry && dice.percent(40) { 1200 } else { 5 << 20 });
+        cluster.max_message_size = Some(if !settings.retry && dice.percent(40) {
+            1200
+        } else {
+            5 << 20
+        });
         Self {
             turbulence: dice.millis(&[300, 3_000, 20_000, 90_000]),
             troubles,
@@ -187,7 +200,11 @@ impl Scenario {
     }
 
     pub fn client_config(&self) -> pulsar_core::Config {
-        let hosts = self.cluster.proxy.clone().unwrap_or_else(|| self.cluster.brokers.join(","));
+        let hosts = self
+            .cluster
+            .proxy
+            .clone()
+            .unwrap_or_else(|| self.cluster.brokers.join(","));
         pulsar_core::Config::new(&format!("pulsar://{hosts}"))
             .expect("the model's addresses make a URL")
             .operation_timeout(self.settings.operation_timeout)
@@ -210,11 +227,17 @@ impl Scenario {
             made = made.queue_size(size);
         }
         if let Some(timeout) = settings.ack_timeout {
-            made = made.ack_timeout(timeout).ack_timeout_backoff(Backoff::fixed(settings.ack_timeout_delay));
+            made = made
+                .ack_timeout(timeout)
+                .ack_timeout_backoff(Backoff::fixed(settings.ack_timeout_delay));
         }
         if let Some(policy) = settings.max_deliveries.map(DeadLetter::max_deliveries) {
             let is_beside_source = settings.mode == Mode::Durable && !settings.retry;
-            made = made.dead_letter(if is_beside_source { policy } else { policy.topic("dead") });
+            made = made.dead_letter(if is_beside_source {
+                policy
+            } else {
+                policy.topic("dead")
+            });
         }
         if settings.retry {
             made = made.retry_topic("again");
@@ -229,11 +252,18 @@ impl Scenario {
             .chunk_memory(settings.chunk_memory)
             .chunk_expiry(settings.chunk_expiry)
             .ack_evicted_chunks(settings.ack_evicted_chunks)
-            .on_damage(if settings.discards_damage { OnDamage::Discard } else { OnDamage::Fail })
+            .on_damage(if settings.discards_damage {
+                OnDamage::Discard
+            } else {
+                OnDamage::Fail
+            })
             .ack_group_time(settings.ack_group.0)
             .ack_group_size(settings.ack_group.1)
             .batch_index_acks(settings.index_acks)
-            .nack_backoff(Backoff::doubling(settings.nack_delay.0, settings.nack_delay.1))
+            .nack_backoff(Backoff::doubling(
+                settings.nack_delay.0,
+                settings.nack_delay.1,
+            ))
     }
 }
 
@@ -258,7 +288,10 @@ fn reconcile(load: &mut Load, settings: &mut Settings, habits: &mut Habits, seat
     if settings.start == Place::Latest {
         habits.whims.retain(|whim| *whim != Whim::Reopen);
     }
-    if !matches!(settings.kind, SubscriptionType::Exclusive | SubscriptionType::Failover) {
+    if !matches!(
+        settings.kind,
+        SubscriptionType::Exclusive | SubscriptionType::Failover
+    ) {
         habits.cumulative = 0;
     }
     habits.retry *= u32::from(settings.retry);
@@ -272,7 +305,12 @@ fn reconcile(load: &mut Load, settings: &mut Settings, habits: &mut Habits, seat
 
 /// A Shared broker sends a later chunk only to the consumer that it has just sent the first. If that one is
 /// behind the cursor, it stops at the later chunk for good, whatever its client does.
-fn spare_shared_chunks(load: &mut Load, settings: &mut Settings, habits: &mut Habits, troubles: &[Trouble]) {
+fn spare_shared_chunks(
+    load: &mut Load,
+    settings: &mut Settings,
+    habits: &mut Habits,
+    troubles: &[Trouble],
+) {
     load.shapes.retain(|shape| *shape != Shape::LastChunkTwice);
     if load.interleaves {
         // Any other place may lie inside a message.
@@ -282,7 +320,10 @@ fn spare_shared_chunks(load: &mut Load, settings: &mut Settings, habits: &mut Ha
     // An eviction acknowledges the first chunks, so the rest must come on the same attachment.
     let may_detach = !troubles.is_empty()
         || settings.memory_limit < 1 << 20
-        || habits.whims.iter().any(|whim| matches!(whim, Whim::Seek | Whim::Reopen));
+        || habits
+            .whims
+            .iter()
+            .any(|whim| matches!(whim, Whim::Seek | Whim::Reopen));
     settings.ack_evicted_chunks &= !may_detach;
     if settings.discards_damage {
         load.shapes.retain(|shape| *shape != Shape::Unfinished);
@@ -294,12 +335,20 @@ impl Load {
     fn draw(dice: &mut Dice) -> Self {
         let mut shapes = dice.some_of(Shape::ALL, 25);
         shapes.extend((0..3).map(|_| dice.pick(&[Shape::Single, Shape::Batch])));
-        let codecs = [Codec::Lz4, Codec::Zlib, Codec::ZlibSyncFlushed, Codec::Zstd, Codec::Snappy];
+        let codecs = [
+            Codec::Lz4,
+            Codec::Zlib,
+            Codec::ZlibSyncFlushed,
+            Codec::Zstd,
+            Codec::Snappy,
+        ];
         let mut codecs = dice.some_of(&codecs, 15);
         codecs.extend([Codec::None; 2]);
         let most = dice.pick(&[4, 15, 15, 50]);
         Self {
-            topics: (0..dice.pick(&[1, 1, 1, 2, 3])).map(|_| dice.pick(&[0, 0, 0, 1, 2, 3])).collect(),
+            topics: (0..dice.pick(&[1, 1, 1, 2, 3]))
+                .map(|_| dice.pick(&[0, 0, 0, 1, 2, 3]))
+                .collect(),
             shapes,
             codecs,
             largest_payload: dice.pick(&[12, 12, 100, 3000]),
@@ -322,12 +371,23 @@ impl Settings {
         use SubscriptionType::{Exclusive, Failover, KeyShared, Shared};
         let first_delay = dice.millis(&[0, 10, 300, 2_000, 60_000]);
         let start = dice.pick(&[Place::Latest, Place::At, Place::After, Place::Time]);
-        let (memory_budget, memory_limit) =
-            if dice.percent(25) { (dice.pick(&[1, 2_000, 70_000]), 3_000) } else { (16 << 20, 128 << 20) };
+        let (memory_budget, memory_limit) = if dice.percent(25) {
+            (dice.pick(&[1, 2_000, 70_000]), 3_000)
+        } else {
+            (16 << 20, 128 << 20)
+        };
         Self {
             kind: dice.pick(&[Exclusive, Failover, Shared, KeyShared]),
-            mode: if dice.percent(72) { Mode::Durable } else { dice.pick(&[Mode::NonDurable, Mode::Reader]) },
-            start: if dice.percent(50) { Place::Earliest } else { start },
+            mode: if dice.percent(72) {
+                Mode::Durable
+            } else {
+                dice.pick(&[Mode::NonDurable, Mode::Reader])
+            },
+            start: if dice.percent(50) {
+                Place::Earliest
+            } else {
+                start
+            },
             pattern: dice.percent(20),
             stop_at_end: dice.percent(12),
             queue_size: dice.pick(&[None, None, None, Some(1), Some(2), Some(7), Some(1000)]),
@@ -341,13 +401,21 @@ impl Settings {
             index_acks: dice.percent(70),
             nack_delay: (
                 first_delay,
-                first_delay * if first_delay.as_secs() < 9 { dice.pick(&[1, 8]) } else { 1 },
+                first_delay
+                    * if first_delay.as_secs() < 9 {
+                        dice.pick(&[1, 8])
+                    } else {
+                        1
+                    },
             ),
             ack_timeout: dice.percent(20).then(|| dice.millis(&[50, 1_000, 10_000])),
             ack_timeout_delay: dice.millis(&[0, 0, 500]),
             max_deliveries: dice.percent(35).then(|| dice.between(1, 4) as u32),
             retry: dice.percent(15),
-            ack_group: (dice.millis(&[0, 100, 100, 2_000]), dice.pick(&[1, 3, 1000, 1000])),
+            ack_group: (
+                dice.millis(&[0, 100, 100, 2_000]),
+                dice.pick(&[1, 3, 1000, 1000]),
+            ),
             discovery_interval: dice.millis(&[5_000, 60_000]),
             operation_timeout: dice.millis(&[5_000, 30_000]),
             keep_alive: dice.millis(&[5_000, 30_000]),
@@ -377,8 +445,17 @@ impl Habits {
             cumulative: dice.pick(&[0, 0, 20, 100]),
             again: dice.pick(&[0, 0, 30]),
             poison: dice.pick(&[None, Some(3), Some(11)]),
-            whims: dice.some_of(&[RedeliverAll, Pause, Seek, Confirm, Inspect, Sleep, Reopen], 25),
-            seeks: vec![Place::Earliest, Place::Latest, Place::At, Place::After, Place::Time],
+            whims: dice.some_of(
+                &[RedeliverAll, Pause, Seek, Confirm, Inspect, Sleep, Reopen],
+                25,
+            ),
+            seeks: vec![
+                Place::Earliest,
+                Place::Latest,
+                Place::At,
+                Place::After,
+                Place::Time,
+            ],
         }
     }
 }

@@ -6,7 +6,8 @@
 use std::time::Duration;
 
 use pulsar_core::{
-    AckToken, BatchPolicy, Batcher, ConsumerId, ConsumerState, Engine, Error, Message, Opened, Opener,
+    AckToken, BatchPolicy, Batcher, ConsumerId, ConsumerState, Engine, Error, Message, Opened,
+    Opener,
 };
 
 use super::jobs::Jobs;
@@ -89,17 +90,30 @@ impl Worker {
     }
 
     pub fn next_deadline(&self) -> Option<Duration> {
-        self.own_deadline().into_iter().chain(self.jobs.as_ref().and_then(Jobs::next_deadline)).min()
+        self.own_deadline()
+            .into_iter()
+            .chain(self.jobs.as_ref().and_then(Jobs::next_deadline))
+            .min()
     }
 
     fn own_deadline(&self) -> Option<Duration> {
-        let batch = self.batcher.deadline().map(|deadline| deadline.monotonic().max(self.not_before));
-        if self.may_poll || self.holds_any() { Some(self.not_before) } else { batch }
+        let batch = self
+            .batcher
+            .deadline()
+            .map(|deadline| deadline.monotonic().max(self.not_before));
+        if self.may_poll || self.holds_any() {
+            Some(self.not_before)
+        } else {
+            batch
+        }
     }
 
     pub fn step(&mut self, scenario: &Scenario, stage: &mut Stage, engine: &mut Engine) -> Checked {
         let now = stage.journal.now;
-        if let Some(jobs) = self.jobs.as_mut().filter(|jobs| jobs.next_deadline().is_some_and(|at| at <= now))
+        if let Some(jobs) = self
+            .jobs
+            .as_mut()
+            .filter(|jobs| jobs.next_deadline().is_some_and(|at| at <= now))
         {
             jobs.step(scenario, stage, engine, &mut self.held)?;
             self.saw_end = jobs.has_reached_end;
@@ -107,14 +121,21 @@ impl Worker {
         if self.own_deadline().is_none_or(|deadline| deadline > now) {
             return Ok(());
         }
-        self.may_poll |= self.batcher.deadline().is_some_and(|deadline| stage.time().has_reached(deadline));
+        self.may_poll |= self
+            .batcher
+            .deadline()
+            .is_some_and(|deadline| stage.time().has_reached(deadline));
         for _ in 0..stage.dice.pick(&[1, 3, 20]) {
             if self.may_poll {
                 self.take(scenario, stage, engine)?;
             }
             let habits = &scenario.habits;
             while self.holds_any() && (stage.is_healed || !stage.dice.percent(habits.hold)) {
-                let at = if stage.dice.percent(habits.hold) { stage.dice.below(self.held.len()) } else { 0 };
+                let at = if stage.dice.percent(habits.hold) {
+                    stage.dice.below(self.held.len())
+                } else {
+                    0
+                };
                 let item = self.held.remove(at);
                 self.settle(scenario, stage, engine, item)?;
             }
@@ -124,21 +145,33 @@ impl Worker {
                 self.settle(scenario, stage, engine, item)?;
             }
         }
-        let pace = if self.may_poll { scenario.habits.pace } else { scenario.turbulence / 20 };
+        let pace = if self.may_poll {
+            scenario.habits.pace
+        } else {
+            scenario.turbulence / 20
+        };
         let is_idle = !self.may_poll && !self.holds_any();
-        self.not_before =
-            now + stage.dice.up_to(if is_idle || stage.is_healed { Duration::from_millis(1) } else { pace });
+        self.not_before = now
+            + stage.dice.up_to(if is_idle || stage.is_healed {
+                Duration::from_millis(1)
+            } else {
+                pace
+            });
         Ok(())
     }
 
     fn take(&mut self, scenario: &Scenario, stage: &mut Stage, engine: &mut Engine) -> Checked {
         let items = match scenario.habits.intake {
-            Intake::Messages | Intake::Jobs => Vec::from_iter(engine.poll_message(self.id, stage.time())),
+            Intake::Messages | Intake::Jobs => {
+                Vec::from_iter(engine.poll_message(self.id, stage.time()))
+            }
             Intake::Entries => Vec::from_iter(self.next_of_entry(stage, engine)),
             Intake::Batches => {
                 match engine.poll_batch(self.id, &mut self.batcher, &self.policy, stage.time()) {
                     Some(Ok(batch)) => {
-                        stage.journal.saw_if(batch.len() > 1, "application: a batch received");
+                        stage
+                            .journal
+                            .saw_if(batch.len() > 1, "application: a batch received");
                         batch.into_iter().map(Ok).collect()
                     }
                     other => Vec::from_iter(other.and_then(Result::err).map(Err)),
@@ -153,10 +186,15 @@ impl Worker {
         Ok(())
     }
 
-    fn next_of_entry(&mut self, stage: &mut Stage, engine: &mut Engine) -> Option<Result<Message, Error>> {
+    fn next_of_entry(
+        &mut self,
+        stage: &mut Stage,
+        engine: &mut Engine,
+    ) -> Option<Result<Message, Error>> {
         loop {
             if let Some(item) = self.opened.next() {
-                item.iter().for_each(|message| engine.handle_taken(message, stage.time()));
+                item.iter()
+                    .for_each(|message| engine.handle_taken(message, stage.time()));
                 if stage.dice.percent(20) {
                     engine.put_back(self.id, std::mem::take(&mut self.opened));
                     stage.journal.saw("application: an entry put back");
@@ -171,19 +209,37 @@ impl Worker {
         }
     }
 
-    fn settle(&mut self, scenario: &Scenario, stage: &mut Stage, engine: &mut Engine, item: Item) -> Checked {
+    fn settle(
+        &mut self,
+        scenario: &Scenario,
+        stage: &mut Stage,
+        engine: &mut Engine,
+        item: Item,
+    ) -> Checked {
         match item.seen {
             Seen::Message(receipt) => {
                 let done = self.settle_message(scenario, stage, engine, &item, receipt);
-                let done =
-                    done.map_err(|cause| Breach { check: "needless failure", detail: cause.to_string() })?;
-                stage.journal.trace(format_args!("c{} {done} {receipt:?}", self.life));
-                self.over.extend(Some(item).filter(|_| scenario.habits.again > 0));
+                let done = done.map_err(|cause| Breach {
+                    check: "needless failure",
+                    detail: cause.to_string(),
+                })?;
+                stage
+                    .journal
+                    .trace(format_args!("c{} {done} {receipt:?}", self.life));
+                self.over
+                    .extend(Some(item).filter(|_| scenario.habits.again > 0));
             }
             Seen::Fragment(number, last) => {
                 let gives_up = stage.oracle.gives_up(number, last, &stage.cluster);
-                stage.journal.trace(format_args!("c{} gives up {number:?}: {gives_up}", self.life));
-                if gives_up { engine.ack(&item.token) } else { engine.nack(&item.token, stage.time()) }
+                stage.journal.trace(format_args!(
+                    "c{} gives up {number:?}: {gives_up}",
+                    self.life
+                ));
+                if gives_up {
+                    engine.ack(&item.token)
+                } else {
+                    engine.nack(&item.token, stage.time())
+                }
             }
         }
         Ok(())
@@ -197,8 +253,14 @@ impl Worker {
         item: &Item,
         receipt: Receipt,
     ) -> Result<&'static str, Error> {
-        let (habits, life, time, is_erratic) = (&scenario.habits, self.life, stage.time(), !stage.is_healed);
-        let Stage { oracle, journal, dice, .. } = stage;
+        let (habits, life, time, is_erratic) =
+            (&scenario.habits, self.life, stage.time(), !stage.is_healed);
+        let Stage {
+            oracle,
+            journal,
+            dice,
+            ..
+        } = stage;
         let message = item.message.as_ref();
         let is_poison = message.is_some() && habits.is_poison(receipt.number);
         if let Some(message) = message.filter(|_| is_erratic && dice.percent(habits.retry)) {
@@ -223,7 +285,11 @@ impl Worker {
             engine.ack_cumulative(&item.token)?;
             Ok("acks through")
         } else {
-            self.acked.extend(oracle.acked(life, receipt, journal.now).then_some(receipt.number));
+            self.acked.extend(
+                oracle
+                    .acked(life, receipt, journal.now)
+                    .then_some(receipt.number),
+            );
             engine.ack(&item.token);
             Ok("acks")
         }
@@ -232,7 +298,13 @@ impl Worker {
 
 /// Shows the oracle what a consumer has handed over.
 pub fn examine(stage: &mut Stage, life: Life, item: Result<Message, Error>) -> Checked<Item> {
-    let Stage { oracle, journal, dice, landmark, .. } = stage;
+    let Stage {
+        oracle,
+        journal,
+        dice,
+        landmark,
+        ..
+    } = stage;
     match item {
         Ok(message) => {
             journal.trace(format_args!(
@@ -244,12 +316,20 @@ pub fn examine(stage: &mut Stage, life: Life, item: Result<Message, Error>) -> C
             if !message.topic().as_str().ends_with("/again") && dice.percent(30) {
                 *landmark = Some(message.clone());
             }
-            Ok(Item { seen, token: message.ack_token(), message: Some(message) })
+            Ok(Item {
+                seen,
+                token: message.ack_token(),
+                message: Some(message),
+            })
         }
         Err(error) => {
             journal.trace(format_args!("c{life} gets {error:?}"));
             let seen = oracle.handed_error(life, &error, journal)?;
-            Ok(Item { seen, token: error.damage().expect("the oracle saw it").ack_token(), message: None })
+            Ok(Item {
+                seen,
+                token: error.damage().expect("the oracle saw it").ack_token(),
+                message: None,
+            })
         }
     }
 }

@@ -66,7 +66,10 @@ impl World {
         let mut stage = Stage {
             cluster: Cluster::new(scenario.cluster.clone()),
             dice,
-            journal: Journal { is_tracing, ..Journal::default() },
+            journal: Journal {
+                is_tracing,
+                ..Journal::default()
+            },
             oracle: Oracle::new(scenario.clone()),
             silenced: Vec::new(),
             landmark: None,
@@ -79,7 +82,9 @@ impl World {
         Self {
             workload: Workload::new(&scenario, &mut stage),
             faults: Faults::new(&scenario, &mut stage),
-            clients: (0..scenario.engines).map(|_| Client::new(&scenario, &mut stage.dice)).collect(),
+            clients: (0..scenario.engines)
+                .map(|_| Client::new(&scenario, &mut stage.dice))
+                .collect(),
             seats: (0..scenario.seats)
                 .map(|at| Seat::new(&scenario, &mut stage, at % scenario.engines))
                 .collect(),
@@ -109,25 +114,46 @@ impl World {
             }
             // Retries in place wait their delays one after another, so their time grows with the backlog.
             // They cannot go on for ever, as each one counts as a step.
-            let mut jobs = self.seats.iter().filter_map(|seat| seat.worker.as_ref()?.jobs.as_ref());
+            let mut jobs = self
+                .seats
+                .iter()
+                .filter_map(|seat| seat.worker.as_ref()?.jobs.as_ref());
             spans += usize::from(!jobs.any(|jobs| jobs.last_retry > Some(began)));
         }
         verdict
     }
 
     fn wakeups(&self) -> u64 {
-        self.clients.iter().map(|client| client.wakeups).max().unwrap_or(0)
+        self.clients
+            .iter()
+            .map(|client| client.wakeups)
+            .max()
+            .unwrap_or(0)
     }
 
     fn check_finished(&self, silent_since: Duration, wakeups: u64) -> Checked {
-        let Stage { oracle, cluster, .. } = &self.stage;
+        let Stage {
+            oracle, cluster, ..
+        } = &self.stage;
         for seat in &self.seats {
             seat.check_idle(&self.scenario, &self.clients[seat.client].engine)?;
         }
-        let running: Vec<_> = self.seats.iter().filter_map(|seat| Some(seat.consumer?.1)).collect();
+        let running: Vec<_> = self
+            .seats
+            .iter()
+            .filter_map(|seat| Some(seat.consumer?.1))
+            .collect();
         oracle.check_drained(&running, cluster)?;
-        ensure!(oracle.last_business <= silent_since, "spin", "commands go on with nothing left to do");
-        ensure!(wakeups <= IDLE_WAKEUPS, "spin", "{wakeups} timers fired in {SILENCE:?} with nothing to do");
+        ensure!(
+            oracle.last_business <= silent_since,
+            "spin",
+            "commands go on with nothing left to do"
+        );
+        ensure!(
+            wakeups <= IDLE_WAKEUPS,
+            "spin",
+            "{wakeups} timers fired in {SILENCE:?} with nothing to do"
+        );
         Ok(())
     }
 
@@ -137,7 +163,9 @@ impl World {
             seat.close(&mut self.stage, &mut self.clients[seat.client].engine);
         }
         self.run_for(SILENCE / 2)?;
-        self.seats.iter().try_for_each(Seat::check_nothing_pending)?;
+        self.seats
+            .iter()
+            .try_for_each(Seat::check_nothing_pending)?;
         let cluster = &self.stage.cluster;
         for topic in cluster.topics() {
             for subscription in cluster.subscriptions(&topic) {
@@ -172,8 +200,18 @@ impl World {
 
     fn step(&mut self) -> Checked {
         self.steps += 1;
-        ensure!(self.steps < MAX_STEPS, "spin", "the run has taken {MAX_STEPS} steps");
-        let Stage { oracle, cluster, silenced, journal, .. } = &mut self.stage;
+        ensure!(
+            self.steps < MAX_STEPS,
+            "spin",
+            "the run has taken {MAX_STEPS} steps"
+        );
+        let Stage {
+            oracle,
+            cluster,
+            silenced,
+            journal,
+            ..
+        } = &mut self.stage;
         oracle.watch_open_messages(cluster, silenced, journal.now);
         cluster.advance_to(journal.now);
         self.workload.step(&self.scenario, &mut self.stage);
@@ -185,14 +223,23 @@ impl World {
         }
         for at in 0..self.seats.len() {
             let client = self.seats[at].client;
-            self.seats[at].step(&self.scenario, &mut self.stage, &mut self.clients[client].engine)?;
+            self.seats[at].step(
+                &self.scenario,
+                &mut self.stage,
+                &mut self.clients[client].engine,
+            )?;
             self.route_events(client)?;
             self.check_end(at)?;
         }
         for client in &mut self.clients {
             client.send(&self.scenario, &mut self.stage)?;
             let broken = client.engine.check_invariants().err();
-            ensure!(broken.is_none(), "invariant", "it does not hold that {}", broken.unwrap_or_default());
+            ensure!(
+                broken.is_none(),
+                "invariant",
+                "it does not hold that {}",
+                broken.unwrap_or_default()
+            );
         }
         self.check_permits()
     }
@@ -200,25 +247,36 @@ impl World {
     fn route_events(&mut self, client: usize) -> Checked {
         while let Some(event) = self.clients[client].engine.poll_event() {
             let mut seats = self.seats.iter_mut().filter(|seat| seat.client == client);
-            let is_of = |seat: &&mut Seat, consumer| seat.consumer.is_some_and(|(id, _)| id == consumer);
+            let is_of =
+                |seat: &&mut Seat, consumer| seat.consumer.is_some_and(|(id, _)| id == consumer);
             match event {
                 Event::Readable { consumer, .. } => {
-                    let worker =
-                        seats.find(|seat| is_of(seat, consumer)).and_then(|seat| seat.worker.as_mut());
+                    let worker = seats
+                        .find(|seat| is_of(seat, consumer))
+                        .and_then(|seat| seat.worker.as_mut());
                     worker.into_iter().for_each(Worker::handle_readable);
                 }
-                Event::Notice { consumer, notice, .. } => {
+                Event::Notice {
+                    consumer, notice, ..
+                } => {
                     seats
                         .filter(|seat| is_of(seat, consumer))
                         .try_for_each(|seat| seat.notice(&mut self.stage, &notice))?;
                 }
-                Event::Completed { operation, result, .. } => {
+                Event::Completed {
+                    operation, result, ..
+                } => {
                     let mut was_pending = false;
                     for seat in seats {
                         let result = result.as_ref().map(|_| ());
-                        was_pending |= seat.complete(&self.scenario, &mut self.stage, operation, result)?;
+                        was_pending |=
+                            seat.complete(&self.scenario, &mut self.stage, operation, result)?;
                     }
-                    ensure!(was_pending, "operation completed twice", "{operation:?} gave {result:?}");
+                    ensure!(
+                        was_pending,
+                        "operation completed twice",
+                        "{operation:?} gave {result:?}"
+                    );
                 }
                 _ => {}
             }
@@ -227,10 +285,19 @@ impl World {
     }
 
     fn check_end(&mut self, seat: usize) -> Checked {
-        let Seat { consumer: Some((id, life)), worker: Some(worker), client, .. } = &self.seats[seat] else {
+        let Seat {
+            consumer: Some((id, life)),
+            worker: Some(worker),
+            client,
+            ..
+        } = &self.seats[seat]
+        else {
             return Ok(());
         };
-        if !worker.saw_end || !worker.is_waiting() || !self.clients[*client].engine.state(*id).has_ended() {
+        if !worker.saw_end
+            || !worker.is_waiting()
+            || !self.clients[*client].engine.state(*id).has_ended()
+        {
             return Ok(());
         }
         self.stage.journal.saw("engine: the end reached");
@@ -241,11 +308,26 @@ impl World {
         if !self.clients.iter().all(Client::is_quiet) || !self.stage.dice.percent(25) {
             return Ok(());
         }
-        let Stage { oracle, cluster, silenced, journal, .. } = &mut self.stage;
+        let Stage {
+            oracle,
+            cluster,
+            silenced,
+            journal,
+            ..
+        } = &mut self.stage;
         for seat in &self.seats {
-            let Some(((id, life), worker)) = seat.consumer.zip(seat.worker.as_ref()) else { continue };
+            let Some(((id, life), worker)) = seat.consumer.zip(seat.worker.as_ref()) else {
+                continue;
+            };
             let status = self.clients[seat.client].engine.status(id);
-            oracle.check_permits(life, &status, worker.is_waiting(), cluster, silenced, journal)?;
+            oracle.check_permits(
+                life,
+                &status,
+                worker.is_waiting(),
+                cluster,
+                silenced,
+                journal,
+            )?;
         }
         Ok(())
     }
@@ -256,19 +338,31 @@ impl World {
         if !std::mem::take(&mut self.stage.has_read) || settings.memory_limit > 1 << 20 {
             return Ok(());
         }
-        let consumers =
-            self.seats.iter().filter(|seat| seat.client == client).filter_map(|seat| seat.consumer);
-        let used: Vec<_> = consumers.map(|(id, _)| self.clients[client].engine.status(id).memory).collect();
+        let consumers = self
+            .seats
+            .iter()
+            .filter(|seat| seat.client == client)
+            .filter_map(|seat| seat.consumer);
+        let used: Vec<_> = consumers
+            .map(|(id, _)| self.clients[client].engine.status(id).memory)
+            .collect();
         let message = load.largest_payload + 1_000;
         let batch = load.largest_batch * (load.largest_payload + 30);
         // An entry that fills half of a read buffer keeps all of it alive.
-        let entry = if batch > 32_000 { READ_BUFFER } else { batch + 3 * message };
+        let entry = if batch > 32_000 {
+            READ_BUFFER
+        } else {
+            batch + 3 * message
+        };
         let chunks = usize::from(load.has_chunks())
-            * (settings.chunk_memory.min(load.live * message + load.backlog * message) + 3 * message);
+            * (settings
+                .chunk_memory
+                .min(load.live * message + load.backlog * message)
+                + 3 * message);
         let forwards = settings.max_deliveries.is_some() || settings.retry;
         let copies = usize::from(forwards) * (settings.memory_budget + message);
-        let limit =
-            settings.memory_limit.max(2 * settings.memory_budget) + used.len() * (entry + chunks + copies);
+        let limit = settings.memory_limit.max(2 * settings.memory_budget)
+            + used.len() * (entry + chunks + copies);
         ensure!(
             used.iter().sum::<usize>() <= limit,
             "memory",
@@ -278,7 +372,12 @@ impl World {
     }
 
     fn note_kind(&mut self) {
-        let Scenario { settings, cluster, engines, .. } = &*self.scenario;
+        let Scenario {
+            settings,
+            cluster,
+            engines,
+            ..
+        } = &*self.scenario;
         let journal = &mut self.stage.journal;
         journal.saw(match (settings.mode, settings.kind) {
             (Mode::Reader, _) => "drained: a reader",
@@ -291,6 +390,9 @@ impl World {
         journal.saw_if(settings.pattern, "drained: a pattern");
         journal.saw_if(*engines > 1, "drained: by several engines");
         journal.saw_if(cluster.proxy.is_some(), "drained: through a proxy");
-        journal.saw_if(cluster.protocol_version < 17, "drained: without ack receipts");
+        journal.saw_if(
+            cluster.protocol_version < 17,
+            "drained: without ack receipts",
+        );
     }
 }

@@ -31,7 +31,14 @@ fn handler_returning<R: api::JobResult + Send + 'static>(
 fn a_consumer_is_an_iterator() {
     let rig = suite::Rig::with(0..3);
     let mut consumer = rig.subscribe(api::Subscription::reader().stop_at_end(true));
-    assert_eq!(Vec::from_iter(consumer.iter().map(|message| suite::number(&message.unwrap()))), [0, 1, 2]);
+    assert_eq!(
+        Vec::from_iter(
+            consumer
+                .iter()
+                .map(|message| suite::number(&message.unwrap()))
+        ),
+        [0, 1, 2]
+    );
 }
 
 #[test]
@@ -44,7 +51,9 @@ fn a_thread_is_told_of_its_cancellation() {
         interrupted.recv().unwrap();
         told.send(job.is_cancelled()).unwrap();
     });
-    rig.consumer().serve(work.timeout(suite::MOMENT).stop_after(1)).unwrap();
+    rig.consumer()
+        .serve(work.timeout(suite::MOMENT).stop_after(1))
+        .unwrap();
     assert_eq!(hear.try_recv(), Ok(true));
 }
 
@@ -52,7 +61,9 @@ fn a_thread_is_told_of_its_cancellation() {
 fn of_clones_that_are_dropped_at_once_one_waits_for_the_acks() {
     let rig = suite::Rig::with(0..0);
     for _ in 0..50 {
-        rig.server.cluster().publish("t", pulsar_testkit::Publication::single("0"));
+        rig.server
+            .cluster()
+            .publish("t", pulsar_testkit::Publication::single("0"));
         let mut consumer = rig.subscribe(suite::subscription().ack_group_time(suite::PATIENCE));
         let message = consumer.recv().unwrap().unwrap();
         consumer.ack(&message);
@@ -66,6 +77,12 @@ fn of_clones_that_are_dropped_at_once_one_waits_for_the_acks() {
                 });
             }
         });
-        assert_eq!((rig.unacked(), rig.server.cluster().consumers("t", "s").len()), (0, 0));
+        assert_eq!(
+            (
+                rig.unacked(),
+                rig.server.cluster().consumers("t", "s").len()
+            ),
+            (0, 0)
+        );
     }
 }

@@ -39,11 +39,20 @@ fn handler_returning<R: api::JobResult + Send + 'static>(
 
 /// On the test's own runtime, which has one thread.
 async fn subscribe(rig: &Rig, subscription: Subscription) -> api::Consumer {
-    Client::connect(rig.server.url()).unwrap().subscribe(subscription.topic("t")).await.unwrap()
+    Client::connect(rig.server.url())
+        .unwrap()
+        .subscribe(subscription.topic("t"))
+        .await
+        .unwrap()
 }
 
 #[allow(dead_code, reason = "it is checked by compiling")]
-fn every_future_can_be_spawned(client: &Client, consumer: &mut api::Consumer, job: &Job, handler: Handler) {
+fn every_future_can_be_spawned(
+    client: &Client,
+    consumer: &mut api::Consumer,
+    job: &Job,
+    handler: Handler,
+) {
     fn sendable(_: impl Future + Send) {}
     sendable(client.subscribe(subscription()));
     sendable(client.close());
@@ -65,7 +74,11 @@ fn every_future_can_be_spawned(client: &Client, consumer: &mut api::Consumer, jo
 async fn a_consumer_is_a_stream() {
     let rig = Rig::with(0..5000);
     let consumer = subscribe(&rig, Subscription::reader().stop_at_end(true)).await;
-    let numbers = tokio::spawn(consumer.map(|message| number(&message.unwrap())).collect::<Vec<_>>());
+    let numbers = tokio::spawn(
+        consumer
+            .map(|message| number(&message.unwrap()))
+            .collect::<Vec<_>>(),
+    );
     assert_eq!(numbers.await.unwrap(), Vec::from_iter(0..5000));
 }
 
@@ -76,7 +89,12 @@ async fn a_receive_that_is_dropped_loses_nothing() {
     let never_full = BatchPolicy::new().timeout(PATIENCE);
     while seen.len() < 500 {
         assert!(consumer.recv_batch(&never_full).now_or_never().is_none());
-        seen.extend(consumer.recv().now_or_never().map(|item| number(&item.unwrap().unwrap())));
+        seen.extend(
+            consumer
+                .recv()
+                .now_or_never()
+                .map(|item| number(&item.unwrap().unwrap())),
+        );
         tokio::task::yield_now().await;
     }
     assert_eq!(seen, Vec::from_iter(0..500));
@@ -90,7 +108,11 @@ async fn a_job_that_times_out_is_dropped_and_frees_its_slot() {
             pending::<()>().await;
         }
     });
-    subscribe(&rig, subscription()).await.serve(work.timeout(MOMENT * 20).stop_after(2)).await.unwrap();
+    subscribe(&rig, subscription())
+        .await
+        .serve(work.timeout(MOMENT * 20).stop_after(2))
+        .await
+        .unwrap();
     assert_eq!(rig.unacked(), 1);
 }
 
@@ -117,9 +139,17 @@ async fn dropping_serve_drops_its_jobs_and_keeps_their_messages() {
 #[test]
 fn a_missing_or_stopped_runtime_is_an_error() {
     let rig = Rig::with(0..0);
-    assert_eq!(Client::connect(rig.server.url()).unwrap_err().code(), ErrorCode::Unsupported);
-    let mut consumer = Runtime::new().unwrap().block_on(subscribe(&rig, subscription()));
+    assert_eq!(
+        Client::connect(rig.server.url()).unwrap_err().code(),
+        ErrorCode::Unsupported
+    );
+    let mut consumer = Runtime::new()
+        .unwrap()
+        .block_on(subscribe(&rig, subscription()));
     let error = consumer.recv().done().unwrap().unwrap_err();
-    assert!(error.is_fatal() && error.code() == ErrorCode::Closed, "{error:?}");
+    assert!(
+        error.is_fatal() && error.code() == ErrorCode::Closed,
+        "{error:?}"
+    );
     assert!(consumer.recv().done().is_none());
 }

@@ -3,20 +3,30 @@
 use crate::support::*;
 
 fn unacked_indexes(pair: &Pair) -> Vec<u32> {
-    pair.cluster.unacked(TOPIC, NAME).iter().map(|id| id.index).collect()
+    pair.cluster
+        .unacked(TOPIC, NAME)
+        .iter()
+        .map(|id| id.index)
+        .collect()
 }
 
 #[test]
 fn acking_one_member_never_acks_its_batch() {
     for (ours, brokers) in each([(true, true), (true, false), (false, true)]) {
-        let mut pair = Pair::new(Model { batch_index_acks: brokers, ..Model::default() });
+        let mut pair = Pair::new(Model {
+            batch_index_acks: brokers,
+            ..Model::default()
+        });
         pair.cluster.publish(TOPIC, batch(0..10));
         let consumer = pair.subscribe(shared().batch_index_acks(ours));
         let message = pair.recv(consumer);
         pair.engine.ack(&message);
         pair.call(Engine::close, consumer).unwrap();
         let next = pair.subscribe(shared());
-        assert_eq!(texts(&pair.take(next)), numbers(usize::from(ours && brokers)..10));
+        assert_eq!(
+            texts(&pair.take(next)),
+            numbers(usize::from(ours && brokers)..10)
+        );
     }
 }
 
@@ -28,10 +38,16 @@ fn the_last_ack_of_a_batch_names_the_bare_entry_in_any_order() {
             pair.cluster.publish(TOPIC, batch(0..5));
             let mut held = pair.take(consumer);
             while let count @ 1.. = held.len() {
-                let expected = held.iter().map(|message| message.id().batch_index().unwrap());
+                let expected = held
+                    .iter()
+                    .map(|message| message.id().batch_index().unwrap());
                 assert_eq!(
                     unacked_indexes(&pair),
-                    if index_acks { expected.collect() } else { vec![0, 1, 2, 3, 4] }
+                    if index_acks {
+                        expected.collect()
+                    } else {
+                        vec![0, 1, 2, 3, 4]
+                    }
                 );
                 pair.engine.ack(&held.remove(order % count));
                 order /= count;
@@ -45,7 +61,10 @@ fn the_last_ack_of_a_batch_names_the_bare_entry_in_any_order() {
 
 #[test]
 fn acks_go_together_by_time_or_by_count() {
-    let subscription = shared().queue_size(1000).ack_group_time(seconds(1)).ack_group_size(50);
+    let subscription = shared()
+        .queue_size(1000)
+        .ack_group_time(seconds(1))
+        .ack_group_size(50);
     let (mut pair, consumer) = consuming(subscription, singles(0..100));
     let held = pair.take(consumer);
     pair.ack_all(&held[..49]);
@@ -54,7 +73,10 @@ fn acks_go_together_by_time_or_by_count() {
     pair.wait(millis(1));
     pair.ack_all(&held[49..]);
     pair.flush();
-    assert_eq!(Vec::from_iter(received!(pair, Ack).iter().map(|ack| ack.message_id.len())), [49, 50]);
+    assert_eq!(
+        Vec::from_iter(received!(pair, Ack).iter().map(|ack| ack.message_id.len())),
+        [49, 50]
+    );
     assert_drained(&mut pair, consumer);
 }
 
@@ -66,7 +88,10 @@ fn an_ack_counts_once_and_only_for_its_own_consumer() {
     pair.ack_all([&ours[0], &ours[0], &Message::builder().build()]);
     pair.nack(&ours[0]);
     assert_eq!(pair.consume(consumer, seconds(100)), NOTHING);
-    assert_eq!((unacked_indexes(&pair), pair.cluster.acked(TOPIC, "audit")), (vec![1], vec![]));
+    assert_eq!(
+        (unacked_indexes(&pair), pair.cluster.acked(TOPIC, "audit")),
+        (vec![1], vec![])
+    );
     assert_eq!(pair.engine.status(consumer).counters.acks, 1);
 }
 
@@ -84,7 +109,10 @@ fn a_cumulative_ack_inside_a_batch_leaves_the_rest_of_it() {
 fn a_cumulative_ack_frees_all_that_lies_before_it() {
     let (mut pair, consumer) = consuming(failover(), (0..100).map(|_| batch(0..10)));
     let last = pair.take(consumer).pop().unwrap();
-    assert_eq!(pair.engine.status(consumer).partitions[0].unacknowledged, 1000);
+    assert_eq!(
+        pair.engine.status(consumer).partitions[0].unacknowledged,
+        1000
+    );
     pair.engine.ack_cumulative(&last).unwrap();
     assert_drained(&mut pair, consumer);
     assert_eq!(pair.cluster.acks().len(), 1);
@@ -95,14 +123,21 @@ fn a_cumulative_ack_is_refused_where_consumers_share_a_partition() {
     for kind in [SubscriptionType::Shared, SubscriptionType::KeyShared] {
         let (mut pair, consumer) = consuming(subscription(kind), singles(0..1));
         let message = pair.recv(consumer);
-        assert_error(&pair.engine.ack_cumulative(&message).unwrap_err(), ErrorCode::Unsupported, "Exclusive");
+        assert_error(
+            &pair.engine.ack_cumulative(&message).unwrap_err(),
+            ErrorCode::Unsupported,
+            "Exclusive",
+        );
     }
 }
 
 #[test]
 fn an_ack_that_a_connection_lost_is_sent_again() {
     for (cumulative, version) in each([(true, 21), (false, 21), (true, 15), (false, 15)]) {
-        let mut pair = Pair::new(Model { protocol_version: version, ..Model::default() });
+        let mut pair = Pair::new(Model {
+            protocol_version: version,
+            ..Model::default()
+        });
         pair.publish(TOPIC, numbers(0..10));
         let consumer = pair.subscribe(exclusive());
         let held = pair.take(consumer);
@@ -145,11 +180,15 @@ fn a_slow_jobs_ack_still_counts_after_a_reconnect() {
 #[test]
 fn a_confirmation_waits_for_the_receipt() {
     let (mut pair, consumer) = consuming(shared(), singles(0..1));
-    pair.cluster.inject(Request::Ack, Fault::DelayReply(seconds(5)));
+    pair.cluster
+        .inject(Request::Ack, Fault::DelayReply(seconds(5)));
     let message = pair.recv(consumer);
     pair.engine.ack(&message);
     pair.call(Engine::confirm_acks, consumer).unwrap();
-    assert_eq!((pair.cluster.now(), pair.cluster.backlog(TOPIC, NAME)), (seconds(5), 0));
+    assert_eq!(
+        (pair.cluster.now(), pair.cluster.backlog(TOPIC, NAME)),
+        (seconds(5), 0)
+    );
 }
 
 #[test]
@@ -181,9 +220,14 @@ fn acks_in_order_count_at_once_and_stop_where_the_application_did() {
     for count in each(0..=10) {
         let (mut pair, consumer) = consuming(shared(), [batch(0..10)]);
         let held = pair.take(consumer);
-        held[..count].iter().for_each(|message| pair.engine.ack(message));
+        held[..count]
+            .iter()
+            .for_each(|message| pair.engine.ack(message));
         let status = pair.engine.status(consumer);
-        assert_eq!((status.counters.acks, status.unacknowledged), (count as u64, 10 - count as u64));
+        assert_eq!(
+            (status.counters.acks, status.unacknowledged),
+            (count as u64, 10 - count as u64)
+        );
         pair.wait(seconds(1));
         assert_eq!(unacked_indexes(&pair), Vec::from_iter(count as u32..10));
     }

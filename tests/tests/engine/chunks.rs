@@ -11,20 +11,28 @@ fn chunks(text: &str) -> Vec<Entry> {
 
 /// Each item is a message and the index of one of its chunks.
 fn store(pair: &mut Pair, order: &[(&str, usize)]) {
-    order.iter().for_each(|(text, index)| _ = pair.cluster.append(TOPIC, chunks(text).remove(*index)));
+    order
+        .iter()
+        .for_each(|(text, index)| _ = pair.cluster.append(TOPIC, chunks(text).remove(*index)));
 }
 
 /// As another consumer of the subscription might.
 fn discard_chunk(pair: &mut Pair, index: usize) {
     let attached = pair.cluster.consumers(TOPIC, NAME).remove(0);
     let chunk = pair.cluster.stored_entries(TOPIC)[index].0;
-    let ack =
-        wire::Ack { consumer_id: attached.consumer_id, message_id: vec![chunk.into()], ..Default::default() };
-    pair.cluster.feed(attached.connection, &pulsar_testkit::command_frame(ack));
+    let ack = wire::Ack {
+        consumer_id: attached.consumer_id,
+        message_id: vec![chunk.into()],
+        ..Default::default()
+    };
+    pair.cluster
+        .feed(attached.connection, &pulsar_testkit::command_frame(ack));
 }
 
 fn interleaved(texts: &[&'static str]) -> Vec<(&'static str, usize)> {
-    (0..texts[0].len()).flat_map(|index| texts.iter().map(move |text| (*text, index))).collect()
+    (0..texts[0].len())
+        .flat_map(|index| texts.iter().map(move |text| (*text, index)))
+        .collect()
 }
 
 #[test]
@@ -41,10 +49,16 @@ fn a_message_may_have_more_chunks_than_the_queue_has_room() {
 fn entries_that_a_resend_superseded_are_acknowledged_with_their_message() {
     for order in each([&[0, 0, 1, 2][..], &[0, 1, 0, 1, 2], &[0, 1, 1, 2]]) {
         let (mut pair, consumer) = consuming(exclusive(), []);
-        store(&mut pair, &Vec::from_iter(order.iter().map(|index| ("abc", *index))));
+        store(
+            &mut pair,
+            &Vec::from_iter(order.iter().map(|index| ("abc", *index))),
+        );
         let held = pair.take(consumer);
         pair.wait(seconds(300));
-        assert_eq!((texts(&held), pair.cluster.acks()), (vec!["abc".into()], &[][..]));
+        assert_eq!(
+            (texts(&held), pair.cluster.acks()),
+            (vec!["abc".into()], &[][..])
+        );
         pair.ack_all(&held);
         assert_drained(&mut pair, consumer);
     }
@@ -56,8 +70,18 @@ fn an_ack_and_a_nack_each_name_all_chunks_in_one_command() {
     let message = pair.recv(consumer);
     pair.nack(&message);
     assert_eq!(pair.consume(consumer, seconds(100)), ["abc"]);
-    assert_eq!(Vec::from_iter(received!(pair, Redeliver).iter().map(|it| it.message_ids.len())), [3]);
-    assert_eq!(Vec::from_iter(received!(pair, Ack).iter().map(|it| it.message_id.len())), [3]);
+    assert_eq!(
+        Vec::from_iter(
+            received!(pair, Redeliver)
+                .iter()
+                .map(|it| it.message_ids.len())
+        ),
+        [3]
+    );
+    assert_eq!(
+        Vec::from_iter(received!(pair, Ack).iter().map(|it| it.message_id.len())),
+        [3]
+    );
     assert_drained(&mut pair, consumer);
 }
 
@@ -67,10 +91,16 @@ fn past_the_pending_limit_the_newcomer_is_fetched_again() {
         [|it| it.max_pending_chunked(2), |it| it.chunk_memory(1)];
     for (kind, limit) in each(TYPES.into_iter().flat_map(|kind| [(kind, 0), (kind, 1)])) {
         let (mut pair, consumer) = consuming(limits[limit](subscription(kind)), []);
-        store(&mut pair, &interleaved(&["abc", "def", "ghi", "jkl", "mno"]));
+        store(
+            &mut pair,
+            &interleaved(&["abc", "def", "ghi", "jkl", "mno"]),
+        );
         let held: Vec<Message> = (0..5).map(|_| pair.recv(consumer)).collect();
         assert_eq!(sorted(texts(&held)), ["abc", "def", "ghi", "jkl", "mno"]);
-        assert_eq!((held[0].payload(), pair.cluster.acks()), (&b"abc"[..], &[][..]));
+        assert_eq!(
+            (held[0].payload(), pair.cluster.acks()),
+            (&b"abc"[..], &[][..])
+        );
         assert_notice(&mut pair, consumer, "will be fetched again later");
         pair.ack_all(&held);
         assert_drained(&mut pair, consumer);
@@ -79,7 +109,10 @@ fn past_the_pending_limit_the_newcomer_is_fetched_again() {
 
 #[test]
 fn eviction_on_request_acknowledges_only_the_oldest_message() {
-    let (mut pair, consumer) = consuming(exclusive().max_pending_chunked(2).ack_evicted_chunks(true), []);
+    let (mut pair, consumer) = consuming(
+        exclusive().max_pending_chunked(2).ack_evicted_chunks(true),
+        [],
+    );
     store(&mut pair, &interleaved(&["abc", "def", "ghi"]));
     let held = pair.take(consumer);
     assert_eq!(texts(&held), ["def", "ghi"]);
@@ -90,7 +123,15 @@ fn eviction_on_request_acknowledges_only_the_oldest_message() {
         _ => None,
     });
     assert_eq!(Vec::from_iter(discarded), [0, 6]);
-    assert_eq!(Vec::from_iter(pair.cluster.acked(TOPIC, NAME).iter().map(|id| id.entry.entry)), [0, 3, 6]);
+    assert_eq!(
+        Vec::from_iter(
+            pair.cluster
+                .acked(TOPIC, NAME)
+                .iter()
+                .map(|id| id.entry.entry)
+        ),
+        [0, 3, 6]
+    );
     pair.ack_all(&held);
     assert_drained(&mut pair, consumer);
 }
@@ -101,7 +142,10 @@ fn a_message_whose_chunks_stop_coming_is_reported_and_kept() {
     store(&mut pair, &[("abc", 0), ("abc", 1)]);
     let error = pair.recv_error(consumer);
     assert_error(&error, ErrorCode::IncompleteChunks, "2 of its 3 chunks");
-    assert_eq!((pair.cluster.now(), error.damage().unwrap().raw().len()), (seconds(10), 2));
+    assert_eq!(
+        (pair.cluster.now(), error.damage().unwrap().raw().len()),
+        (seconds(10), 2)
+    );
     assert_eq!(pair.consume(consumer, seconds(300)), NOTHING);
     assert_eq!(pair.cluster.acks(), []);
     pair.engine.ack(error.damage().unwrap());
@@ -123,8 +167,13 @@ fn a_message_that_expired_still_comes_once_its_last_chunk_does() {
 #[test]
 fn the_expiry_clock_stands_while_we_are_the_reason_for_the_wait() {
     let publications = singles(0..3).chain([Publication::chunked("abcdef", 1)]);
-    let (mut pair, consumer) =
-        consuming(exclusive().queue_size(5).chunk_expiry(seconds(1)).paused(true), publications);
+    let (mut pair, consumer) = consuming(
+        exclusive()
+            .queue_size(5)
+            .chunk_expiry(seconds(1))
+            .paused(true),
+        publications,
+    );
     pair.engine.resume(consumer, pair.now());
     pair.engine.pause(consumer);
     assert_eq!(pair.consume(consumer, seconds(100)), numbers(0..3));
@@ -146,11 +195,18 @@ fn a_shared_consumer_finishes_the_message_under_way_even_while_paused() {
 fn orphaned_chunks_make_room_for_what_follows() {
     let (mut pair, consumer) = consuming(exclusive().queue_size(2).chunk_expiry(millis(1)), []);
     for number in 100..120 {
-        store(&mut pair, &[(&number.to_string(), 1), (&number.to_string(), 2)]);
+        store(
+            &mut pair,
+            &[(&number.to_string(), 1), (&number.to_string(), 2)],
+        );
     }
     pair.publish(TOPIC, ["good"]);
     for _ in 0..20 {
-        assert_error(&pair.recv_error(consumer), ErrorCode::IncompleteChunks, "2 of its 3 chunks");
+        assert_error(
+            &pair.recv_error(consumer),
+            ErrorCode::IncompleteChunks,
+            "2 of its 3 chunks",
+        );
     }
     assert_eq!(pair.recv(consumer).payload(), b"good");
     assert_permits_agree(&mut pair, consumer);
@@ -173,7 +229,9 @@ fn a_cumulative_ack_stops_short_of_the_chunks_of_a_later_message() {
 #[test]
 fn unloads_under_a_slow_consumer_leave_no_chunk_behind() {
     for kind in each(TYPES) {
-        let publications = numbers(1000..1040).into_iter().map(|text| Publication::chunked(text, 1));
+        let publications = numbers(1000..1040)
+            .into_iter()
+            .map(|text| Publication::chunked(text, 1));
         let (mut pair, consumer) = consuming(subscription(kind).queue_size(6), publications);
         for number in 1000..1040 {
             let message = pair.recv(consumer);
@@ -209,7 +267,10 @@ fn chunks_that_come_again_after_a_reconnect_are_not_taken_for_a_resend() {
         store(&mut pair, &[("abc", 2)]);
         let message = pair.recv(consumer);
         pair.wait(seconds(1));
-        assert_eq!((message.payload(), pair.cluster.acks()), (&b"abc"[..], &[][..]));
+        assert_eq!(
+            (message.payload(), pair.cluster.acks()),
+            (&b"abc"[..], &[][..])
+        );
         pair.engine.ack(&message);
         assert_drained(&mut pair, consumer);
     }
@@ -225,11 +286,15 @@ fn a_start_among_interleaved_chunks_gives_or_reports_each_later_message() {
         let consumer = pair.subscribe(reader().start(Start::At(id)).stop_at_end(true));
         (pair, consumer)
     };
-    let (crossed, nested) =
-        ([("ab", 0), ("cd", 0), ("ab", 1), ("cd", 1)], [("cd", 0), ("ab", 0), ("ab", 1), ("cd", 1)]);
-    for (order, index, expected) in
-        each([(crossed, 0, &["ab", "cd"][..]), (crossed, 1, &["cd"]), (nested, 1, &["cd"])])
-    {
+    let (crossed, nested) = (
+        [("ab", 0), ("cd", 0), ("ab", 1), ("cd", 1)],
+        [("cd", 0), ("ab", 0), ("ab", 1), ("cd", 1)],
+    );
+    for (order, index, expected) in each([
+        (crossed, 0, &["ab", "cd"][..]),
+        (crossed, 1, &["cd"]),
+        (nested, 1, &["cd"]),
+    ]) {
         let (mut pair, consumer) = start_at(&order, index);
         assert_eq!(pair.read_to_end(consumer), expected);
     }
@@ -246,7 +311,12 @@ fn a_start_among_interleaved_chunks_gives_or_reports_each_later_message() {
 fn a_reader_that_drops_its_queue_at_the_memory_limit_still_waits_for_what_it_set_aside() {
     let mut pair = Pair::with_client(Model::default(), |config| config.memory_limit(4000));
     store(&mut pair, &[("ab", 0), ("cd", 0), ("cd", 1), ("ab", 1)]);
-    let consumer = pair.subscribe(reader().stop_at_end(true).max_pending_chunked(1).memory_budget(2000));
+    let consumer = pair.subscribe(
+        reader()
+            .stop_at_end(true)
+            .max_pending_chunked(1)
+            .memory_budget(2000),
+    );
     assert_eq!(pair.recv(consumer).payload(), b"ab");
     pair.flush();
     pair.hold_writes = true;
@@ -271,7 +341,11 @@ fn key_shared_lets_go_of_a_nacked_message_whose_first_chunk_another_consumer_dis
 
 #[test]
 fn a_standby_does_not_give_up_on_a_message_that_it_began() {
-    let discarding = || failover().on_damage(pulsar_core::OnDamage::Discard).ack_evicted_chunks(true);
+    let discarding = || {
+        failover()
+            .on_damage(pulsar_core::OnDamage::Discard)
+            .ack_evicted_chunks(true)
+    };
     let (mut pair, first) = consuming(discarding().priority(1), []);
     store(&mut pair, &[("abc", 0), ("abc", 1)]);
     pair.flush();
@@ -289,8 +363,14 @@ fn a_last_chunk_that_overtakes_on_shared_has_the_message_fetched_again() {
     let mut entries = chunks("abc");
     // The broker holds the middle chunk back for a moment.
     let later = pair.cluster.wall_millis() + 50;
-    entries[1] = Publication::chunked("abc", 1).producer("abc").deliver_at(later).entries().remove(1);
-    entries.into_iter().for_each(|entry| _ = pair.cluster.append(TOPIC, entry));
+    entries[1] = Publication::chunked("abc", 1)
+        .producer("abc")
+        .deliver_at(later)
+        .entries()
+        .remove(1);
+    entries
+        .into_iter()
+        .for_each(|entry| _ = pair.cluster.append(TOPIC, entry));
     assert_eq!(pair.consume(consumer, seconds(10)), ["abc"]);
     assert_drained(&mut pair, consumer);
 }
@@ -312,18 +392,26 @@ fn a_report_that_is_kept_at_the_memory_limit_is_handed_out() {
 
 #[test]
 fn what_remains_of_a_nacked_message_is_reported_also_after_a_reconnect() {
-    let (mut pair, consumer) = consuming(exclusive().nack_delay(millis(1)), [Publication::chunked("abc", 1)]);
+    let (mut pair, consumer) = consuming(
+        exclusive().nack_delay(millis(1)),
+        [Publication::chunked("abc", 1)],
+    );
     let message = pair.recv(consumer);
     pair.nack(&message);
     discard_chunk(&mut pair, 0);
     assert_eq!(pair.consume(consumer, millis(100)), NOTHING);
     pair.cluster.cut_all();
-    assert_error(&pair.recv_error(consumer), ErrorCode::IncompleteChunks, "2 of its 3 chunks");
+    assert_error(
+        &pair.recv_error(consumer),
+        ErrorCode::IncompleteChunks,
+        "2 of its 3 chunks",
+    );
 }
 
 #[test]
 fn a_report_that_is_nacked_again_and_again_gives_the_rest_longer_each_time() {
-    let (mut pair, consumer) = consuming(shared().chunk_expiry(seconds(10)).nack_delay(millis(0)), []);
+    let (mut pair, consumer) =
+        consuming(shared().chunk_expiry(seconds(10)).nack_delay(millis(0)), []);
     store(&mut pair, &[("ab", 0)]);
     let waits = [(); 10].map(|()| {
         let since = pair.cluster.now();
@@ -336,16 +424,24 @@ fn a_report_that_is_nacked_again_and_again_gives_the_rest_longer_each_time() {
 
 #[test]
 fn a_nacked_message_whose_last_chunk_another_consumer_discarded_is_reported_in_the_end() {
-    let (mut pair, consumer) = consuming(shared().chunk_expiry(seconds(1)), [Publication::chunked("abc", 1)]);
+    let (mut pair, consumer) = consuming(
+        shared().chunk_expiry(seconds(1)),
+        [Publication::chunked("abc", 1)],
+    );
     let message = pair.recv(consumer);
     pair.nack(&message);
     discard_chunk(&mut pair, 2);
-    assert_error(&pair.recv_error(consumer), ErrorCode::IncompleteChunks, "2 of its 3 chunks");
+    assert_error(
+        &pair.recv_error(consumer),
+        ErrorCode::IncompleteChunks,
+        "2 of its 3 chunks",
+    );
 }
 
 #[test]
 fn waits_for_room_do_not_count_against_a_nacked_message_that_comes_back_incomplete() {
-    let (mut pair, consumer) = consuming(shared().max_pending_chunked(1).chunk_expiry(seconds(1)), []);
+    let (mut pair, consumer) =
+        consuming(shared().max_pending_chunked(1).chunk_expiry(seconds(1)), []);
     store(&mut pair, &[("xy", 0), ("abc", 0), ("abc", 1), ("abc", 2)]);
     let unfinished = pair.recv_error(consumer);
     pair.engine.ack(unfinished.damage().unwrap());
@@ -354,7 +450,11 @@ fn waits_for_room_do_not_count_against_a_nacked_message_that_comes_back_incomple
     assert!(waits_for_room > 4);
     pair.nack(&message);
     discard_chunk(&mut pair, 3);
-    assert_error(&pair.recv_error(consumer), ErrorCode::IncompleteChunks, "2 of its 3 chunks");
+    assert_error(
+        &pair.recv_error(consumer),
+        ErrorCode::IncompleteChunks,
+        "2 of its 3 chunks",
+    );
     assert_eq!(received!(pair, Redeliver).len() - waits_for_room, 4);
 }
 
@@ -387,7 +487,11 @@ fn a_partition_at_its_end_gives_its_room_to_one_that_is_not() {
     pair.cluster.append("other", chunks("xy").remove(0));
     pair.cluster.publish(TOPIC, Publication::single("first"));
     pair.cluster.publish(TOPIC, Publication::chunked("abc", 1));
-    let subscription = exclusive().topic("other").stop_at_end(true).max_pending_chunked(1).queue_size(2);
+    let subscription = exclusive()
+        .topic("other")
+        .stop_at_end(true)
+        .max_pending_chunked(1)
+        .queue_size(2);
     let consumer = pair.subscribe(subscription);
     assert_eq!(pair.read_to_end(consumer), ["first", "abc"]);
     assert!(!pair.notices(consumer).iter().any(Notice::is_trouble));
@@ -395,12 +499,16 @@ fn a_partition_at_its_end_gives_its_room_to_one_that_is_not() {
 
 #[test]
 fn messages_that_were_set_aside_do_not_block_the_broker_before_the_one_that_has_the_room() {
-    let mut pair = Pair::new(Model { max_unacked: 6, ..Model::default() });
+    let mut pair = Pair::new(Model {
+        max_unacked: 6,
+        ..Model::default()
+    });
     let consumer = pair.subscribe(shared().topic("other").max_pending_chunked(1));
     let [begin, end] = chunks("xy").try_into().unwrap();
     pair.cluster.append("other", begin);
     pair.flush();
-    pair.cluster.publish(TOPIC, Publication::chunked("abcde", 1));
+    pair.cluster
+        .publish(TOPIC, Publication::chunked("abcde", 1));
     assert_notice(&mut pair, consumer, "will be fetched again later");
     pair.cluster.append("other", end);
     pair.flush();
@@ -411,7 +519,11 @@ fn messages_that_were_set_aside_do_not_block_the_broker_before_the_one_that_has_
 
 #[test]
 fn a_nacked_message_that_returns_too_slowly_is_not_split_between_two_consumers() {
-    let slow = shared().priority(1).queue_size(1).chunk_expiry(seconds(1)).nack_delay(seconds(1));
+    let slow = shared()
+        .priority(1)
+        .queue_size(1)
+        .chunk_expiry(seconds(1))
+        .nack_delay(seconds(1));
     let (mut pair, first) = consuming(slow, [Publication::chunked("abc", 1)]);
     let second = pair.subscribe(shared().paused(true));
     let message = pair.recv(first);
@@ -435,8 +547,10 @@ fn a_nacked_message_that_returns_too_slowly_is_not_split_between_two_consumers()
 
 #[test]
 fn a_resent_last_chunk_is_the_superfluous_one_even_if_it_overtakes_the_original() {
-    let (mut pair, consumer) =
-        consuming(subscription(SubscriptionType::KeyShared).chunk_expiry(seconds(1)), []);
+    let (mut pair, consumer) = consuming(
+        subscription(SubscriptionType::KeyShared).chunk_expiry(seconds(1)),
+        [],
+    );
     store(&mut pair, &[("ab", 0)]);
     pair.flush();
     // The first chunk expires and is given back, and the last comes before it has returned.
@@ -449,8 +563,19 @@ fn a_resent_last_chunk_is_the_superfluous_one_even_if_it_overtakes_the_original(
     store(&mut pair, &[("ab", 1)]);
     let message = pair.recv(consumer);
     pair.wait(seconds(1));
-    assert_eq!((message.payload(), message.id().entry_id()), (&b"ab"[..], 1));
-    assert_eq!(Vec::from_iter(pair.cluster.acked(TOPIC, NAME).iter().map(|id| id.entry.entry)), [2]);
+    assert_eq!(
+        (message.payload(), message.id().entry_id()),
+        (&b"ab"[..], 1)
+    );
+    assert_eq!(
+        Vec::from_iter(
+            pair.cluster
+                .acked(TOPIC, NAME)
+                .iter()
+                .map(|id| id.entry.entry)
+        ),
+        [2]
+    );
     pair.engine.ack(&message);
     assert_drained(&mut pair, consumer);
 }
@@ -460,24 +585,46 @@ fn a_chunk_that_two_held_reports_name_counts_once_towards_the_end() {
     let mut pair = Pair::default();
     store(&mut pair, &[("abc", 0), ("abc", 1)]);
     pair.publish(TOPIC, ["last"]);
-    pair.cluster.throttle(Some(pulsar_testkit::DispatchRate::Bytes(1)));
-    let consumer = pair.subscribe(exclusive().stop_at_end(true).chunk_expiry(seconds(1)).queue_size(1));
-    assert_error(&pair.recv_error(consumer), ErrorCode::IncompleteChunks, "1 of its 3 chunks");
-    assert_error(&pair.recv_error(consumer), ErrorCode::IncompleteChunks, "2 of its 3 chunks");
+    pair.cluster
+        .throttle(Some(pulsar_testkit::DispatchRate::Bytes(1)));
+    let consumer = pair.subscribe(
+        exclusive()
+            .stop_at_end(true)
+            .chunk_expiry(seconds(1))
+            .queue_size(1),
+    );
+    assert_error(
+        &pair.recv_error(consumer),
+        ErrorCode::IncompleteChunks,
+        "1 of its 3 chunks",
+    );
+    assert_error(
+        &pair.recv_error(consumer),
+        ErrorCode::IncompleteChunks,
+        "2 of its 3 chunks",
+    );
     assert_eq!(pair.read_to_end(consumer), ["last"]);
 }
 
 #[test]
 fn a_slow_replay_of_an_acknowledged_message_does_not_lose_its_first_chunk() {
     let publications = [Publication::chunked("abc", 1), Publication::single("d")];
-    let (mut pair, consumer) = consuming(shared().queue_size(1).chunk_expiry(seconds(1)), publications);
+    let (mut pair, consumer) = consuming(
+        shared().queue_size(1).chunk_expiry(seconds(1)),
+        publications,
+    );
     assert_eq!(pair.consume(consumer, seconds(1)), ["abc", "d"]);
-    pair.cluster.throttle(Some(pulsar_testkit::DispatchRate::Bytes(1)));
+    pair.cluster
+        .throttle(Some(pulsar_testkit::DispatchRate::Bytes(1)));
     let operator = pair.subscribe(shared().paused(true));
     pair.seek(operator, Start::Earliest).unwrap();
     pair.wait(seconds(10));
     assert_eq!(pair.cluster.backlog(TOPIC, NAME), 4);
-    assert_error(&pair.recv_error(consumer), ErrorCode::IncompleteChunks, "1 of its 3 chunks");
+    assert_error(
+        &pair.recv_error(consumer),
+        ErrorCode::IncompleteChunks,
+        "1 of its 3 chunks",
+    );
     pair.cluster.throttle(None);
     assert_eq!(sorted(pair.consume(consumer, seconds(100))), ["d", "abc"]);
     assert_drained(&mut pair, consumer);

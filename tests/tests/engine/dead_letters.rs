@@ -9,7 +9,9 @@ use crate::support::*;
 const RETRIES: &str = "persistent://public/default/orders-billing-RETRY";
 
 fn giving_up(kind: SubscriptionType, deliveries: u32) -> Subscription {
-    subscription(kind).nack_delay(seconds(1)).dead_letter(DeadLetter::max_deliveries(deliveries))
+    subscription(kind)
+        .nack_delay(seconds(1))
+        .dead_letter(DeadLetter::max_deliveries(deliveries))
 }
 
 fn at_once() -> Subscription {
@@ -17,7 +19,11 @@ fn at_once() -> Subscription {
 }
 
 fn poison() -> Sent {
-    Sent::new("poison").key("k").ordering_key("o").property("region", "eu").event_time(42)
+    Sent::new("poison")
+        .key("k")
+        .ordering_key("o")
+        .property("region", "eu")
+        .event_time(42)
 }
 
 fn shapes() -> [Publication; 3] {
@@ -29,7 +35,11 @@ fn shapes() -> [Publication; 3] {
 }
 
 /// Acknowledges all but the poison, and gives the deliveries of that.
-fn fail_poison(pair: &mut Pair, consumer: ConsumerId, fail: impl Fn(&mut Pair, &Message)) -> Vec<Message> {
+fn fail_poison(
+    pair: &mut Pair,
+    consumer: ConsumerId,
+    fail: impl Fn(&mut Pair, &Message),
+) -> Vec<Message> {
     let mut deliveries = Vec::new();
     pair.serve(consumer, seconds(100), |pair, message| {
         if message.payload() != b"poison" {
@@ -46,19 +56,27 @@ fn nack(pair: &mut Pair, message: &Message) {
 }
 
 fn retry(pair: &mut Pair, message: &Message) {
-    pair.engine.retry_later(message, seconds(10), pair.now()).unwrap();
+    pair.engine
+        .retry_later(message, seconds(10), pair.now())
+        .unwrap();
 }
 
 #[test]
 fn a_message_moves_after_its_last_delivery_whatever_its_type_shape_and_failure() {
-    let failures: [fn(&mut Pair, &Message); 3] =
-        [nack, |pair, message| pair.nack(&message.ack_token()), |_, _| {}];
+    let failures: [fn(&mut Pair, &Message); 3] = [
+        nack,
+        |pair, message| pair.nack(&message.ack_token()),
+        |_, _| {},
+    ];
     for kind in each(TYPES) {
         for (shape, failure) in each((0..9).map(|case| (case / 3, case % 3))) {
             let subscription = giving_up(kind, 3).ack_timeout(seconds(5));
             let (mut pair, consumer) = consuming(subscription, [shapes()[shape].clone()]);
             let deliveries = fail_poison(&mut pair, consumer, failures[failure]);
-            assert_eq!(Vec::from_iter(deliveries.iter().map(Message::redelivery_count)), [0, 1, 2]);
+            assert_eq!(
+                Vec::from_iter(deliveries.iter().map(Message::redelivery_count)),
+                [0, 1, 2]
+            );
             assert_eq!(stored(&pair, DEAD_LETTERS), ["poison"]);
             assert_notice(
                 &mut pair,
@@ -90,20 +108,30 @@ fn a_dead_letter_is_the_same_message_plus_where_it_came_from() {
 
 #[test]
 fn a_null_value_and_a_binary_key_stay_so() {
-    let (mut pair, consumer) = consuming(at_once(), [Publication::batch([Sent::null().base64_key("AP8=")])]);
+    let (mut pair, consumer) = consuming(
+        at_once(),
+        [Publication::batch([Sent::null().base64_key("AP8=")])],
+    );
     let message = pair.recv(consumer);
     pair.nack(&message);
     pair.wait(seconds(1));
     let letters = pair.subscribe(Subscription::shared(NAME).topic(DEAD_LETTERS));
     let letter = pair.recv(letters);
-    assert_eq!((letter.value(), &*letter.key_bytes().unwrap()), (None, &[0, 255][..]));
+    assert_eq!(
+        (letter.value(), &*letter.key_bytes().unwrap()),
+        (None, &[0, 255][..])
+    );
 }
 
 #[test]
 fn a_dead_letter_too_large_for_one_entry_is_chunked() {
-    let mut pair = Pair::new(Model { max_message_size: Some(10_000), ..Model::default() });
+    let mut pair = Pair::new(Model {
+        max_message_size: Some(10_000),
+        ..Model::default()
+    });
     let text = numbers(0..20_000).concat();
-    pair.cluster.publish(TOPIC, Publication::chunked(&text, 9000).codec(Codec::Zstd));
+    pair.cluster
+        .publish(TOPIC, Publication::chunked(&text, 9000).codec(Codec::Zstd));
     let consumer = pair.subscribe(at_once());
     let message = pair.recv(consumer);
     pair.nack(&message);
@@ -114,7 +142,10 @@ fn a_dead_letter_too_large_for_one_entry_is_chunked() {
 #[test]
 fn only_the_failed_member_moves_when_the_broker_forgets_acks_within_a_batch() {
     for kind in each(TYPES) {
-        let mut pair = Pair::new(Model { batch_index_acks: false, ..Model::default() });
+        let mut pair = Pair::new(Model {
+            batch_index_acks: false,
+            ..Model::default()
+        });
         pair.cluster.publish(TOPIC, shapes()[1].clone());
         let consumer = pair.subscribe(giving_up(kind, 3));
         assert_eq!(fail_poison(&mut pair, consumer, nack).len(), 3);
@@ -144,19 +175,29 @@ fn no_redelivery_is_asked_for_when_all_that_failed_has_moved() {
     let held = pair.take(consumer);
     held.iter().for_each(|message| pair.nack(message));
     assert_drained(&mut pair, consumer);
-    assert_eq!((stored(&pair, DEAD_LETTERS), received!(pair, Redeliver)), (numbers(0..3), vec![]));
+    assert_eq!(
+        (stored(&pair, DEAD_LETTERS), received!(pair, Redeliver)),
+        (numbers(0..3), vec![])
+    );
 }
 
 #[test]
 fn the_original_is_acknowledged_only_at_the_copys_receipt() {
     let (mut pair, consumer) = consuming(at_once(), singles(0..1));
-    pair.cluster.inject(Request::Publish, Fault::DelayReply(seconds(5)));
+    pair.cluster
+        .inject(Request::Publish, Fault::DelayReply(seconds(5)));
     let message = pair.recv(consumer);
     pair.nack(&message);
     pair.wait(millis(4999));
     assert_eq!(pair.cluster.acks(), []);
     pair.call(Engine::close, consumer).unwrap();
-    assert_eq!((pair.cluster.backlog(TOPIC, NAME), stored(&pair, DEAD_LETTERS)), (0, numbers(0..1)));
+    assert_eq!(
+        (
+            pair.cluster.backlog(TOPIC, NAME),
+            stored(&pair, DEAD_LETTERS)
+        ),
+        (0, numbers(0..1))
+    );
 }
 
 type Forward = fn(&mut Pair, &Message);
@@ -168,18 +209,27 @@ fn dead_letter(pair: &mut Pair, message: &Message) {
 
 #[test]
 fn a_confirmation_and_a_close_wait_for_copies_and_then_for_their_acks() {
-    let moves: [(Forward, &str); 3] = [(nack, DEAD_LETTERS), (dead_letter, DEAD_LETTERS), (retry, RETRIES)];
+    let moves: [(Forward, &str); 3] = [
+        (nack, DEAD_LETTERS),
+        (dead_letter, DEAD_LETTERS),
+        (retry, RETRIES),
+    ];
     for call in each::<Call>([Engine::confirm_acks as Call, Engine::close]) {
         for (forward, target) in each(moves) {
             let deliveries = if target == RETRIES { 3 } else { 1 };
             let subscription = giving_up(SubscriptionType::Shared, deliveries).retry(true);
             let (mut pair, consumer) = consuming(subscription, singles(0..1));
-            pair.cluster.inject(Request::Producer, Fault::DelayReply(seconds(2)));
-            pair.cluster.inject(Request::Ack, Fault::Fail(ServerError::PersistenceError));
+            pair.cluster
+                .inject(Request::Producer, Fault::DelayReply(seconds(2)));
+            pair.cluster
+                .inject(Request::Ack, Fault::Fail(ServerError::PersistenceError));
             let message = pair.recv(consumer);
             forward(&mut pair, &message);
             pair.call(call, consumer).unwrap();
-            assert_eq!((pair.cluster.backlog(TOPIC, NAME), stored(&pair, target)), (0, numbers(0..1)));
+            assert_eq!(
+                (pair.cluster.backlog(TOPIC, NAME), stored(&pair, target)),
+                (0, numbers(0..1))
+            );
         }
     }
 }
@@ -188,8 +238,10 @@ fn a_confirmation_and_a_close_wait_for_copies_and_then_for_their_acks() {
 fn a_confirmation_does_not_wait_for_a_later_copy() {
     let (mut pair, consumer) = consuming(at_once(), singles(0..2));
     let held = pair.take(consumer);
-    pair.cluster.inject(Request::Publish, Fault::DelayReply(seconds(1)));
-    pair.cluster.inject(Request::Publish, Fault::DelayReply(seconds(9)));
+    pair.cluster
+        .inject(Request::Publish, Fault::DelayReply(seconds(1)));
+    pair.cluster
+        .inject(Request::Publish, Fault::DelayReply(seconds(9)));
     pair.nack(&held[0]);
     let operation = pair.engine.confirm_acks(consumer, pair.now());
     pair.nack(&held[1]);
@@ -199,10 +251,15 @@ fn a_confirmation_does_not_wait_for_a_later_copy() {
 
 #[test]
 fn nothing_succeeds_while_a_message_could_not_be_moved() {
-    for call in each::<Call>([Engine::confirm_acks as Call, Engine::close, Engine::unsubscribe]) {
+    for call in each::<Call>([
+        Engine::confirm_acks as Call,
+        Engine::close,
+        Engine::unsubscribe,
+    ]) {
         for has_failed_before in each([false, true]) {
             let (mut pair, consumer) = consuming(at_once(), singles(0..2));
-            pair.cluster.refuse_producers(Some(ServerError::AuthorizationError));
+            pair.cluster
+                .refuse_producers(Some(ServerError::AuthorizationError));
             let held = pair.take(consumer);
             dead_letter(&mut pair, &held[0]);
             if has_failed_before {
@@ -219,7 +276,10 @@ fn nothing_succeeds_while_a_message_could_not_be_moved() {
 #[test]
 fn a_move_that_succeeds_at_a_later_try_leaves_no_failure_behind() {
     let (mut pair, consumer) = consuming(at_once(), singles(0..1));
-    pair.cluster.inject(Request::Producer, Fault::Fail(ServerError::AuthorizationError));
+    pair.cluster.inject(
+        Request::Producer,
+        Fault::Fail(ServerError::AuthorizationError),
+    );
     let message = pair.recv(consumer);
     pair.nack(&message);
     assert_drained(&mut pair, consumer);
@@ -231,7 +291,8 @@ fn a_move_that_succeeds_at_a_later_try_leaves_no_failure_behind() {
 fn a_message_that_was_given_up_on_is_not_delivered_again_when_its_copy_fails() {
     for kind in each(TYPES) {
         let (mut pair, consumer) = consuming(giving_up(kind, 3), [shapes()[1].clone()]);
-        pair.cluster.inject(Request::Publish, Fault::Fail(ServerError::NotAllowedError));
+        pair.cluster
+            .inject(Request::Publish, Fault::Fail(ServerError::NotAllowedError));
         assert_eq!(fail_poison(&mut pair, consumer, dead_letter).len(), 1);
         assert_eq!(stored(&pair, DEAD_LETTERS), ["poison"]);
         assert_drained(&mut pair, consumer);
@@ -242,8 +303,11 @@ fn a_message_that_was_given_up_on_is_not_delivered_again_when_its_copy_fails() {
 fn the_dead_letters_of_a_non_persistent_topic_are_kept() {
     let fleeting = "non-persistent://public/default/orders";
     let mut pair = Pair::default();
-    let consumer =
-        pair.subscribe(Subscription::shared(NAME).topic(fleeting).dead_letter(DeadLetter::max_deliveries(1)));
+    let consumer = pair.subscribe(
+        Subscription::shared(NAME)
+            .topic(fleeting)
+            .dead_letter(DeadLetter::max_deliveries(1)),
+    );
     pair.flush();
     pair.publish(fleeting, ["a"]);
     let message = pair.recv(consumer);
@@ -254,7 +318,11 @@ fn the_dead_letters_of_a_non_persistent_topic_are_kept() {
 
 #[test]
 fn a_copy_that_was_lost_or_refused_is_sent_again() {
-    for fault in each([Fault::Cut, Fault::Ignore, Fault::Fail(ServerError::PersistenceError)]) {
+    for fault in each([
+        Fault::Cut,
+        Fault::Ignore,
+        Fault::Fail(ServerError::PersistenceError),
+    ]) {
         let (mut pair, consumer) = consuming(at_once(), [Publication::single(poison())]);
         pair.cluster.inject(Request::Publish, fault);
         assert_eq!(fail_poison(&mut pair, consumer, nack).len(), 1);
@@ -267,7 +335,8 @@ fn a_copy_that_was_lost_or_refused_is_sent_again() {
 fn a_role_that_may_not_produce_is_told_and_keeps_the_message() {
     for kind in each(TYPES) {
         let (mut pair, consumer) = consuming(giving_up(kind, 1), singles(0..1));
-        pair.cluster.refuse_producers(Some(ServerError::AuthorizationError));
+        pair.cluster
+            .refuse_producers(Some(ServerError::AuthorizationError));
         let message = pair.recv(consumer);
         pair.nack(&message);
         assert_notice(&mut pair, consumer, "AuthorizationError");
@@ -290,7 +359,10 @@ fn the_dead_letter_topic_gets_a_subscription_unless_told_otherwise() {
         (policy().create_subscription(false), &[]),
     ];
     for (policy, expected) in each(cases) {
-        let (mut pair, consumer) = consuming(shared().dead_letter(policy), [Publication::single(poison())]);
+        let (mut pair, consumer) = consuming(
+            shared().dead_letter(policy),
+            [Publication::single(poison())],
+        );
         fail_poison(&mut pair, consumer, nack);
         assert_eq!(stored(&pair, "graveyard"), ["poison"]);
         assert_eq!(pair.cluster.subscriptions("graveyard"), expected);
@@ -300,13 +372,22 @@ fn the_dead_letter_topic_gets_a_subscription_unless_told_otherwise() {
 #[test]
 fn no_letter_is_stored_until_its_subscription_exists() {
     for protocol_version in each([15, 19, 21]) {
-        let mut pair = Pair::new(Model { protocol_version, ..Model::default() });
+        let mut pair = Pair::new(Model {
+            protocol_version,
+            ..Model::default()
+        });
         pair.cluster.publish(TOPIC, Publication::single(poison()));
         let consumer = pair.subscribe(at_once());
         pair.cluster.config_mut().auto_create_subscriptions = false;
         fail_poison(&mut pair, consumer, nack);
         assert_notice(&mut pair, consumer, "its subscription billing, create them");
-        assert_eq!((stored(&pair, DEAD_LETTERS), pair.cluster.backlog(TOPIC, NAME)), (vec![], 1));
+        assert_eq!(
+            (
+                stored(&pair, DEAD_LETTERS),
+                pair.cluster.backlog(TOPIC, NAME)
+            ),
+            (vec![], 1)
+        );
         pair.cluster.create_subscription(DEAD_LETTERS, NAME);
         assert_drained(&mut pair, consumer);
         assert_eq!(pair.cluster.backlog(DEAD_LETTERS, NAME), 1);
@@ -315,7 +396,10 @@ fn no_letter_is_stored_until_its_subscription_exists() {
 
 #[test]
 fn the_subscription_is_asked_for_again_after_any_refusal() {
-    for refusal in each([ServerError::NotAllowedError, ServerError::AuthorizationError]) {
+    for refusal in each([
+        ServerError::NotAllowedError,
+        ServerError::AuthorizationError,
+    ]) {
         let (mut pair, consumer) = consuming(at_once(), [Publication::single(poison())]);
         pair.cluster.refuse_producers(Some(refusal));
         fail_poison(&mut pair, consumer, nack);
@@ -323,13 +407,20 @@ fn the_subscription_is_asked_for_again_after_any_refusal() {
         pair.cluster.heal();
         assert_drained(&mut pair, consumer);
         assert_eq!(pair.cluster.backlog(DEAD_LETTERS, NAME), 1);
-        assert!(received!(pair, Producer).iter().all(|it| it.initial_subscription_name() == NAME));
+        assert!(
+            received!(pair, Producer)
+                .iter()
+                .all(|it| it.initial_subscription_name() == NAME)
+        );
     }
 }
 
 #[test]
 fn an_old_brokers_dead_letter_subscription_may_be_in_use() {
-    let mut pair = Pair::new(Model { protocol_version: 17, ..Model::default() });
+    let mut pair = Pair::new(Model {
+        protocol_version: 17,
+        ..Model::default()
+    });
     pair.cluster.publish(TOPIC, Publication::single(poison()));
     let letters = pair.subscribe(Subscription::exclusive(NAME).topic(DEAD_LETTERS));
     let consumer = pair.subscribe(at_once());
@@ -341,7 +432,10 @@ fn an_old_brokers_dead_letter_subscription_may_be_in_use() {
 fn a_stored_message_does_not_move_to_a_topic_that_keeps_nothing() {
     let fleeting = "non-persistent://public/default/fleeting";
     let cases: [(Subscription, Forward); 2] = [
-        (shared().dead_letter(DeadLetter::max_deliveries(1).topic(fleeting)), nack),
+        (
+            shared().dead_letter(DeadLetter::max_deliveries(1).topic(fleeting)),
+            nack,
+        ),
         (shared().retry_topic(fleeting), retry),
     ];
     for (subscription, forward) in each(cases) {
@@ -354,19 +448,34 @@ fn a_stored_message_does_not_move_to_a_topic_that_keeps_nothing() {
 
 #[test]
 fn a_copy_that_the_broker_refuses_fails_alone() {
-    let refusals = [ServerError::NotAllowedError, ServerError::MetadataError, ServerError::ChecksumError];
+    let refusals = [
+        ServerError::NotAllowedError,
+        ServerError::MetadataError,
+        ServerError::ChecksumError,
+    ];
     let moves: [(Forward, &str); 2] = [(dead_letter, DEAD_LETTERS), (retry, RETRIES)];
-    for (refusal, (forward, target)) in each(refusals.into_iter().flat_map(|it| moves.map(|to| (it, to)))) {
-        let (mut pair, consumer) =
-            consuming(giving_up(SubscriptionType::Shared, 3).retry(true), singles(0..3));
+    for (refusal, (forward, target)) in
+        each(refusals.into_iter().flat_map(|it| moves.map(|to| (it, to))))
+    {
+        let (mut pair, consumer) = consuming(
+            giving_up(SubscriptionType::Shared, 3).retry(true),
+            singles(0..3),
+        );
         // The refusal of the second overtakes the receipt of the first.
-        pair.cluster.inject(Request::Publish, Fault::DelayReply(millis(10)));
+        pair.cluster
+            .inject(Request::Publish, Fault::DelayReply(millis(10)));
         pair.cluster.inject(Request::Publish, Fault::Fail(refusal));
-        pair.cluster.inject(Request::Publish, Fault::DelayReply(millis(20)));
-        pair.take(consumer).iter().for_each(|message| forward(&mut pair, message));
+        pair.cluster
+            .inject(Request::Publish, Fault::DelayReply(millis(20)));
+        pair.take(consumer)
+            .iter()
+            .for_each(|message| forward(&mut pair, message));
         pair.wait(millis(500));
         assert_notice(&mut pair, consumer, &format!("{refusal:?}"));
-        assert_eq!((stored(&pair, target), pair.cluster.backlog(TOPIC, NAME)), (numbers([0, 2]), 1));
+        assert_eq!(
+            (stored(&pair, target), pair.cluster.backlog(TOPIC, NAME)),
+            (numbers([0, 2]), 1)
+        );
         assert_eq!(pair.cluster.count(Request::Producer), 1);
     }
 }
@@ -375,7 +484,8 @@ fn a_copy_that_the_broker_refuses_fails_alone() {
 fn a_receipt_without_a_position_counts_only_for_a_copy_that_was_sent_before() {
     for (was_sent_before, backlog) in each([(false, 1), (true, 0)]) {
         let (mut pair, consumer) = consuming(at_once(), singles(0..1));
-        pair.cluster.inject_times(Request::Publish, Fault::Ignore, 2);
+        pair.cluster
+            .inject_times(Request::Publish, Fault::Ignore, 2);
         let message = pair.recv(consumer);
         pair.nack(&message);
         pair.flush();
@@ -384,7 +494,11 @@ fn a_receipt_without_a_position_counts_only_for_a_copy_that_was_sent_before() {
             pair.wait(seconds(1));
         }
         let send = received!(pair, Publish).pop().unwrap();
-        let nowhere = wire::MessageIdData { ledger_id: u64::MAX, entry_id: u64::MAX, ..Default::default() };
+        let nowhere = wire::MessageIdData {
+            ledger_id: u64::MAX,
+            entry_id: u64::MAX,
+            ..Default::default()
+        };
         let receipt = wire::PublishReceipt {
             producer_id: send.producer_id,
             sequence_id: send.sequence_id,
@@ -393,7 +507,10 @@ fn a_receipt_without_a_position_counts_only_for_a_copy_that_was_sent_before() {
         };
         let mut frame = Vec::new();
         pulsar_proto::frame::write_command(&mut frame, receipt);
-        pair.cluster.connections().into_iter().for_each(|id| pair.cluster.send_raw(id, &frame));
+        pair.cluster
+            .connections()
+            .into_iter()
+            .for_each(|id| pair.cluster.send_raw(id, &frame));
         pair.wait(millis(500));
         assert_eq!(pair.cluster.backlog(TOPIC, NAME), backlog);
     }
@@ -401,19 +518,32 @@ fn a_receipt_without_a_position_counts_only_for_a_copy_that_was_sent_before() {
 
 #[test]
 fn producers_are_capped_in_number_and_closed_when_idle() {
-    let open =
-        |pair: &Pair| pair.cluster.count(Request::Producer) - pair.cluster.count(Request::CloseProducer);
+    let open = |pair: &Pair| {
+        pair.cluster.count(Request::Producer) - pair.cluster.count(Request::CloseProducer)
+    };
     let mut pair = Pair::default();
     let topics = Vec::from_iter((0..300).map(|number| format!("source-{number}")));
-    topics.iter().for_each(|topic| _ = pair.publish(topic, ["poison"]));
+    topics
+        .iter()
+        .for_each(|topic| _ = pair.publish(topic, ["poison"]));
     let policy = DeadLetter::max_deliveries(1);
-    let subscription = Subscription::shared(NAME).topic(topics.join(",")).start(Start::Earliest);
+    let subscription = Subscription::shared(NAME)
+        .topic(topics.join(","))
+        .start(Start::Earliest);
     let consumer = pair.subscribe(subscription.nack_delay(seconds(1)).dead_letter(policy));
-    pair.take(consumer).iter().for_each(|message| pair.nack(message));
+    pair.take(consumer)
+        .iter()
+        .for_each(|message| pair.nack(message));
     assert_notice(&mut pair, consumer, "limit of 256 producers");
     assert_eq!(open(&pair), 256);
     assert_eq!(pair.consume(consumer, seconds(5)), NOTHING);
-    assert_eq!((open(&pair), pair.engine.status(consumer).counters.dead_letters), (256, 300));
+    assert_eq!(
+        (
+            open(&pair),
+            pair.engine.status(consumer).counters.dead_letters
+        ),
+        (256, 300)
+    );
     pair.wait(seconds(60));
     assert_eq!(open(&pair), 0);
     pair.publish(&topics[0], ["poison"]);
@@ -431,36 +561,63 @@ fn the_dead_letter_topic_may_be_partitioned() {
 
 #[test]
 fn a_dead_letter_keeps_its_schema_under_the_other_topics_version() {
-    let mut pair = Pair::new(Model { enforce_schemas: true, ..Model::default() });
+    let mut pair = Pair::new(Model {
+        enforce_schemas: true,
+        ..Model::default()
+    });
     let schemas = ["first", "second"].map(|text| SchemaInfo::new(SchemaKind::Avro, text).to_wire());
-    schemas.iter().for_each(|schema| _ = pair.cluster.add_schema(TOPIC, schema.clone()));
+    schemas
+        .iter()
+        .for_each(|schema| _ = pair.cluster.add_schema(TOPIC, schema.clone()));
     for version in [1, 0] {
-        pair.cluster.publish(TOPIC, Publication::single(poison()).schema_version(version));
+        pair.cluster
+            .publish(TOPIC, Publication::single(poison()).schema_version(version));
     }
     let consumer = pair.subscribe(at_once());
     fail_poison(&mut pair, consumer, nack);
-    let letters = pair.subscribe(Subscription::shared(NAME).topic(DEAD_LETTERS).fetch_schemas(true));
+    let letters = pair.subscribe(
+        Subscription::shared(NAME)
+            .topic(DEAD_LETTERS)
+            .fetch_schemas(true),
+    );
     let letters = pair.take(letters);
-    let definitions = letters.iter().map(|letter| letter.schema().unwrap().definition());
+    let definitions = letters
+        .iter()
+        .map(|letter| letter.schema().unwrap().definition());
     assert_eq!(Vec::from_iter(definitions), [&b"second"[..], b"first"]);
 }
 
 #[test]
 fn a_retry_comes_back_after_its_delay_and_moves_after_its_last_delivery() {
-    for (kind, shape) in each(TYPES.into_iter().flat_map(|kind| [(kind, 0), (kind, 1), (kind, 2)])) {
-        let (mut pair, consumer) = consuming(giving_up(kind, 3).retry(true), [shapes()[shape].clone()]);
+    for (kind, shape) in each(
+        TYPES
+            .into_iter()
+            .flat_map(|kind| [(kind, 0), (kind, 1), (kind, 2)]),
+    ) {
+        let (mut pair, consumer) =
+            consuming(giving_up(kind, 3).retry(true), [shapes()[shape].clone()]);
         let deliveries = fail_poison(&mut pair, consumer, retry);
         let start = deliveries[0].publish_time();
-        let seen = deliveries
-            .iter()
-            .map(|it| (it.topic().as_str(), it.property("RECONSUMETIMES"), it.publish_time()));
-        let expected =
-            [(TOPIC, None, start), (RETRIES, Some("1"), start), (RETRIES, Some("2"), start + 10_000)];
+        let seen = deliveries.iter().map(|it| {
+            (
+                it.topic().as_str(),
+                it.property("RECONSUMETIMES"),
+                it.publish_time(),
+            )
+        });
+        let expected = [
+            (TOPIC, None, start),
+            (RETRIES, Some("1"), start),
+            (RETRIES, Some("2"), start + 10_000),
+        ];
         assert_eq!(Vec::from_iter(seen), expected);
         let letter = pair.cluster.messages(DEAD_LETTERS).remove(0).message;
         let names = ["REAL_TOPIC", "ORIGIN_MESSAGE_ID", "DELAY_TIME", "region"];
         let origin = deliveries[0].id().to_string();
-        assert_eq!(names.map(|name| letter.property_value(name).unwrap()), [TOPIC, &origin, "10000", "eu"]);
+        assert_eq!(
+            names.map(|name| letter.property_value(name).unwrap()),
+            [TOPIC, &origin, "10000", "eu"]
+        );
         assert_drained(&mut pair, consumer);
     }
 }
@@ -473,7 +630,10 @@ fn a_waiting_retry_does_not_hold_up_the_topic() {
     pair.wait(seconds(1));
     pair.publish(TOPIC, numbers(1..100));
     assert_eq!(pair.consume(consumer, seconds(8)), numbers(1..100));
-    assert_eq!(states(&pair, consumer), [PartitionState::HeldBack, PartitionState::Receiving]);
+    assert_eq!(
+        states(&pair, consumer),
+        [PartitionState::HeldBack, PartitionState::Receiving]
+    );
     assert_eq!(pair.consume(consumer, seconds(1)), ["0"]);
 }
 
@@ -491,6 +651,9 @@ fn topics_that_share_a_subscription_name_do_not_share_retries() {
 fn a_retry_needs_the_setting() {
     let (mut pair, consumer) = consuming(shared(), singles(0..1));
     let message = pair.recv(consumer);
-    let error = pair.engine.retry_later(&message, seconds(1), pair.now()).unwrap_err();
+    let error = pair
+        .engine
+        .retry_later(&message, seconds(1), pair.now())
+        .unwrap_err();
     assert_error(&error, ErrorCode::Unsupported, "retry turned on");
 }

@@ -34,7 +34,10 @@ fn has_ended(pair: &Pair, consumer: ConsumerId) -> bool {
 }
 
 fn expiries(pair: &mut Pair, consumer: ConsumerId) -> usize {
-    pair.notices(consumer).iter().filter(|notice| matches!(notice, Notice::Expired { .. })).count()
+    pair.notices(consumer)
+        .iter()
+        .filter(|notice| matches!(notice, Notice::Expired { .. }))
+        .count()
 }
 
 #[test]
@@ -43,7 +46,8 @@ fn a_throttled_broker_is_waited_for_and_named() {
         for subscription in to_the_end() {
             let mut pair = Pair::default();
             pair.publish(TOPIC, numbers(0..3));
-            pair.cluster.publish(TOPIC, Publication::batch(vec!["x".repeat(500); 1000]));
+            pair.cluster
+                .publish(TOPIC, Publication::batch(vec!["x".repeat(500); 1000]));
             pair.publish(TOPIC, numbers(3..20));
             pair.cluster.throttle(Some(rate));
             let consumer = pair.subscribe(subscription);
@@ -70,8 +74,10 @@ fn lost_storage_is_waited_for_and_named() {
 #[test]
 fn a_held_message_does_not_make_a_pause_the_end() {
     for kind in each(TYPES) {
-        let (mut pair, consumer) =
-            consuming(subscription(kind).stop_at_end(true).queue_size(1), singles(0..11));
+        let (mut pair, consumer) = consuming(
+            subscription(kind).stop_at_end(true).queue_size(1),
+            singles(0..11),
+        );
         pair.recv(consumer);
         pair.cluster.lose_storage(seconds(100));
         let early = pair.consume(consumer, seconds(90));
@@ -84,7 +90,10 @@ fn a_held_message_does_not_make_a_pause_the_end() {
 fn a_run_that_only_meets_what_the_last_one_skipped_ends_promptly() {
     for kind in each(TYPES) {
         let (mut pair, first) = consuming(subscription(kind).stop_at_end(true), singles(0..5));
-        assert_eq!(consume_but(&mut pair, first, "1", seconds(1)), numbers(0..5));
+        assert_eq!(
+            consume_but(&mut pair, first, "1", seconds(1)),
+            numbers(0..5)
+        );
         assert!(has_ended(&pair, first));
         pair.call(Engine::close, first).unwrap();
         let second = pair.subscribe(subscription(kind).stop_at_end(true));
@@ -97,12 +106,18 @@ fn a_run_that_only_meets_what_the_last_one_skipped_ends_promptly() {
 fn a_held_message_before_a_final_marker_ends_promptly() {
     for kind in each(TYPES) {
         for protocol_version in each([15, 21]) {
-            let mut pair =
-                Pair::new(Model { protocol_version, last_id_counts_markers: true, ..Model::default() });
+            let mut pair = Pair::new(Model {
+                protocol_version,
+                last_id_counts_markers: true,
+                ..Model::default()
+            });
             pair.publish(TOPIC, numbers(0..3));
             pair.cluster.publish(TOPIC, Publication::marker(21));
             let consumer = pair.subscribe(subscription(kind).stop_at_end(true));
-            assert_eq!(consume_but(&mut pair, consumer, "0", millis(500)), numbers(0..3));
+            assert_eq!(
+                consume_but(&mut pair, consumer, "0", millis(500)),
+                numbers(0..3)
+            );
             assert!(has_ended(&pair, consumer));
         }
     }
@@ -123,7 +138,10 @@ fn a_held_message_does_not_keep_a_shared_consumer_behind_a_faster_producer() {
 
 #[test]
 fn a_blocked_consumer_waits_and_says_so() {
-    let mut pair = Pair::new(Model { max_unacked: 10, ..Model::default() });
+    let mut pair = Pair::new(Model {
+        max_unacked: 10,
+        ..Model::default()
+    });
     pair.publish(TOPIC, numbers(0..15));
     let consumer = pair.subscribe(shared().stop_at_end(true));
     let held = pair.take(consumer);
@@ -147,28 +165,39 @@ fn what_another_consumer_holds_is_waited_for() {
     assert_notice(&mut pair, consumer, "other consumers");
     pair.engine.ack(&theirs);
     pair.call(Engine::close, other).unwrap();
-    assert_eq!(sorted([texts(&ours), pair.read_to_end(consumer)].concat()), numbers(1..30));
+    assert_eq!(
+        sorted([texts(&ours), pair.read_to_end(consumer)].concat()),
+        numbers(1..30)
+    );
 }
 
 #[test]
 fn what_our_own_silent_connection_still_holds_is_waited_for() {
     for kind in each([SubscriptionType::Shared, SubscriptionType::KeyShared]) {
-        let impatient =
-            |config: pulsar_core::Config| config.keep_alive(seconds(5)).operation_timeout(seconds(5));
+        let impatient = |config: pulsar_core::Config| {
+            config.keep_alive(seconds(5)).operation_timeout(seconds(5))
+        };
         let mut pair = Pair::with_client(Model::default(), impatient);
         for key in numbers(0..10) {
-            pair.cluster.publish(TOPIC, Publication::single(Sent::new(&key).key(key.clone())));
+            pair.cluster
+                .publish(TOPIC, Publication::single(Sent::new(&key).key(key.clone())));
         }
         let consumer = pair.subscribe(subscription(kind).stop_at_end(true).queue_size(1));
         pair.cluster.silence(pair.cluster.connections()[0]);
-        assert!(pair.wait_until(seconds(60), |pair| pair.cluster.consumers(TOPIC, NAME).len() == 2));
+        assert!(pair.wait_until(
+            seconds(60),
+            |pair| pair.cluster.consumers(TOPIC, NAME).len() == 2
+        ));
         assert_eq!(sorted(pair.read_to_end(consumer)), numbers(0..10));
     }
 }
 
 #[test]
 fn a_nacked_message_that_another_consumer_settles_is_not_waited_for() {
-    let (mut pair, consumer) = consuming(shared().stop_at_end(true).nack_delay(seconds(1)), singles(0..2));
+    let (mut pair, consumer) = consuming(
+        shared().stop_at_end(true).nack_delay(seconds(1)),
+        singles(0..2),
+    );
     let held = pair.take(consumer);
     let other = pair.subscribe(shared());
     pair.nack(&held[1]);
@@ -178,7 +207,9 @@ fn a_nacked_message_that_another_consumer_settles_is_not_waited_for() {
 
 #[test]
 fn a_reader_of_some_keys_ends_promptly_when_the_last_is_not_one() {
-    let keyed = numbers(0..40).into_iter().map(|key| Publication::single(Sent::new(&*key).key(&*key)));
+    let keyed = numbers(0..40)
+        .into_iter()
+        .map(|key| Publication::single(Sent::new(&*key).key(&*key)));
     let keyless = singles(40..60);
     let (mut pair, following) = consuming(reader().hash_range(0..=32767), keyed.chain(keyless));
     let lower = texts(&pair.take(following));
@@ -189,7 +220,10 @@ fn a_reader_of_some_keys_ends_promptly_when_the_last_is_not_one() {
         halves.push(pair.read_to_end(consumer));
     }
     assert_eq!(halves[0], lower);
-    assert_eq!((sorted(halves.concat()), pair.cluster.now()), (numbers(0..60), seconds(0)));
+    assert_eq!(
+        (sorted(halves.concat()), pair.cluster.now()),
+        (numbers(0..60), seconds(0))
+    );
 }
 
 #[test]
@@ -197,7 +231,8 @@ fn one_producers_clock_hides_no_others_messages() {
     let mut pair = Pair::default();
     let now = pair.cluster.wall_millis();
     for (text, time) in [("a", now), ("fast", now + 300_000), ("b", now), ("c", now)] {
-        pair.cluster.publish(TOPIC, Publication::single(text).publish_time(time));
+        pair.cluster
+            .publish(TOPIC, Publication::single(text).publish_time(time));
     }
     pair.wait(seconds(1));
     let consumer = pair.subscribe(reader().until(Until::Time(pair.cluster.wall_millis())));
@@ -212,15 +247,38 @@ fn each_partition_starts_and_stops_at_its_own_id() {
     pair.publish(&partitions[1], numbers(4..8));
     let all = pair.subscribe(reader());
     let messages = pair.take(all);
-    let id = |text: &str| messages.iter().find(|it| it.payload() == text.as_bytes()).unwrap().id();
+    let id = |text: &str| {
+        messages
+            .iter()
+            .find(|it| it.payload() == text.as_bytes())
+            .unwrap()
+            .id()
+    };
     let ending = || reader().stop_at_end(true);
     let cases = [
-        (ending().start(Start::After(id("1"))).start(Start::After(id("4"))), vec![2, 3, 5, 6, 7]),
-        (ending().start(Start::Earliest).start(Start::At(id("7"))), vec![0, 1, 2, 3, 7]),
-        (ending().start(Start::Latest).start(Start::At(id("7"))), vec![7]),
-        (reader().until(Until::Id(id("0"))).until(Until::Id(id("5"))), vec![0, 4, 5]),
         (
-            Subscription::reader().topic(&partitions[1]).stop_at_end(true).start(Start::At(id("6"))),
+            ending()
+                .start(Start::After(id("1")))
+                .start(Start::After(id("4"))),
+            vec![2, 3, 5, 6, 7],
+        ),
+        (
+            ending().start(Start::Earliest).start(Start::At(id("7"))),
+            vec![0, 1, 2, 3, 7],
+        ),
+        (
+            ending().start(Start::Latest).start(Start::At(id("7"))),
+            vec![7],
+        ),
+        (
+            reader().until(Until::Id(id("0"))).until(Until::Id(id("5"))),
+            vec![0, 4, 5],
+        ),
+        (
+            Subscription::reader()
+                .topic(&partitions[1])
+                .stop_at_end(true)
+                .start(Start::At(id("6"))),
             vec![6, 7],
         ),
     ];
@@ -228,7 +286,10 @@ fn each_partition_starts_and_stops_at_its_own_id() {
         let consumer = pair.subscribe(subscription);
         assert_eq!(sorted(pair.read_to_end(consumer)), numbers(expected));
     }
-    for partial in [reader().start(Start::After(id("5"))), reader().until(Until::Id(id("5")))] {
+    for partial in [
+        reader().start(Start::After(id("5"))),
+        reader().until(Until::Id(id("5"))),
+    ] {
         let refusal = pair.try_subscribe(partial).unwrap_err();
         assert_error(
             &refusal,
@@ -251,9 +312,15 @@ fn messages_that_expire_under_a_reader_are_reported() {
                 pair.cluster.cut_all();
             }
             let rest = pair.consume(consumer, seconds(5));
-            assert!(rest.ends_with(&numbers(last_gone + 1..30)) && rest.len() < 20, "{rest:?}");
+            assert!(
+                rest.ends_with(&numbers(last_gone + 1..30)) && rest.len() < 20,
+                "{rest:?}"
+            );
             assert_eq!(
-                (expiries(&mut pair, consumer), pair.engine.state(consumer).has_ended()),
+                (
+                    expiries(&mut pair, consumer),
+                    pair.engine.state(consumer).has_ended()
+                ),
                 (1, is_bounded)
             );
         }
@@ -282,7 +349,10 @@ fn markers_new_ledgers_and_the_expiry_of_what_was_read_are_not_missed_messages()
             }
         }
         assert_eq!(pair.consume(consumer, seconds(5)), NOTHING);
-        assert_eq!((texts(&seen), expiries(&mut pair, consumer)), (numbers(0..15), 0));
+        assert_eq!(
+            (texts(&seen), expiries(&mut pair, consumer)),
+            (numbers(0..15), 0)
+        );
     }
 }
 
@@ -313,8 +383,11 @@ fn an_ack_timeout_takes_a_partition_back_from_its_end_while_another_keeps_the_co
     let mut pair = Pair::default();
     pair.publish(TOPIC, ["held"]);
     pair.publish("other", ["slow"]);
-    let subscription =
-        exclusive().topic("other").stop_at_end(true).nack_delay(seconds(10)).ack_timeout(seconds(1));
+    let subscription = exclusive()
+        .topic("other")
+        .stop_at_end(true)
+        .nack_delay(seconds(10))
+        .ack_timeout(seconds(1));
     let consumer = pair.subscribe(subscription);
     let mut seen = Vec::new();
     pair.serve(consumer, seconds(60), |pair, message| {

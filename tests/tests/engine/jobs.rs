@@ -18,7 +18,10 @@ struct Story {
 }
 
 fn billing() -> Subscription {
-    Subscription::key_shared("billing").topic("orders").start(Start::Earliest).stop_at_end(true)
+    Subscription::key_shared("billing")
+        .topic("orders")
+        .start(Start::Earliest)
+        .stop_at_end(true)
 }
 
 impl Story {
@@ -31,25 +34,42 @@ impl Story {
         pair.publish("orders", payloads);
         let dispatcher = Dispatcher::new(policy, &subscription).unwrap();
         let consumer = pair.subscribe(subscription);
-        Self { pair, consumer, dispatcher, runs: Vec::new() }
+        Self {
+            pair,
+            consumer,
+            dispatcher,
+            runs: Vec::new(),
+        }
     }
 
     /// Serves for at most `time`, and gives the result if it has finished. Jobs take no time.
-    fn serve(&mut self, time: Duration, succeeds: impl Fn(&Message) -> bool) -> Option<Result<(), Error>> {
+    fn serve(
+        &mut self,
+        time: Duration,
+        succeeds: impl Fn(&Message) -> bool,
+    ) -> Option<Result<(), Error>> {
         let deadline = self.pair.cluster.now() + time;
         while self.pair.cluster.now() < deadline {
             let now = self.pair.now();
-            match self.dispatcher.poll_engine(&mut self.pair.engine, self.consumer, now) {
+            match self
+                .dispatcher
+                .poll_engine(&mut self.pair.engine, self.consumer, now)
+            {
                 Some(Step::Start { job, .. }) => {
                     let message = &job.messages()[0];
-                    self.runs.push(String::from_utf8_lossy(message.payload()).into());
+                    self.runs
+                        .push(String::from_utf8_lossy(message.payload()).into());
                     let failure = Error::new(ErrorCode::JobFailed, "as planned");
-                    let result = if succeeds(message) { Ok(()) } else { Err(failure) };
+                    let result = if succeeds(message) {
+                        Ok(())
+                    } else {
+                        Err(failure)
+                    };
                     self.dispatcher.handle_ended(job.number(), result, now);
                 }
-                Some(Step::Settle { message, verdict, .. }) => {
-                    verdict.apply(message, &mut self.pair.engine, now)
-                }
+                Some(Step::Settle {
+                    message, verdict, ..
+                }) => verdict.apply(message, &mut self.pair.engine, now),
                 Some(Step::Finished { result, .. }) => return Some(result),
                 Some(_) => {}
                 None => self.pair.wait(seconds(5)),
@@ -64,20 +84,38 @@ fn numbers(count: u32) -> impl Iterator<Item = String> {
 }
 
 fn is_not_a_third(message: &Message) -> bool {
-    str::from_utf8(message.payload()).unwrap().parse::<u32>().unwrap() % 3 != 0
+    str::from_utf8(message.payload())
+        .unwrap()
+        .parse::<u32>()
+        .unwrap()
+        % 3
+        != 0
 }
 
 /// With room for one waiting message, the delays of all retries add up, here to more than eleven hours.
 #[test]
 fn a_backlog_of_serial_retries_is_slow_and_every_job_is_settled() {
-    let subscription =
-        billing().queue_size(1).nack_delay(seconds(60)).dead_letter(DeadLetter::max_deliveries(4));
-    let mut story = Story::new(subscription, JobPolicy::new().ordered_by_key().max_waiting(1), numbers(690));
+    let subscription = billing()
+        .queue_size(1)
+        .nack_delay(seconds(60))
+        .dead_letter(DeadLetter::max_deliveries(4));
+    let mut story = Story::new(
+        subscription,
+        JobPolicy::new().ordered_by_key().max_waiting(1),
+        numbers(690),
+    );
     assert!(story.serve(seconds(39_000), is_not_a_third).is_none());
-    story.serve(seconds(39_000), is_not_a_third).unwrap().unwrap();
-    story.pair.call(Engine::confirm_acks, story.consumer).unwrap();
-    let runs = (0..690)
-        .flat_map(|number: u32| vec![number.to_string(); if number.is_multiple_of(3) { 4 } else { 1 }]);
+    story
+        .serve(seconds(39_000), is_not_a_third)
+        .unwrap()
+        .unwrap();
+    story
+        .pair
+        .call(Engine::confirm_acks, story.consumer)
+        .unwrap();
+    let runs = (0..690).flat_map(|number: u32| {
+        vec![number.to_string(); if number.is_multiple_of(3) { 4 } else { 1 }]
+    });
     assert_eq!(story.runs, Vec::from_iter(runs));
     assert_eq!(story.pair.cluster.messages("orders-billing-DLQ").len(), 230);
     assert_eq!(story.pair.cluster.unacked("orders", "billing"), []);
@@ -85,9 +123,14 @@ fn a_backlog_of_serial_retries_is_slow_and_every_job_is_settled() {
 
 #[test]
 fn a_message_whose_dead_letter_is_refused_does_not_run_again_out_of_order() {
-    let subscription = billing().nack_delay(seconds(1)).dead_letter(DeadLetter::max_deliveries(2));
+    let subscription = billing()
+        .nack_delay(seconds(1))
+        .dead_letter(DeadLetter::max_deliveries(2));
     let mut story = Story::new(subscription, JobPolicy::new().ordered_by_key(), numbers(3));
-    story.pair.cluster.refuse_producers(Some(ServerError::AuthorizationError));
+    story
+        .pair
+        .cluster
+        .refuse_producers(Some(ServerError::AuthorizationError));
     assert!(story.serve(seconds(300), is_not_a_third).is_none());
     story.pair.cluster.refuse_producers(None);
     story.serve(seconds(300), is_not_a_third).unwrap().unwrap();
@@ -97,7 +140,9 @@ fn a_message_whose_dead_letter_is_refused_does_not_run_again_out_of_order() {
 
 #[test]
 fn a_pause_holds_back_a_retry_and_is_not_idleness() {
-    let policy = JobPolicy::new().ordered_by_key().stop_when_idle(seconds(10));
+    let policy = JobPolicy::new()
+        .ordered_by_key()
+        .stop_when_idle(seconds(10));
     let mut story = Story::new(billing().nack_delay(seconds(60)), policy, numbers(2));
     assert!(story.serve(seconds(30), is_not_a_third).is_none());
     story.pair.engine.pause(story.consumer);
@@ -138,7 +183,12 @@ fn an_ack_that_finds_no_open_consumer_fails_the_next_confirmation() {
     let consumer = pair.subscribe(billing());
     for message in &messages {
         pair.engine.ack(message);
-        assert_eq!(pair.call(Engine::confirm_acks, consumer).unwrap_err().code(), ErrorCode::AcksUnconfirmed);
+        assert_eq!(
+            pair.call(Engine::confirm_acks, consumer)
+                .unwrap_err()
+                .code(),
+            ErrorCode::AcksUnconfirmed
+        );
         pair.call(Engine::confirm_acks, consumer).unwrap();
     }
 }

@@ -10,13 +10,17 @@ fn sticky() -> Subscription {
 
 #[test]
 fn a_first_subscribe_does_not_fail_against_its_own_abandoned_attempt() {
-    let cases = [(exclusive(), ServerError::ConsumerBusy), (sticky(), ServerError::ConsumerAssignError)];
+    let cases = [
+        (exclusive(), ServerError::ConsumerBusy),
+        (sticky(), ServerError::ConsumerAssignError),
+    ];
     for (subscription, refusal) in cases {
         for abandonment in each([Fault::Ignore, Fault::Cut]) {
             let mut pair = Pair::default();
             pair.publish(TOPIC, ["a"]);
             pair.cluster.inject(Request::Subscribe, abandonment);
-            pair.cluster.inject_times(Request::Subscribe, Fault::Fail(refusal), 2);
+            pair.cluster
+                .inject_times(Request::Subscribe, Fault::Fail(refusal), 2);
             let consumer = pair.subscribe(subscription.clone().subscribe_timeout(seconds(100)));
             assert_eq!(pair.consume(consumer, seconds(1)), ["a"]);
         }
@@ -28,7 +32,9 @@ fn a_place_that_stays_taken_after_an_abandoned_attempt_is_reported_as_that() {
     for timeout in each([seconds(60), seconds(100_000)]) {
         let (mut pair, _) = consuming(exclusive(), []);
         pair.cluster.inject(Request::Subscribe, Fault::Ignore);
-        let error = pair.try_subscribe(exclusive().subscribe_timeout(timeout)).unwrap_err();
+        let error = pair
+            .try_subscribe(exclusive().subscribe_timeout(timeout))
+            .unwrap_err();
         assert_eq!(error.code(), ErrorCode::ConsumerBusy);
         assert!(pair.cluster.now() < seconds(300));
     }
@@ -37,15 +43,23 @@ fn a_place_that_stays_taken_after_an_abandoned_attempt_is_reported_as_that() {
 #[test]
 fn a_topic_that_is_handed_over_is_looked_up_under_the_listener() {
     let mut pair = Pair::with_client(Model::with_brokers(2), |config| config.listener("outside"));
-    pair.cluster.advertise_listener(0, "outside", "broker-0:6650");
-    pair.cluster.advertise_listener(1, "outside", "gate-1:16650");
+    pair.cluster
+        .advertise_listener(0, "outside", "broker-0:6650");
+    pair.cluster
+        .advertise_listener(1, "outside", "gate-1:16650");
     pair.cluster.create_topic(TOPIC);
     pair.cluster.move_topic(TOPIC, 0);
     let consumer = pair.subscribe(shared());
     pair.cluster.transfer(TOPIC, 1);
     pair.publish(TOPIC, ["a"]);
     assert_eq!(pair.consume(consumer, seconds(1)), ["a"]);
-    assert!(pair.dialled.iter().all(|address| address.host() != "broker-1"), "{:?}", pair.dialled);
+    assert!(
+        pair.dialled
+            .iter()
+            .all(|address| address.host() != "broker-1"),
+        "{:?}",
+        pair.dialled
+    );
 }
 
 #[test]
@@ -59,12 +73,19 @@ fn a_topic_that_keeps_moving_on_leaves_few_connections_open() {
         pair.flush();
         most = most.max(pair.cluster.connections().len());
     }
-    assert!(pair.dialled.len() >= brokers && most <= 66, "{most} of {}", pair.dialled.len());
+    assert!(
+        pair.dialled.len() >= brokers && most <= 66,
+        "{most} of {}",
+        pair.dialled.len()
+    );
 }
 
 #[test]
 fn a_peer_that_writes_and_never_reads_is_given_up() {
-    let mut pair = Pair::new(Model { keep_alive: None, ..Model::default() });
+    let mut pair = Pair::new(Model {
+        keep_alive: None,
+        ..Model::default()
+    });
     let consumer = pair.subscribe(shared());
     pair.hold_writes = true;
     for _ in 0..61 {
@@ -84,7 +105,9 @@ fn challenges_are_not_answered_faster_than_the_answers_are_taken() {
         pair.hold_writes = hold_writes;
         pair.flush();
         for _ in 0..10 {
-            pair.send_raw(&pulsar_testkit::command_frame(wire::AuthChallenge::default()));
+            pair.send_raw(&pulsar_testkit::command_frame(
+                wire::AuthChallenge::default(),
+            ));
         }
     }
     assert_eq!(pair.challenges.len(), 1 + 10);
@@ -96,9 +119,16 @@ fn the_timeout_of_a_first_subscribe_counts_from_its_last_progress() {
     for number in 0..1000 {
         pair.cluster.create_topic(&format!("cold-{number}"));
     }
-    pair.cluster.inject_times(Request::Subscribe, Fault::DelayReply(seconds(4)), usize::MAX);
-    let consumer =
-        pair.subscribe(Subscription::shared(NAME).pattern("cold-.*").subscribe_timeout(seconds(10)));
+    pair.cluster.inject_times(
+        Request::Subscribe,
+        Fault::DelayReply(seconds(4)),
+        usize::MAX,
+    );
+    let consumer = pair.subscribe(
+        Subscription::shared(NAME)
+            .pattern("cold-.*")
+            .subscribe_timeout(seconds(10)),
+    );
     assert_eq!(pair.engine.status(consumer).partitions.len(), 1000);
     // A hundred at a time.
     assert_eq!(pair.cluster.now(), seconds(40));
@@ -108,10 +138,14 @@ fn the_timeout_of_a_first_subscribe_counts_from_its_last_progress() {
 fn a_first_subscribe_whose_progress_has_stopped_ends() {
     let mut pair = Pair::default();
     pair.cluster.set_partitions(TOPIC, 3);
-    pair.cluster.inject(Request::Subscribe, Fault::DelayReply(seconds(8)));
-    pair.cluster.inject(Request::Subscribe, Fault::DelayReply(seconds(16)));
+    pair.cluster
+        .inject(Request::Subscribe, Fault::DelayReply(seconds(8)));
+    pair.cluster
+        .inject(Request::Subscribe, Fault::DelayReply(seconds(16)));
     pair.cluster.inject(Request::Subscribe, Fault::Ignore);
-    let error = pair.try_subscribe(shared().subscribe_timeout(seconds(10))).unwrap_err();
+    let error = pair
+        .try_subscribe(shared().subscribe_timeout(seconds(10)))
+        .unwrap_err();
     assert_error(&error, ErrorCode::Timeout, "gave up subscribing");
     assert_eq!(pair.cluster.now(), seconds(26));
 }
@@ -119,12 +153,19 @@ fn a_first_subscribe_whose_progress_has_stopped_ends() {
 #[test]
 fn a_consumer_with_no_schema_does_not_keep_an_empty_topic_from_getting_one() {
     for protocol_version in each([20, 21]) {
-        let mut pair = Pair::new(Model { protocol_version, ..Model::default() });
+        let mut pair = Pair::new(Model {
+            protocol_version,
+            ..Model::default()
+        });
         pair.cluster.create_topic(TOPIC);
         pair.subscribe(reader());
-        let application = pair.try_subscribe(shared().schema(SchemaInfo::new(SchemaKind::Avro, "{}")));
+        let application =
+            pair.try_subscribe(shared().schema(SchemaInfo::new(SchemaKind::Avro, "{}")));
         let knows_auto_consume = protocol_version >= 21;
         assert_eq!(application.is_ok(), knows_auto_consume);
-        assert_eq!(received!(pair, Subscribe)[0].schema.is_some(), knows_auto_consume);
+        assert_eq!(
+            received!(pair, Subscribe)[0].schema.is_some(),
+            knows_auto_consume
+        );
     }
 }

@@ -47,8 +47,14 @@ fn replace_topic(pair: &mut Pair, partitions: u32) {
 
 /// Its payload is the definition of its schema.
 fn publish_with_schema(pair: &mut Pair, topic: &str, definition: &str) {
-    let version = pair.cluster.add_schema(topic, SchemaInfo::new(SchemaKind::Avro, definition).to_wire());
-    pair.cluster.publish(topic, Publication::single(definition).schema_version(version));
+    let version = pair.cluster.add_schema(
+        topic,
+        SchemaInfo::new(SchemaKind::Avro, definition).to_wire(),
+    );
+    pair.cluster.publish(
+        topic,
+        Publication::single(definition).schema_version(version),
+    );
 }
 
 #[test]
@@ -58,10 +64,15 @@ fn schemas_come_from_the_new_cluster() {
         let topics = pair.cluster.partitions(TOPIC);
         let consumer = pair.subscribe(shared().fetch_schemas(true));
         let assert_schemas = |pair: &mut Pair, definition: &str| {
-            topics.iter().for_each(|topic| publish_with_schema(pair, topic, definition));
+            topics
+                .iter()
+                .for_each(|topic| publish_with_schema(pair, topic, definition));
             for _ in &topics {
                 let message = pair.recv(consumer);
-                assert_eq!(message.schema().unwrap().definition(), definition.as_bytes());
+                assert_eq!(
+                    message.schema().unwrap().definition(),
+                    definition.as_bytes()
+                );
                 pair.engine.ack(&message);
             }
         };
@@ -75,7 +86,9 @@ fn schemas_come_from_the_new_cluster() {
 #[test]
 fn a_follower_of_the_latest_gets_what_came_after_the_migration_and_nothing_old() {
     let non_durable = shared().durable(false);
-    for subscription in [reader(), non_durable].map(|subscription| subscription.start(Start::Latest)) {
+    for subscription in
+        [reader(), non_durable].map(|subscription| subscription.start(Start::Latest))
+    {
         let mut pair = on_old_cluster(0);
         pair.publish(TOPIC, ["old"]);
         pair.wait(seconds(10));
@@ -153,10 +166,16 @@ fn a_partition_that_the_old_cluster_got_last_is_not_missed() {
     let partitions = pair.cluster.set_partitions(TOPIC, 2);
     pair.cluster.migrate(&partitions[0], 1);
     pair.flush();
-    let asked =
-        pair.cluster.commands().iter().filter(|it| matches!(it.command, Command::PartitionMetadata(_)));
+    let asked = pair
+        .cluster
+        .commands()
+        .iter()
+        .filter(|it| matches!(it.command, Command::PartitionMetadata(_)));
     let connections: Vec<_> = asked.map(|it| it.connection).collect();
-    assert!(matches!(connections[..], [first, last, new] if first == last && last != new), "{connections:?}");
+    assert!(
+        matches!(connections[..], [first, last, new] if first == last && last != new),
+        "{connections:?}"
+    );
     assert_eq!(states(&pair, consumer).len(), 2);
 }
 
@@ -206,7 +225,11 @@ fn a_reader_does_not_end_before_it_knows_the_new_clusters_partitions() {
     pair.cluster.inject(Request::Subscribe, Fault::Ignore);
     pair.recv(consumer);
     pair.flush();
-    pair.cluster.inject_times(Request::PartitionMetadata, Fault::Fail(ServerError::ServiceNotReady), 5);
+    pair.cluster.inject_times(
+        Request::PartitionMetadata,
+        Fault::Fail(ServerError::ServiceNotReady),
+        5,
+    );
     send_last_subscriber_on(&mut pair);
     replace_topic(&mut pair, 2);
     pair.publish(&pair.cluster.partitions(TOPIC)[1], ["new"]);

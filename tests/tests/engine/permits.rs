@@ -5,7 +5,8 @@ use crate::support::*;
 #[test]
 fn permits_count_messages_and_not_entries() {
     for subscription in [shared(), shared().queue_size(10), exclusive().queue_size(1)] {
-        let (mut pair, consumer) = consuming(subscription, (0..100).map(|at| batch(at * 5..at * 5 + 5)));
+        let (mut pair, consumer) =
+            consuming(subscription, (0..100).map(|at| batch(at * 5..at * 5 + 5)));
         assert_eq!(pair.consume(consumer, seconds(1)), numbers(0..500));
         assert_drained(&mut pair, consumer);
     }
@@ -13,7 +14,10 @@ fn permits_count_messages_and_not_entries() {
 
 #[test]
 fn a_batch_larger_than_the_queue_is_a_debt_that_is_repaid() {
-    let (mut pair, consumer) = consuming(shared().queue_size(1000), [batch(0..1024), batch(1024..2048)]);
+    let (mut pair, consumer) = consuming(
+        shared().queue_size(1000),
+        [batch(0..1024), batch(1024..2048)],
+    );
     assert_eq!(pair.engine.status(consumer).partitions[0].permits, -24);
     assert_permits_agree(&mut pair, consumer);
     assert_eq!(pair.consume(consumer, seconds(1)), numbers(0..2048));
@@ -22,7 +26,10 @@ fn a_batch_larger_than_the_queue_is_a_debt_that_is_repaid() {
 
 #[test]
 fn members_that_the_broker_knows_as_acknowledged_are_not_charged() {
-    let (mut pair, consumer) = consuming(shared().queue_size(50).nack_delay(millis(1)), [batch(0..100)]);
+    let (mut pair, consumer) = consuming(
+        shared().queue_size(50).nack_delay(millis(1)),
+        [batch(0..100)],
+    );
     let mut held = pair.take(consumer);
     for round in 1..=20 {
         pair.ack_all(&held[..2]);
@@ -73,7 +80,11 @@ fn messages_of_an_old_epoch_are_dropped_and_make_room() {
 }
 
 fn deaf_at_first(deafness: std::time::Duration) -> Pair {
-    Pair::new(Model { failover_delay: seconds(1), failover_deafness: deafness, ..Model::default() })
+    Pair::new(Model {
+        failover_delay: seconds(1),
+        failover_deafness: deafness,
+        ..Model::default()
+    })
 }
 
 #[test]
@@ -141,12 +152,18 @@ fn a_paused_consumer_asks_for_nothing_until_it_is_resumed() {
 
 #[test]
 fn a_consumer_blocked_on_unacknowledged_messages_goes_on_after_its_acks() {
-    let mut pair = Pair::new(Model { max_unacked: 10, ..Model::default() });
+    let mut pair = Pair::new(Model {
+        max_unacked: 10,
+        ..Model::default()
+    });
     pair.publish(TOPIC, numbers(0..200));
     let consumer = pair.subscribe(shared());
     let held = pair.take(consumer);
     assert!(pair.cluster.consumers(TOPIC, NAME)[0].blocked);
     pair.ack_all(&held);
-    assert_eq!(pair.consume(consumer, seconds(60)), numbers(held.len()..200));
+    assert_eq!(
+        pair.consume(consumer, seconds(60)),
+        numbers(held.len()..200)
+    );
     assert_drained(&mut pair, consumer);
 }

@@ -16,9 +16,14 @@ fn a_reader_ends_by_itself_and_leaves_nothing_behind() {
             let partitions = pair.cluster.set_partitions(TOPIC, partitions);
             pair.publish(&partitions[0], numbers(0..count));
             let consumer = pair.subscribe(reader().stop_at_end(true));
-            partitions.iter().for_each(|partition| _ = pair.publish(partition, ["late"]));
+            partitions
+                .iter()
+                .for_each(|partition| _ = pair.publish(partition, ["late"]));
             assert_eq!(pair.read_to_end(consumer), numbers(0..count));
-            assert_eq!((pair.cluster.now(), pair.engine.state(consumer)), (seconds(0), ConsumerState::AtEnd));
+            assert_eq!(
+                (pair.cluster.now(), pair.engine.state(consumer)),
+                (seconds(0), ConsumerState::AtEnd)
+            );
             pair.call(Engine::close, consumer).unwrap();
             assert_eq!(pair.cluster.subscriptions(TOPIC), NOTHING);
         }
@@ -30,9 +35,16 @@ fn a_reader_starts_and_stops_at_any_id() {
     let (mut pair, all) = consuming(reader(), mixed());
     let ids: Vec<_> = pair.take(all).iter().map(Message::id).collect();
     for (first, last) in each((0..8).flat_map(|first| (first..8).map(move |last| (first, last)))) {
-        for (start, skipped) in [(Start::At(ids[first].clone()), 0), (Start::After(ids[first].clone()), 1)] {
-            let consumer = pair.subscribe(reader().start(start).until(Until::Id(ids[last].clone())));
-            assert_eq!(pair.read_to_end(consumer), numbers(10 + first + skipped..=10 + last));
+        for (start, skipped) in [
+            (Start::At(ids[first].clone()), 0),
+            (Start::After(ids[first].clone()), 1),
+        ] {
+            let consumer =
+                pair.subscribe(reader().start(start).until(Until::Id(ids[last].clone())));
+            assert_eq!(
+                pair.read_to_end(consumer),
+                numbers(10 + first + skipped..=10 + last)
+            );
         }
     }
 }
@@ -45,9 +57,13 @@ fn a_reader_starts_and_stops_at_a_time() {
         pair.publish(TOPIC, [text]);
         pair.wait(seconds(1));
     }
-    for (from, to, expected) in each([(1000, 4000, 1..4), (1500, 60_000, 2..6), (9000, 9001, 0..0)]) {
-        let consumer =
-            pair.subscribe(reader().start(Start::Time(start + from)).until(Until::Time(start + to)));
+    for (from, to, expected) in each([(1000, 4000, 1..4), (1500, 60_000, 2..6), (9000, 9001, 0..0)])
+    {
+        let consumer = pair.subscribe(
+            reader()
+                .start(Start::Time(start + from))
+                .until(Until::Time(start + to)),
+        );
         assert_eq!(pair.read_to_end(consumer), numbers(expected));
     }
 }
@@ -62,7 +78,10 @@ fn a_reader_gets_each_message_once_wherever_its_connection_breaks() {
         } else {
             pair.cluster.cut_all()
         }
-        assert_eq!([texts(&early), pair.read_to_end(consumer)].concat(), numbers(10..18));
+        assert_eq!(
+            [texts(&early), pair.read_to_end(consumer)].concat(),
+            numbers(10..18)
+        );
     }
 }
 
@@ -78,8 +97,13 @@ fn a_reader_at_latest_misses_nothing_that_is_published_while_it_is_away() {
 
 #[test]
 fn a_reader_ends_on_a_topic_that_ends_in_a_marker() {
-    for (hide_markers, last_id_counts_markers) in each([(true, true), (true, false), (false, true)]) {
-        let mut pair = Pair::new(Model { hide_markers, last_id_counts_markers, ..Model::default() });
+    for (hide_markers, last_id_counts_markers) in each([(true, true), (true, false), (false, true)])
+    {
+        let mut pair = Pair::new(Model {
+            hide_markers,
+            last_id_counts_markers,
+            ..Model::default()
+        });
         pair.publish(TOPIC, numbers(0..3));
         pair.cluster.publish(TOPIC, Publication::marker(21));
         let consumer = pair.subscribe(reader().stop_at_end(true));
@@ -91,8 +115,14 @@ fn a_reader_ends_on_a_topic_that_ends_in_a_marker() {
 #[test]
 fn a_compacted_read_takes_the_whole_of_its_last_entry() {
     let gone = || Sent::new("gone").compacted_out();
-    for last in [[Sent::new("b"), gone(), gone()], [gone(), gone(), Sent::new("b")]] {
-        let entries = [Publication::batch([gone(), Sent::new("a"), gone()]), Publication::batch(last)];
+    for last in [
+        [Sent::new("b"), gone(), gone()],
+        [gone(), gone(), Sent::new("b")],
+    ] {
+        let entries = [
+            Publication::batch([gone(), Sent::new("a"), gone()]),
+            Publication::batch(last),
+        ];
         let (mut pair, consumer) = consuming(reader().compacted(true).stop_at_end(true), entries);
         assert_eq!(pair.read_to_end(consumer), ["a", "b"]);
     }
@@ -102,7 +132,10 @@ fn a_compacted_read_takes_the_whole_of_its_last_entry() {
 fn a_reader_goes_on_past_damage() {
     let publications = [batch(0..2).damage(Damage::Checksum), batch(2..4)];
     let (mut pair, consumer) = consuming(reader().stop_at_end(true), publications);
-    assert_eq!(pair.recv_error(consumer).code(), ErrorCode::ChecksumMismatch);
+    assert_eq!(
+        pair.recv_error(consumer).code(),
+        ErrorCode::ChecksumMismatch
+    );
     assert_eq!(pair.read_to_end(consumer), numbers(2..4));
 }
 
@@ -135,7 +168,10 @@ fn a_reader_that_is_closed_just_after_a_gap_still_learns_that_messages_expired()
     let consumer = pair.subscribe(reader().queue_size(1));
     pair.flush();
     pair.cluster.trim(TOPIC, ids[9]);
-    assert_eq!(texts(&[pair.recv(consumer), pair.recv(consumer)]), ["0", "10"]);
+    assert_eq!(
+        texts(&[pair.recv(consumer), pair.recv(consumer)]),
+        ["0", "10"]
+    );
     pair.call(Engine::close, consumer).unwrap();
     assert_notice(&mut pair, consumer, "before they were read");
 }
@@ -153,7 +189,11 @@ fn a_reader_says_when_an_id_is_not_among_the_messages() {
         let id = pulsar_core::MessageId::new(entry.ledger, entry.entry);
         let consumer = pair.subscribe(reader().start(Start::At(id.clone())).stop_at_end(true));
         pair.read_to_end(consumer);
-        assert!(pair.notices(consumer).iter().any(|notice| matches!(notice, Notice::Expired { .. })));
+        assert!(
+            pair.notices(consumer)
+                .iter()
+                .any(|notice| matches!(notice, Notice::Expired { .. }))
+        );
         let consumer = pair.subscribe(reader().until(Until::Id(id)).stop_at_end(true));
         pair.read_to_end(consumer);
         assert_notice(&mut pair, consumer, "the id to stop at");
@@ -183,7 +223,11 @@ fn a_backlog_that_is_settled_from_outside_is_not_passed_over_in_silence() {
 #[test]
 fn a_reader_that_has_sought_the_latest_message_still_moves_its_cursor() {
     let (mut pair, consumer) = consuming(reader(), singles(0..3));
-    pair.call(|engine, id, now| engine.seek(id, &Start::Latest, now), consumer).unwrap();
+    pair.call(
+        |engine, id, now| engine.seek(id, &Start::Latest, now),
+        consumer,
+    )
+    .unwrap();
     pair.publish(TOPIC, ["a", "b"]);
     assert_eq!(pair.consume(consumer, seconds(10)), ["a", "b"]);
     let subscription = pair.cluster.subscriptions(TOPIC).remove(0);

@@ -19,7 +19,10 @@ fn large(letter: char) -> String {
 
 #[test]
 fn a_seek_into_a_batch_outlasts_a_redelivery_of_everything_on_an_old_broker() {
-    let mut pair = Pair::new(Model { protocol_version: 17, ..Model::default() });
+    let mut pair = Pair::new(Model {
+        protocol_version: 17,
+        ..Model::default()
+    });
     pair.cluster.publish(TOPIC, batch(0..5));
     let consumer = pair.subscribe(exclusive());
     let target = pair.take(consumer)[3].id();
@@ -37,7 +40,10 @@ fn a_seek_into_a_batch_outlasts_a_queue_that_is_dropped() {
     pair.seek(consumer, Start::At(target)).unwrap();
     pair.publish(TOPIC, ['a', 'b'].map(large));
     assert_notice(&mut pair, consumer, "memory_limit");
-    assert_eq!(pair.consume(consumer, seconds(1)), ["3", "4", &large('a'), &large('b')]);
+    assert_eq!(
+        pair.consume(consumer, seconds(1)),
+        ["3", "4", &large('a'), &large('b')]
+    );
     assert_drained(&mut pair, consumer);
 }
 
@@ -69,12 +75,24 @@ fn the_entry_that_is_spared_at_the_memory_limit_is_no_copy_of_a_held_message() {
 #[test]
 fn partitions_that_wait_for_a_schema_do_not_attach_again_in_a_loop() {
     let topics = [TOPIC, OTHER_TOPIC, "refunds"];
-    let (mut pair, consumer) =
-        short_of_memory(Subscription::exclusive(NAME).topics(topics).fetch_schemas(true));
-    pair.cluster.inject_times(Request::GetSchema, Fault::DelayReply(seconds(20)), usize::MAX);
+    let (mut pair, consumer) = short_of_memory(
+        Subscription::exclusive(NAME)
+            .topics(topics)
+            .fetch_schemas(true),
+    );
+    pair.cluster.inject_times(
+        Request::GetSchema,
+        Fault::DelayReply(seconds(20)),
+        usize::MAX,
+    );
     for topic in topics {
-        let version = pair.cluster.add_schema(topic, SchemaInfo::new(SchemaKind::String, "").to_wire());
-        pair.cluster.publish(topic, Publication::single(large('a')).schema_version(version));
+        let version = pair
+            .cluster
+            .add_schema(topic, SchemaInfo::new(SchemaKind::String, "").to_wire());
+        pair.cluster.publish(
+            topic,
+            Publication::single(large('a')).schema_version(version),
+        );
         assert_eq!(pair.consume(consumer, seconds(1)), NOTHING);
     }
     assert_notice(&mut pair, consumer, "memory_limit");

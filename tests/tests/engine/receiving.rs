@@ -8,7 +8,10 @@ use crate::support::*;
 fn batches(pair: &mut Pair, consumer: ConsumerId, policy: BatchPolicy) -> Vec<(Vec<String>, u64)> {
     let (mut batcher, mut batches) = (Batcher::default(), Vec::new());
     for elapsed in 0..1000 {
-        while let Some(batch) = pair.engine.poll_batch(consumer, &mut batcher, &policy, pair.now()) {
+        while let Some(batch) = pair
+            .engine
+            .poll_batch(consumer, &mut batcher, &policy, pair.now())
+        {
             batches.push((texts(&batch.unwrap()), elapsed));
         }
         pair.wait(millis(1));
@@ -18,10 +21,20 @@ fn batches(pair: &mut Pair, consumer: ConsumerId, policy: BatchPolicy) -> Vec<(V
 
 #[test]
 fn a_batch_ends_at_its_count_its_bytes_or_its_timeout() {
-    for policy in each([BatchPolicy::new().max_messages(4), BatchPolicy::new().max_bytes(4)]) {
+    for policy in each([
+        BatchPolicy::new().max_messages(4),
+        BatchPolicy::new().max_bytes(4),
+    ]) {
         let (mut pair, consumer) = consuming(shared(), [batch(0..3), batch(3..10)]);
-        let expected = [(numbers(0..4), 0), (numbers(4..8), 0), (numbers(8..10), 250)];
-        assert_eq!(batches(&mut pair, consumer, policy.timeout(millis(250))), expected);
+        let expected = [
+            (numbers(0..4), 0),
+            (numbers(4..8), 0),
+            (numbers(8..10), 250),
+        ];
+        assert_eq!(
+            batches(&mut pair, consumer, policy.timeout(millis(250))),
+            expected
+        );
     }
 }
 
@@ -29,7 +42,10 @@ fn a_batch_ends_at_its_count_its_bytes_or_its_timeout() {
 fn a_batch_may_be_larger_than_the_queue() {
     for subscription in [shared(), shared().queue_size(10)] {
         let (mut pair, consumer) = consuming(subscription, singles(0..300));
-        assert_eq!(batches(&mut pair, consumer, BatchPolicy::new().max_messages(300))[0].0, numbers(0..300));
+        assert_eq!(
+            batches(&mut pair, consumer, BatchPolicy::new().max_messages(300))[0].0,
+            numbers(0..300)
+        );
     }
 }
 
@@ -37,11 +53,17 @@ fn a_batch_may_be_larger_than_the_queue() {
 fn a_seek_takes_back_a_batch_in_the_making() {
     let (mut pair, consumer) = consuming(shared(), singles(0..2));
     let (mut batcher, policy) = (Batcher::default(), BatchPolicy::new());
-    assert!(pair.engine.poll_batch(consumer, &mut batcher, &policy, pair.now()).is_none());
+    assert!(
+        pair.engine
+            .poll_batch(consumer, &mut batcher, &policy, pair.now())
+            .is_none()
+    );
     pair.seek(consumer, Start::Latest).unwrap();
     pair.publish(TOPIC, ["new"]);
     pair.wait(seconds(1));
-    let batch = pair.engine.poll_batch(consumer, &mut batcher, &policy, pair.now());
+    let batch = pair
+        .engine
+        .poll_batch(consumer, &mut batcher, &policy, pair.now());
     assert_eq!(texts(&batch.unwrap().unwrap()), ["new"]);
 }
 
@@ -67,11 +89,23 @@ fn the_status_counts_each_message_where_it_is() {
     let status = pair.engine.status(consumer);
     let (partition, counters) = (&status.partitions[0], status.counters);
     assert_eq!(
-        (partition.window, partition.queued, partition.permits, partition.unacknowledged),
+        (
+            partition.window,
+            partition.queued,
+            partition.permits,
+            partition.unacknowledged
+        ),
         (10, 10, 0, 3)
     );
-    assert_eq!((counters.messages, counters.acks, counters.nacks), (4, 1, 1));
-    let sizes = pair.cluster.stored_entries(TOPIC).into_iter().map(|(_, entry)| entry.bytes().len() as u64);
+    assert_eq!(
+        (counters.messages, counters.acks, counters.nacks),
+        (4, 1, 1)
+    );
+    let sizes = pair
+        .cluster
+        .stored_entries(TOPIC)
+        .into_iter()
+        .map(|(_, entry)| entry.bytes().len() as u64);
     assert_eq!(counters.bytes, sizes.take(14).sum::<u64>());
     assert!(status.memory > 0);
 }
@@ -83,10 +117,17 @@ fn inspecting_gives_each_brokers_view() {
     pair.publish(&partitions[1], numbers(0..3));
     let consumer = pair.subscribe(shared());
     let last = pair.take(consumer).pop().unwrap();
-    let Ok(Outcome::Inspected { partitions: views, .. }) = pair.call(Engine::inspect_brokers, consumer)
+    let Ok(Outcome::Inspected {
+        partitions: views, ..
+    }) = pair.call(Engine::inspect_brokers, consumer)
     else {
         panic!()
     };
-    let seen = views.into_iter().map(|view| (view.last_message_id, view.backlog, view.unacknowledged));
-    assert_eq!(Vec::from_iter(seen), [(None, 0, 0), (Some(last.id()), 3, 3)]);
+    let seen = views
+        .into_iter()
+        .map(|view| (view.last_message_id, view.backlog, view.unacknowledged));
+    assert_eq!(
+        Vec::from_iter(seen),
+        [(None, 0, 0), (Some(last.id()), 3, 3)]
+    );
 }

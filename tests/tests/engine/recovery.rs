@@ -11,14 +11,21 @@ const OUTAGES: [fn(&mut Cluster); 7] = [
     |cluster| cluster.transfer(TOPIC, 1),
     |cluster| (0..2).for_each(|broker| cluster.restart_broker(broker)),
     |cluster| cluster.stop_broker(1),
-    |cluster| cluster.connections().into_iter().for_each(|connection| cluster.silence(connection)),
+    |cluster| {
+        cluster
+            .connections()
+            .into_iter()
+            .for_each(|connection| cluster.silence(connection))
+    },
 ];
 
 #[test]
 fn after_any_outage_each_message_of_each_partition_comes_once() {
-    for (kind, outage) in
-        each(TYPES.into_iter().flat_map(|kind| (0..OUTAGES.len()).map(move |at| (kind, at))))
-    {
+    for (kind, outage) in each(
+        TYPES
+            .into_iter()
+            .flat_map(|kind| (0..OUTAGES.len()).map(move |at| (kind, at))),
+    ) {
         let mut pair = Pair::new(Model::with_brokers(2));
         let partitions = pair.cluster.set_partitions(TOPIC, 3);
         pair.publish(&partitions[0], numbers(100..120));
@@ -26,13 +33,17 @@ fn after_any_outage_each_message_of_each_partition_comes_once() {
             pair.cluster.publish(&partitions[1], batch(at..at + 4));
         }
         for text in numbers(140..160) {
-            pair.cluster.publish(&partitions[2], Publication::chunked(text, 1));
+            pair.cluster
+                .publish(&partitions[2], Publication::chunked(text, 1));
         }
         let consumer = pair.subscribe(subscription(kind));
         let early: Vec<Message> = (0..20).map(|_| pair.recv(consumer)).collect();
         pair.ack_all(early.iter().step_by(2));
         OUTAGES[outage](&mut pair.cluster);
-        assert_eq!(sorted([texts(&early), pair.consume(consumer, seconds(200))].concat()), numbers(100..160));
+        assert_eq!(
+            sorted([texts(&early), pair.consume(consumer, seconds(200))].concat()),
+            numbers(100..160)
+        );
         pair.ack_all(&early);
         assert_drained(&mut pair, consumer);
     }
@@ -46,10 +57,22 @@ fn a_close_by_the_broker_on_a_live_socket_is_reported_and_granted_afresh() {
     pair.wait(seconds(1));
     let notices = pair.notices(consumer);
     assert!(
-        matches!(notices[..], [Notice::Detached { .. }, Notice::Attached { again: true, .. }]),
+        matches!(
+            notices[..],
+            [
+                Notice::Detached { .. },
+                Notice::Attached { again: true, .. }
+            ]
+        ),
         "{notices:?}"
     );
-    assert_eq!((pair.cluster.consumers(TOPIC, NAME)[0].permits, pair.dialled.len()), (10, 1));
+    assert_eq!(
+        (
+            pair.cluster.consumers(TOPIC, NAME)[0].permits,
+            pair.dialled.len()
+        ),
+        (10, 1)
+    );
     assert_eq!(pair.engine.status(consumer).counters.reconnects, 1);
 }
 
@@ -61,18 +84,28 @@ fn a_broker_named_in_the_close_is_used_with_no_lookup_or_delay() {
     pair.cluster.transfer(TOPIC, 1 - pair.cluster.owner(TOPIC));
     pair.publish(TOPIC, ["a"]);
     assert_eq!(
-        (texts(&pair.take(consumer)), pair.cluster.count(Request::Lookup)),
+        (
+            texts(&pair.take(consumer)),
+            pair.cluster.count(Request::Lookup)
+        ),
         (vec!["a".into()], lookups)
     );
 }
 
 #[test]
 fn each_fault_of_each_step_of_attaching_is_outlasted() {
-    let faults = [Fault::Fail(ServerError::ServiceNotReady), Fault::Ignore, Fault::DropReply, Fault::Cut];
+    let faults = [
+        Fault::Fail(ServerError::ServiceNotReady),
+        Fault::Ignore,
+        Fault::DropReply,
+        Fault::Cut,
+    ];
     let requests = [Request::Connect, Request::Lookup, Request::Subscribe];
-    for (request, fault) in
-        each(requests.into_iter().flat_map(|request| faults.map(|fault| (request, fault))))
-    {
+    for (request, fault) in each(
+        requests
+            .into_iter()
+            .flat_map(|request| faults.map(|fault| (request, fault))),
+    ) {
         let (mut pair, consumer) = consuming(exclusive(), singles(0..3));
         pair.cluster.inject_times(request, fault, 3);
         pair.cluster.cut_all();
@@ -84,11 +117,19 @@ fn each_fault_of_each_step_of_attaching_is_outlasted() {
 #[test]
 fn attempts_back_off_with_jitter_and_an_outage_is_reported_once() {
     let (mut pair, consumer) = consuming(shared(), []);
-    pair.cluster.inject_times(Request::Subscribe, Fault::Fail(ServerError::ServiceNotReady), usize::MAX);
+    pair.cluster.inject_times(
+        Request::Subscribe,
+        Fault::Fail(ServerError::ServiceNotReady),
+        usize::MAX,
+    );
     pair.notices(consumer);
     pair.cluster.unload(TOPIC);
     pair.wait(seconds(200));
-    let attempts = pair.cluster.commands().iter().filter(|it| matches!(it.command, Command::Subscribe(_)));
+    let attempts = pair
+        .cluster
+        .commands()
+        .iter()
+        .filter(|it| matches!(it.command, Command::Subscribe(_)));
     let times: Vec<_> = attempts.map(|attempt| attempt.at).collect();
     let pauses: Vec<_> = times.windows(2).map(|pair| pair[1] - pair[0]).collect();
     for (failures, pause) in (0..).zip(&pauses) {
@@ -104,12 +145,24 @@ fn a_partition_that_is_refused_stays_wanted_and_says_why() {
     let mut pair = Pair::default();
     let partitions = pair.cluster.set_partitions(TOPIC, 2);
     let consumer = pair.subscribe(shared());
-    pair.cluster.inject_times(Request::Subscribe, Fault::Fail(ServerError::AuthorizationError), usize::MAX);
+    pair.cluster.inject_times(
+        Request::Subscribe,
+        Fault::Fail(ServerError::AuthorizationError),
+        usize::MAX,
+    );
     pair.cluster.unload(&partitions[1]);
-    partitions.iter().zip(["a", "b"]).for_each(|(partition, text)| _ = pair.publish(partition, [text]));
+    partitions
+        .iter()
+        .zip(["a", "b"])
+        .for_each(|(partition, text)| _ = pair.publish(partition, [text]));
     assert_eq!(pair.consume(consumer, seconds(3600)), ["a"]);
-    assert_eq!(states(&pair, consumer), [PartitionState::Receiving, PartitionState::Attaching]);
-    let cause = pair.engine.status(consumer).partitions[1].last_error.clone();
+    assert_eq!(
+        states(&pair, consumer),
+        [PartitionState::Receiving, PartitionState::Attaching]
+    );
+    let cause = pair.engine.status(consumer).partitions[1]
+        .last_error
+        .clone();
     assert_eq!(cause.unwrap().code(), ErrorCode::Authorization);
     pair.cluster.heal();
     assert_eq!(pair.consume(consumer, seconds(10)), ["b"]);
@@ -124,7 +177,10 @@ fn a_durable_subscription_trusts_the_brokers_cursor() {
     assert_eq!(texts(&[held, pair.take(consumer)].concat()), numbers(0..20));
     pair.wait(seconds(300));
     assert_eq!(
-        (received!(pair, Subscribe)[1].start_message_id.as_ref(), pair.cluster.acks()),
+        (
+            received!(pair, Subscribe)[1].start_message_id.as_ref(),
+            pair.cluster.acks()
+        ),
         (None, &[][..])
     );
 }
@@ -154,7 +210,14 @@ fn a_migrated_topic_is_followed_and_its_old_tokens_are_void() {
     pair.engine.ack(&old);
     pair.wait(seconds(1));
     assert_eq!(pair.cluster.acks(), []);
-    assert_eq!(pair.engine.status(consumer).partitions[0].broker.as_ref().unwrap().host(), "broker-1");
+    assert_eq!(
+        pair.engine.status(consumer).partitions[0]
+            .broker
+            .as_ref()
+            .unwrap()
+            .host(),
+        "broker-1"
+    );
     assert_eq!(pair.consume(consumer, seconds(1)), ["a"]);
 }
 
@@ -168,7 +231,10 @@ fn the_stream_ends_when_every_partition_is_terminated_and_acknowledged() {
         pair.cluster.terminate(&partitions[0]);
         assert_eq!(pair.consume(consumer, seconds(1)), ["a"]);
         assert_notice(&mut pair, consumer, "is terminated");
-        assert_eq!(states(&pair, consumer), [PartitionState::AtEnd, PartitionState::Receiving]);
+        assert_eq!(
+            states(&pair, consumer),
+            [PartitionState::AtEnd, PartitionState::Receiving]
+        );
         pair.publish(&partitions[1], ["b"]);
         pair.cluster.terminate(TOPIC);
         let last = pair.recv(consumer);
@@ -180,7 +246,10 @@ fn the_stream_ends_when_every_partition_is_terminated_and_acknowledged() {
 #[test]
 fn deleting_the_only_topic_is_fatal_and_does_not_create_it_again() {
     for partitions in each([0, 3]) {
-        let mut pair = Pair::new(Model { auto_create_partitions: partitions, ..Model::default() });
+        let mut pair = Pair::new(Model {
+            auto_create_partitions: partitions,
+            ..Model::default()
+        });
         let consumer = pair.subscribe(shared());
         pair.cluster.delete_topic(TOPIC);
         let error = pair.recv_error(consumer);

@@ -19,8 +19,15 @@ fn pauses(pair: &mut Pair, consumer: ConsumerId, count: u32) -> Vec<Duration> {
 
 #[test]
 fn only_the_nacked_member_of_a_batch_comes_back() {
-    for (kind, index_acks) in each(TYPES.into_iter().flat_map(|kind| [(kind, true), (kind, false)])) {
-        let mut pair = Pair::new(Model { batch_index_acks: index_acks, ..Model::default() });
+    for (kind, index_acks) in each(
+        TYPES
+            .into_iter()
+            .flat_map(|kind| [(kind, true), (kind, false)]),
+    ) {
+        let mut pair = Pair::new(Model {
+            batch_index_acks: index_acks,
+            ..Model::default()
+        });
         pair.cluster.publish(TOPIC, batch(0..10));
         pair.publish(TOPIC, ["held"]);
         let consumer = pair.subscribe(subscription(kind));
@@ -36,7 +43,8 @@ fn only_the_nacked_member_of_a_batch_comes_back() {
 #[test]
 fn a_nacked_message_is_never_early_even_across_a_reconnect() {
     for kind in each(TYPES) {
-        let (mut pair, consumer) = consuming(subscription(kind).nack_delay(seconds(10)), singles(0..2));
+        let (mut pair, consumer) =
+            consuming(subscription(kind).nack_delay(seconds(10)), singles(0..2));
         let held = pair.take(consumer);
         pair.nack(&held[0]);
         assert_eq!(pair.consume(consumer, seconds(3)), NOTHING);
@@ -53,8 +61,12 @@ fn a_nacked_message_is_never_early_even_across_a_reconnect() {
 fn the_back_off_grows_on_every_type_and_stays_at_its_maximum() {
     for kind in each(TYPES) {
         let backoff = Backoff::doubling(seconds(1), seconds(20));
-        let (mut pair, consumer) = consuming(subscription(kind).nack_backoff(backoff), singles(0..1));
-        let pauses: Vec<u64> = pauses(&mut pair, consumer, 70).iter().map(Duration::as_secs).collect();
+        let (mut pair, consumer) =
+            consuming(subscription(kind).nack_backoff(backoff), singles(0..1));
+        let pauses: Vec<u64> = pauses(&mut pair, consumer, 70)
+            .iter()
+            .map(Duration::as_secs)
+            .collect();
         assert_eq!(pauses, [&[1, 2, 4, 8, 16][..], &[20; 65]].concat());
     }
 }
@@ -95,7 +107,10 @@ fn redelivering_everything_brings_back_what_is_held_or_nacked() {
         pair.engine.ack(&held[1]);
         pair.nack(&held[2]);
         pair.engine.redeliver_all(consumer, pair.now());
-        assert_eq!(pair.consume(consumer, seconds(1)), numbers([0, 2, 3, 4, 5, 6, 7]));
+        assert_eq!(
+            pair.consume(consumer, seconds(1)),
+            numbers([0, 2, 3, 4, 5, 6, 7])
+        );
         assert_drained(&mut pair, consumer);
     }
 }
@@ -104,12 +119,17 @@ fn redelivering_everything_brings_back_what_is_held_or_nacked() {
 fn the_ack_clock_starts_when_the_application_takes_the_message() {
     for kind in each(TYPES) {
         let policy = DeadLetter::max_deliveries(2);
-        let subscription = subscription(kind).ack_timeout(seconds(3)).dead_letter(policy);
+        let subscription = subscription(kind)
+            .ack_timeout(seconds(3))
+            .dead_letter(policy);
         let (mut pair, consumer) = consuming(subscription, [batch(0..3)]);
         for expected in numbers(0..3) {
             pair.wait(seconds(60));
             let message = pair.recv(consumer);
-            assert_eq!((message.payload(), message.redelivery_count()), (expected.as_bytes(), 0));
+            assert_eq!(
+                (message.payload(), message.redelivery_count()),
+                (expected.as_bytes(), 0)
+            );
             pair.wait(millis(2999));
             pair.engine.ack(&message);
         }
@@ -123,9 +143,17 @@ fn the_ack_clock_of_a_batch_starts_when_it_is_complete() {
     let (mut pair, consumer) = consuming(shared().ack_timeout(seconds(3)), singles(0..1));
     let mut batcher = pulsar_core::Batcher::default();
     let policy = pulsar_core::BatchPolicy::new().timeout(seconds(10));
-    assert!(pair.engine.poll_batch(consumer, &mut batcher, &policy, pair.now()).is_none());
+    assert!(
+        pair.engine
+            .poll_batch(consumer, &mut batcher, &policy, pair.now())
+            .is_none()
+    );
     pair.wait(seconds(10));
-    let batch = pair.engine.poll_batch(consumer, &mut batcher, &policy, pair.now()).unwrap().unwrap();
+    let batch = pair
+        .engine
+        .poll_batch(consumer, &mut batcher, &policy, pair.now())
+        .unwrap()
+        .unwrap();
     assert_eq!(texts(&batch), ["0"]);
     assert_eq!(pair.consume(consumer, millis(2999)), NOTHING);
     assert_eq!(pair.consume(consumer, millis(100)), ["0"]);
@@ -134,8 +162,9 @@ fn the_ack_clock_of_a_batch_starts_when_it_is_complete() {
 #[test]
 fn a_message_comes_back_after_its_ack_timeout_and_that_back_off() {
     for kind in each(TYPES) {
-        let subscription =
-            subscription(kind).ack_timeout(seconds(3)).ack_timeout_backoff(Backoff::fixed(seconds(2)));
+        let subscription = subscription(kind)
+            .ack_timeout(seconds(3))
+            .ack_timeout_backoff(Backoff::fixed(seconds(2)));
         let (mut pair, consumer) = consuming(subscription, [batch(0..3)]);
         let held = pair.take(consumer);
         pair.ack_all([&held[0], &held[2]]);
@@ -148,7 +177,9 @@ fn a_message_comes_back_after_its_ack_timeout_and_that_back_off() {
 #[test]
 fn a_nack_after_the_ack_timeout_adds_no_redelivery() {
     for kind in each(TYPES) {
-        let subscription = subscription(kind).ack_timeout(seconds(3)).nack_delay(millis(100));
+        let subscription = subscription(kind)
+            .ack_timeout(seconds(3))
+            .nack_delay(millis(100));
         let (mut pair, consumer) = consuming(subscription, singles(0..1));
         let first = pair.recv(consumer);
         pair.wait(seconds(4));
@@ -156,7 +187,13 @@ fn a_nack_after_the_ack_timeout_adds_no_redelivery() {
         let second = pair.recv(consumer);
         pair.nack(&first);
         assert_eq!(pair.consume(consumer, seconds(2)), NOTHING);
-        assert_eq!((second.redelivery_count(), pair.engine.status(consumer).counters.nacks), (1, 1));
+        assert_eq!(
+            (
+                second.redelivery_count(),
+                pair.engine.status(consumer).counters.nacks
+            ),
+            (1, 1)
+        );
     }
 }
 
@@ -176,12 +213,20 @@ fn jobs_that_outlast_the_ack_timeout_and_then_nack_stop_no_partition() {
     for kind in each(TYPES) {
         let mut pair = Pair::default();
         let partitions = pair.cluster.set_partitions(TOPIC, 2);
-        let subscription = subscription(kind).ack_timeout(seconds(3)).nack_delay(millis(100)).queue_size(2);
+        let subscription = subscription(kind)
+            .ack_timeout(seconds(3))
+            .nack_delay(millis(100))
+            .queue_size(2);
         let consumer = pair.subscribe(subscription);
-        partitions.iter().for_each(|partition| _ = pair.publish(partition, ["slow"]));
+        partitions
+            .iter()
+            .for_each(|partition| _ = pair.publish(partition, ["slow"]));
         for round in 0..5 {
             let held = pair.take(consumer);
-            assert_eq!(Vec::from_iter(held.iter().map(Message::redelivery_count)), [round; 2]);
+            assert_eq!(
+                Vec::from_iter(held.iter().map(Message::redelivery_count)),
+                [round; 2]
+            );
             pair.wait(seconds(4));
             held.iter().for_each(|message| pair.nack(message));
             pair.wait(seconds(1));
@@ -196,8 +241,12 @@ fn lose_entries_on_their_way(pair: &mut Pair) {
     let connection = pair.cluster.connections()[0];
     let mut output = pair.cluster.take(connection);
     while let Some(frame) = pulsar_testkit::split_frame(&mut output).unwrap() {
-        if let Some(command) = frame.command.filter(|command| !matches!(command, Command::Deliver(_))) {
-            pair.cluster.send_raw(connection, &pulsar_testkit::command_frame(command));
+        if let Some(command) = frame
+            .command
+            .filter(|command| !matches!(command, Command::Deliver(_)))
+        {
+            pair.cluster
+                .send_raw(connection, &pulsar_testkit::command_frame(command));
         }
     }
 }
@@ -205,8 +254,10 @@ fn lose_entries_on_their_way(pair: &mut Pair) {
 #[test]
 fn entries_that_the_broker_skips_at_a_rewind_are_not_overtaken() {
     for is_nack in each([true, false]) {
-        let (mut pair, consumer) =
-            consuming(exclusive().queue_size(100).nack_delay(millis(1)), singles(0..2));
+        let (mut pair, consumer) = consuming(
+            exclusive().queue_size(100).nack_delay(millis(1)),
+            singles(0..2),
+        );
         let held = pair.take(consumer);
         pair.ack_all(&held[1..]);
         pair.hold_reads = true;

@@ -5,13 +5,19 @@ use pulsar_core::{SchemaInfo, SchemaKind};
 use crate::support::*;
 
 fn register(pair: &mut Pair, topic: &str, definition: &str) -> u64 {
-    pair.cluster.add_schema(topic, SchemaInfo::new(SchemaKind::Avro, definition).to_wire())
+    pair.cluster.add_schema(
+        topic,
+        SchemaInfo::new(SchemaKind::Avro, definition).to_wire(),
+    )
 }
 
 /// Its payload is the definition of its schema.
 fn publish(pair: &mut Pair, topic: &str, definition: &str) {
     let version = register(pair, topic, definition);
-    pair.cluster.publish(topic, Publication::single(definition).schema_version(version));
+    pair.cluster.publish(
+        topic,
+        Publication::single(definition).schema_version(version),
+    );
 }
 
 #[test]
@@ -19,22 +25,40 @@ fn each_version_of_each_topic_is_fetched_once() {
     let mut pair = Pair::default();
     let partitions = pair.cluster.set_partitions(TOPIC, 3);
     for partition in partitions.iter().cycle().take(9) {
-        ["first", "second"].iter().for_each(|definition| publish(&mut pair, partition, definition));
+        ["first", "second"]
+            .iter()
+            .for_each(|definition| publish(&mut pair, partition, definition));
     }
     publish(&mut pair, "other", "third");
     let consumer = pair.subscribe(shared().topic("other").fetch_schemas(true));
     let messages = pair.take(consumer);
-    assert!(messages.iter().all(|message| message.schema().unwrap().definition() == message.payload()));
-    assert_eq!((messages.len(), pair.cluster.count(Request::GetSchema)), (19, 3));
+    assert!(
+        messages
+            .iter()
+            .all(|message| message.schema().unwrap().definition() == message.payload())
+    );
+    assert_eq!(
+        (messages.len(), pair.cluster.count(Request::GetSchema)),
+        (19, 3)
+    );
 }
 
 #[test]
 fn nothing_is_fetched_unasked_or_for_an_empty_version() {
-    let empty = Publication::single("a").metadata(|metadata| metadata.schema_version = Some(Vec::new()));
+    let empty =
+        Publication::single("a").metadata(|metadata| metadata.schema_version = Some(Vec::new()));
     let versioned = Publication::single("a").schema_version(0);
-    for (subscription, publication) in [(shared().fetch_schemas(true), empty), (shared(), versioned)] {
+    for (subscription, publication) in
+        [(shared().fetch_schemas(true), empty), (shared(), versioned)]
+    {
         let (mut pair, consumer) = consuming(subscription, [publication]);
-        assert_eq!((pair.recv(consumer).schema(), pair.cluster.count(Request::GetSchema)), (None, 0));
+        assert_eq!(
+            (
+                pair.recv(consumer).schema(),
+                pair.cluster.count(Request::GetSchema)
+            ),
+            (None, 0)
+        );
     }
 }
 
@@ -49,7 +73,10 @@ fn a_slow_fetch_keeps_its_topic_in_order_and_holds_up_no_other() {
         assert_eq!(pair.consume(consumer, seconds(1)), NOTHING);
         (0..100).for_each(|_| publish(&mut pair, "other", "quick"));
         assert_eq!(pair.consume(consumer, seconds(1)), ["quick"; 100]);
-        assert_eq!(states(&pair, consumer), [PartitionState::HeldBack, PartitionState::Receiving]);
+        assert_eq!(
+            states(&pair, consumer),
+            [PartitionState::HeldBack, PartitionState::Receiving]
+        );
         assert_eq!(pair.consume(consumer, seconds(60)), ["slow", "behind"]);
     }
 }
@@ -77,7 +104,9 @@ fn a_message_whose_schema_is_gone_comes_without_it_and_with_a_warning() {
 fn a_declared_schema_is_checked_by_the_broker() {
     let mut pair = Pair::default();
     publish(&mut pair, TOPIC, "first");
-    let error = pair.try_subscribe(shared().schema(SchemaInfo::new(SchemaKind::String, ""))).unwrap_err();
+    let error = pair
+        .try_subscribe(shared().schema(SchemaInfo::new(SchemaKind::String, "")))
+        .unwrap_err();
     assert_error(&error, ErrorCode::IncompatibleSchema, TOPIC);
 }
 
@@ -87,7 +116,10 @@ fn a_topic_that_is_made_again_has_its_own_schemas() {
     let consumer = pair.subscribe(shared().fetch_schemas(true));
     for definition in ["old", "new"] {
         publish(&mut pair, TOPIC, definition);
-        assert_eq!(pair.recv(consumer).schema().unwrap().definition(), definition.as_bytes());
+        assert_eq!(
+            pair.recv(consumer).schema().unwrap().definition(),
+            definition.as_bytes()
+        );
         pair.cluster.delete_topic(TOPIC);
     }
 }

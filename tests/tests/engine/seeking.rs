@@ -9,13 +9,15 @@ fn a_seek_on_full_queues_gives_only_the_new_messages_and_all_of_them() {
     for kind in each(TYPES) {
         let mut pair = Pair::default();
         for (at, partition) in pair.cluster.set_partitions(TOPIC, 3).iter().enumerate() {
-            pair.cluster.publish(partition, batch(at * 20..at * 20 + 10));
+            pair.cluster
+                .publish(partition, batch(at * 20..at * 20 + 10));
             pair.publish(partition, numbers(at * 20 + 10..at * 20 + 20));
         }
         let consumer = pair.subscribe(subscription(kind).queue_size(100));
         let old: Vec<Message> = (0..5).map(|_| pair.recv(consumer)).collect();
         pair.ack_all(&old[..3]);
-        pair.cluster.inject(Request::Seek, Fault::DelayReply(seconds(5)));
+        pair.cluster
+            .inject(Request::Seek, Fault::DelayReply(seconds(5)));
         let seek = pair.engine.seek(consumer, &Start::Earliest, pair.now());
         pair.ack_all(&old[3..]);
         assert_eq!(sorted(pair.consume(consumer, seconds(10))), numbers(0..60));
@@ -49,13 +51,20 @@ fn a_seek_finishes_whichever_of_its_replies_is_late_or_lost() {
 fn a_seek_that_fails_says_why_and_loses_nothing() {
     let cases = [
         (Fault::Ignore, ErrorCode::Timeout),
-        (Fault::Fail(ServerError::NotAllowedError), ErrorCode::NotAllowed),
+        (
+            Fault::Fail(ServerError::NotAllowedError),
+            ErrorCode::NotAllowed,
+        ),
     ];
     for (fault, code) in each(cases) {
         let (mut pair, consumer) = consuming(shared(), singles(0..5));
         pair.recv(consumer);
         pair.cluster.inject(Request::Seek, fault);
-        assert_error(&pair.seek(consumer, Start::Latest).unwrap_err(), code, "seek");
+        assert_error(
+            &pair.seek(consumer, Start::Latest).unwrap_err(),
+            code,
+            "seek",
+        );
         assert_eq!(pair.consume(consumer, seconds(10)), numbers(0..5));
         assert_drained(&mut pair, consumer);
     }
@@ -69,9 +78,16 @@ fn a_seek_to_any_id_settles_all_that_lies_before_it() {
             let chunked = |text| Publication::chunked(text, 1);
             let publications = singles(10..12).chain([batch(12..17), chunked("17"), chunked("18")]);
             let (mut pair, consumer) = consuming(subscription(kind), publications);
-            let id = pair.take(consumer)[target].id().to_string().parse().unwrap();
+            let id = pair.take(consumer)[target]
+                .id()
+                .to_string()
+                .parse()
+                .unwrap();
             pair.seek(consumer, starts[after](id)).unwrap();
-            assert_eq!(pair.consume(consumer, seconds(1)), numbers(10 + target + after..19));
+            assert_eq!(
+                pair.consume(consumer, seconds(1)),
+                numbers(10 + target + after..19)
+            );
             assert_drained(&mut pair, consumer);
         }
     }
@@ -86,7 +102,11 @@ fn a_seek_goes_to_a_time_or_to_either_end() {
             pair.publish(TOPIC, [text]);
             pair.consume(consumer, seconds(1));
         }
-        for (to, first) in each([(Start::Time(start + 1500), 2), (Start::Latest, 5), (Start::Earliest, 0)]) {
+        for (to, first) in each([
+            (Start::Time(start + 1500), 2),
+            (Start::Latest, 5),
+            (Start::Earliest, 0),
+        ]) {
             pair.seek(consumer, to).unwrap();
             assert_eq!(pair.consume(consumer, seconds(1)), numbers(first..5));
         }
@@ -98,13 +118,20 @@ fn an_id_moves_its_own_partition_only() {
     let mut pair = Pair::default();
     let partitions = pair.cluster.set_partitions(TOPIC, 2);
     let consumer = pair.subscribe(exclusive());
-    partitions.iter().zip(["a", "b"]).for_each(|(partition, text)| _ = pair.publish(partition, [text]));
+    partitions
+        .iter()
+        .zip(["a", "b"])
+        .for_each(|(partition, text)| _ = pair.publish(partition, [text]));
     let held = pair.take(consumer);
     pair.seek(consumer, Start::At(held[1].id())).unwrap();
     pair.engine.ack(&held[0]);
     assert_eq!(pair.consume(consumer, seconds(1)), ["b"]);
     let stray = Start::At(held[1].id().with_partition(7));
-    assert_error(&pair.seek(consumer, stray).unwrap_err(), ErrorCode::InvalidMessageId, "no partition");
+    assert_error(
+        &pair.seek(consumer, stray).unwrap_err(),
+        ErrorCode::InvalidMessageId,
+        "no partition",
+    );
     assert_drained(&mut pair, consumer);
 }
 
@@ -117,7 +144,11 @@ fn among_several_topics_an_id_needs_its_topic() {
         ErrorCode::InvalidMessageId,
         "name its topic",
     );
-    pair.call(|engine, id, now| engine.seek_topic(id, "orders", &to, now), consumer).unwrap();
+    pair.call(
+        |engine, id, now| engine.seek_topic(id, "orders", &to, now),
+        consumer,
+    )
+    .unwrap();
     assert_eq!(pair.consume(consumer, seconds(1)), ["0"]);
 }
 
@@ -137,13 +168,20 @@ fn what_lies_before_a_seeks_target_is_settled_when_the_seek_returns() {
         let chunked = |text| Publication::chunked(text, 1);
         let publications = singles(10..12).chain([batch(12..17), chunked("17"), chunked("18")]);
         let (mut pair, consumer) = consuming(shared(), publications);
-        let id = pair.take(consumer)[target].id().to_string().parse().unwrap();
+        let id = pair.take(consumer)[target]
+            .id()
+            .to_string()
+            .parse()
+            .unwrap();
         pair.engine.pause(consumer);
         pair.seek(consumer, starts[after](id)).unwrap();
         pair.call(Engine::close, consumer).unwrap();
         assert_eq!(pair.cluster.subscriptions(TOPIC), [NAME]);
         let next = pair.subscribe(shared());
-        assert_eq!(pair.consume(next, seconds(1)), numbers(10 + target + after..19));
+        assert_eq!(
+            pair.consume(next, seconds(1)),
+            numbers(10 + target + after..19)
+        );
     }
 }
 
@@ -160,12 +198,36 @@ fn a_mistyped_target_is_refused_and_moves_nothing() {
     let id = |entry: pulsar_testkit::EntryId| MessageId::new(entry.ledger, entry.entry);
     let next_year = pair.cluster.wall_millis() + 365 * 86_400_000;
     let cases = [
-        (Start::At(id(foreign[0])), ErrorCode::InvalidMessageId, "not among its messages"),
-        (Start::At(id(foreign[1])), ErrorCode::InvalidMessageId, "not among its messages"),
-        (Start::After(id(foreign[1])), ErrorCode::InvalidMessageId, "not among its messages"),
-        (Start::After(id(foreign[2])), ErrorCode::InvalidMessageId, "beyond the last message"),
-        (Start::At(id(own).with_batch_index(5)), ErrorCode::InvalidMessageId, "beyond the 5 messages"),
-        (Start::Time(next_year), ErrorCode::InvalidConfig, "in the future"),
+        (
+            Start::At(id(foreign[0])),
+            ErrorCode::InvalidMessageId,
+            "not among its messages",
+        ),
+        (
+            Start::At(id(foreign[1])),
+            ErrorCode::InvalidMessageId,
+            "not among its messages",
+        ),
+        (
+            Start::After(id(foreign[1])),
+            ErrorCode::InvalidMessageId,
+            "not among its messages",
+        ),
+        (
+            Start::After(id(foreign[2])),
+            ErrorCode::InvalidMessageId,
+            "beyond the last message",
+        ),
+        (
+            Start::At(id(own).with_batch_index(5)),
+            ErrorCode::InvalidMessageId,
+            "beyond the 5 messages",
+        ),
+        (
+            Start::Time(next_year),
+            ErrorCode::InvalidConfig,
+            "in the future",
+        ),
     ];
     for (to, code, words) in each(cases) {
         assert_error(&pair.seek(consumer, to).unwrap_err(), code, words);
@@ -184,7 +246,11 @@ fn a_stored_position_whose_message_is_deleted_leads_to_all_that_is_left() {
     pair.publish(TOPIC, ["new"]);
     assert_eq!(pair.consume(consumer, seconds(1)), ["old", "new"]);
     pair.cluster.trim(TOPIC, old);
-    pair.seek(consumer, Start::After(MessageId::new(old.ledger, old.entry))).unwrap();
+    pair.seek(
+        consumer,
+        Start::After(MessageId::new(old.ledger, old.entry)),
+    )
+    .unwrap();
     assert_eq!(pair.consume(consumer, seconds(1)), ["new"]);
 }
 

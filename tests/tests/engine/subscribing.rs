@@ -5,18 +5,26 @@ use pulsar_core::{Config, MessageId, SchemaInfo, SchemaKind, Until};
 use crate::support::*;
 
 fn keyed(range: std::ops::Range<usize>) -> impl Iterator<Item = Publication> {
-    range.map(|number| Publication::single(Sent::new(number.to_string()).key(format!("key-{}", number % 20))))
+    range.map(|number| {
+        Publication::single(Sent::new(number.to_string()).key(format!("key-{}", number % 20)))
+    })
 }
 
 fn keys(messages: &[Message]) -> std::collections::BTreeSet<&str> {
-    messages.iter().map(|message| message.key().unwrap()).collect()
+    messages
+        .iter()
+        .map(|message| message.key().unwrap())
+        .collect()
 }
 
 /// What each consumer gets while all of them keep receiving.
 fn take_all<const N: usize>(pair: &mut Pair, consumers: [ConsumerId; N]) -> [Vec<Message>; N] {
     let mut taken = [const { Vec::new() }; N];
     for _ in 0..100 {
-        taken.iter_mut().zip(consumers).for_each(|(taken, consumer)| taken.extend(pair.take(consumer)));
+        taken
+            .iter_mut()
+            .zip(consumers)
+            .for_each(|(taken, consumer)| taken.extend(pair.take(consumer)));
     }
     taken
 }
@@ -69,13 +77,27 @@ fn listed_partitioned_and_non_persistent_topics_make_one_stream() {
     let mut pair = Pair::default();
     let mut topics = pair.cluster.set_partitions(TOPIC, 2);
     let list = "orders, non-persistent://public/default/ticks,orders-partition-1";
-    let consumer = pair.subscribe(Subscription::shared(NAME).topic(list).topics(["tenant/space/refunds"]));
-    topics.extend(
-        ["non-persistent://public/default/ticks", "persistent://tenant/space/refunds"].map(String::from),
+    let consumer = pair.subscribe(
+        Subscription::shared(NAME)
+            .topic(list)
+            .topics(["tenant/space/refunds"]),
     );
-    topics.iter().for_each(|topic| _ = pair.publish(topic, [topic]));
+    topics.extend(
+        [
+            "non-persistent://public/default/ticks",
+            "persistent://tenant/space/refunds",
+        ]
+        .map(String::from),
+    );
+    topics
+        .iter()
+        .for_each(|topic| _ = pair.publish(topic, [topic]));
     let messages = pair.take(consumer);
-    assert!(messages.iter().all(|message| message.payload() == message.topic().as_str().as_bytes()));
+    assert!(
+        messages
+            .iter()
+            .all(|message| message.payload() == message.topic().as_str().as_bytes())
+    );
     assert_eq!(sorted(texts(&messages)), sorted(topics));
 }
 
@@ -95,18 +117,28 @@ fn a_burst_on_a_non_persistent_topic_is_not_lost_to_a_small_window() {
 fn a_refusal_fails_the_subscribe_at_once_and_leaves_no_partition_attached() {
     let refusals = [
         (ServerError::AuthorizationError, ErrorCode::Authorization),
-        (ServerError::IncompatibleSchema, ErrorCode::IncompatibleSchema),
-        (ServerError::SubscriptionNotFound, ErrorCode::SubscriptionNotFound),
+        (
+            ServerError::IncompatibleSchema,
+            ErrorCode::IncompatibleSchema,
+        ),
+        (
+            ServerError::SubscriptionNotFound,
+            ErrorCode::SubscriptionNotFound,
+        ),
         (ServerError::NotAllowedError, ErrorCode::NotAllowed),
     ];
     for (refusal, code) in refusals {
         let mut pair = Pair::default();
         pair.cluster.set_partitions(TOPIC, 3);
-        pair.cluster.inject(Request::Subscribe, Fault::Fail(refusal));
+        pair.cluster
+            .inject(Request::Subscribe, Fault::Fail(refusal));
         let error = pair.try_subscribe(shared()).unwrap_err();
         assert_error(&error, code, TOPIC);
         assert!(error.is_fatal() && !error.is_retryable() && error.class() == ErrorClass::Create);
-        assert_eq!((pair.cluster.now(), pair.cluster.consumers(TOPIC, NAME)), (seconds(0), vec![]));
+        assert_eq!(
+            (pair.cluster.now(), pair.cluster.consumers(TOPIC, NAME)),
+            (seconds(0), vec![])
+        );
     }
 }
 
@@ -114,7 +146,11 @@ fn a_refusal_fails_the_subscribe_at_once_and_leaves_no_partition_attached() {
 fn a_missing_topic_is_not_created_unless_that_is_allowed() {
     for subscription in [shared().create_topics(false), reader()] {
         let mut pair = Pair::default();
-        assert_error(&pair.try_subscribe(subscription).unwrap_err(), ErrorCode::TopicNotFound, TOPIC);
+        assert_error(
+            &pair.try_subscribe(subscription).unwrap_err(),
+            ErrorCode::TopicNotFound,
+            TOPIC,
+        );
         assert_eq!(pair.cluster.topics(), NOTHING);
     }
 }
@@ -130,7 +166,11 @@ fn too_many_partitions_are_refused() {
 #[test]
 fn an_exclusive_subscription_is_busy_for_a_second_consumer() {
     let (mut pair, _) = consuming(exclusive(), []);
-    assert_error(&pair.try_subscribe(exclusive()).unwrap_err(), ErrorCode::ConsumerBusy, NAME);
+    assert_error(
+        &pair.try_subscribe(exclusive()).unwrap_err(),
+        ErrorCode::ConsumerBusy,
+        NAME,
+    );
 }
 
 #[test]
@@ -162,7 +202,8 @@ fn a_standby_takes_over_where_the_active_consumer_stopped_acknowledging() {
 #[test]
 fn a_notice_that_overtakes_the_subscribe_reply_is_kept() {
     let (mut pair, _) = consuming(failover().consumer_name("a"), []);
-    pair.cluster.inject(Request::Subscribe, Fault::DelayReply(seconds(1)));
+    pair.cluster
+        .inject(Request::Subscribe, Fault::DelayReply(seconds(1)));
     let second = pair.subscribe(failover().consumer_name("b"));
     assert_notice(&mut pair, second, "on standby");
     assert_eq!(states(&pair, second), [PartitionState::Standby]);
@@ -171,68 +212,145 @@ fn a_notice_that_overtakes_the_subscribe_reply_is_kept() {
 #[test]
 fn key_shared_consumers_each_get_whole_keys_in_order() {
     let key_shared = || subscription(SubscriptionType::KeyShared);
-    let sticky = [key_shared().hash_range(0..=30_000), key_shared().hash_range(30_001..=65_535)];
+    let sticky = [
+        key_shared().hash_range(0..=30_000),
+        key_shared().hash_range(30_001..=65_535),
+    ];
     for subscriptions in [[key_shared(), key_shared()], sticky] {
         let mut pair = Pair::default();
         let consumers = subscriptions.map(|subscription| pair.subscribe(subscription));
         keyed(0..200).for_each(|publication| _ = pair.cluster.publish(TOPIC, publication));
         let [first, second] = take_all(&mut pair, consumers);
-        assert!(!first.is_empty() && !second.is_empty() && keys(&first).is_disjoint(&keys(&second)));
+        assert!(
+            !first.is_empty() && !second.is_empty() && keys(&first).is_disjoint(&keys(&second))
+        );
         assert!(first.is_sorted_by_key(Message::id) && first.len() + second.len() == 200);
     }
 }
 
 #[test]
 fn sticky_ranges_are_sent_and_may_not_overlap_another_consumers() {
-    let sticky = |range| subscription(SubscriptionType::KeyShared).hash_range(range).allow_out_of_order(true);
+    let sticky = |range| {
+        subscription(SubscriptionType::KeyShared)
+            .hash_range(range)
+            .allow_out_of_order(true)
+    };
     let (mut pair, _) = consuming(sticky(0..=99).hash_range(200..=299), []);
     let expected = wire::KeySharedMeta {
         key_shared_mode: wire::KeySharedMode::Sticky.into(),
-        hash_ranges: vec![wire::IntRange { start: 0, end: 99 }, wire::IntRange { start: 200, end: 299 }],
+        hash_ranges: vec![
+            wire::IntRange { start: 0, end: 99 },
+            wire::IntRange {
+                start: 200,
+                end: 299,
+            },
+        ],
         allow_out_of_order_delivery: Some(true),
     };
-    assert_eq!(received!(pair, Subscribe)[0].key_shared_meta, Some(expected));
-    assert_eq!(pair.try_subscribe(sticky(99..=100)).unwrap_err().code(), ErrorCode::KeyRangeConflict);
+    assert_eq!(
+        received!(pair, Subscribe)[0].key_shared_meta,
+        Some(expected)
+    );
+    assert_eq!(
+        pair.try_subscribe(sticky(99..=100)).unwrap_err().code(),
+        ErrorCode::KeyRangeConflict
+    );
 }
 
 #[test]
 fn settings_that_cannot_work_are_refused_before_connecting() {
     use ErrorCode::{InvalidConfig, InvalidTopic};
-    let (id, key_shared) = (MessageId::new(1, 2), || subscription(SubscriptionType::KeyShared));
+    let (id, key_shared) = (MessageId::new(1, 2), || {
+        subscription(SubscriptionType::KeyShared)
+    });
     let pattern = |text| Subscription::shared(NAME).pattern(text);
     let cases = [
-        (Subscription::shared(NAME), InvalidConfig, "a topic or a pattern"),
+        (
+            Subscription::shared(NAME),
+            InvalidConfig,
+            "a topic or a pattern",
+        ),
         (shared().name(" "), InvalidConfig, "name is empty"),
         (shared().topic("a/b"), InvalidTopic, "a/b"),
         (shared().topic("http://a/b/c"), InvalidTopic, "http://a/b/c"),
         (pattern("orders-("), InvalidTopic, "without closing"),
-        (pattern(".*").retry(true), InvalidConfig, "retry topic must be named"),
+        (
+            pattern(".*").retry(true),
+            InvalidConfig,
+            "retry topic must be named",
+        ),
         (shared().queue_size(0), InvalidConfig, "queue size"),
-        (shared().max_pending_chunked(0), InvalidConfig, "pending chunked"),
-        (shared().ack_timeout(seconds(0)), InvalidConfig, "ack timeout"),
+        (
+            shared().max_pending_chunked(0),
+            InvalidConfig,
+            "pending chunked",
+        ),
+        (
+            shared().ack_timeout(seconds(0)),
+            InvalidConfig,
+            "ack timeout",
+        ),
         (shared().compacted(true), InvalidConfig, "compacted"),
         (shared().start(Start::Time(1)), InvalidConfig, "seek"),
-        (shared().until(Until::Time(1)), InvalidConfig, "only a reader"),
+        (
+            shared().until(Until::Time(1)),
+            InvalidConfig,
+            "only a reader",
+        ),
         (shared().hash_range(0..=1), InvalidConfig, "Key_Shared"),
-        (shared().allow_out_of_order(true), InvalidConfig, "Key_Shared"),
-        (shared().dead_letter(DeadLetter::max_deliveries(0)), InvalidConfig, "deliveries"),
+        (
+            shared().allow_out_of_order(true),
+            InvalidConfig,
+            "Key_Shared",
+        ),
+        (
+            shared().dead_letter(DeadLetter::max_deliveries(0)),
+            InvalidConfig,
+            "deliveries",
+        ),
         (
             shared().dead_letter(DeadLetter::max_deliveries(1).topic("orders")),
             InvalidConfig,
             "topics consumed",
         ),
-        (shared().dead_letter(DeadLetter::max_deliveries(1).topic("a/b")), InvalidTopic, "a/b"),
-        (key_shared().hash_range(0..=5).hash_range(5..=9), InvalidConfig, "overlap"),
-        (reader().subscription_type(SubscriptionType::Shared), InvalidConfig, "always Exclusive"),
+        (
+            shared().dead_letter(DeadLetter::max_deliveries(1).topic("a/b")),
+            InvalidTopic,
+            "a/b",
+        ),
+        (
+            key_shared().hash_range(0..=5).hash_range(5..=9),
+            InvalidConfig,
+            "overlap",
+        ),
+        (
+            reader().subscription_type(SubscriptionType::Shared),
+            InvalidConfig,
+            "always Exclusive",
+        ),
         (reader().retry(true), InvalidConfig, "no acks"),
-        (reader().topic("other").start(Start::At(id)), InvalidConfig, "exactly one"),
+        (
+            reader().topic("other").start(Start::At(id)),
+            InvalidConfig,
+            "exactly one",
+        ),
     ];
     let mut pair = Pair::default();
     for (subscription, code, words) in cases {
-        assert_error(&pair.engine.subscribe(subscription, pair.now()).unwrap_err(), code, words);
+        assert_error(
+            &pair.engine.subscribe(subscription, pair.now()).unwrap_err(),
+            code,
+            words,
+        );
     }
     assert!(!pair.engine.has_work());
-    for url in each(["", "http://localhost:8080", "pulsar://", "pulsar://a:99999", "pulsar://a b"]) {
+    for url in each([
+        "",
+        "http://localhost:8080",
+        "pulsar://",
+        "pulsar://a:99999",
+        "pulsar://a b",
+    ]) {
         assert_eq!(Config::new(url).unwrap_err().code(), ErrorCode::InvalidUrl);
     }
 }
@@ -240,11 +358,19 @@ fn settings_that_cannot_work_are_refused_before_connecting() {
 #[test]
 fn the_longest_durations_mean_never() {
     let never = std::time::Duration::MAX;
-    let timeless = |config: Config| config.keep_alive(never).operation_timeout(never).connect_timeout(never);
+    let timeless = |config: Config| {
+        config
+            .keep_alive(never)
+            .operation_timeout(never)
+            .connect_timeout(never)
+    };
     let mut pair = Pair::with_client(Model::default(), timeless);
     pair.cluster.publish(TOPIC, batch(0..2));
     pair.cluster.publish(TOPIC, Publication::chunked("abc", 1));
-    let subscription = shared().nack_delay(never).ack_timeout(never).chunk_expiry(never);
+    let subscription = shared()
+        .nack_delay(never)
+        .ack_timeout(never)
+        .chunk_expiry(never);
     let consumer = pair.subscribe(subscription.ack_group_time(never).discovery_interval(never));
     let held = pair.take(consumer);
     pair.nack(&held[0]);
@@ -262,10 +388,21 @@ fn a_message_in_the_same_read_as_the_subscribe_reply_is_kept() {
     pair.flush();
     let sent = received!(pair, Subscribe).remove(0);
     let (request_id, consumer_id) = (sent.request_id, sent.consumer_id);
-    let message_id = pulsar_testkit::EntryId { ledger: 1, entry: 0 }.into();
-    let deliver = wire::Deliver { consumer_id, message_id, ..Default::default() };
+    let message_id = pulsar_testkit::EntryId {
+        ledger: 1,
+        entry: 0,
+    }
+    .into();
+    let deliver = wire::Deliver {
+        consumer_id,
+        message_id,
+        ..Default::default()
+    };
     let frames = [
-        pulsar_testkit::command_frame(wire::Success { request_id, schema: None }),
+        pulsar_testkit::command_frame(wire::Success {
+            request_id,
+            schema: None,
+        }),
         pulsar_testkit::message_frame(deliver, None, &Publication::single("early").entry()),
     ];
     pair.send_raw(&frames.concat());

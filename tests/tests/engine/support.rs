@@ -1,11 +1,13 @@
 //! The topic and subscription that most stories use, and what they check at their end.
 
 pub use pulsar_core::{
-    Backoff, ConsumerId, ConsumerState, DeadLetter, Engine, Error, ErrorClass, ErrorCode, Message, Notice,
-    PartitionState, Start, Subscription, SubscriptionType,
+    Backoff, ConsumerId, ConsumerState, DeadLetter, Engine, Error, ErrorClass, ErrorCode, Message,
+    Notice, PartitionState, Start, Subscription, SubscriptionType,
 };
 pub use pulsar_testkit::wire::{self, Command, ServerError};
-pub use pulsar_testkit::{Codec, Config as Model, Damage, Fault, Message as Sent, Publication, Request};
+pub use pulsar_testkit::{
+    Codec, Config as Model, Damage, Fault, Message as Sent, Publication, Request,
+};
 pub use pulsar_tests::pair::{Pair, millis, seconds, texts};
 
 pub const TOPIC: &str = "persistent://public/default/orders";
@@ -22,10 +24,12 @@ pub const TYPES: [SubscriptionType; 4] = [
 /// The commands of one kind that the cluster has received.
 macro_rules! received {
     ($pair:expr, $kind:ident) => {
-        Vec::from_iter($pair.cluster.commands().iter().filter_map(|received| match &received.command {
-            Command::$kind(command) => Some(command.clone()),
-            _ => None,
-        }))
+        Vec::from_iter($pair.cluster.commands().iter().filter_map(
+            |received| match &received.command {
+                Command::$kind(command) => Some(command.clone()),
+                _ => None,
+            },
+        ))
     };
 }
 pub(crate) use received;
@@ -36,7 +40,9 @@ pub fn each<T: std::fmt::Debug>(cases: impl IntoIterator<Item = T>) -> impl Iter
 }
 
 pub fn subscription(kind: SubscriptionType) -> Subscription {
-    Subscription::new(NAME, kind).topic(TOPIC).start(Start::Earliest)
+    Subscription::new(NAME, kind)
+        .topic(TOPIC)
+        .start(Start::Earliest)
 }
 
 pub fn exclusive() -> Subscription {
@@ -89,11 +95,18 @@ pub fn singles(range: std::ops::Range<usize>) -> impl Iterator<Item = Publicatio
 /// The payloads that a topic holds.
 pub fn stored(pair: &Pair, topic: &str) -> Vec<String> {
     let messages = pair.cluster.messages(topic).into_iter();
-    messages.map(|stored| String::from_utf8(stored.message.payload).unwrap()).collect()
+    messages
+        .map(|stored| String::from_utf8(stored.message.payload).unwrap())
+        .collect()
 }
 
 pub fn states(pair: &Pair, consumer: ConsumerId) -> Vec<PartitionState> {
-    pair.engine.status(consumer).partitions.iter().map(|partition| partition.state).collect()
+    pair.engine
+        .status(consumer)
+        .partitions
+        .iter()
+        .map(|partition| partition.state)
+        .collect()
 }
 
 #[track_caller]
@@ -101,7 +114,10 @@ pub fn assert_permits_agree(pair: &mut Pair, consumer: ConsumerId) {
     pair.flush();
     for ours in pair.engine.status(consumer).partitions {
         let theirs = pair.cluster.consumers(ours.topic.as_str(), NAME);
-        assert!(theirs.iter().any(|theirs| theirs.permits == ours.permits), "{ours:?} against {theirs:?}");
+        assert!(
+            theirs.iter().any(|theirs| theirs.permits == ours.permits),
+            "{ours:?} against {theirs:?}"
+        );
     }
 }
 
@@ -115,18 +131,32 @@ pub fn assert_drained(pair: &mut Pair, consumer: ConsumerId) {
     for partition in status.partitions {
         assert_eq!(pair.cluster.unacked(partition.topic.as_str(), NAME), []);
         assert!(partition.permits > 0, "{partition:?}");
-        assert_eq!((partition.queued, partition.unacknowledged), (0, 0), "{partition:?}");
+        assert_eq!(
+            (partition.queued, partition.unacknowledged),
+            (0, 0),
+            "{partition:?}"
+        );
     }
 }
 
 #[track_caller]
 pub fn assert_error(error: &Error, code: ErrorCode, words: &str) {
-    assert!(error.code() == code && error.to_string().contains(words), "{error:?}");
+    assert!(
+        error.code() == code && error.to_string().contains(words),
+        "{error:?}"
+    );
 }
 
 /// Some notice since the last look holds these words.
 #[track_caller]
 pub fn assert_notice(pair: &mut Pair, consumer: ConsumerId, words: &str) {
-    let notices: Vec<String> = pair.notices(consumer).iter().map(Notice::to_string).collect();
-    assert!(notices.iter().any(|notice| notice.contains(words)), "{notices:#?}");
+    let notices: Vec<String> = pair
+        .notices(consumer)
+        .iter()
+        .map(Notice::to_string)
+        .collect();
+    assert!(
+        notices.iter().any(|notice| notice.contains(words)),
+        "{notices:#?}"
+    );
 }

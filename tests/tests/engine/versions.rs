@@ -22,7 +22,8 @@ fn each_type_consumes_nacks_and_dead_letters() {
     for kind in each(TYPES) {
         for (_, mut pair) in old_brokers() {
             pair.cluster.publish(TOPIC, batch(0..3));
-            let consumer = pair.subscribe(subscription(kind).dead_letter(DeadLetter::max_deliveries(2)));
+            let consumer =
+                pair.subscribe(subscription(kind).dead_letter(DeadLetter::max_deliveries(2)));
             let mut seen = Vec::new();
             pair.serve(consumer, seconds(300), |pair, message| {
                 if message.payload() == b"1" {
@@ -32,7 +33,10 @@ fn each_type_consumes_nacks_and_dead_letters() {
                 }
                 seen.push(message);
             });
-            assert_eq!((texts(&seen), stored(&pair, DEAD_LETTERS)), (numbers([0, 1, 2, 1]), numbers([1])));
+            assert_eq!(
+                (texts(&seen), stored(&pair, DEAD_LETTERS)),
+                (numbers([0, 1, 2, 1]), numbers([1]))
+            );
             assert_drained(&mut pair, consumer);
         }
     }
@@ -45,7 +49,10 @@ fn a_close_sends_its_acks_with_or_without_receipts() {
         let consumer = pair.subscribe(shared());
         let held = pair.take(consumer);
         pair.engine.ack(&held[0]);
-        let refusal = pair.call(Engine::confirm_acks, consumer).err().map(|error| error.code());
+        let refusal = pair
+            .call(Engine::confirm_acks, consumer)
+            .err()
+            .map(|error| error.code());
         assert_eq!(refusal, (version < 17).then_some(ErrorCode::Unsupported));
         pair.engine.ack(&held[1]);
         pair.call(Engine::close, consumer).unwrap();
@@ -79,7 +86,10 @@ fn patterns_and_readers_work() {
 #[test]
 fn a_reader_of_a_missing_topic_creates_none() {
     for (_, mut pair) in old_brokers() {
-        assert_eq!(pair.try_subscribe(reader()).unwrap_err().code(), ErrorCode::TopicNotFound);
+        assert_eq!(
+            pair.try_subscribe(reader()).unwrap_err().code(),
+            ErrorCode::TopicNotFound
+        );
         assert_eq!(pair.cluster.topics(), NOTHING);
     }
 }
@@ -93,18 +103,27 @@ fn was_told(pair: &mut Pair, consumer: ConsumerId, words: &str) -> bool {
 #[test]
 fn every_codec_and_shape_comes_with_its_schema() {
     for (_, mut pair) in old_brokers() {
-        let version = pair.cluster.add_schema(TOPIC, SchemaInfo::new(SchemaKind::String, "").to_wire());
+        let version = pair
+            .cluster
+            .add_schema(TOPIC, SchemaInfo::new(SchemaKind::String, "").to_wire());
         for codec in Codec::ALL {
-            for shape in
-                [Publication::single("abc"), Publication::batch(["abc"]), Publication::chunked("abc", 2)]
-            {
-                pair.cluster.publish(TOPIC, shape.codec(codec).schema_version(version));
+            for shape in [
+                Publication::single("abc"),
+                Publication::batch(["abc"]),
+                Publication::chunked("abc", 2),
+            ] {
+                pair.cluster
+                    .publish(TOPIC, shape.codec(codec).schema_version(version));
             }
         }
         let consumer = pair.subscribe(shared().fetch_schemas(true));
         let messages = pair.take(consumer);
         assert_eq!(texts(&messages), ["abc"; 21]);
-        assert!(messages.iter().all(|message| message.schema().unwrap().kind() == SchemaKind::String));
+        assert!(
+            messages
+                .iter()
+                .all(|message| message.schema().unwrap().kind() == SchemaKind::String)
+        );
         pair.ack_all(&messages);
         assert_drained(&mut pair, consumer);
     }
@@ -116,7 +135,13 @@ fn the_brokers_time_and_index_are_absent_without_entry_metadata() {
         pair.publish(TOPIC, ["a"]);
         let consumer = pair.subscribe(shared());
         let message = pair.recv(consumer);
-        assert_eq!([message.index().is_some(), message.broker_publish_time().is_some()], [version >= 18; 2]);
+        assert_eq!(
+            [
+                message.index().is_some(),
+                message.broker_publish_time().is_some()
+            ],
+            [version >= 18; 2]
+        );
     }
 }
 
@@ -126,7 +151,10 @@ fn an_ack_that_is_lost_is_repeated_or_else_its_message_comes_again() {
         pair.publish(TOPIC, ["a"]);
         let consumer = pair.subscribe(shared());
         pair.cluster.inject(Request::Ack, Fault::Cut);
-        assert_eq!(pair.consume(consumer, seconds(60)), vec!["a"; if version < 17 { 2 } else { 1 }]);
+        assert_eq!(
+            pair.consume(consumer, seconds(60)),
+            vec!["a"; if version < 17 { 2 } else { 1 }]
+        );
         assert_drained(&mut pair, consumer);
     }
 }
@@ -149,12 +177,18 @@ fn acknowledged_members_stay_hidden_without_batch_index_acks() {
 fn a_seek_into_a_batch_and_a_retry_topic_work() {
     for (_, mut pair) in old_brokers() {
         pair.cluster.publish(TOPIC, batch(0..3));
-        let consumer = pair.subscribe(shared().retry(true).dead_letter(DeadLetter::max_deliveries(5)));
+        let consumer = pair.subscribe(
+            shared()
+                .retry(true)
+                .dead_letter(DeadLetter::max_deliveries(5)),
+        );
         let held = pair.take(consumer);
         pair.seek(consumer, Start::At(held[2].id())).unwrap();
         let again = pair.take(consumer);
         assert_eq!(texts(&again), ["2"]);
-        pair.engine.retry_later(&again[0], seconds(5), pair.now()).unwrap();
+        pair.engine
+            .retry_later(&again[0], seconds(5), pair.now())
+            .unwrap();
         assert_eq!(pair.consume(consumer, seconds(60)), ["2"]);
         assert_drained(&mut pair, consumer);
     }
@@ -185,10 +219,14 @@ fn a_pattern_is_polled_where_it_cannot_be_watched() {
 fn what_the_broker_would_silently_pass_over_draws_a_warning() {
     for (version, mut pair) in old_brokers() {
         pair.publish(TOPIC, ["a"]);
-        let subscription =
-            shared().subscription_property("a", "b").dead_letter(DeadLetter::max_deliveries(1));
+        let subscription = shared()
+            .subscription_property("a", "b")
+            .dead_letter(DeadLetter::max_deliveries(1));
         let consumer = pair.subscribe(subscription);
-        assert_eq!(was_told(&mut pair, consumer, "gets no properties"), version < 19);
+        assert_eq!(
+            was_told(&mut pair, consumer, "gets no properties"),
+            version < 19
+        );
         let message = pair.recv(consumer);
         pair.nack(&message);
         assert_drained(&mut pair, consumer);

@@ -5,12 +5,20 @@ use std::time::Duration;
 use crate::support::*;
 
 fn window(pair: &Pair, consumer: ConsumerId) -> u64 {
-    pair.engine.status(consumer).partitions.iter().map(|partition| partition.window).sum()
+    pair.engine
+        .status(consumer)
+        .partitions
+        .iter()
+        .map(|partition| partition.window)
+        .sum()
 }
 
 fn fetched_ahead(pair: &Pair, consumer: ConsumerId) -> u64 {
     let partitions = pair.engine.status(consumer).partitions;
-    partitions.iter().map(|partition| partition.queued + partition.permits.max(0) as u64).sum()
+    partitions
+        .iter()
+        .map(|partition| partition.queued + partition.permits.max(0) as u64)
+        .sum()
 }
 
 fn work(pair: &mut Pair, consumer: ConsumerId, count: usize, each: Duration) -> Vec<Message> {
@@ -38,7 +46,9 @@ fn race(pair: &mut Pair, consumer: ConsumerId, round_trips: usize) -> usize {
 
 fn partitioned(pair: &mut Pair, count: u32, payloads: &[impl AsRef<[u8]>]) -> Vec<String> {
     let partitions = pair.cluster.set_partitions(TOPIC, count);
-    partitions.iter().for_each(|partition| _ = pair.publish(partition, payloads));
+    partitions
+        .iter()
+        .for_each(|partition| _ = pair.publish(partition, payloads));
     partitions
 }
 
@@ -72,7 +82,11 @@ fn the_window_shrinks_when_the_application_slows_down() {
     race(&mut pair, consumer, 6);
     assert!(window(&pair, consumer) >= 256);
     work(&mut pair, consumer, 1000, millis(20));
-    assert!(fetched_ahead(&pair, consumer) <= 8, "{:?}", pair.engine.status(consumer));
+    assert!(
+        fetched_ahead(&pair, consumer) <= 8,
+        "{:?}",
+        pair.engine.status(consumer)
+    );
 }
 
 #[test]
@@ -88,7 +102,10 @@ fn permits_go_out_in_steps_of_a_quarter_of_the_window() {
     let (mut pair, consumer) = consuming(shared().queue_size(100), singles(0..500));
     work(&mut pair, consumer, 500, millis(1));
     let flows = received!(pair, Flow);
-    assert!(flows.len() > 5 && flows.iter().all(|flow| flow.message_permits >= 25), "{flows:?}");
+    assert!(
+        flows.len() > 5 && flows.iter().all(|flow| flow.message_permits >= 25),
+        "{flows:?}"
+    );
 }
 
 #[test]
@@ -117,8 +134,14 @@ fn busy_partitions_take_turns() {
         let consumer = pair.subscribe(subscription);
         let messages = work(&mut pair, consumer, 200, millis(1));
         for index in 0..4 {
-            let count = messages.iter().filter(|message| message.id().partition() == Some(index)).count();
-            assert!((45..=55).contains(&count), "partition {index} had {count} turns");
+            let count = messages
+                .iter()
+                .filter(|message| message.id().partition() == Some(index))
+                .count();
+            assert!(
+                (45..=55).contains(&count),
+                "partition {index} had {count} turns"
+            );
         }
     }
 }
@@ -137,11 +160,16 @@ fn a_quiet_partition_does_not_wait_for_a_busy_one() {
 #[test]
 fn the_budget_bounds_the_queue_once_the_size_of_messages_is_known() {
     let large = || Publication::single([7; 100_000]);
-    let (mut pair, consumer) = consuming(shared().memory_budget(2 << 20), (0..300).map(|_| large()));
+    let (mut pair, consumer) =
+        consuming(shared().memory_budget(2 << 20), (0..300).map(|_| large()));
     for _ in 0..10 {
         race(&mut pair, consumer, 1);
         pair.flush();
-        assert!(pair.engine.status(consumer).memory <= 4 << 20, "{:?}", pair.engine.status(consumer));
+        assert!(
+            pair.engine.status(consumer).memory <= 4 << 20,
+            "{:?}",
+            pair.engine.status(consumer)
+        );
     }
 }
 
@@ -156,7 +184,10 @@ fn the_memory_limit_holds_with_many_partitions_and_large_entries() {
         assert!(!pair.wait_until(seconds(600), is_over));
         assert_notice(&mut pair, consumer, "memory_limit");
         assert_eq!((pair.dialled.len(), pair.cluster.acks()), (1, &[][..]));
-        assert!(pair.cluster.count(Request::Subscribe) <= 64, "a stopped application causes no churn");
+        assert!(
+            pair.cluster.count(Request::Subscribe) <= 64,
+            "a stopped application causes no churn"
+        );
         let mut ids = std::collections::BTreeSet::new();
         for _ in 0..64 {
             assert!(ids.insert(work(&mut pair, consumer, 1, millis(10))[0].id()));
@@ -172,7 +203,10 @@ fn an_entry_larger_than_every_limit_still_comes() {
     pair.publish(TOPIC, [1, 2, 3].map(|byte| vec![byte; 100_000]));
     let consumer = pair.subscribe(exclusive().memory_budget(100));
     let messages = work(&mut pair, consumer, 3, seconds(1));
-    assert_eq!(Vec::from_iter(messages.iter().map(|message| message.payload()[0])), [1, 2, 3]);
+    assert_eq!(
+        Vec::from_iter(messages.iter().map(|message| message.payload()[0])),
+        [1, 2, 3]
+    );
     assert_drained(&mut pair, consumer);
 }
 
@@ -180,8 +214,17 @@ fn an_entry_larger_than_every_limit_still_comes() {
 fn a_consumer_that_stops_receiving_does_not_hold_up_another() {
     let mut pair = Pair::with_client(Model::default(), |config| config.memory_limit(1 << 20));
     pair.publish(TOPIC, vec![vec![7; 300_000]; 20]);
-    pair.subscribe(shared().name("stuck").queue_size(1000).memory_budget(1 << 19));
-    let other = pair.subscribe(Subscription::shared(NAME).topic("other").memory_budget(1 << 19));
+    pair.subscribe(
+        shared()
+            .name("stuck")
+            .queue_size(1000)
+            .memory_budget(1 << 19),
+    );
+    let other = pair.subscribe(
+        Subscription::shared(NAME)
+            .topic("other")
+            .memory_budget(1 << 19),
+    );
     pair.publish("other", numbers(0..100));
     assert_eq!(pair.consume(other, seconds(1)), numbers(0..100));
 }
@@ -189,21 +232,30 @@ fn a_consumer_that_stops_receiving_does_not_hold_up_another() {
 #[test]
 fn unread_notices_do_not_pile_up() {
     let damaged = Publication::single("a").damage(Damage::Checksum);
-    let subscription = shared().queue_size(5000).on_damage(pulsar_core::OnDamage::Discard);
+    let subscription = shared()
+        .queue_size(5000)
+        .on_damage(pulsar_core::OnDamage::Discard);
     let (mut pair, consumer) = consuming(subscription, vec![damaged; 3000]);
     assert!(pair.engine.poll_message(consumer, pair.now()).is_none());
     assert_eq!(pair.engine.status(consumer).counters.damaged, 3000);
-    assert_eq!(pair.notices(consumer).len(), pulsar_core::MAX_UNREAD_NOTICES + 1);
+    assert_eq!(
+        pair.notices(consumer).len(),
+        pulsar_core::MAX_UNREAD_NOTICES + 1
+    );
 }
 
 #[test]
 fn only_an_old_backlog_may_gather_in_the_socket() {
     let gathers = |age: u64| {
         let mut feed = pulsar_tests::pair::Feed::new(shared().queue_size(10_000), TOPIC);
-        let entry = Publication::single([7; 1000]).publish_time(feed.now.epoch_millis() - age).entry();
+        let entry = Publication::single([7; 1000])
+            .publish_time(feed.now.epoch_millis() - age)
+            .entry();
         let bytes = feed.frames(&vec![entry; 200]);
         feed.push(&bytes);
-        feed.engine.gather_until(feed.connection, feed.now).map(|until| until.since(feed.now))
+        feed.engine
+            .gather_until(feed.connection, feed.now)
+            .map(|until| until.since(feed.now))
     };
     assert_eq!([gathers(999), gathers(1000)], [None, Some(millis(25))]);
 }

@@ -15,7 +15,10 @@ fn new_topic(cluster: &Cluster, stem: &str) -> String {
 }
 
 fn serving_broker(consumer: &Consumer) -> Option<String> {
-    consumer.status().partitions[0].broker.as_ref().map(|address| format!("pulsar://{address}"))
+    consumer.status().partitions[0]
+        .broker
+        .as_ref()
+        .map(|address| format!("pulsar://{address}"))
 }
 
 #[test]
@@ -26,7 +29,8 @@ fn either_broker_leads_to_the_owner() {
     for owner in [0, 1] {
         cluster.move_to(&topic, owner);
         for asked in [0, 1] {
-            let read = Pulsarcat::new("read", cluster.broker(asked).url()).args([&topic, "-o", "json"]);
+            let read =
+                Pulsarcat::new("read", cluster.broker(asked).url()).args([&topic, "-o", "json"]);
             assert_eq!(numbers(&read.run().json()), Vec::from_iter(0..20));
         }
     }
@@ -34,8 +38,16 @@ fn either_broker_leads_to_the_owner() {
     // Only the leader gives an unloaded namespace an owner, so the other broker has to redirect.
     let mut refusals = Vec::new();
     for asked in [0, 1] {
-        let namespace = topic.trim_start_matches("persistent://").trim_end_matches("/t");
-        let unload = || cluster.admin().call("PUT", &format!("namespaces/{namespace}/unload"), Value::Null);
+        let namespace = topic
+            .trim_start_matches("persistent://")
+            .trim_end_matches("/t");
+        let unload = || {
+            cluster.admin().call(
+                "PUT",
+                &format!("namespaces/{namespace}/unload"),
+                Value::Null,
+            )
+        };
         let config = Config::new(cluster.broker(asked).url()).unwrap();
         let subscription = from_earliest(SubscriptionType::Shared, &topic).durable(false);
         unload();
@@ -48,7 +60,10 @@ fn either_broker_leads_to_the_owner() {
         let impatient = subscription.subscribe_timeout(Duration::from_secs(2));
         refusals.extend(client.subscribe(impatient).err().map(|error| error.code()));
     }
-    assert!(refusals.contains(&ErrorCode::TooManyRedirects), "nothing was redirected: {refusals:?}");
+    assert!(
+        refusals.contains(&ErrorCode::TooManyRedirects),
+        "nothing was redirected: {refusals:?}"
+    );
 }
 
 #[test]
@@ -59,18 +74,31 @@ fn nothing_is_missing_after_the_owner_is_killed() {
     cluster.move_to(&topic, 1);
     let mut consumers = TYPES.map(|kind| {
         let name = format!("{kind:?}");
-        (subscribe(cluster.service(), from_earliest(kind, &topic).name(&name)), name, BTreeSet::new())
+        (
+            subscribe(cluster.service(), from_earliest(kind, &topic).name(&name)),
+            name,
+            BTreeSet::new(),
+        )
     });
-    let stream = Client::Java.stream(cluster.service(), &topic, json!({"rate": 50, "size": 50, "batch": 5}));
+    let stream = Client::Java.stream(
+        cluster.service(),
+        &topic,
+        json!({"rate": 50, "size": 50, "batch": 5}),
+    );
     for (consumer, _, seen) in &mut consumers {
         seen.extend(take(consumer, 20));
-        assert_eq!(serving_broker(consumer).as_deref(), Some(cluster.broker(1).url()));
+        assert_eq!(
+            serving_broker(consumer).as_deref(),
+            Some(cluster.broker(1).url())
+        );
     }
 
     cluster.kill(Node::Broker(1));
     for (consumer, name, _) in &consumers {
         let survivor = Some(cluster.broker(0).url().to_owned());
-        eventually(&format!("the broker of {name}"), survivor, || serving_broker(consumer));
+        eventually(&format!("the broker of {name}"), survivor, || {
+            serving_broker(consumer)
+        });
     }
     let sent = stream.end();
     for (mut consumer, name, mut seen) in consumers {
@@ -93,13 +121,23 @@ fn a_first_subscribe_that_outlasts_the_operation_timeout_attaches() {
     let cluster = Cluster::take_turn();
     let namespace = cluster.namespace("slow");
     let topics = Vec::from_iter((0..16).map(|index| format!("persistent://{namespace}/t{index}")));
-    topics.iter().for_each(|topic| write_numbers(Client::Java, cluster.service(), topic, 1, 1));
+    topics
+        .iter()
+        .for_each(|topic| write_numbers(Client::Java, cluster.service(), topic, 1, 1));
     let owner = cluster.broker(cluster.owner(&topics[0]));
-    let config = Config::new(owner.url()).unwrap().operation_timeout(Duration::from_secs(1));
+    let config = Config::new(owner.url())
+        .unwrap()
+        .operation_timeout(Duration::from_secs(1));
     let client = pulsar_io_mio::Client::connect(config).unwrap();
     // The broker then answers lookups from its caches, and needs ZooKeeper only to make the subscriptions.
     for topic in &topics {
-        client.subscribe(Subscription::reader().topic(topic).subscribe_timeout(PATIENCE)).unwrap();
+        client
+            .subscribe(
+                Subscription::reader()
+                    .topic(topic)
+                    .subscribe_timeout(PATIENCE),
+            )
+            .unwrap();
     }
 
     cluster.pause(Node::ZooKeeper);
@@ -111,7 +149,9 @@ fn a_first_subscribe_that_outlasts_the_operation_timeout_attaches() {
             };
             let client = &client;
             scope.spawn(move || {
-                let mut consumer = client.subscribe(subscription.subscribe_timeout(PATIENCE)).unwrap();
+                let mut consumer = client
+                    .subscribe(subscription.subscribe_timeout(PATIENCE))
+                    .unwrap();
                 assert_eq!(take(&mut consumer, 1), [0]);
             });
         }
@@ -124,17 +164,36 @@ fn a_first_subscribe_that_outlasts_the_operation_timeout_attaches() {
 fn follow_moves_through_forwarders(cluster: &Cluster) {
     let topic = new_topic(cluster, "listener");
     cluster.admin().create(&topic);
-    let command = Pulsarcat::new("consume", &cluster.external_url(0)).args([&topic, "-s", "s", "-o", "json"]);
-    let consume = command.args(["--listener", "external", "--from", "earliest", "--timeout", "60s"]).spawn();
+    let command =
+        Pulsarcat::new("consume", &cluster.external_url(0)).args([&topic, "-s", "s", "-o", "json"]);
+    let consume = command
+        .args([
+            "--listener",
+            "external",
+            "--from",
+            "earliest",
+            "--timeout",
+            "60s",
+        ])
+        .spawn();
     for (round, owner) in (0..).zip([0, 1, 0]) {
         cluster.move_to(&topic, owner);
-        Client::Java.produce(cluster.service(), &topic, json!({"messages": numbered(round..round + 1)}));
+        Client::Java.produce(
+            cluster.service(),
+            &topic,
+            json!({"messages": numbered(round..round + 1)}),
+        );
         assert_eq!(numbers(&[consume.next_json()]), [round]);
         cluster.admin().await_backlog(&topic, "s", 0);
         let stats = cluster.admin().stats(&topic);
-        let source = stats["subscriptions"]["s"]["consumers"][0]["address"].as_str().unwrap();
+        let source = stats["subscriptions"]["s"]["consumers"][0]["address"]
+            .as_str()
+            .unwrap();
         let source = source.trim_start_matches('/').parse().unwrap();
-        assert!(cluster.is_forwarded(source), "broker {owner} was dialled directly in round {round}");
+        assert!(
+            cluster.is_forwarded(source),
+            "broker {owner} was dialled directly in round {round}"
+        );
     }
 }
 
@@ -149,7 +208,13 @@ fn a_listener_holds_when_the_extensible_load_manager_names_the_next_owner() {
     let _turn = Cluster::take_turn();
     let extensions = "org.apache.pulsar.broker.loadbalance.extensions";
     follow_moves_through_forwarders(&Cluster::private(&[
-        ("loadManagerClassName", &format!("{extensions}.ExtensibleLoadManagerImpl")),
-        ("loadBalancerLoadSheddingStrategy", &format!("{extensions}.scheduler.TransferShedder")),
+        (
+            "loadManagerClassName",
+            &format!("{extensions}.ExtensibleLoadManagerImpl"),
+        ),
+        (
+            "loadBalancerLoadSheddingStrategy",
+            &format!("{extensions}.scheduler.TransferShedder"),
+        ),
     ]));
 }

@@ -15,15 +15,32 @@ fn a_reader_that_dies_gets_the_rest_from_the_next_run() {
     for kind in SUBSCRIPTION_TYPES {
         let options = [&topic, "-s", kind, "-t", kind, "--from", "earliest", "-e"];
         let mut first = Command::new(std::env::var_os("PULSARCAT").unwrap());
-        first.args(["consume", "--url", broker.url(), "--unsubscribe"]).args(options);
-        let mut first = first.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        first
+            .args(["consume", "--url", broker.url(), "--unsubscribe"])
+            .args(options);
+        let mut first = first
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         let script = "while read -r line; do test $line = 100 && exit; done";
-        Command::new("sh").args(["-c", script]).stdin(first.stdout.take().unwrap()).status().unwrap();
+        Command::new("sh")
+            .args(["-c", script])
+            .stdin(first.stdout.take().unwrap())
+            .status()
+            .unwrap();
         assert_eq!(first.wait().unwrap().code(), Some(1), "{kind}");
 
-        let second = Pulsarcat::new("consume", broker.url()).args(options).args(["-o", "json"]).run().json();
+        let second = Pulsarcat::new("consume", broker.url())
+            .args(options)
+            .args(["-o", "json"])
+            .run()
+            .json();
         let rest = BTreeSet::from_iter(numbers(&second));
-        assert!(rest.is_superset(&(100..200).collect()) && !rest.contains(&0), "{kind}: {rest:?}");
+        assert!(
+            rest.is_superset(&(100..200).collect()) && !rest.contains(&0),
+            "{kind}: {rest:?}"
+        );
         broker.admin().await_backlog(&topic, kind, 0);
     }
 }
@@ -33,14 +50,21 @@ fn an_interrupted_run_is_status_4_and_the_next_has_the_rest() {
     let (broker, topic) = (Broker::full(), topic("interrupted"));
     write_numbers(Client::Java, broker, &topic, 20_000, 100);
     let start = |subcommand, options: &[&str]| {
-        Pulsarcat::new(subcommand, broker.url()).args([&topic, "-o", "json"]).args(options).spawn()
+        Pulsarcat::new(subcommand, broker.url())
+            .args([&topic, "-o", "json"])
+            .args(options)
+            .spawn()
     };
     let to_the_end = ["-s", "s", "--from", "earliest", "-e"];
     let interrupted = [start("read", &[]), start("consume", &to_the_end)].map(|running| {
         running.next_json();
         running.interrupt();
         let outcome = running.wait();
-        assert!(outcome.stderr.starts_with("error[incomplete]: after "), "{}", outcome.stderr);
+        assert!(
+            outcome.stderr.starts_with("error[incomplete]: after "),
+            "{}",
+            outcome.stderr
+        );
         1 + outcome.json_with_status(4).len() as u32
     });
     let rest = numbers(&start("consume", &to_the_end).wait().json());
@@ -52,16 +76,27 @@ fn an_interrupted_run_is_status_4_and_the_next_has_the_rest() {
 fn a_schema_file_locks_no_producer_out_and_a_misspelt_path_acknowledges_nothing() {
     let (broker, topic) = (Broker::full(), topic("undeclared"));
     broker.admin().create(&topic);
-    let record = |kind| json!({"type": "record", "name": "Part", "fields": [{"name": "n", "type": kind}]});
+    let record =
+        |kind| json!({"type": "record", "name": "Part", "fields": [{"name": "n", "type": kind}]});
     let consume = |options: &[&str]| {
-        Pulsarcat::new("consume", broker.url()).args([&topic, "-s", "s", "-e"]).args(options).run()
+        Pulsarcat::new("consume", broker.url())
+            .args([&topic, "-s", "s", "-e"])
+            .args(options)
+            .run()
     };
     let file = scratch_file("other", "avsc");
     std::fs::write(&file, record("string").to_string()).unwrap();
-    assert_eq!(consume(&["--schema", file.to_str().unwrap()]).status, Some(0));
+    assert_eq!(
+        consume(&["--schema", file.to_str().unwrap()]).status,
+        Some(0)
+    );
 
     let schema = json!({"type": "AVRO", "definition": record("int")});
-    Client::Java.produce(broker, &topic, json!({"schema": schema, "messages": [{"value": {"n": 3}}]}));
+    Client::Java.produce(
+        broker,
+        &topic,
+        json!({"schema": schema, "messages": [{"value": {"n": 3}}]}),
+    );
     assert_eq!(consume(&["--format", "{value.nn}"]).status, Some(2));
     assert_eq!(consume(&["--format", "{value.n}"]).stdout, b"3");
 }
@@ -77,8 +112,13 @@ fn the_tail_of_short_partitions_is_read_once() {
             json!({"messages": numbered(index * 3..index * 3 + 3)}),
         );
     }
-    let outcome =
-        Pulsarcat::new("read", broker.url()).args([&topic, "--tail", "10", "--stats", "-o", "json"]).run();
+    let outcome = Pulsarcat::new("read", broker.url())
+        .args([&topic, "--tail", "10", "--stats", "-o", "json"])
+        .run();
     assert_eq!(numbers(&outcome.json()), Vec::from_iter(0..12));
-    assert!(outcome.stderr.starts_with("received=12 "), "{}", outcome.stderr);
+    assert!(
+        outcome.stderr.starts_with("received=12 "),
+        "{}",
+        outcome.stderr
+    );
 }

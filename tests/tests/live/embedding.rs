@@ -19,7 +19,9 @@ const LAST: &str = "end";
 
 /// Passes on each payload until the last, which stays unacknowledged.
 fn consume(way: &str, url: &str, topic: &str, seen: mpsc::Sender<String>) {
-    let subscription = Subscription::shared(way).topic(topic).start(Start::Earliest);
+    let subscription = Subscription::shared(way)
+        .topic(topic)
+        .start(Start::Earliest);
     let handle = |message: &Message| {
         let text = String::from_utf8_lossy(message.payload());
         text != LAST && seen.send(text.into()).is_ok()
@@ -27,9 +29,16 @@ fn consume(way: &str, url: &str, topic: &str, seen: mpsc::Sender<String>) {
     match way {
         "embed" => embed::run(&[url, topic].map(String::from), handle).unwrap(),
         "mio" => {
-            let mut consumer = pulsar_io_mio::Client::connect(url).unwrap().subscribe(subscription).unwrap();
+            let mut consumer = pulsar_io_mio::Client::connect(url)
+                .unwrap()
+                .subscribe(subscription)
+                .unwrap();
             let acker = consumer.acker();
-            consumer.iter().map(Result::unwrap).take_while(handle).for_each(|message| acker.ack(&message));
+            consumer
+                .iter()
+                .map(Result::unwrap)
+                .take_while(handle)
+                .for_each(|message| acker.ack(&message));
         }
         _ => tokio::runtime::Runtime::new().unwrap().block_on(async {
             let client = pulsar_io_tokio::Client::connect(url).unwrap();
@@ -46,8 +55,12 @@ fn consume(way: &str, url: &str, topic: &str, seen: mpsc::Sender<String>) {
 fn every_runtime_consumes_through_a_broker_restart() {
     let (mut broker, topic) = (Broker::private(&[]), topic("embedded"));
     let consumers = WAYS.map(|way| {
-        let ((sender, seen), url, topic) = (mpsc::channel(), broker.url().to_owned(), topic.clone());
-        (thread::spawn(move || consume(way, &url, &topic, sender)), seen)
+        let ((sender, seen), url, topic) =
+            (mpsc::channel(), broker.url().to_owned(), topic.clone());
+        (
+            thread::spawn(move || consume(way, &url, &topic, sender)),
+            seen,
+        )
     });
     for numbers in [0..1000, 1000..2000] {
         if numbers.start > 0 {
@@ -56,7 +69,12 @@ fn every_runtime_consumes_through_a_broker_restart() {
         let request = json!({"batch": 10, "codec": "lz4", "messages": numbered(numbers.clone())});
         Client::Java.produce(&broker, &topic, request);
         for (way, (_, seen)) in WAYS.iter().zip(&consumers) {
-            let next = || seen.recv_timeout(PATIENCE).expect(way).parse::<u32>().unwrap();
+            let next = || {
+                seen.recv_timeout(PATIENCE)
+                    .expect(way)
+                    .parse::<u32>()
+                    .unwrap()
+            };
             // A broker may forget the latest acks when it restarts.
             let new = std::iter::repeat_with(next).filter(|number| numbers.contains(number));
             assert!(new.take(numbers.len()).eq(numbers.clone()), "{way}");
@@ -78,17 +96,29 @@ fn the_example_reads_an_encrypted_topic_over_tls_with_a_token() {
     // The large one spans many TLS records and reads.
     let mut sent = Vec::from_iter((0..50).map(|number| number.to_string()));
     sent.push("large ".repeat(30_000));
-    let messages = |values: &[String]| Vec::from_iter(values.iter().map(|value| json!({"value": value})));
+    let messages =
+        |values: &[String]| Vec::from_iter(values.iter().map(|value| json!({"value": value})));
     for values in [&sent[..], &[LAST.into()]] {
-        let request = json!({"public_keys": {"k": keys.public}, "batch": 10, "messages": messages(values)});
+        let request =
+            json!({"public_keys": {"k": keys.public}, "batch": 10, "messages": messages(values)});
         Client::Java.produce(broker, &topic, request);
     }
 
     let token = file_with(&broker.secrets().token("clerk", None));
     let key = format!("k={}", path(&keys.private));
     let read = |ca_file: &str, token_file: &str| {
-        let options = ["--tls-ca", ca_file, "--token-file", token_file, "--decrypt-key", &key];
-        let arguments = [broker.tls_url(), &topic].into_iter().chain(options).map(String::from);
+        let options = [
+            "--tls-ca",
+            ca_file,
+            "--token-file",
+            token_file,
+            "--decrypt-key",
+            &key,
+        ];
+        let arguments = [broker.tls_url(), &topic]
+            .into_iter()
+            .chain(options)
+            .map(String::from);
         let mut seen = Vec::new();
         let ended = embed::run(&Vec::from_iter(arguments), |message| {
             assert!(message.encryption().is_some());

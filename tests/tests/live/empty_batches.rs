@@ -15,14 +15,22 @@ fn exchange(stream: &mut TcpStream, write: impl FnOnce(&mut Vec<u8>)) {
     stream.write_all(&frame).unwrap();
     let mut size = [0; 4];
     stream.read_exact(&mut size).unwrap();
-    stream.read_exact(&mut vec![0; u32::from_be_bytes(size) as usize]).unwrap();
+    stream
+        .read_exact(&mut vec![0; u32::from_be_bytes(size) as usize])
+        .unwrap();
 }
 
 fn write_empty_batches(broker: &Broker, topic: &str, count: u64) {
     let mut stream = TcpStream::connect(broker.url().trim_start_matches("pulsar://")).unwrap();
-    let connect = wire::Connect { protocol_version: Some(19), ..Default::default() };
+    let connect = wire::Connect {
+        protocol_version: Some(19),
+        ..Default::default()
+    };
     exchange(&mut stream, |out| frame::write_command(out, connect));
-    let producer = wire::Producer { topic: topic.into(), ..Default::default() };
+    let producer = wire::Producer {
+        topic: topic.into(),
+        ..Default::default()
+    };
     exchange(&mut stream, |out| frame::write_command(out, producer));
     for sequence_id in 0..count {
         let metadata = wire::MessageMetadata {
@@ -32,8 +40,14 @@ fn write_empty_batches(broker: &Broker, topic: &str, count: u64) {
             num_messages_in_batch: Some(0),
             ..Default::default()
         };
-        let publish = wire::Publish { sequence_id, num_messages: Some(0), ..Default::default() };
-        exchange(&mut stream, |out| frame::write_with_entry(out, publish, &metadata, &[]));
+        let publish = wire::Publish {
+            sequence_id,
+            num_messages: Some(0),
+            ..Default::default()
+        };
+        exchange(&mut stream, |out| {
+            frame::write_with_entry(out, publish, &metadata, &[])
+        });
     }
 }
 
@@ -44,23 +58,36 @@ fn empty_batches_are_no_messages_and_do_not_keep_the_end_away() {
     broker.admin().subscribe(&topic, "keep");
     let mut last_id = String::new();
     for (value, count) in [("a", 1), ("b", 3)] {
-        last_id = Client::Java.produce(broker, &topic, json!({"messages": [{"value": value}]})).remove(0);
+        last_id = Client::Java
+            .produce(broker, &topic, json!({"messages": [{"value": value}]}))
+            .remove(0);
         write_empty_batches(broker, &topic, count);
     }
     assert_eq!(broker.admin().backlog(&topic, "keep"), 6);
     let values = |subcommand, arguments: &[&str]| -> Vec<Value> {
-        let outcome =
-            Pulsarcat::new(subcommand, broker.url()).args([&topic, "-o", "json"]).args(arguments).run();
+        let outcome = Pulsarcat::new(subcommand, broker.url())
+            .args([&topic, "-o", "json"])
+            .args(arguments)
+            .run();
         assert_eq!(outcome.stderr, "", "{}", outcome.command);
-        outcome.json().iter().map(|line| line["value"].clone()).collect()
+        outcome
+            .json()
+            .iter()
+            .map(|line| line["value"].clone())
+            .collect()
     };
     // With one permit at a time, the broker reads each empty batch alone and drops it.
     for queue in ["1", "1000"] {
         assert_eq!(values("read", &["--queue", queue]), ["a", "b"]);
-        assert_eq!(values("read", &["--queue", queue, "--from", &last_id]), ["b"]);
+        assert_eq!(
+            values("read", &["--queue", queue, "--from", &last_id]),
+            ["b"]
+        );
         for kind in ["exclusive", "shared", "key_shared"] {
             let name = unique(kind);
-            let arguments = ["-e", "--from", "earliest", "-t", kind, "-s", &name, "--queue", queue];
+            let arguments = [
+                "-e", "--from", "earliest", "-t", kind, "-s", &name, "--queue", queue,
+            ];
             assert_eq!(values("consume", &arguments), ["a", "b"]);
         }
     }

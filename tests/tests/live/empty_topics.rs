@@ -8,7 +8,9 @@ use crate::support::{from_earliest, next, numbers, subscribe};
 
 fn topic_with_validation(broker: &Broker, is_enforced: bool) -> String {
     let namespace = format!("public/{}", unique("schemas"));
-    broker.admin().call("PUT", &format!("namespaces/{namespace}"), Value::Null);
+    broker
+        .admin()
+        .call("PUT", &format!("namespaces/{namespace}"), Value::Null);
     broker.admin().call(
         "POST",
         &format!("namespaces/{namespace}/schemaValidationEnforced"),
@@ -20,9 +22,15 @@ fn topic_with_validation(broker: &Broker, is_enforced: bool) -> String {
 }
 
 fn follow(broker: &Broker, topic: &str) -> Running {
-    let follower = Pulsarcat::new("read", broker.url()).args([topic, "-f", "-o", "json"]).spawn();
-    eventually("the number of readers", 1, || broker.admin().subscriptions(topic).len());
-    broker.admin().await_consumer(topic, &broker.admin().subscriptions(topic)[0]);
+    let follower = Pulsarcat::new("read", broker.url())
+        .args([topic, "-f", "-o", "json"])
+        .spawn();
+    eventually("the number of readers", 1, || {
+        broker.admin().subscriptions(topic).len()
+    });
+    broker
+        .admin()
+        .await_consumer(topic, &broker.admin().subscriptions(topic)[0]);
     follower
 }
 
@@ -35,14 +43,23 @@ fn a_follower_does_not_lock_out_a_later_avro_application() {
         let definition =
             json!({"type": "record", "name": "Order", "fields": [{"name": "id", "type": "int"}]});
         let schema = SchemaInfo::new(SchemaKind::Avro, definition.to_string());
-        let mut application =
-            subscribe(broker, from_earliest(SubscriptionType::Shared, &topic).schema(schema));
+        let mut application = subscribe(
+            broker,
+            from_earliest(SubscriptionType::Shared, &topic).schema(schema),
+        );
         let schema = json!({"type": "AVRO", "definition": definition});
-        Client::Java.produce(broker, &topic, json!({"schema": schema, "messages": [{"value": {"id": 3}}]}));
+        Client::Java.produce(
+            broker,
+            &topic,
+            json!({"schema": schema, "messages": [{"value": {"id": 3}}]}),
+        );
         assert_eq!(next(&mut application).payload(), [6]);
         assert_eq!(follower.next_json()["value"], json!({"id": 3}));
 
-        let later = Pulsarcat::new("read", broker.url()).args([&topic, "-o", "json"]).run().json();
+        let later = Pulsarcat::new("read", broker.url())
+            .args([&topic, "-o", "json"])
+            .run()
+            .json();
         assert_eq!(later[0]["value"], json!({"id": 3}));
     }
 }
@@ -55,9 +72,22 @@ fn a_follower_gives_a_topic_no_schema() {
         let follower = follow(broker, &topic);
         Client::Java.produce(broker, &topic, json!({"messages": numbered(0..1)}));
         assert_eq!(numbers(&[follower.next_json()]), [0]);
-        let later = Pulsarcat::new("read", broker.url()).args([&topic, "-o", "json"]).run().json();
+        let later = Pulsarcat::new("read", broker.url())
+            .args([&topic, "-o", "json"])
+            .run()
+            .json();
         assert_eq!(numbers(&later), [0]);
-        let path = format!("schemas/{}/schema", topic.trim_start_matches("persistent://"));
-        assert_eq!(broker.admin().try_call("GET", &path, Value::Null).unwrap_err().0, 404);
+        let path = format!(
+            "schemas/{}/schema",
+            topic.trim_start_matches("persistent://")
+        );
+        assert_eq!(
+            broker
+                .admin()
+                .try_call("GET", &path, Value::Null)
+                .unwrap_err()
+                .0,
+            404
+        );
     }
 }

@@ -16,17 +16,31 @@ use crate::support::{
 
 /// `read`, and `consume -e` on a new subscription of each type, once each has printed a line.
 fn start_all(broker: &Broker, topic: &str, options: &[&str]) -> Vec<(Running, Value)> {
-    let command = |name| Pulsarcat::new(name, broker.url()).args([topic, "-o", "json"]).args(options);
-    let consume =
-        |kind| command("consume").args(["-e", "--from", "earliest", "-t", kind, "-s", &unique(kind)]);
-    let all = SUBSCRIPTION_TYPES.map(consume).into_iter().chain([command("read")]);
+    let command = |name| {
+        Pulsarcat::new(name, broker.url())
+            .args([topic, "-o", "json"])
+            .args(options)
+    };
+    let consume = |kind| {
+        command("consume").args(["-e", "--from", "earliest", "-t", kind, "-s", &unique(kind)])
+    };
+    let all = SUBSCRIPTION_TYPES
+        .map(consume)
+        .into_iter()
+        .chain([command("read")]);
     // One after the other, since the broker can mix up the rate limit's charges of simultaneous dispatches.
-    all.map(Pulsarcat::spawn).map(|run| (run.next_json(), run)).map(|(line, run)| (run, line)).collect()
+    all.map(Pulsarcat::spawn)
+        .map(|run| (run.next_json(), run))
+        .map(|(line, run)| (run, line))
+        .collect()
 }
 
 /// Reads every output to its end, while `meanwhile` runs.
 fn finish_all(runs: Vec<(Running, Value)>, meanwhile: impl FnOnce()) -> Vec<(Outcome, Value)> {
-    let waits: Vec<_> = runs.into_iter().map(|(run, first)| thread::spawn(|| (run.wait(), first))).collect();
+    let waits: Vec<_> = runs
+        .into_iter()
+        .map(|(run, first)| thread::spawn(|| (run.wait(), first)))
+        .collect();
     meanwhile();
     waits.into_iter().map(|wait| wait.join().unwrap()).collect()
 }
@@ -35,12 +49,30 @@ fn finish_all(runs: Vec<(Running, Value)>, meanwhile: impl FnOnce()) -> Vec<(Out
 fn assert_whole(outcomes: &[(Outcome, Value)], count: u64, explanation: &str) {
     for (outcome, first) in outcomes {
         let lines = outcome.json();
-        let number =
-            |line: &Value| line["value"].as_str().unwrap().split(' ').next().unwrap().parse().unwrap();
+        let number = |line: &Value| {
+            line["value"]
+                .as_str()
+                .unwrap()
+                .split(' ')
+                .next()
+                .unwrap()
+                .parse()
+                .unwrap()
+        };
         let mut numbers: Vec<u64> = [first].into_iter().chain(&lines).map(number).collect();
         numbers.sort_unstable();
-        assert!(numbers.iter().copied().eq(0..count), "{}: {} lines", outcome.command, numbers.len());
-        assert!(outcome.stderr.contains(explanation), "{}: {}", outcome.command, outcome.stderr);
+        assert!(
+            numbers.iter().copied().eq(0..count),
+            "{}: {} lines",
+            outcome.command,
+            numbers.len()
+        );
+        assert!(
+            outcome.stderr.contains(explanation),
+            "{}: {}",
+            outcome.command,
+            outcome.stderr
+        );
     }
 }
 
@@ -48,22 +80,36 @@ fn assert_whole(outcomes: &[(Outcome, Value)], count: u64, explanation: &str) {
 fn assert_interrupted(runs: Vec<(Running, Value)>) {
     runs.iter().for_each(|(run, _)| run.interrupt());
     for (outcome, _) in finish_all(runs, || ()) {
-        assert_eq!(outcome.status, Some(4), "{}: {}", outcome.command, outcome.stderr);
+        assert_eq!(
+            outcome.status,
+            Some(4),
+            "{}: {}",
+            outcome.command,
+            outcome.stderr
+        );
     }
 }
 
 fn throttled_topic(broker: &Broker, messages: i64, bytes: i64) -> String {
     let namespace = format!("public/{}", unique("throttled"));
-    broker.admin().call("PUT", &format!("namespaces/{namespace}"), json!({}));
+    broker
+        .admin()
+        .call("PUT", &format!("namespaces/{namespace}"), json!({}));
     let rate = json!({
         "dispatchThrottlingRateInMsg": messages, "dispatchThrottlingRateInByte": bytes, "ratePeriodInSecond": 1,
     });
-    broker.admin().call("POST", &format!("namespaces/{namespace}/subscriptionDispatchRate"), rate);
+    broker.admin().call(
+        "POST",
+        &format!("namespaces/{namespace}/subscriptionDispatchRate"),
+        rate,
+    );
     format!("persistent://{namespace}/topic")
 }
 
 fn padded(range: Range<u32>, padding: impl Fn(u32) -> usize) -> Value {
-    range.map(|number| json!({"value": format!("{number} {}", "x".repeat(padding(number)))})).collect()
+    range
+        .map(|number| json!({"value": format!("{number} {}", "x".repeat(padding(number)))}))
+        .collect()
 }
 
 /// The broker charges after it has sent, and is then silent until the debt is paid: 55 s for the large message,
@@ -75,7 +121,10 @@ fn padded(range: Range<u32>, padding: impl Fn(u32) -> usize) -> Value {
 #[test]
 fn a_dispatch_rate_limit_is_waited_for() {
     let broker = Broker::full();
-    let (by_bytes, by_messages) = (throttled_topic(broker, -1, 4000), throttled_topic(broker, 100, -1));
+    let (by_bytes, by_messages) = (
+        throttled_topic(broker, -1, 4000),
+        throttled_topic(broker, 100, -1),
+    );
     let messages = padded(0..20, |number| match number {
         3 => 220_000,
         9 | 15 => 32_000,
@@ -90,13 +139,18 @@ fn a_dispatch_rate_limit_is_waited_for() {
             &by_messages,
             json!({"batch": large.len(), "messages": numbered(large)}),
         );
-        Client::Java.produce(broker, &by_messages, json!({"batch": 2, "messages": numbered(small)}));
+        Client::Java.produce(
+            broker,
+            &by_messages,
+            json!({"batch": 2, "messages": numbered(small)}),
+        );
     }
     thread::scope(|scope| {
         for (topic, count) in [(&by_bytes, 20), (&by_messages, 6000)] {
             scope.spawn(move || {
                 let runs = start_all(broker, topic, &[]);
-                let outcomes = finish_all(runs, || assert_interrupted(start_all(broker, topic, &[])));
+                let outcomes =
+                    finish_all(runs, || assert_interrupted(start_all(broker, topic, &[])));
                 assert_whole(&outcomes, count, "throttled by a dispatch rate limit");
             });
         }
@@ -107,7 +161,11 @@ fn a_dispatch_rate_limit_is_waited_for() {
 fn a_storage_outage_is_waited_for() {
     let cluster = Cluster::take_turn();
     let topic = format!("persistent://{}/topic", cluster.namespace("outage"));
-    Client::Java.produce(cluster.service(), &topic, json!({"messages": padded(0..3001, |_| 200)}));
+    Client::Java.produce(
+        cluster.service(),
+        &topic,
+        json!({"messages": padded(0..3001, |_| 200)}),
+    );
     // The broker would otherwise serve everything from its cache.
     cluster.admin().unload(&topic);
     // Nobody reads their output yet, so each stops at a third of the topic.
@@ -143,10 +201,20 @@ fn to_the_end(mut consumer: Consumer, skipped: u64) -> Vec<u64> {
 fn a_second_run_that_meets_only_a_skipped_message_ends() {
     let (broker, topic) = (Broker::full(), topic("skipped"));
     Client::Java.produce(broker, &topic, json!({"messages": numbered(0..6)}));
-    Client::Java.produce(broker, &topic, json!({"transaction": "abort", "messages": numbered(6..8)}));
+    Client::Java.produce(
+        broker,
+        &topic,
+        json!({"transaction": "abort", "messages": numbered(6..8)}),
+    );
     for kind in TYPES {
-        let run =
-            || subscribe(broker, from_earliest(kind, &topic).name(format!("{kind:?}")).stop_at_end(true));
+        let run = || {
+            subscribe(
+                broker,
+                from_earliest(kind, &topic)
+                    .name(format!("{kind:?}"))
+                    .stop_at_end(true),
+            )
+        };
         assert_eq!(to_the_end(run(), 1), Vec::from_iter(0..6), "{kind:?}");
         assert_eq!(to_the_end(run(), 1), [1], "{kind:?}");
     }
@@ -159,13 +227,22 @@ fn a_reader_of_a_hash_range_ends_with_what_the_broker_would_have_chosen() {
         0 => json!({"value": number.to_string()}),
         1 => json!({"value": number.to_string(), "key": format!("k{number}")}),
         2 => json!({"value": number.to_string(), "key_base64": format!("{number:04}")}),
-        _ => json!({"value": number.to_string(), "key": "k", "ordering_key_base64": format!("{number:04}")}),
+        _ => {
+            json!({"value": number.to_string(), "key": "k", "ordering_key_base64": format!("{number:04}")})
+        }
     };
-    Client::Java.produce(broker, &topic, json!({"messages": Vec::from_iter((0..80).map(message))}));
+    Client::Java.produce(
+        broker,
+        &topic,
+        json!({"messages": Vec::from_iter((0..80).map(message))}),
+    );
     let mut count = 0;
     for range in [0..=32767, 32768..=65535] {
         let reader = Subscription::reader().topic(&topic).hash_range(range);
-        let ours = to_the_end(subscribe(broker, reader.clone().stop_at_end(true)), u64::MAX);
+        let ours = to_the_end(
+            subscribe(broker, reader.clone().stop_at_end(true)),
+            u64::MAX,
+        );
         assert_eq!(take(&mut subscribe(broker, reader), ours.len()), ours);
         count += ours.len();
     }
@@ -176,12 +253,16 @@ fn a_reader_of_a_hash_range_ends_with_what_the_broker_would_have_chosen() {
 fn a_compacted_topic_ends_with_or_without_its_original_entries() {
     let (broker, topic) = (Broker::as_shipped(), topic("compacted"));
     let keyed = |range: Range<u32>| {
-        let message = |number: u32| json!({"key": (number % 3).to_string(), "value": number.to_string()});
+        let message =
+            |number: u32| json!({"key": (number % 3).to_string(), "value": number.to_string()});
         json!({"messages": Vec::from_iter(range.map(message))})
     };
     let consume = |name| {
         let subscription = from_earliest(SubscriptionType::Exclusive, &topic).name(name);
-        to_the_end(subscribe(broker, subscription.compacted(true).stop_at_end(true)), u64::MAX)
+        to_the_end(
+            subscribe(broker, subscription.compacted(true).stop_at_end(true)),
+            u64::MAX,
+        )
     };
     Client::Java.produce(broker, &topic, keyed(0..6));
     broker.admin().compact(&topic);
@@ -191,20 +272,37 @@ fn a_compacted_topic_ends_with_or_without_its_original_entries() {
 
     broker.admin().compact(&topic);
     broker.admin().unload(&topic);
-    broker.admin().call("DELETE", &format!("{topic}/truncate"), Value::Null);
+    broker
+        .admin()
+        .call("DELETE", &format!("{topic}/truncate"), Value::Null);
     let reader = Subscription::reader().topic(&topic).stop_at_end(true);
-    assert_eq!(to_the_end(subscribe(broker, reader.clone()), u64::MAX), [0; 0]);
-    assert_eq!(to_the_end(subscribe(broker, reader.compacted(true)), u64::MAX), [5, 6, 7]);
+    assert_eq!(
+        to_the_end(subscribe(broker, reader.clone()), u64::MAX),
+        [0; 0]
+    );
+    assert_eq!(
+        to_the_end(subscribe(broker, reader.compacted(true)), u64::MAX),
+        [5, 6, 7]
+    );
     assert_eq!(consume("late"), [5, 6, 7]);
 }
 
 #[test]
 fn messages_that_expire_under_read_make_its_status_4() {
     let broker = Broker::full();
-    for (method, call) in [("POST", "all_subscription/expireMessages/1"), ("DELETE", "truncate")] {
+    for (method, call) in [
+        ("POST", "all_subscription/expireMessages/1"),
+        ("DELETE", "truncate"),
+    ] {
         let topic = topic("expiring");
-        Client::Java.produce(broker, &topic, json!({"messages": padded(0..3000, |_| 200)}));
-        let read = Pulsarcat::new("read", broker.url()).args([&topic, "-o", "json", "--queue", "50"]).spawn();
+        Client::Java.produce(
+            broker,
+            &topic,
+            json!({"messages": padded(0..3000, |_| 200)}),
+        );
+        let read = Pulsarcat::new("read", broker.url())
+            .args([&topic, "-o", "json", "--queue", "50"])
+            .spawn();
         read.next_json();
         let backlog = || {
             broker.admin().stats(&topic)["subscriptions"]
@@ -214,12 +312,18 @@ fn messages_that_expire_under_read_make_its_status_4() {
                 .all(|it| it["msgBacklog"] == 0)
         };
         eventually("whether the reader's backlog is gone", true, || {
-            let _ = broker.admin().try_call(method, &format!("{topic}/{call}"), Value::Null);
+            let _ = broker
+                .admin()
+                .try_call(method, &format!("{topic}/{call}"), Value::Null);
             backlog()
         });
         let outcome = read.wait();
         assert_eq!(outcome.status, Some(4), "{call}: {}", outcome.stderr);
-        assert!(outcome.stderr.contains("before they were read"), "{call}: {}", outcome.stderr);
+        assert!(
+            outcome.stderr.contains("before they were read"),
+            "{call}: {}",
+            outcome.stderr
+        );
     }
 }
 
@@ -237,15 +341,21 @@ fn a_seek_refuses_a_mistyped_target_and_settles_all_before_a_true_one() {
     let (own_ids, foreign) = (ids(&own, 12), ids(&other, 1).remove(0));
     broker.admin().subscribe(&own, "s");
     for target in [&foreign, "999999:0:-1", "2999-01-01"] {
-        let outcome =
-            Pulsarcat::new("consume", broker.url()).args([&own, "-s", "s", "-e", "--seek", target]).run();
-        assert!(matches!(outcome.status, Some(1 | 2)) && outcome.stdout.is_empty(), "{target}: {outcome:?}");
+        let outcome = Pulsarcat::new("consume", broker.url())
+            .args([&own, "-s", "s", "-e", "--seek", target])
+            .run();
+        assert!(
+            matches!(outcome.status, Some(1 | 2)) && outcome.stdout.is_empty(),
+            "{target}: {outcome:?}"
+        );
         assert_eq!(broker.admin().backlog(&own, "s"), 4, "{target}");
     }
     for target in [2, 9, 10, 11] {
         let subscription = from_earliest(SubscriptionType::Shared, &own);
         let seeker = subscribe(broker, subscription.clone().paused(true));
-        seeker.seek(Start::After(own_ids[target].parse().unwrap())).unwrap();
+        seeker
+            .seek(Start::After(own_ids[target].parse().unwrap()))
+            .unwrap();
         seeker.close().unwrap();
         let rest = to_the_end(subscribe(broker, subscription.stop_at_end(true)), u64::MAX);
         assert_eq!(rest, Vec::from_iter(target as u64 + 1..12));
@@ -260,8 +370,14 @@ fn a_subscription_that_an_operator_deletes_does_not_begin_again() {
     let mut consumer = subscribe(broker, from_earliest(SubscriptionType::Shared, &topic));
     assert_eq!(take(&mut consumer, 4), [0, 1, 2, 3]);
     consumer.confirm_acks().unwrap();
-    broker.admin().call("DELETE", &format!("{topic}/subscription/s?force=true"), Value::Null);
-    eventually("the reconnects", 1, || consumer.status().counters.reconnects);
+    broker.admin().call(
+        "DELETE",
+        &format!("{topic}/subscription/s?force=true"),
+        Value::Null,
+    );
+    eventually("the reconnects", 1, || {
+        consumer.status().counters.reconnects
+    });
     Client::Java.produce(broker, &topic, json!({"messages": numbered(4..5)}));
     assert_eq!(take(&mut consumer, 1), [4]);
 }

@@ -12,7 +12,13 @@ fn private_kibibytes(process: u32) -> u64 {
     let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
     status
         .lines()
-        .find_map(|line| line.strip_prefix("RssAnon:")?.trim().strip_suffix(" kB")?.parse().ok())
+        .find_map(|line| {
+            line.strip_prefix("RssAnon:")?
+                .trim()
+                .strip_suffix(" kB")?
+                .parse()
+                .ok()
+        })
         .unwrap()
 }
 
@@ -39,5 +45,8 @@ fn a_blocked_consumer_holds_as_much_before_a_gigabyte_as_before_100_megabytes() 
         peak
     });
     println!("peak private memory in KiB before 100 MB and before 1 GB: {peaks:?}");
-    assert!(peaks[0].abs_diff(peaks[1]) * 5 <= peaks[0].min(peaks[1]), "{peaks:?}");
+    assert!(
+        peaks[0].abs_diff(peaks[1]) * 5 <= peaks[0].min(peaks[1]),
+        "{peaks:?}"
+    );
 }

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use pulsar_io_mio::{DeadLetter, Start, Subscription, SubscriptionType};
-use pulsar_tests::live::{Broker, Client, Cluster, JavaConsumer, Pulsarcat, eventually, numbered, partition};
+use pulsar_tests::live::{
+    Broker, Client, Cluster, JavaConsumer, Pulsarcat, eventually, numbered, partition,
+};
 use serde_json::{Value, json};
 
 use crate::support::{by_partition, from_earliest, next, number, numbers, subscribe, take};
@@ -19,10 +21,17 @@ impl<'a> Migration<'a> {
     fn prepare(cluster: &'a Cluster) -> Self {
         let new = Broker::full();
         let namespace = cluster.namespace("migrating");
-        new.admin().call("PUT", &format!("namespaces/{namespace}"), Value::Null);
+        new.admin()
+            .call("PUT", &format!("namespaces/{namespace}"), Value::Null);
         let urls = json!({"brokerServiceUrl": new.url(), "serviceUrl": new.admin().url()});
-        cluster.admin().call("POST", "clusters/local/migrate?migrated=false", urls);
-        Self { old: cluster.service(), new, namespace }
+        cluster
+            .admin()
+            .call("POST", "clusters/local/migrate?migrated=false", urls);
+        Self {
+            old: cluster.service(),
+            new,
+            namespace,
+        }
     }
 
     fn topic(&self, name: &str) -> String {
@@ -31,9 +40,16 @@ impl<'a> Migration<'a> {
 
     /// Returns once the old cluster takes no more messages for this topic.
     fn begin(&self, topic: &str) {
-        self.old.admin().call("POST", &format!("namespaces/{}/migration", self.namespace), json!(true));
+        self.old.admin().call(
+            "POST",
+            &format!("namespaces/{}/migration", self.namespace),
+            json!(true),
+        );
         eventually("the state of the old topic", json!("Terminated"), || {
-            self.old.admin().call("GET", &format!("{topic}/internalStats"), Value::Null)["state"].take()
+            self.old
+                .admin()
+                .call("GET", &format!("{topic}/internalStats"), Value::Null)["state"]
+                .take()
         });
     }
 }
@@ -45,7 +61,11 @@ fn write(broker: &Broker, topic: &str, numbers: std::ops::Range<u32>) {
 fn write_order(broker: &Broker, topic: &str, fields: [&str; 2], order: &Value) {
     let fields = fields.map(|name| json!({"name": name, "type": "int"}));
     let schema = json!({"type": "AVRO", "definition": {"type": "record", "name": "Order", "fields": fields}});
-    Client::Java.produce(broker, topic, json!({"schema": schema, "messages": [{"value": order}]}));
+    Client::Java.produce(
+        broker,
+        topic,
+        json!({"schema": schema, "messages": [{"value": order}]}),
+    );
 }
 
 #[test]
@@ -55,14 +75,22 @@ fn a_read_spans_both_clusters_with_the_schemas_of_each() {
     let topic = migration.topic("orders");
     let orders = [json!({"id": 2, "cents": 40}), json!({"id": 3, "cents": 50})];
     write_order(migration.old, &topic, ["id", "cents"], &orders[0]);
-    let follower = Pulsarcat::new("read", migration.old.url()).args([&topic, "-f", "-o", "json"]).spawn();
+    let follower = Pulsarcat::new("read", migration.old.url())
+        .args([&topic, "-f", "-o", "json"])
+        .spawn();
     assert_eq!(follower.next_json()["value"], orders[0]);
     migration.begin(&topic);
     write_order(migration.new, &topic, ["cents", "id"], &orders[1]);
     assert_eq!(follower.next_json()["value"], orders[1]);
 
-    let whole = Pulsarcat::new("read", migration.old.url()).args([&topic, "-o", "json"]).run().json();
-    assert_eq!(Vec::from_iter(whole.into_iter().map(|mut line| line["value"].take())), orders);
+    let whole = Pulsarcat::new("read", migration.old.url())
+        .args([&topic, "-o", "json"])
+        .run()
+        .json();
+    assert_eq!(
+        Vec::from_iter(whole.into_iter().map(|mut line| line["value"].take())),
+        orders
+    );
 }
 
 #[test]
@@ -81,7 +109,8 @@ fn a_start_at_the_latest_message_neither_replays_nor_skips() {
     assert_eq!(take(&mut follower, 3), [0, 1, 2]);
 
     let durable = Subscription::shared("s").topic(&topic).start(Start::Latest);
-    let mut newcomers = [from_latest, durable].map(|subscription| subscribe(migration.old, subscription));
+    let mut newcomers =
+        [from_latest, durable].map(|subscription| subscribe(migration.old, subscription));
     write(migration.new, &topic, 3..4);
     for consumer in newcomers.iter_mut().chain([&mut follower]) {
         assert_eq!(take(consumer, 1), [3]);
@@ -106,10 +135,17 @@ fn the_backlog_dead_letters_and_new_partitions_all_follow() {
     for expected in 0..3 {
         let message = next(&mut consumer);
         assert_eq!(number(&message), expected);
-        if expected == 1 { consumer.ack(&message) } else { consumer.nack(&message) }
+        if expected == 1 {
+            consumer.ack(&message)
+        } else {
+            consumer.nack(&message)
+        }
     }
     let letters = JavaConsumer::read(migration.new, &[&format!("{topic}-s-DLQ")], 2);
-    assert_eq!(Vec::from_iter(letters.iter().map(|letter| &letter["value"])), ["0", "2"]);
+    assert_eq!(
+        Vec::from_iter(letters.iter().map(|letter| &letter["value"])),
+        ["0", "2"]
+    );
 
     migration.new.admin().grow(&topic, 3);
     write(migration.new, &partition(&topic, 2), 3..4);
@@ -128,7 +164,11 @@ fn a_read_takes_in_the_partitions_that_only_the_new_cluster_has() {
     }
     (0..2).for_each(|index| migration.begin(&partition(&topic, index)));
     for index in 0..3 {
-        write(migration.new, &partition(&topic, index), index + 2..index + 3);
+        write(
+            migration.new,
+            &partition(&topic, index),
+            index + 2..index + 3,
+        );
     }
     let read = Pulsarcat::new("read", migration.old.url()).args([&topic, "-o", "json"]);
     assert_eq!(numbers(&by_partition(read.run().json())), [0, 2, 1, 3, 4]);

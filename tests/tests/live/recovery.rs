@@ -33,7 +33,11 @@ impl Tally {
                 }
             }
         });
-        Self { consumer, seen, thread }
+        Self {
+            consumer,
+            seen,
+            thread,
+        }
     }
 
     fn count(&self) -> usize {
@@ -43,9 +47,11 @@ impl Tally {
     #[track_caller]
     fn await_progress(&self, name: &str) {
         let before = self.count();
-        eventually(&format!("the progress of {name}"), Ok(()), || match self.count() > before {
-            true => Ok(()),
-            false => Err(format!("{:?}", self.consumer.status())),
+        eventually(&format!("the progress of {name}"), Ok(()), || {
+            match self.count() > before {
+                true => Ok(()),
+                false => Err(format!("{:?}", self.consumer.status())),
+            }
         });
     }
 }
@@ -53,8 +59,14 @@ impl Tally {
 fn shapes() -> [(&'static str, Value); 3] {
     [
         ("single", json!({"rate": 100, "size": 50})),
-        ("batched", json!({"rate": 200, "size": 50, "batch": 5, "codec": "lz4"})),
-        ("chunked", json!({"rate": 20, "size": 3000, "chunked": true, "chunk_size": 1000})),
+        (
+            "batched",
+            json!({"rate": 200, "size": 50, "batch": 5, "codec": "lz4"}),
+        ),
+        (
+            "chunked",
+            json!({"rate": 20, "size": 3000, "chunked": true, "chunk_size": 1000}),
+        ),
     ]
 }
 
@@ -63,32 +75,48 @@ fn nothing_is_missing_after_a_killed_broker_unloads_and_cut_connections() {
     let mut broker = Broker::private(&[]);
     let relay = Relay::to(&broker);
     let quick = Backoff::doubling(Duration::from_millis(20), Duration::from_millis(500));
-    let config =
-        Config::new(relay.url()).unwrap().keep_alive(Duration::from_secs(2)).reconnect_backoff(quick);
+    let config = Config::new(relay.url())
+        .unwrap()
+        .keep_alive(Duration::from_secs(2))
+        .reconnect_backoff(quick);
     let client = pulsar_io_mio::Client::connect(config).unwrap();
     let runs = shapes().map(|(shape, request)| {
         let topic = topic(shape);
         broker.admin().create_partitioned(&topic, 2);
         // Pulsar 4.2 itself stalls a Shared subscription when a producer resends part of a chunked message, or
         // when a consumer is cut off inside one. What can work there has tests of its own.
-        let kinds = TYPES.into_iter().filter(|kind| (shape, *kind) != ("chunked", SubscriptionType::Shared));
+        let kinds = TYPES
+            .into_iter()
+            .filter(|kind| (shape, *kind) != ("chunked", SubscriptionType::Shared));
         let start = |kind| {
             let name = format!("{kind:?}");
-            (Tally::start(client.subscribe(from_earliest(kind, &topic).name(&name)).unwrap()), name)
+            (
+                Tally::start(
+                    client
+                        .subscribe(from_earliest(kind, &topic).name(&name))
+                        .unwrap(),
+                ),
+                name,
+            )
         };
         let tallies: Vec<_> = kinds.map(start).collect();
-        (Client::Java.stream(&broker, &topic, request), topic, tallies)
+        (
+            Client::Java.stream(&broker, &topic, request),
+            topic,
+            tallies,
+        )
     });
     let await_progress = |after: &str| {
         for (_, topic, tallies) in &runs {
-            tallies
-                .iter()
-                .for_each(|(tally, name)| tally.await_progress(&format!("{name} on {topic} after {after}")));
+            tallies.iter().for_each(|(tally, name)| {
+                tally.await_progress(&format!("{name} on {topic} after {after}"))
+            });
         }
     };
     await_progress("the start");
     for round in 0..20 {
-        runs.iter().for_each(|(_, topic, _)| broker.admin().unload(topic));
+        runs.iter()
+            .for_each(|(_, topic, _)| broker.admin().unload(topic));
         await_progress("an unload");
         if round % 4 == 0 {
             relay.cut();
@@ -145,7 +173,11 @@ fn a_cursor_that_an_operator_resets_is_followed() {
     let mut consumer = subscribe(broker, from_earliest(SubscriptionType::Exclusive, &topic));
     assert_eq!(take(&mut consumer, 6), [0, 1, 2, 3, 4, 5]);
     consumer.confirm_acks().unwrap();
-    broker.admin().call("POST", &format!("{topic}/subscription/s/resetcursor/1"), Value::Null);
+    broker.admin().call(
+        "POST",
+        &format!("{topic}/subscription/s/resetcursor/1"),
+        Value::Null,
+    );
     assert_eq!(take(&mut consumer, 6), [0, 1, 2, 3, 4, 5]);
 }
 
@@ -153,16 +185,23 @@ fn a_cursor_that_an_operator_resets_is_followed() {
 fn a_standby_takes_over_what_the_active_consumer_left() {
     let (broker, topic) = (Broker::full(), topic("failover"));
     let named = |name, priority| {
-        from_earliest(SubscriptionType::Failover, &topic).consumer_name(name).priority(priority)
+        from_earliest(SubscriptionType::Failover, &topic)
+            .consumer_name(name)
+            .priority(priority)
     };
     let mut active = subscribe(broker, named("a", 0));
     write_numbers(Client::Java, broker, &topic, 6, 3);
     assert_eq!(take(&mut active, 4), [0, 1, 2, 3]);
     let mut standby = subscribe(broker, named("b", 1));
-    eventually("the second consumer", PartitionState::Standby, || standby.status().partitions[0].state);
+    eventually("the second consumer", PartitionState::Standby, || {
+        standby.status().partitions[0].state
+    });
     active.close().unwrap();
     assert_eq!(take(&mut standby, 2), [4, 5]);
-    assert_eq!(standby.status().partitions[0].state, PartitionState::Receiving);
+    assert_eq!(
+        standby.status().partitions[0].state,
+        PartitionState::Receiving
+    );
 }
 
 #[test]
@@ -172,7 +211,10 @@ fn a_terminated_topic_ends_the_stream() {
     broker.admin().terminate(&topic);
     let mut consumer = subscribe(broker, from_earliest(SubscriptionType::Shared, &topic));
     assert_eq!(take(&mut consumer, 4), [0, 1, 2, 3]);
-    assert_eq!(consumer.recv_timeout(PATIENCE).unwrap_err().code(), ErrorCode::EndOfStream);
+    assert_eq!(
+        consumer.recv_timeout(PATIENCE).unwrap_err().code(),
+        ErrorCode::EndOfStream
+    );
 }
 
 #[test]
@@ -185,7 +227,11 @@ fn a_deleted_topic_is_a_fatal_error_and_stays_deleted() {
         let mut consumer = subscribe(broker, from_earliest(SubscriptionType::Exclusive, &topic));
         broker.admin().delete(&topic);
         let error = consumer.recv_timeout(PATIENCE).unwrap_err();
-        assert_eq!((error.code(), error.is_fatal()), (ErrorCode::TopicNotFound, true), "{error}");
+        assert_eq!(
+            (error.code(), error.is_fatal()),
+            (ErrorCode::TopicNotFound, true),
+            "{error}"
+        );
         assert!(consumer.recv().is_none());
         assert_eq!(broker.admin().topics(&topic), [""; 0]);
     }
@@ -199,9 +245,15 @@ fn unsubscribing_deletes_the_subscription() {
         .metadata("team", "a")
         .subscription_property("tier", "b");
     let consumer = subscribe(broker, labelled.replicated(true));
-    let stats = broker.admin().stats(&pulsar_tests::live::partition(&topic, 0))["subscriptions"]["s"].take();
+    let stats = broker
+        .admin()
+        .stats(&pulsar_tests::live::partition(&topic, 0))["subscriptions"]["s"]
+        .take();
     assert_eq!(
-        (&stats["consumers"][0]["metadata"], &stats["subscriptionProperties"]),
+        (
+            &stats["consumers"][0]["metadata"],
+            &stats["subscriptionProperties"]
+        ),
         (&json!({"team": "a"}), &json!({"tier": "b"}))
     );
     consumer.unsubscribe().unwrap();
@@ -211,18 +263,30 @@ fn unsubscribing_deletes_the_subscription() {
 #[test]
 fn sticky_ranges_split_the_keys() {
     let (broker, topic) = (Broker::full(), topic("sticky"));
-    let claim =
-        |range| from_earliest(SubscriptionType::KeyShared, &topic).hash_range(range).allow_out_of_order(true);
-    let tallies = [0..=30_000, 30_001..=65_535].map(|range| Tally::start(subscribe(broker, claim(range))));
-    let overlapping = pulsar_io_mio::Client::connect(broker.url()).unwrap().subscribe(claim(10..=20));
+    let claim = |range| {
+        from_earliest(SubscriptionType::KeyShared, &topic)
+            .hash_range(range)
+            .allow_out_of_order(true)
+    };
+    let tallies =
+        [0..=30_000, 30_001..=65_535].map(|range| Tally::start(subscribe(broker, claim(range))));
+    let overlapping = pulsar_io_mio::Client::connect(broker.url())
+        .unwrap()
+        .subscribe(claim(10..=20));
     assert_eq!(overlapping.unwrap_err().code(), ErrorCode::KeyRangeConflict);
-    let messages: Vec<Value> =
-        (0..40).map(|n| json!({"key": format!("key-{}", n % 20), "value": n.to_string()})).collect();
+    let messages: Vec<Value> = (0..40)
+        .map(|n| json!({"key": format!("key-{}", n % 20), "value": n.to_string()}))
+        .collect();
     Client::Java.produce(broker, &topic, json!({"messages": messages}));
-    eventually("the messages received", 40, || tallies.iter().map(Tally::count).sum());
+    eventually("the messages received", 40, || {
+        tallies.iter().map(Tally::count).sum()
+    });
     for tally in tallies {
         let seen = tally.seen.lock().unwrap().clone();
-        assert!(!seen.is_empty() && seen.iter().all(|n| seen.contains(&((n + 20) % 40))), "{seen:?}");
+        assert!(
+            !seen.is_empty() && seen.iter().all(|n| seen.contains(&((n + 20) % 40))),
+            "{seen:?}"
+        );
         tally.consumer.close().unwrap();
     }
 }
@@ -236,21 +300,33 @@ fn leaving_a_shared_subscription_of_chunked_messages_does_not_stall_it() {
         &topic,
         json!({"chunked": true, "chunk_size": 200, "messages": Vec::from_iter((0..20).map(value))}),
     );
-    let one_run = |_| take(&mut subscribe(broker, from_earliest(SubscriptionType::Shared, &topic)), 1);
-    assert_eq!((0..20).flat_map(one_run).collect::<BTreeSet<_>>(), (0..20).collect());
+    let one_run = |_| {
+        take(
+            &mut subscribe(broker, from_earliest(SubscriptionType::Shared, &topic)),
+            1,
+        )
+    };
+    assert_eq!(
+        (0..20).flat_map(one_run).collect::<BTreeSet<_>>(),
+        (0..20).collect()
+    );
     assert_eq!(broker.admin().backlog(&topic, "s"), 0);
 }
 
 #[test]
 fn unloads_leave_no_chunk_in_the_backlog_of_a_shared_subscription() {
     let (broker, topic) = (Broker::full(), topic("unloaded"));
-    let messages = Vec::from_iter((0..200).map(|n| json!({"value": format!("{n} {}", "x".repeat(500))})));
+    let messages =
+        Vec::from_iter((0..200).map(|n| json!({"value": format!("{n} {}", "x".repeat(500))})));
     Client::Java.produce(
         broker,
         &topic,
         json!({"chunked": true, "chunk_size": 200, "producers": 2, "messages": messages}),
     );
-    let mut consumer = subscribe(broker, from_earliest(SubscriptionType::Shared, &topic).queue_size(10));
+    let mut consumer = subscribe(
+        broker,
+        from_earliest(SubscriptionType::Shared, &topic).queue_size(10),
+    );
     let (mut seen, mut unloads) = (BTreeSet::new(), 0);
     while seen.len() < 200 {
         seen.extend(take(&mut consumer, 1));
@@ -260,7 +336,10 @@ fn unloads_leave_no_chunk_in_the_backlog_of_a_shared_subscription() {
         }
     }
     eventually("the backlog", 0, || {
-        consumer.try_recv().unwrap().inspect(|again| consumer.ack(again));
+        consumer
+            .try_recv()
+            .unwrap()
+            .inspect(|again| consumer.ack(again));
         broker.admin().backlog(&topic, "s")
     });
 }

@@ -19,7 +19,12 @@ const SOON: Duration = Duration::from_millis(50);
 #[track_caller]
 fn dead_letters(broker: &Broker, topic: &str, entries: u64, count: usize) -> Vec<Value> {
     broker.admin().await_backlog(topic, "s", entries);
-    JavaConsumer::subscribe(broker, &[topic], json!({"subscription": "s", "decode": true})).lines(count)
+    JavaConsumer::subscribe(
+        broker,
+        &[topic],
+        json!({"subscription": "s", "decode": true}),
+    )
+    .lines(count)
 }
 
 #[test]
@@ -30,12 +35,22 @@ fn only_the_nacked_member_of_a_batch_comes_back_and_is_dead_lettered() {
         (Broker::as_shipped(), true),
         (Broker::as_shipped(), false),
     ] {
-        for (kind, by_token) in TYPES.into_iter().flat_map(|kind| [(kind, false), (kind, true)]) {
-            let (topic, context) =
-                (topic("nacked"), format!("{kind:?}, index acks {index_acks}, by token {by_token}"));
+        for (kind, by_token) in TYPES
+            .into_iter()
+            .flat_map(|kind| [(kind, false), (kind, true)])
+        {
+            let (topic, context) = (
+                topic("nacked"),
+                format!("{kind:?}, index acks {index_acks}, by token {by_token}"),
+            );
             write_numbers(Client::Java, broker, &topic, 10, 10);
-            let subscription = from_earliest(kind, &topic).batch_index_acks(index_acks).nack_delay(SOON);
-            let mut consumer = subscribe(broker, subscription.dead_letter(DeadLetter::max_deliveries(3)));
+            let subscription = from_earliest(kind, &topic)
+                .batch_index_acks(index_acks)
+                .nack_delay(SOON);
+            let mut consumer = subscribe(
+                broker,
+                subscription.dead_letter(DeadLetter::max_deliveries(3)),
+            );
             let mut deliveries = Vec::new();
             for _ in 0..12 {
                 let message = next(&mut consumer);
@@ -48,7 +63,10 @@ fn only_the_nacked_member_of_a_batch_comes_back_and_is_dead_lettered() {
             }
             assert_eq!(
                 deliveries,
-                (0..10).map(|n| (n, 0)).chain([(4, 1), (4, 2)]).collect::<Vec<_>>(),
+                (0..10)
+                    .map(|n| (n, 0))
+                    .chain([(4, 1), (4, 2)])
+                    .collect::<Vec<_>>(),
                 "{context}"
             );
             eventually(&format!("the backlog with {context}"), 0, || {
@@ -57,7 +75,10 @@ fn only_the_nacked_member_of_a_batch_comes_back_and_is_dead_lettered() {
             });
             let letters = dead_letters(broker, &format!("{topic}-s-DLQ"), 1, 1);
             assert_eq!(
-                (&letters[0]["value"], &letters[0]["properties"]["REAL_TOPIC"]),
+                (
+                    &letters[0]["value"],
+                    &letters[0]["properties"]["REAL_TOPIC"]
+                ),
                 (&json!("4"), &json!(topic)),
                 "{context}"
             );
@@ -71,22 +92,29 @@ fn a_dead_letter_is_the_same_message_with_its_origin() {
         json!({"type": "record", "name": "Order", "fields": [{"name": "item", "type": "string"}]});
     let message = |item: String| json!({"value": {"item": item}, "key_base64": "/wA=", "ordering_key_base64": "AQ==", "event_time": 7, "properties": {"a": "b"}});
     let broker = Broker::full();
-    let (small, large) = (message("tea".into()), message("t".repeat(broker.max_message_size() * 2)));
+    let (small, large) = (
+        message("tea".into()),
+        message("t".repeat(broker.max_message_size() * 2)),
+    );
     let shapes = [
         (json!({"messages": [small]}), 1),
         (json!({"messages": [small, small], "batch": 2}), 2),
         (json!({"messages": [large], "chunked": true}), 3),
     ];
-    for (kind, (mut request, entries)) in
-        TYPES.into_iter().flat_map(|kind| shapes.clone().map(|shape| (kind, shape)))
+    for (kind, (mut request, entries)) in TYPES
+        .into_iter()
+        .flat_map(|kind| shapes.clone().map(|shape| (kind, shape)))
     {
         let topic = topic("origin");
         request["schema"] = json!({"type": "AVRO", "definition": definition});
         let count = Client::Java.produce(broker, &topic, request).len();
-        let originals = JavaConsumer::subscribe(broker, &[&topic], json!({"decode": true})).lines(count);
+        let originals =
+            JavaConsumer::subscribe(broker, &[&topic], json!({"decode": true})).lines(count);
         let mut consumer = subscribe(
             broker,
-            from_earliest(kind, &topic).nack_delay(SOON).dead_letter(DeadLetter::max_deliveries(2)),
+            from_earliest(kind, &topic)
+                .nack_delay(SOON)
+                .dead_letter(DeadLetter::max_deliveries(2)),
         );
         for _ in 0..count * 2 {
             let message = next(&mut consumer);
@@ -94,11 +122,15 @@ fn a_dead_letter_is_the_same_message_with_its_origin() {
         }
         consumer.close().unwrap();
         assert_eq!(broker.admin().backlog(&topic, "s"), 0, "{kind:?}");
-        for (letter, original) in
-            dead_letters(broker, &format!("{topic}-s-DLQ"), entries, count).iter().zip(&originals)
+        for (letter, original) in dead_letters(broker, &format!("{topic}-s-DLQ"), entries, count)
+            .iter()
+            .zip(&originals)
         {
             for field in ["value", "key_base64", "ordering_key_base64", "event_time"] {
-                assert!(letter[field] == original[field] && !letter[field].is_null(), "{kind:?}: {field}");
+                assert!(
+                    letter[field] == original[field] && !letter[field].is_null(),
+                    "{kind:?}: {field}"
+                );
             }
             let id = &original["id"];
             let expected = json!({"a": "b", "REAL_TOPIC": topic, "REAL_SUBSCRIPTION": "s", "ORIGIN_MESSAGE_ID": id, "ORIGIN_MESSAGE_IDY_TIME": id});
@@ -114,12 +146,17 @@ fn a_retried_message_comes_back_through_the_retry_topic_and_then_dies() {
         write_numbers(Client::Java, broker, &topic, 1, 0);
         let mut consumer = subscribe(
             broker,
-            from_earliest(kind, &topic).retry(true).dead_letter(DeadLetter::max_deliveries(3)),
+            from_earliest(kind, &topic)
+                .retry(true)
+                .dead_letter(DeadLetter::max_deliveries(3)),
         );
         for times in [None, Some("1"), Some("2")] {
             let message = next(&mut consumer);
             assert_eq!(
-                (message.property("RECONSUMETIMES"), message.topic().as_str().ends_with("-s-RETRY")),
+                (
+                    message.property("RECONSUMETIMES"),
+                    message.topic().as_str().ends_with("-s-RETRY")
+                ),
                 (times, times.is_some())
             );
             consumer.retry_later(&message, SOON).unwrap();
@@ -130,7 +167,8 @@ fn a_retried_message_comes_back_through_the_retry_topic_and_then_dies() {
             .map(|name| letter["properties"][name].as_str().unwrap());
         assert_eq!(properties, [&topic, "3", "50"]);
         assert_eq!(
-            broker.admin().backlog(&topic, "s") + broker.admin().backlog(&format!("{topic}-s-RETRY"), "s"),
+            broker.admin().backlog(&topic, "s")
+                + broker.admin().backlog(&format!("{topic}-s-RETRY"), "s"),
             0
         );
     }
@@ -144,17 +182,36 @@ fn a_storm_of_nacks_delivers_each_message_exactly_as_often_as_it_failed() {
         write_numbers(Client::Java, broker, &topic, COUNT, batch);
         let mut consumer = subscribe(
             broker,
-            from_earliest(kind, &topic).nack_delay(Duration::from_millis(1)).queue_size(50),
+            from_earliest(kind, &topic)
+                .nack_delay(Duration::from_millis(1))
+                .queue_size(50),
         );
-        let failures = |number: u64| if number.is_multiple_of(11) { number % 4 } else { 0 };
+        let failures = |number: u64| {
+            if number.is_multiple_of(11) {
+                number % 4
+            } else {
+                0
+            }
+        };
         let mut deliveries = BTreeMap::<u64, u64>::new();
         for _ in 0..(0..COUNT.into()).map(|number| failures(number) + 1).sum() {
             let message = next(&mut consumer);
             let count = deliveries.entry(number(&message)).or_default();
-            assert_eq!(u64::from(message.redelivery_count()), *count, "{kind:?}: {message:?}");
+            assert_eq!(
+                u64::from(message.redelivery_count()),
+                *count,
+                "{kind:?}: {message:?}"
+            );
             *count += 1;
-            assert!(*count <= failures(number(&message)) + 1, "{kind:?}: {message:?}");
-            if *count > failures(number(&message)) { consumer.ack(&message) } else { consumer.nack(&message) }
+            assert!(
+                *count <= failures(number(&message)) + 1,
+                "{kind:?}: {message:?}"
+            );
+            if *count > failures(number(&message)) {
+                consumer.ack(&message)
+            } else {
+                consumer.nack(&message)
+            }
         }
         consumer.close().unwrap();
         assert_eq!(broker.admin().backlog(&topic, "s"), 0, "{kind:?}");
@@ -167,13 +224,18 @@ fn an_ack_timeout_and_a_redelivery_of_everything_bring_back_what_is_unacknowledg
         let (broker, topic) = (Broker::full(), topic("late"));
         write_numbers(Client::Java, broker, &topic, 6, 3);
         for timeout in [Some(Duration::from_secs(2)), None] {
-            let subscription = from_earliest(kind, &topic).name(format!("timed-{}", timeout.is_some()));
+            let subscription =
+                from_earliest(kind, &topic).name(format!("timed-{}", timeout.is_some()));
             let mut consumer = subscribe(
                 broker,
-                timeout.into_iter().fold(subscription, |it, timeout| it.ack_timeout(timeout)),
+                timeout
+                    .into_iter()
+                    .fold(subscription, |it, timeout| it.ack_timeout(timeout)),
             );
             let messages: Vec<_> = (0..6).map(|_| next(&mut consumer)).collect();
-            [0, 2, 3, 5].into_iter().for_each(|at| consumer.ack(&messages[at]));
+            [0, 2, 3, 5]
+                .into_iter()
+                .for_each(|at| consumer.ack(&messages[at]));
             if timeout.is_none() {
                 consumer.redeliver_all();
             }
@@ -190,7 +252,8 @@ fn a_cumulative_ack_ends_inside_a_batch() {
         let topic = topic("cumulative");
         write_numbers(Client::Java, broker, &topic, 15, 5);
         for (first, last) in [(0, 6), (resumes_at, 14)] {
-            let mut consumer = subscribe(broker, from_earliest(SubscriptionType::Exclusive, &topic));
+            let mut consumer =
+                subscribe(broker, from_earliest(SubscriptionType::Exclusive, &topic));
             for expected in first..=last {
                 let message = next(&mut consumer);
                 assert_eq!(number(&message), expected);
@@ -199,7 +262,10 @@ fn a_cumulative_ack_ends_inside_a_batch() {
                 }
             }
             consumer.close().unwrap();
-            assert!(std::iter::from_fn(|| consumer.try_recv_notice()).all(|notice| !notice.is_trouble()));
+            assert!(
+                std::iter::from_fn(|| consumer.try_recv_notice())
+                    .all(|notice| !notice.is_trouble())
+            );
         }
         assert_eq!(broker.admin().backlog(&topic, "s"), 0);
     }
@@ -253,8 +319,14 @@ fn a_message_that_cannot_be_dead_lettered_is_reported_and_kept() {
     let doomed = next(&mut consumer);
     consumer.nack(&doomed);
     assert_eq!(take(&mut consumer, 1), [1]);
-    let warning = std::iter::from_fn(|| consumer.recv_notice()).find(Notice::is_trouble).unwrap().to_string();
-    assert!(warning.contains("stays") && warning.contains("Terminated"), "{warning}");
+    let warning = std::iter::from_fn(|| consumer.recv_notice())
+        .find(Notice::is_trouble)
+        .unwrap()
+        .to_string();
+    assert!(
+        warning.contains("stays") && warning.contains("Terminated"),
+        "{warning}"
+    );
     let error = consumer.close().unwrap_err();
     assert_eq!(error.code(), ErrorCode::AcksUnconfirmed);
     assert!(error.to_string().contains("Terminated"), "{error}");

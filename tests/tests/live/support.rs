@@ -13,12 +13,17 @@ pub const TYPES: [SubscriptionType; 4] = [
 
 /// A subscription named `s`, from the earliest message.
 pub fn from_earliest(kind: SubscriptionType, topic: &str) -> Subscription {
-    Subscription::new("s", kind).topic(topic).start(Start::Earliest)
+    Subscription::new("s", kind)
+        .topic(topic)
+        .start(Start::Earliest)
 }
 
 #[track_caller]
 pub fn subscribe(broker: &Broker, subscription: Subscription) -> Consumer {
-    pulsar_io_mio::Client::connect(broker.url()).unwrap().subscribe(subscription).unwrap()
+    pulsar_io_mio::Client::connect(broker.url())
+        .unwrap()
+        .subscribe(subscription)
+        .unwrap()
 }
 
 #[track_caller]
@@ -31,7 +36,13 @@ pub fn next(consumer: &mut Consumer) -> Message {
 
 /// The number that a payload begins with.
 pub fn number(message: &Message) -> u64 {
-    str::from_utf8(message.payload()).unwrap().split(' ').next().unwrap().parse().unwrap()
+    str::from_utf8(message.payload())
+        .unwrap()
+        .split(' ')
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap()
 }
 
 /// Receives and acknowledges.
@@ -54,11 +65,18 @@ pub fn consume(broker: &Broker, topics: &str, kind: &str, count: usize) -> Pulsa
 
 /// Writes the numbers below `count` in batches of `batch`.
 pub fn write_numbers(client: Client, broker: &Broker, topic: &str, count: u32, batch: u32) {
-    client.produce(broker, topic, json!({"batch": batch, "codec": "lz4", "messages": numbered(0..count)}));
+    client.produce(
+        broker,
+        topic,
+        json!({"batch": batch, "codec": "lz4", "messages": numbered(0..count)}),
+    );
 }
 
 pub fn numbers(lines: &[Value]) -> Vec<u32> {
-    lines.iter().map(|line| line["value"].as_str().unwrap().parse().unwrap()).collect()
+    lines
+        .iter()
+        .map(|line| line["value"].as_str().unwrap().parse().unwrap())
+        .collect()
 }
 
 /// Order holds within a partition, never between them.
@@ -70,10 +88,18 @@ pub fn by_partition(mut lines: Vec<Value>) -> Vec<Value> {
 /// Names the first field that differs, since whole lines can be very long.
 #[track_caller]
 pub fn assert_same_lines(ours: &[Value], javas: &[Value], context: &str) {
-    let brief =
-        |value: Option<&Value>| value.map_or("absent".into(), |value| format!("{:.200}", value.to_string()));
+    let brief = |value: Option<&Value>| {
+        value.map_or("absent".into(), |value| {
+            format!("{:.200}", value.to_string())
+        })
+    };
     for (index, (our, java)) in ours.iter().zip(javas).enumerate() {
-        for field in java.as_object().unwrap().keys().chain(our.as_object().unwrap().keys()) {
+        for field in java
+            .as_object()
+            .unwrap()
+            .keys()
+            .chain(our.as_object().unwrap().keys())
+        {
             assert!(
                 our.get(field) == java.get(field),
                 "{context}: `{field}` of line {index} ({} from {}) is {}, but for Java {}",
@@ -84,7 +110,11 @@ pub fn assert_same_lines(ours: &[Value], javas: &[Value], context: &str) {
             );
         }
     }
-    assert_eq!(ours.len(), javas.len(), "{context}: the number of lines, ours and Java's");
+    assert_eq!(
+        ours.len(),
+        javas.len(),
+        "{context}: the number of lines, ours and Java's"
+    );
 }
 
 /// Two messages of many chunks, from producers that take turns.
@@ -95,7 +125,11 @@ pub fn interleaved_chunks() -> Value {
 
 /// The entry ids of the first and the last chunk.
 pub fn chunk_span(line: &Value) -> (u64, u64) {
-    let (first, last) = line["id"].as_str().unwrap().split_once(';').expect("the id of a chunked message");
+    let (first, last) = line["id"]
+        .as_str()
+        .unwrap()
+        .split_once(';')
+        .expect("the id of a chunked message");
     let entry = |id: &str| id.split(':').nth(1).unwrap().parse().unwrap();
     (entry(first), entry(last))
 }

@@ -5,13 +5,23 @@ use serde_json::{Value, json};
 
 fn write(topic: &str, schema: Value, values: &[Value]) {
     let messages: Vec<Value> = values.iter().map(|value| json!({"value": value})).collect();
-    Client::Java.produce(Broker::full(), topic, json!({"schema": schema, "messages": messages}));
+    Client::Java.produce(
+        Broker::full(),
+        topic,
+        json!({"schema": schema, "messages": messages}),
+    );
 }
 
 fn read(topic: &str, options: &[&str]) -> Vec<Value> {
-    let lines =
-        Pulsarcat::new("read", Broker::full().url()).args([topic, "-o", "json"]).args(options).run().json();
-    lines.into_iter().map(|mut line| line["value"].take()).collect()
+    let lines = Pulsarcat::new("read", Broker::full().url())
+        .args([topic, "-o", "json"])
+        .args(options)
+        .run()
+        .json();
+    lines
+        .into_iter()
+        .map(|mut line| line["value"].take())
+        .collect()
 }
 
 fn record(fields: Value) -> Value {
@@ -31,8 +41,13 @@ fn each_kind_of_schema() {
     let pair = |encoding| json!({"type": "KEY_VALUE", "encoding": encoding, "key": {"type": "INT32"}, "value": {"type": "AVRO", "definition": simple}});
     let same = |schema: Value, value: Value| (schema, value.clone(), value);
     let plain = |kind: &str, value: Value| same(json!({"type": kind}), value);
-    let millis =
-        |kind: &str| (json!({"type": kind}), json!(1_709_210_096_789u64), json!("2024-02-29T12:34:56.789Z"));
+    let millis = |kind: &str| {
+        (
+            json!({"type": kind}),
+            json!(1_709_210_096_789u64),
+            json!("2024-02-29T12:34:56.789Z"),
+        )
+    };
     let cases = [
         plain("STRING", json!("Grüße")),
         plain("BOOLEAN", json!(true)),
@@ -49,7 +64,10 @@ fn each_kind_of_schema() {
         plain("LOCAL_DATE", json!("2024-02-29")),
         plain("LOCAL_TIME", json!("12:34:56")),
         plain("LOCAL_DATE_TIME", json!("2024-02-29T12:34:56")),
-        same(json!({"type": "JSON", "definition": simple}), json!({"id": 7})),
+        same(
+            json!({"type": "JSON", "definition": simple}),
+            json!({"id": 7}),
+        ),
         same(pair("INLINE"), json!({"key": 1, "value": {"id": 7}})),
         same(pair("SEPARATED"), json!({"key": 1, "value": {"id": 7}})),
         (
@@ -64,39 +82,65 @@ fn each_kind_of_schema() {
         assert_eq!(read(&topic, &[]), [expected], "{schema}");
     }
     let topic = topic("native");
-    write(&topic, json!({"type": "PROTOBUF_NATIVE"}), &[json!("Order")]);
+    write(
+        &topic,
+        json!({"type": "PROTOBUF_NATIVE"}),
+        &[json!("Order")],
+    );
     let value = read(&topic, &[]).remove(0);
-    assert_eq!((&value["name"], &value["oneofs"]), (&json!("Order"), &json!(["choice"])));
+    assert_eq!(
+        (&value["name"], &value["oneofs"]),
+        (&json!("Order"), &json!(["choice"]))
+    );
 }
 
 #[test]
 fn three_versions_of_an_avro_schema_and_messages_with_none() {
-    let (id, note) =
-        (json!({"name": "id", "type": "int"}), json!({"name": "note", "type": "string", "default": "-"}));
+    let (id, note) = (
+        json!({"name": "id", "type": "int"}),
+        json!({"name": "note", "type": "string", "default": "-"}),
+    );
     let versions = [
         json!([id]),
         json!([id, note]),
         json!([id, note, {"name": "paid", "type": "boolean", "default": false}]),
     ]
     .map(record);
-    let values =
-        [json!({"id": 1}), json!({"id": 2, "note": "b"}), json!({"id": 3, "note": "c", "paid": true})];
+    let values = [
+        json!({"id": 1}),
+        json!({"id": 2, "note": "b"}),
+        json!({"id": 3, "note": "c", "paid": true}),
+    ];
     let topic = topic("evolved");
     for (definition, value) in versions.iter().zip(&values) {
-        write(&topic, json!({"type": "AVRO", "definition": definition}), std::slice::from_ref(value));
+        write(
+            &topic,
+            json!({"type": "AVRO", "definition": definition}),
+            std::slice::from_ref(value),
+        );
     }
     write(&topic, json!({"type": "BYTES"}), &[json!("no schema")]);
-    assert_eq!(read(&topic, &[]), [&values[..], &[json!("no schema")]].concat());
+    assert_eq!(
+        read(&topic, &[]),
+        [&values[..], &[json!("no schema")]].concat()
+    );
 
     let file = scratch_file("reader", "avsc");
     std::fs::write(&file, versions[2].to_string()).unwrap();
     let evolved = read(&topic, &["--schema", file.to_str().unwrap(), "-n", "2"]);
     assert_eq!(
         evolved,
-        [json!({"id": 1, "note": "-", "paid": false}), json!({"id": 2, "note": "b", "paid": false})]
+        [
+            json!({"id": 1, "note": "-", "paid": false}),
+            json!({"id": 2, "note": "b", "paid": false})
+        ]
     );
 
-    std::fs::write(&file, record(json!([{"name": "id", "type": "string"}])).to_string()).unwrap();
+    std::fs::write(
+        &file,
+        record(json!([{"name": "id", "type": "string"}])).to_string(),
+    )
+    .unwrap();
     let with_schema = |command, options: &[&str]| {
         Pulsarcat::new(command, Broker::full().url())
             .args([&topic, "--schema", file.to_str().unwrap()])
@@ -104,7 +148,13 @@ fn three_versions_of_an_avro_schema_and_messages_with_none() {
             .run()
     };
     let mismatched = with_schema("read", &[]);
-    assert!(mismatched.status == Some(3) && mismatched.stderr.contains("`id`"), "{mismatched:?}");
+    assert!(
+        mismatched.status == Some(3) && mismatched.stderr.contains("`id`"),
+        "{mismatched:?}"
+    );
     let refused = with_schema("consume", &["-s", "s", "--declare-schema"]);
-    assert!(refused.stderr.starts_with("error[incompatible_schema]"), "{refused:?}");
+    assert!(
+        refused.stderr.starts_with("error[incompatible_schema]"),
+        "{refused:?}"
+    );
 }

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::sync::Once;
 
 use pulsar_core::{
-    ConsumerId, DeadLetter, Dispatcher, Engine, Error, ErrorCode, JobPolicy, Start, Step, Subscription,
+    ConsumerId, DeadLetter, Dispatcher, Engine, Error, ErrorCode, JobPolicy, Start, Step,
+    Subscription,
 };
 use pulsar_testkit::Publication;
 use pulsar_tests::pair::{Pair, seconds};
@@ -28,7 +29,9 @@ impl Write for OwnThread {
 fn consuming(subscription: Subscription, messages: usize) -> (Pair, ConsumerId) {
     static SUBSCRIBER: Once = Once::new();
     SUBSCRIBER.call_once(|| {
-        let format = tracing_subscriber::fmt().without_time().with_writer(|| OwnThread);
+        let format = tracing_subscriber::fmt()
+            .without_time()
+            .with_writer(|| OwnThread);
         format.with_max_level(tracing::Level::DEBUG).init();
     });
     LOG.take();
@@ -45,7 +48,10 @@ fn assert_logged(beginnings: &[&str]) -> String {
     let log = LOG.take();
     let mut lines = log.lines().map(str::trim_start);
     for beginning in beginnings {
-        assert!(lines.any(|line| line.starts_with(beginning)), "no {beginning:?} in:\n{log}");
+        assert!(
+            lines.any(|line| line.starts_with(beginning)),
+            "no {beginning:?} in:\n{log}"
+        );
     }
     log
 }
@@ -58,7 +64,10 @@ fn connections_and_attachments_are_logged() {
         "INFO pulsar_core::connection: connected broker=",
         "INFO pulsar_core::consumer: attached to",
     ]);
-    assert!(log.contains(r#"subscription="billing" topic="persistent://public/default/orders""#), "{log}");
+    assert!(
+        log.contains(r#"subscription="billing" topic="persistent://public/default/orders""#),
+        "{log}"
+    );
 
     pair.cluster.cut_all();
     pair.wait(seconds(5));
@@ -78,7 +87,8 @@ fn connections_and_attachments_are_logged() {
 #[test]
 fn a_fatal_error_is_logged() {
     let (mut pair, _) = consuming(Subscription::exclusive("billing"), 0);
-    pair.try_subscribe(Subscription::exclusive("billing").topic("orders")).unwrap_err();
+    pair.try_subscribe(Subscription::exclusive("billing").topic("orders"))
+        .unwrap_err();
     assert_logged(&[
         r#"ERROR pulsar_core::consumer: consumer failed subscription="billing" code="consumer_busy""#,
     ]);
@@ -87,14 +97,18 @@ fn a_fatal_error_is_logged() {
 #[test]
 fn redeliveries_are_logged() {
     let subscription = Subscription::shared("billing").ack_timeout(seconds(10));
-    let (mut pair, consumer) = consuming(subscription.dead_letter(DeadLetter::max_deliveries(2)), 3);
+    let (mut pair, consumer) =
+        consuming(subscription.dead_letter(DeadLetter::max_deliveries(2)), 3);
     assert_eq!(pair.take(consumer).len(), 3);
     pair.wait(seconds(11));
     let log = assert_logged(&[
         "WARN pulsar_core::redelivery: ack timeout",
         "DEBUG pulsar_core::redelivery: asking for entries again",
     ]);
-    assert!(log.contains("messages=3") && log.contains("entries=3"), "{log}");
+    assert!(
+        log.contains("messages=3") && log.contains("entries=3"),
+        "{log}"
+    );
 
     let again = pair.recv(consumer);
     pair.nack(&again);
@@ -109,8 +123,14 @@ fn only_a_job_that_fails_is_logged() {
     let (mut pair, consumer) = consuming(subscription, 3);
     pair.flush();
     LOG.take();
-    let (now, mut results) =
-        (pair.now(), vec![Ok(()), Err(Error::new(ErrorCode::JobFailed, "refused")), Ok(())]);
+    let (now, mut results) = (
+        pair.now(),
+        vec![
+            Ok(()),
+            Err(Error::new(ErrorCode::JobFailed, "refused")),
+            Ok(()),
+        ],
+    );
     while let Some(step) = dispatcher.poll_engine(&mut pair.engine, consumer, now) {
         if let Step::Start { job, .. } = step {
             dispatcher.handle_ended(job.number(), results.pop().unwrap(), now);
@@ -118,7 +138,9 @@ fn only_a_job_that_fails_is_logged() {
     }
     let log = assert_logged(&["WARN pulsar_core::job: job "]);
     assert!(
-        results.is_empty() && log.lines().count() == 1 && log.contains(r#"refused code="job_failed""#),
+        results.is_empty()
+            && log.lines().count() == 1
+            && log.contains(r#"refused code="job_failed""#),
         "{log}"
     );
 }

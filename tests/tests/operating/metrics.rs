@@ -17,8 +17,17 @@ static SERIES: Mutex<BTreeMap<String, Arc<AtomicU64>>> = Mutex::new(BTreeMap::ne
 struct Table;
 
 fn cell(key: &Key) -> Arc<AtomicU64> {
-    let words = Vec::from_iter([key.name()].into_iter().chain(key.labels().map(|label| label.value())));
-    SERIES.lock().unwrap().entry(words.join(" ")).or_default().clone()
+    let words = Vec::from_iter(
+        [key.name()]
+            .into_iter()
+            .chain(key.labels().map(|label| label.value())),
+    );
+    SERIES
+        .lock()
+        .unwrap()
+        .entry(words.join(" "))
+        .or_default()
+        .clone()
 }
 
 impl Recorder for Table {
@@ -43,13 +52,27 @@ impl Recorder for Table {
 #[track_caller]
 fn await_values(labels: &str, wanted: &[(&str, u64)]) {
     let read = |name: &str| {
-        let raw =
-            SERIES.lock().unwrap().get(&format!("pulsar_consumer_{name} {labels}"))?.load(Ordering::Acquire);
-        Some(if name.ends_with("_total") { raw as f64 } else { f64::from_bits(raw) })
+        let raw = SERIES
+            .lock()
+            .unwrap()
+            .get(&format!("pulsar_consumer_{name} {labels}"))?
+            .load(Ordering::Acquire);
+        Some(if name.ends_with("_total") {
+            raw as f64
+        } else {
+            f64::from_bits(raw)
+        })
     };
     let deadline = Instant::now() + PATIENCE;
-    while let Some((name, value)) = wanted.iter().find(|(name, value)| read(name) != Some(*value as f64)) {
-        assert!(Instant::now() < deadline, "{name} stayed {:?} and never became {value}", read(name));
+    while let Some((name, value)) = wanted
+        .iter()
+        .find(|(name, value)| read(name) != Some(*value as f64))
+    {
+        assert!(
+            Instant::now() < deadline,
+            "{name} stayed {:?} and never became {value}",
+            read(name)
+        );
         std::thread::sleep(Duration::from_millis(5));
     }
 }
@@ -57,13 +80,19 @@ fn await_values(labels: &str, wanted: &[(&str, u64)]) {
 /// A topic `t` with five messages, and the options to reach it.
 fn set_up(interval: Duration) -> (Server, ClientOptions) {
     static RECORDER: Once = Once::new();
-    RECORDER.call_once(|| metrics::set_global_recorder(Table).unwrap_or_else(|_| panic!("it is set once")));
+    RECORDER.call_once(|| {
+        metrics::set_global_recorder(Table).unwrap_or_else(|_| panic!("it is set once"))
+    });
     let server = Server::start(pulsar_testkit::Config::default()).unwrap();
     server.cluster().create_topic("t");
     (0..5).for_each(|_| _ = server.cluster().publish("t", Publication::single("paid")));
-    let config =
-        Config::new(server.url()).unwrap().reconnect_backoff(Backoff::fixed(Duration::from_millis(10)));
-    (server, ClientOptions::new(config).metrics_interval(interval))
+    let config = Config::new(server.url())
+        .unwrap()
+        .reconnect_backoff(Backoff::fixed(Duration::from_millis(10)));
+    (
+        server,
+        ClientOptions::new(config).metrics_interval(interval),
+    )
 }
 
 #[test]
@@ -71,25 +100,60 @@ fn a_running_consumer_is_reported_and_its_gauges_end_at_zero() {
     const LABELS: &str = "running persistent://public/default/t";
     let (server, options) = set_up(Duration::from_millis(5));
     let client = pulsar_io_mio::Client::connect(options).unwrap();
-    let subscription = Subscription::shared("running").topic("t").start(Start::Earliest).queue_size(20);
+    let subscription = Subscription::shared("running")
+        .topic("t")
+        .start(Start::Earliest)
+        .queue_size(20);
     let mut consumer = client.subscribe(subscription).unwrap();
     let [first, second, _] = [(); 3].map(|()| consumer.recv_timeout(PATIENCE).unwrap().unwrap());
     consumer.ack(&first);
     consumer.nack(&second);
-    await_values(LABELS, &[("messages_total", 3), ("acks_total", 1), ("nacks_total", 1), ("queued", 2)]);
+    await_values(
+        LABELS,
+        &[
+            ("messages_total", 3),
+            ("acks_total", 1),
+            ("nacks_total", 1),
+            ("queued", 2),
+        ],
+    );
 
     let status = consumer.status();
     let queued_bytes = status.partitions[0].queued_bytes as u64;
-    assert!((1..=status.memory as u64).contains(&queued_bytes), "{status:?}");
+    assert!(
+        (1..=status.memory as u64).contains(&queued_bytes),
+        "{status:?}"
+    );
     assert_eq!((status.queued, status.window), (2, 20));
-    await_values(LABELS, &[("received_bytes_total", status.counters.bytes), ("queued_bytes", queued_bytes)]);
-    await_values(LABELS, &[("attached", 1), ("window", 20), ("unacknowledged", status.unacknowledged)]);
+    await_values(
+        LABELS,
+        &[
+            ("received_bytes_total", status.counters.bytes),
+            ("queued_bytes", queued_bytes),
+        ],
+    );
+    await_values(
+        LABELS,
+        &[
+            ("attached", 1),
+            ("window", 20),
+            ("unacknowledged", status.unacknowledged),
+        ],
+    );
     await_values("running", &[("memory_bytes", status.memory as u64)]);
 
     server.cluster().cut_all();
     await_values(LABELS, &[("reconnects_total", 1)]);
     drop(consumer);
-    await_values(LABELS, &[("attached", 0), ("queued", 0), ("window", 0), ("messages_total", 3)]);
+    await_values(
+        LABELS,
+        &[
+            ("attached", 0),
+            ("queued", 0),
+            ("window", 0),
+            ("messages_total", 3),
+        ],
+    );
     await_values("running", &[("memory_bytes", 0)]);
 }
 
@@ -98,7 +162,9 @@ async fn consumers_that_close_between_samples_are_counted_and_add_up() {
     let (_server, options) = set_up(Duration::MAX);
     let client = pulsar_io_tokio::Client::connect(options).unwrap();
     for count in [2, 3] {
-        let subscription = Subscription::exclusive("brief").topic("t").start(Start::Earliest);
+        let subscription = Subscription::exclusive("brief")
+            .topic("t")
+            .start(Start::Earliest);
         let mut consumer = client.subscribe(subscription).await.unwrap();
         for _ in 0..count {
             let message = consumer.recv_timeout(PATIENCE).await.unwrap().unwrap();
@@ -106,5 +172,8 @@ async fn consumers_that_close_between_samples_are_counted_and_add_up() {
         }
         consumer.close().await.unwrap();
     }
-    await_values("brief persistent://public/default/t", &[("acks_total", 5), ("attached", 0)]);
+    await_values(
+        "brief persistent://public/default/t",
+        &[("acks_total", 5), ("attached", 0)],
+    );
 }

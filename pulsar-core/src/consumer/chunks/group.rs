@@ -63,7 +63,9 @@ impl Group {
     }
 
     pub fn release(&mut self, memory: &mut ChunkMemory) -> Vec<Bytes> {
-        let Some(parts) = self.parts.take() else { return Vec::new() };
+        let Some(parts) = self.parts.take() else {
+            return Vec::new();
+        };
         (memory.messages, memory.bytes) = (memory.messages - 1, memory.bytes - parts.reserved);
         memory.turned_away = 0;
         parts.chunks
@@ -80,8 +82,15 @@ impl Group {
 
     pub fn give_up(&mut self, memory: &mut ChunkMemory, why: &str) -> Assembled {
         (self.resting, self.refetched_through) = (true, None);
-        let message = format!("it has {} of its {} chunks, and {why}", self.seen.len(), self.count);
-        let cause = self.refused.clone().unwrap_or_else(|| Error::new(ErrorCode::IncompleteChunks, message));
+        let message = format!(
+            "it has {} of its {} chunks, and {why}",
+            self.seen.len(),
+            self.count
+        );
+        let cause = self
+            .refused
+            .clone()
+            .unwrap_or_else(|| Error::new(ErrorCode::IncompleteChunks, message));
         let has_ends = self.seen.contains(&0) && self.seen.last() == Some(&(self.count - 1));
         Assembled::Incomplete {
             chunks: self.take_chunks(memory),

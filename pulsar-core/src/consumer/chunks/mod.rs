@@ -49,7 +49,11 @@ impl ChunkMemory {
         let mut bytes = 0;
         for assembler in assemblers {
             assembler.groups.check_invariants()?;
-            for parts in assembler.groups.iter().filter_map(|group| group.parts.as_ref()) {
+            for parts in assembler
+                .groups
+                .iter()
+                .filter_map(|group| group.parts.as_ref())
+            {
                 messages += 1;
                 bytes += parts.reserved;
             }
@@ -118,12 +122,19 @@ impl Assembler {
     }
 
     pub fn lowest(&self) -> Option<Position> {
-        self.groups.iter().filter_map(|group| group.positions.first().copied()).chain(self.forgotten).min()
+        self.groups
+            .iter()
+            .filter_map(|group| group.positions.first().copied())
+            .chain(self.forgotten)
+            .min()
     }
 
     /// Whether a message that was set aside is still to be assembled, of those that do not lie beyond `end`.
     pub fn awaits_refetch(&self, end: Option<Position>) -> bool {
-        self.groups.refetched.first_key().is_some_and(|last| end.is_none_or(|end| last <= end))
+        self.groups
+            .refetched
+            .first_key()
+            .is_some_and(|last| end.is_none_or(|end| last <= end))
     }
 
     pub fn has(&self, uuid: &[u8]) -> bool {
@@ -144,16 +155,28 @@ impl Assembler {
 
     /// If a producer sent this last chunk twice, the first copy, provided that came before and has left its group.
     pub fn original_of(&self, arrival: &Arrival<'_>) -> Option<Position> {
-        let group =
-            self.groups.get(arrival.uuid).filter(|_| arrival.chunk.index + 1 == arrival.chunk.count)?;
-        let ends = self.stray_ends.iter().filter(|(uuid, _)| uuid == arrival.uuid).map(|(_, end)| *end);
-        ends.filter(|end| (group.first..arrival.position).contains(end) && !group.positions.contains(end))
-            .min()
+        let group = self
+            .groups
+            .get(arrival.uuid)
+            .filter(|_| arrival.chunk.index + 1 == arrival.chunk.count)?;
+        let ends = self
+            .stray_ends
+            .iter()
+            .filter(|(uuid, _)| uuid == arrival.uuid)
+            .map(|(_, end)| *end);
+        ends.filter(|end| {
+            (group.first..arrival.position).contains(end) && !group.positions.contains(end)
+        })
+        .min()
     }
 
     /// Whether a report of damage that names this entry is still true.
     pub fn is_given_up(&self, position: Position) -> bool {
-        self.groups.given_up.within(position..=position).next().is_some()
+        self.groups
+            .given_up
+            .within(position..=position)
+            .next()
+            .is_some()
     }
 
     pub fn accept(
@@ -167,12 +190,18 @@ impl Assembler {
         let (index, count) = (arrival.chunk.index as u32, arrival.chunk.count as u32);
         if index > 0 && !self.has(uuid) && self.has_completed(uuid) {
             // One of its own entries is what remains of a copy.
-            let is_own =
-                self.completed.iter().any(|(done, own)| done == uuid && own.binary_search(&position).is_ok());
+            let is_own = self
+                .completed
+                .iter()
+                .any(|(done, own)| done == uuid && own.binary_search(&position).is_ok());
             return out.extend((!is_own).then_some(Assembled::Superfluous(position)));
         }
-        let mut group = self.groups.take(uuid).unwrap_or_else(|| Group::new(arrival));
-        let is_new_entry = group.positions.len() < 4 * MAX_CHUNKS && group.positions.insert(position);
+        let mut group = self
+            .groups
+            .take(uuid)
+            .unwrap_or_else(|| Group::new(arrival));
+        let is_new_entry =
+            group.positions.len() < 4 * MAX_CHUNKS && group.positions.insert(position);
         if index == 0 && (is_new_entry || group.parts.is_none()) {
             group.release(memory);
             (group.first, group.count, group.resting) = (position, count, false);
@@ -186,7 +215,11 @@ impl Assembler {
                 );
                 Error::new(ErrorCode::LimitExceeded, message)
             });
-            group.parts = group.refused.is_none().then(|| self.admit(arrival, plan, memory, out)).flatten();
+            group.parts = group
+                .refused
+                .is_none()
+                .then(|| self.admit(arrival, plan, memory, out))
+                .flatten();
         }
         // A report that does not name this entry is out of date, so there has to be another.
         group.resting &= !is_new_entry;
@@ -205,14 +238,24 @@ impl Assembler {
                 group.release(memory);
             }
             if overran {
-                group.refused =
-                    Some(Error::new(ErrorCode::MalformedEntry, "its chunks hold more than they state"));
+                group.refused = Some(Error::new(
+                    ErrorCode::MalformedEntry,
+                    "its chunks hold more than they state",
+                ));
             }
         }
         if group.parts.is_some() && group.is_all_seen() {
             let mut chunks = group.take_chunks(memory);
             chunks.earlier.pop();
-            self.remember(uuid, chunks.positions.iter().copied().filter(|own| *own <= position).collect());
+            self.remember(
+                uuid,
+                chunks
+                    .positions
+                    .iter()
+                    .copied()
+                    .filter(|own| *own <= position)
+                    .collect(),
+            );
             return out.push(Assembled::Message(chunks));
         }
         if index + 1 == group.count {
@@ -224,11 +267,15 @@ impl Assembler {
         if !group.resting && group.awaits_refetch() {
             group.resting = true;
             group.refetched_through.get_or_insert(position);
-            out.push(Assembled::Refetch(group.positions.iter().copied().collect()));
+            out.push(Assembled::Refetch(
+                group.positions.iter().copied().collect(),
+            ));
         } else if !group.resting && index + 1 == group.count {
             let why = match group.seen.contains(&0) {
                 true => "the others did not come before the last",
-                false => "the first is not among them: it may lie before the point where reading began",
+                false => {
+                    "the first is not among them: it may lie before the point where reading began"
+                }
             };
             out.push(group.give_up(memory, why));
         }
@@ -240,18 +287,30 @@ impl Assembler {
 
     /// A replay that has yet to reach the end of a message is not the producer's delay.
     pub fn handle_replay(&mut self, position: Position, time: Duration) {
-        let ahead = self.groups.refetched.from(position).map(|(_, uuid)| uuid.clone());
+        let ahead = self
+            .groups
+            .refetched
+            .from(position)
+            .map(|(_, uuid)| uuid.clone());
         for uuid in ahead.collect::<Vec<_>>() {
-            if self.groups.get(&uuid).is_some_and(|group| position > group.replayed_through) {
-                self.groups
-                    .edit(&uuid, |group| (group.last_progress, group.replayed_through) = (time, position));
+            if self
+                .groups
+                .get(&uuid)
+                .is_some_and(|group| position > group.replayed_through)
+            {
+                self.groups.edit(&uuid, |group| {
+                    (group.last_progress, group.replayed_through) = (time, position)
+                });
             }
         }
     }
 
     /// When the next group expires, on the clock of [`Arrival::time`].
     pub fn next_expiry(&self, plan: &Plan) -> Option<Duration> {
-        self.groups.waiting.first_key().map(|progress| progress.saturating_add(plan.chunk_expiry))
+        self.groups
+            .waiting
+            .first_key()
+            .map(|progress| progress.saturating_add(plan.chunk_expiry))
     }
 
     pub fn expire(
@@ -277,10 +336,20 @@ impl Assembler {
         span: RangeInclusive<Position>,
         is_settled: impl Fn(Position) -> bool,
     ) {
-        let begun = self.groups.assembling.within(span.clone()).chain(self.groups.husks.within(span));
-        let settled = begun.filter(|uuid| self.groups.get(uuid).is_some_and(|group| is_settled(group.first)));
+        let begun = self
+            .groups
+            .assembling
+            .within(span.clone())
+            .chain(self.groups.husks.within(span));
+        let settled = begun.filter(|uuid| {
+            self.groups
+                .get(uuid)
+                .is_some_and(|group| is_settled(group.first))
+        });
         for uuid in settled.cloned().collect::<Vec<_>>() {
-            let Some(mut group) = self.groups.take(&uuid) else { continue };
+            let Some(mut group) = self.groups.take(&uuid) else {
+                continue;
+            };
             group.release(memory);
             group.positions.retain(|position| !is_settled(*position));
             // What is left can never be assembled, and must expire to be reported.
@@ -295,7 +364,9 @@ impl Assembler {
     /// Drops the group of these entries, which are in order.
     pub fn forget_entries(&mut self, memory: &mut ChunkMemory, positions: &[Position]) {
         if let (Some(first), Some(last)) = (positions.first(), positions.last()) {
-            self.forget(memory, *first..=*last, |position| positions.binary_search(&position).is_ok());
+            self.forget(memory, *first..=*last, |position| {
+                positions.binary_search(&position).is_ok()
+            });
         }
     }
 
@@ -312,7 +383,9 @@ impl Assembler {
         let reported = reported.and_then(|uuid| self.groups.take(&uuid));
         self.make_room(memory);
         *self = Self::default();
-        reported.into_iter().for_each(|group| self.groups.put(group));
+        reported
+            .into_iter()
+            .for_each(|group| self.groups.put(group));
     }
 
     /// Makes room for a new message. By default the newcomer is the one to wait, so that those under
@@ -341,19 +414,32 @@ impl Assembler {
             } else {
                 "chunk_memory"
             };
-            let Some((_, oldest)) = self.groups.assembling.first().filter(|_| plan.ack_evicted_chunks) else {
+            let Some((_, oldest)) = self
+                .groups
+                .assembling
+                .first()
+                .filter(|_| plan.ack_evicted_chunks)
+            else {
                 memory.turned_away = memory.turned_away.saturating_add(1);
-                let message = format!("a chunked message will be fetched again later, as {limit} is reached");
+                let message =
+                    format!("a chunked message will be fetched again later, as {limit} is reached");
                 out.push(Assembled::SetAside(
                     Error::new(ErrorCode::LimitExceeded, message).with_retryable(true),
                 ));
                 return None;
             };
             let why = format!("it was the oldest when {limit} was reached");
-            out.extend(self.groups.edit(&oldest, |group| group.give_up(memory, &why)));
+            out.extend(
+                self.groups
+                    .edit(&oldest, |group| group.give_up(memory, &why)),
+            );
         }
         (memory.messages, memory.bytes) = (memory.messages + 1, memory.bytes + reserved);
-        Some(Parts { chunks: Vec::new(), reserved, bytes: 0 })
+        Some(Parts {
+            chunks: Vec::new(),
+            reserved,
+            bytes: 0,
+        })
     }
 
     fn remember(&mut self, uuid: &[u8], positions: Vec<Position>) {
@@ -379,11 +465,17 @@ mod tests {
     /// Feeds (uuid, index) of three-chunk messages as entries 0, 1, 2…, and describes what comes out.
     fn run(subscription: Subscription, chunks: &[(&str, i32)]) -> Vec<String> {
         let plan = Plan::new(subscription.topic("t")).unwrap();
-        let (mut assembler, mut memory, mut out) = (Assembler::default(), ChunkMemory::default(), Vec::new());
+        let (mut assembler, mut memory, mut out) =
+            (Assembler::default(), ChunkMemory::default(), Vec::new());
         for (entry, (uuid, index)) in (0..).zip(chunks) {
             let arrival = Arrival {
                 position: Position { ledger: 1, entry },
-                chunk: &Chunk { count: 3, index: *index, total_size: 3, ..Chunk::default() },
+                chunk: &Chunk {
+                    count: 3,
+                    index: *index,
+                    total_size: 3,
+                    ..Chunk::default()
+                },
                 uuid: uuid.as_bytes(),
                 raw: &Bytes::from_static(b"x"),
                 time: Duration::ZERO,
@@ -392,20 +484,28 @@ mod tests {
         }
         assembler.expire(plan.chunk_expiry, &plan, &mut memory, &mut out);
         assert_eq!((memory.messages, memory.bytes), (0, 0));
-        let entries = |positions: &[Position]| positions.iter().map(|at| at.entry).collect::<Vec<_>>();
+        let entries =
+            |positions: &[Position]| positions.iter().map(|at| at.entry).collect::<Vec<_>>();
         let describe = |outcome: &Assembled| match outcome {
             Assembled::Message(chunks) => {
-                format!("message {:?} from {}", entries(&chunks.positions), chunks.first.entry)
+                format!(
+                    "message {:?} from {}",
+                    entries(&chunks.positions),
+                    chunks.first.entry
+                )
             }
             Assembled::Superfluous(at) => format!("superfluous {}", at.entry),
             Assembled::Refetch(positions) => format!("refetch {:?}", entries(positions)),
-            Assembled::Incomplete { chunks, .. } => format!("incomplete {:?}", entries(&chunks.positions)),
+            Assembled::Incomplete { chunks, .. } => {
+                format!("incomplete {:?}", entries(&chunks.positions))
+            }
             Assembled::SetAside(_) => "set aside".into(),
         };
         out.iter().map(describe).collect()
     }
 
-    const INTERLEAVED: [(&str, i32); 6] = [("a", 0), ("b", 0), ("a", 1), ("b", 1), ("b", 2), ("a", 2)];
+    const INTERLEAVED: [(&str, i32); 6] =
+        [("a", 0), ("b", 0), ("a", 1), ("b", 1), ("b", 2), ("a", 2)];
 
     #[test]
     fn interleaved_messages_are_told_apart() {
@@ -426,14 +526,24 @@ mod tests {
 
     #[test]
     fn past_the_limit_the_newcomer_is_fetched_again() {
-        let outcome = run(Subscription::shared("s").max_pending_chunked(1), &INTERLEAVED);
-        assert_eq!(outcome, ["set aside", "refetch [1, 3, 4]", "message [0, 2, 5] from 0"]);
+        let outcome = run(
+            Subscription::shared("s").max_pending_chunked(1),
+            &INTERLEAVED,
+        );
+        assert_eq!(
+            outcome,
+            ["set aside", "refetch [1, 3, 4]", "message [0, 2, 5] from 0"]
+        );
     }
 
     #[test]
     fn eviction_touches_only_the_oldest() {
-        let outcome =
-            run(Subscription::shared("s").max_pending_chunked(1).ack_evicted_chunks(true), &INTERLEAVED[..5]);
+        let outcome = run(
+            Subscription::shared("s")
+                .max_pending_chunked(1)
+                .ack_evicted_chunks(true),
+            &INTERLEAVED[..5],
+        );
         assert_eq!(outcome[..2], ["incomplete [0]", "message [1, 3, 4] from 1"]);
     }
 

@@ -65,7 +65,8 @@ impl Table {
     }
 
     pub fn check_invariants(&self) -> Checked {
-        let count = |is_counted: fn(&Group) -> bool| self.iter().filter(|group| is_counted(group)).count();
+        let count =
+            |is_counted: fn(&Group) -> bool| self.iter().filter(|group| is_counted(group)).count();
         ensure(
             self.assembling.0.len() == count(|group| group.parts.is_some()),
             "each group with bytes is listed once",
@@ -78,17 +79,30 @@ impl Table {
             self.waiting.0.len() == count(|group| !group.resting),
             "each group that waits has a deadline",
         )?;
-        ensure(count(|group| group.positions.is_empty()) == 0, "each group has an entry")
+        ensure(
+            count(|group| group.positions.is_empty()) == 0,
+            "each group has an entry",
+        )
     }
 
     fn list(&mut self, group: &Group, is_listed: bool) {
         let (uuid, is_husk) = (&group.uuid, group.parts.is_none());
         let last = group.positions.last().copied();
-        self.assembling.set((!is_husk).then_some(group.first), uuid, is_listed);
-        self.husks.set(is_husk.then_some(group.first), uuid, is_listed);
-        self.waiting.set((!group.resting).then_some(group.last_progress), uuid, is_listed);
+        self.assembling
+            .set((!is_husk).then_some(group.first), uuid, is_listed);
+        self.husks
+            .set(is_husk.then_some(group.first), uuid, is_listed);
+        self.waiting.set(
+            (!group.resting).then_some(group.last_progress),
+            uuid,
+            is_listed,
+        );
         self.refetched.set(group.refetched_through, uuid, is_listed);
-        self.given_up.set(last.filter(|_| is_husk && !group.awaits_refetch()), uuid, is_listed);
+        self.given_up.set(
+            last.filter(|_| is_husk && !group.awaits_refetch()),
+            uuid,
+            is_listed,
+        );
     }
 }
 
@@ -116,7 +130,9 @@ impl<K: Copy + Ord> Index<K> {
     }
 
     pub fn within(&self, keys: RangeInclusive<K>) -> impl Iterator<Item = &Bytes> {
-        self.from(*keys.start()).take_while(move |(key, _)| key <= keys.end()).map(|(_, uuid)| uuid)
+        self.from(*keys.start())
+            .take_while(move |(key, _)| key <= keys.end())
+            .map(|(_, uuid)| uuid)
     }
 
     fn set(&mut self, key: Option<K>, uuid: &Bytes, is_listed: bool) {

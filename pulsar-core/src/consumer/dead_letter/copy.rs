@@ -36,9 +36,15 @@ pub(in crate::consumer) struct Retry {
 
 impl Retry {
     pub fn of(message: &Message, delay: Duration, plan: &Plan) -> Self {
-        let earlier = message.property(RECONSUME_TIMES).and_then(|times| times.parse::<u32>().ok());
+        let earlier = message
+            .property(RECONSUME_TIMES)
+            .and_then(|times| times.parse::<u32>().ok());
         let times = earlier.unwrap_or(0).saturating_add(1);
-        Self { delay, times, exhausted: plan.max_deliveries().is_some_and(|max| times >= max) }
+        Self {
+            delay,
+            times,
+            exhausted: plan.max_deliveries().is_some_and(|max| times >= max),
+        }
     }
 }
 
@@ -68,37 +74,55 @@ pub(super) fn write(
     };
     let payload = message.payload_bytes();
     let encryption = message.entry.encryption.as_deref();
-    if let Some(sealed) =
-        encryption.map(|encryption| &encryption.context).filter(|context| !context.decrypted)
+    if let Some(sealed) = encryption
+        .map(|encryption| &encryption.context)
+        .filter(|context| !context.decrypted)
     {
         metadata.compression = Some(source.compression);
         metadata.uncompressed_size = Some(source.uncompressed_size);
         metadata.total_chunk_msg_size = Some(source.chunk.total_size);
         metadata.num_messages_in_batch = source.batch_size;
-        return Ok(Outgoing { metadata, parts: ciphertext_parts(sealed, message.entry.data.clone()) });
+        return Ok(Outgoing {
+            metadata,
+            parts: ciphertext_parts(sealed, message.entry.data.clone()),
+        });
     }
     let seal = encryption
         .filter(|_| !plan.forward_in_clear)
-        .and_then(|it| Some(Seal { key: it.key.as_deref()?, wrapped: it.context.wire_keys() }));
+        .and_then(|it| {
+            Some(Seal {
+                key: it.key.as_deref()?,
+                wrapped: it.context.wire_keys(),
+            })
+        });
     if let Some(seal) = seal.as_ref().filter(|_| message.entry.batch_size.is_some()) {
         if let Some(batch) = sealed_batch(message, &metadata, seal, max_size)? {
             return Ok(batch);
         }
         // Java's consumer cannot join the chunks of a batch.
         if has_own_fields(message) {
-            let message = "it does not fit one entry, and chunks would show its key and properties in clear";
+            let message =
+                "it does not fit one entry, and chunks would show its key and properties in clear";
             return Err(Error::new(ErrorCode::LimitExceeded, message));
         }
     }
-    let part_size = room(&metadata, seal.as_ref(), max_size).max(max_size / 8).max(1);
+    let part_size = room(&metadata, seal.as_ref(), max_size)
+        .max(max_size / 8)
+        .max(1);
     let part = |start: usize| {
         let plain = payload.slice(start..payload.len().min(start + part_size));
         match &seal {
             Some(seal) => seal.encrypt(plain.to_vec()),
-            None => Ok(OutgoingPart { payload: plain, encryption: None }),
+            None => Ok(OutgoingPart {
+                payload: plain,
+                encryption: None,
+            }),
         }
     };
-    let parts = (0..payload.len().max(1)).step_by(part_size).map(part).collect::<Result<_, Error>>()?;
+    let parts = (0..payload.len().max(1))
+        .step_by(part_size)
+        .map(part)
+        .collect::<Result<_, Error>>()?;
     Ok(Outgoing { metadata, parts })
 }
 
@@ -111,13 +135,20 @@ struct Seal<'a> {
 impl Seal<'_> {
     fn encrypt(&self, mut data: Vec<u8>) -> Result<OutgoingPart, Error> {
         let iv = self.key.encrypt(&mut data)?;
-        Ok(OutgoingPart { payload: data.into(), encryption: Some((self.wrapped.clone(), iv)) })
+        Ok(OutgoingPart {
+            payload: data.into(),
+            encryption: Some((self.wrapped.clone(), iv)),
+        })
     }
 }
 
 /// How much payload fits an entry with this metadata.
 fn room(metadata: &wire::MessageMetadata, seal: Option<&Seal<'_>>, max_size: usize) -> usize {
-    let keys_size: usize = seal.iter().flat_map(|seal| &seal.wrapped).map(|key| key.encoded_len()).sum();
+    let keys_size: usize = seal
+        .iter()
+        .flat_map(|seal| &seal.wrapped)
+        .map(|key| key.encoded_len())
+        .sum();
     max_size.saturating_sub(metadata.encoded_len() + keys_size + STAMP_ROOM)
 }
 
@@ -150,7 +181,9 @@ fn sealed_batch(
     };
     let room = room(&metadata, Some(seal), max_size);
     if batch.len() > room
-        && let Some(compressed) = message.compression().and_then(|codec| codec.compress(&batch))
+        && let Some(compressed) = message
+            .compression()
+            .and_then(|codec| codec.compress(&batch))
     {
         batch = compressed;
         metadata.compression = Some(source.compression);
@@ -158,11 +191,18 @@ fn sealed_batch(
     if batch.len() > room {
         return Ok(None);
     }
-    Ok(Some(Outgoing { metadata, parts: vec![seal.encrypt(batch)?] }))
+    Ok(Some(Outgoing {
+        metadata,
+        parts: vec![seal.encrypt(batch)?],
+    }))
 }
 
 fn ciphertext_parts(context: &EncryptionContext, mut data: Bytes) -> Vec<OutgoingPart> {
-    let chunks = if context.chunks.is_empty() { std::slice::from_ref(context) } else { &context.chunks };
+    let chunks = if context.chunks.is_empty() {
+        std::slice::from_ref(context)
+    } else {
+        &context.chunks
+    };
     let part = |chunk: &EncryptionContext| OutgoingPart {
         payload: data.split_to(chunk.encrypted_size.min(data.len())),
         encryption: Some((chunk.wire_keys(), chunk.iv.clone())),
@@ -171,9 +211,15 @@ fn ciphertext_parts(context: &EncryptionContext, mut data: Bytes) -> Vec<Outgoin
 }
 
 fn properties(message: &Message, retry: Option<Retry>, plan: &Plan) -> Vec<KeyValue> {
-    let mut all: Vec<KeyValue> =
-        message.properties_bytes().map(|(name, value)| KeyValue::new(name, value)).collect();
-    let topic = if retry.is_some() { message.topic().base() } else { message.topic().clone() };
+    let mut all: Vec<KeyValue> = message
+        .properties_bytes()
+        .map(|(name, value)| KeyValue::new(name, value))
+        .collect();
+    let topic = if retry.is_some() {
+        message.topic().base()
+    } else {
+        message.topic().clone()
+    };
     let id = message.id().to_string();
     let origin = [
         (REAL_TOPIC, topic.as_str()),
@@ -181,12 +227,16 @@ fn properties(message: &Message, retry: Option<Retry>, plan: &Plan) -> Vec<KeyVa
         (ORIGIN_MESSAGE_ID, &id),
         (LEGACY_ORIGIN_MESSAGE_ID, &id),
     ];
-    let missing = origin.into_iter().filter(|(name, _)| message.property(name).is_none());
+    let missing = origin
+        .into_iter()
+        .filter(|(name, _)| message.property(name).is_none());
     all.extend(missing.map(|(name, value)| KeyValue::new(name, value)));
-    for (name, value) in retry
-        .iter()
-        .flat_map(|retry| [(RECONSUME_TIMES, retry.times.into()), (DELAY_TIME, retry.delay.as_millis())])
-    {
+    for (name, value) in retry.iter().flat_map(|retry| {
+        [
+            (RECONSUME_TIMES, retry.times.into()),
+            (DELAY_TIME, retry.delay.as_millis()),
+        ]
+    }) {
         all.retain(|pair| pair.key != name.as_bytes());
         all.push(KeyValue::new(name, value.to_string()));
     }

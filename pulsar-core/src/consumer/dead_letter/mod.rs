@@ -48,11 +48,21 @@ struct Parcel {
 }
 
 impl Consumer {
-    pub fn retry_later(&mut self, cx: &mut Context, message: &Message, delay: Duration) -> Result<(), Error> {
+    pub fn retry_later(
+        &mut self,
+        cx: &mut Context,
+        message: &Message,
+        delay: Duration,
+    ) -> Result<(), Error> {
         if self.commons.plan.retry_target.is_none() {
             return Err(Error::no_retry_topic());
         }
-        self.forward(cx, message, State::Held, Some(Retry::of(message, delay, &self.commons.plan)));
+        self.forward(
+            cx,
+            message,
+            State::Held,
+            Some(Retry::of(message, delay, &self.commons.plan)),
+        );
         Ok(())
     }
 
@@ -69,17 +79,29 @@ impl Consumer {
     }
 
     /// Does nothing unless the message is in the state `from`, so it is forwarded at most once.
-    pub(super) fn forward(&mut self, cx: &mut Context, message: &Message, from: State, retry: Option<Retry>) {
+    pub(super) fn forward(
+        &mut self,
+        cx: &mut Context,
+        message: &Message,
+        from: State,
+        retry: Option<Retry>,
+    ) {
         let token = message.ack_token();
-        let Some(partition) = self.partitions.change_for(&token.delivery) else { return };
+        let Some(partition) = self.partitions.change_for(&token.delivery) else {
+            return;
+        };
         if !partition.begin_copy(&token, from) {
             return;
         }
         let slot = partition.slot();
         let is_persistent = partition.is_persistent();
         let max_size = partition.max_message_size();
-        let retry_topic =
-            self.commons.plan.retry_target.clone().filter(|_| retry.is_some_and(|retry| !retry.exhausted));
+        let retry_topic = self
+            .commons
+            .plan
+            .retry_target
+            .clone()
+            .filter(|_| retry.is_some_and(|retry| !retry.exhausted));
         let parcel = Parcel {
             number: self.commons.next_copy,
             token,
@@ -119,9 +141,19 @@ impl Consumer {
 
     /// A retry topic needs none made, since the consumer itself subscribes to it.
     fn subscription_for(&self, parcel: &Parcel) -> Option<&String> {
-        let policy =
-            self.commons.plan.dead_letter.as_ref().filter(|policy| parcel.is_dead && policy.subscribe)?;
-        Some(policy.subscription.as_ref().filter(|name| !name.is_empty()).unwrap_or(&self.commons.plan.name))
+        let policy = self
+            .commons
+            .plan
+            .dead_letter
+            .as_ref()
+            .filter(|policy| parcel.is_dead && policy.subscribe)?;
+        Some(
+            policy
+                .subscription
+                .as_ref()
+                .filter(|name| !name.is_empty())
+                .unwrap_or(&self.commons.plan.name),
+        )
     }
 
     fn producer_for(
@@ -133,16 +165,21 @@ impl Consumer {
         let producers = &self.forwarding.producers;
         let label = match message.schema() {
             Some(schema) => Label::Schema(schema.clone()),
-            None => Label::Unknown { declared: self.commons.plan.schema.clone(), source: parcel.from.base() },
+            None => Label::Unknown {
+                declared: self.commons.plan.schema.clone(),
+                source: parcel.from.base(),
+            },
         };
-        let fits = |producer: &Producer<Parcel>| producer.topic == parcel.to && producer.label == label;
+        let fits =
+            |producer: &Producer<Parcel>| producer.topic == parcel.to && producer.label == label;
         if let Some((id, _)) = producers.iter().find(|(_, producer)| fits(producer)) {
             return Ok(*id);
         }
         if producers.len() >= MAX_PRODUCERS {
             let idle = producers.iter().filter(|(_, producer)| producer.is_idle());
             let Some((stalest, _)) = idle.min_by_key(|(_, producer)| producer.last_used) else {
-                let message = format!("the limit of {MAX_PRODUCERS} producers is reached, and all are busy");
+                let message =
+                    format!("the limit of {MAX_PRODUCERS} producers is reached, and all are busy");
                 return Err(Error::new(ErrorCode::LimitExceeded, message));
             };
             self.close_idle_producer(cx, *stalest);
@@ -150,19 +187,29 @@ impl Consumer {
         self.forwarding.last_producer = self.forwarding.last_producer.wrapping_add(1);
         let id = ProducerId(self.forwarding.last_producer);
         let owner = self.commons.owner(Part::Producer(id));
-        let subscription = self.subscription_for(parcel).filter(|_| parcel.to.is_persistent()).cloned();
+        let subscription = self
+            .subscription_for(parcel)
+            .filter(|_| parcel.to.is_persistent())
+            .cloned();
         let producer = Producer::new(owner, parcel.to.clone(), label, subscription);
         self.forwarding.producers.insert(id, producer);
         Ok(id)
     }
 
-    pub(super) fn handle_producer_signal(&mut self, cx: &mut Context, id: ProducerId, signal: Signal) {
+    pub(super) fn handle_producer_signal(
+        &mut self,
+        cx: &mut Context,
+        id: ProducerId,
+        signal: Signal,
+    ) {
         self.drive_producer(cx, id, |producer, net| producer.handle(net, signal));
     }
 
     pub(super) fn handle_producer_timer(&mut self, cx: &mut Context, id: ProducerId) {
         let producer = self.forwarding.producers.get(&id);
-        if producer.is_some_and(|it| it.is_idle() && cx.now().has_reached(it.last_used + PRODUCER_LIFE)) {
+        if producer
+            .is_some_and(|it| it.is_idle() && cx.now().has_reached(it.last_used + PRODUCER_LIFE))
+        {
             return self.close_idle_producer(cx, id);
         }
         self.drive_producer(cx, id, Producer::handle_timeout);
@@ -190,11 +237,21 @@ impl Consumer {
         id: ProducerId,
         act: impl FnOnce(&mut Producer<Parcel>, &mut Net),
     ) {
-        let Some(producer) = self.forwarding.producers.get_mut(&id) else { return };
+        let Some(producer) = self.forwarding.producers.get_mut(&id) else {
+            return;
+        };
         act(producer, &mut cx.net);
-        cx.wake_by(self.commons.id, Timer::Producer(id), producer.next_deadline());
+        cx.wake_by(
+            self.commons.id,
+            Timer::Producer(id),
+            producer.next_deadline(),
+        );
         if producer.is_idle() {
-            cx.wake_by(self.commons.id, Timer::Producer(id), producer.last_used + PRODUCER_LIFE);
+            cx.wake_by(
+                self.commons.id,
+                Timer::Producer(id),
+                producer.last_used + PRODUCER_LIFE,
+            );
         }
         for outcome in std::mem::take(&mut producer.outcomes) {
             match outcome {
@@ -205,22 +262,49 @@ impl Consumer {
     }
 
     fn handle_forwarded(&mut self, cx: &mut Context, parcel: Parcel, result: Result<(), Error>) {
-        let Parcel { number, token, id, from, to, is_dead, bytes } = parcel;
+        let Parcel {
+            number,
+            token,
+            id,
+            from,
+            to,
+            is_dead,
+            bytes,
+        } = parcel;
         self.commons.copied_bytes = self.commons.copied_bytes.saturating_sub(bytes);
         self.commons.copies.remove(&number);
-        let Some(partition) = self.partitions.change_for(&token.delivery) else { return };
+        let Some(partition) = self.partitions.change_for(&token.delivery) else {
+            return;
+        };
         let Err(cause) = result else {
             partition.handle_copy_stored(&self.commons, &token, is_dead);
             if is_dead {
-                cx.events.notice(self.commons.id, Notice::DeadLettered { topic: from, id, to });
+                cx.events.notice(
+                    self.commons.id,
+                    Notice::DeadLettered {
+                        topic: from,
+                        id,
+                        to,
+                    },
+                );
             }
             return;
         };
-        let pause = self.commons.plan.nack_delay.first.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        let pause = self
+            .commons
+            .plan
+            .nack_delay
+            .first
+            .clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         partition.handle_copy_failed(&token, cx.now() + pause);
-        let fate = if partition.is_persistent() { "stays" } else { "is lost" };
-        let cause =
-            cause.context(format_args!("message {id} of {from} {fate}, as it cannot be moved to {to}"));
+        let fate = if partition.is_persistent() {
+            "stays"
+        } else {
+            "is lost"
+        };
+        let cause = cause.context(format_args!(
+            "message {id} of {from} {fate}, as it cannot be moved to {to}"
+        ));
         let unconfirmed =
             Error::new(ErrorCode::AcksUnconfirmed, cause.to_string()).with_source(cause.clone());
         cx.events.warn(self.commons.id, cause);
@@ -236,7 +320,10 @@ impl Consumer {
     /// Why a message that was to move is still here, if one is.
     pub(super) fn unmoved(&mut self) -> Option<Error> {
         self.forget_returned();
-        self.forwarding.unmoved.front().map(|(_, cause)| cause.clone())
+        self.forwarding
+            .unmoved
+            .front()
+            .map(|(_, cause)| cause.clone())
     }
 
     fn forget_returned(&mut self) {

@@ -20,14 +20,19 @@ impl Partition {
     #[inline]
     pub fn ack(&mut self, commons: &Commons, token: &AckToken) {
         let AckToken { delivery, members } = token;
-        let count = self.deliveries.ack(delivery.position, *members, delivery.serial, &mut self.acks);
+        let count =
+            self.deliveries
+                .ack(delivery.position, *members, delivery.serial, &mut self.acks);
         self.count_acks(count.into());
         if commons.plan.compacted {
             // A rewind can make the broker skip entries, and a compacted read has no epochs by which to notice.
             let is_in_turn = !delivery.behind_chunks
                 && !self.redelivery.has_rewound
                 && Some(delivery.position) <= self.cursor.last_arrival
-                && self.lane.front().is_none_or(|next| next.position > delivery.position);
+                && self
+                    .lane
+                    .front()
+                    .is_none_or(|next| next.position > delivery.position);
             if is_in_turn && count > 0 {
                 self.acks.read_through = self.acks.read_through.max(Some(delivery.position));
             }
@@ -39,7 +44,9 @@ impl Partition {
         if token.members == Members::ALL {
             return None;
         }
-        let size = self.deliveries.size_if_in_order(token.delivery.position, token.members.end)?;
+        let size = self
+            .deliveries
+            .size_if_in_order(token.delivery.position, token.members.end)?;
         Some(Streak::after(token, size))
     }
 
@@ -58,7 +65,12 @@ impl Partition {
         self.count_acks(count);
         let is_stopped = left.is_some() || delivery.behind_chunks;
         if is_stopped && !self.reported_stopped_ack {
-            cx.events.notice(commons.id, Notice::CumulativeAckStopped { topic: self.topic().clone() });
+            cx.events.notice(
+                commons.id,
+                Notice::CumulativeAckStopped {
+                    topic: self.topic().clone(),
+                },
+            );
         }
         self.reported_stopped_ack = is_stopped;
     }
@@ -75,7 +87,9 @@ impl Partition {
 
     /// Whether the broker has yet to confirm an ack of this round or an earlier one.
     pub fn owes_acks(&self, round: Round) -> bool {
-        self.acks.oldest_unconfirmed().is_some_and(|oldest| oldest <= round)
+        self.acks
+            .oldest_unconfirmed()
+            .is_some_and(|oldest| oldest <= round)
     }
 
     /// Sees to it that unsent acks go out in time. Without an attachment they wait for the next one.
@@ -94,7 +108,11 @@ impl Partition {
             self.flush = Flush::Planned;
             commons.awaiting_flush.push(self.slot);
             // Counting from the last flush needs no clock, and sends a lone ack without delay.
-            cx.wake_by(commons.id, Timer::Acks, commons.last_flush + commons.plan.ack_group_time);
+            cx.wake_by(
+                commons.id,
+                Timer::Acks,
+                commons.last_flush + commons.plan.ack_group_time,
+            );
         }
     }
 
@@ -106,19 +124,24 @@ impl Partition {
 
     pub(super) fn flush_acks(&mut self, cx: &mut Context) {
         self.acks.fresh = (0, 0);
-        let Some(channel) = self.link.channel() else { return };
+        let Some(channel) = self.link.channel() else {
+            return;
+        };
         // Nobody acknowledges what compaction has removed. The cursor would stay before it, and each attachment
         // would get the compacted view again, acknowledged or not (`CompactedTopicUtils`).
         if let Some(through) = self.acks.read_through
             && self.acks.has_unsent()
         {
             let unacknowledged = self.deliveries.lowest();
-            self.acks.cumulative(unacknowledged.map_or(through, |lowest| through.min(lowest.previous())));
+            self.acks.cumulative(
+                unacknowledged.map_or(through, |lowest| through.min(lowest.previous())),
+            );
         }
         while let Some(group) = self.acks.take_unsent() {
-            if let Some((whole, rest)) =
-                group.command(channel.link.0, |position| self.deliveries.take_ack_set(position))
-                && let Some(request) = cx.net.ack(self.link.owner, channel.connection, whole, rest)
+            if let Some((whole, rest)) = group.command(channel.link.0, |position| {
+                self.deliveries.take_ack_set(position)
+            }) && let Some(request) =
+                cx.net.ack(self.link.owner, channel.connection, whole, rest)
             {
                 self.acks.sent(request, group);
             }

@@ -55,12 +55,18 @@ pub(super) struct Acks {
 
 impl Acks {
     pub fn in_round(round: Round) -> Self {
-        Self { round, ..Self::default() }
+        Self {
+            round,
+            ..Self::default()
+        }
     }
 
     /// All positions of one message go in one command. A broker that had only some would keep the rest for ever.
     pub fn whole(&mut self, positions: &[Position]) {
-        if self.ceiling.is_some_and(|ceiling| positions.iter().any(|position| *position >= ceiling)) {
+        if self
+            .ceiling
+            .is_some_and(|ceiling| positions.iter().any(|position| *position >= ceiling))
+        {
             self.kept_back.extend(positions);
             self.queue_below_ceiling();
         } else {
@@ -92,7 +98,13 @@ impl Acks {
     pub fn cumulative(&mut self, position: Position) {
         if self.through < Some(position) {
             self.through = Some(position);
-            self.widen_news(Position { ledger: i64::MIN, entry: i64::MIN }, position);
+            self.widen_news(
+                Position {
+                    ledger: i64::MIN,
+                    entry: i64::MIN,
+                },
+                position,
+            );
             self.acked.forget_through(position);
             self.queue_below_ceiling();
         }
@@ -141,7 +153,11 @@ impl Acks {
 
     pub fn take_unsent(&mut self) -> Option<Group> {
         match self.unsent_cumulative.take() {
-            Some((position, round)) => Some(Group { round, cumulative: Some(position), ..Group::default() }),
+            Some((position, round)) => Some(Group {
+                round,
+                cumulative: Some(position),
+                ..Group::default()
+            }),
             None => self.unsent.pop_front(),
         }
     }
@@ -152,7 +168,9 @@ impl Acks {
 
     /// Whether the request was one of ours.
     pub fn handle_receipt(&mut self, request: RequestId, confirmed: bool) -> bool {
-        let Some(at) = self.in_flight.iter().position(|(id, _)| *id == request) else { return false };
+        let Some(at) = self.in_flight.iter().position(|(id, _)| *id == request) else {
+            return false;
+        };
         let (_, group) = self.in_flight.remove(at);
         if !confirmed {
             self.requeue(group);
@@ -172,7 +190,9 @@ impl Acks {
 
     pub fn forget_confirmed(&mut self) {
         let mut acked = Ranges::default();
-        self.unconfirmed().flat_map(|group| &group.whole).for_each(|position| acked.insert(*position));
+        self.unconfirmed()
+            .flat_map(|group| &group.whole)
+            .for_each(|position| acked.insert(*position));
         self.acked = acked;
         self.through = self.unsent_cumulative.map(|(position, _)| position);
         self.queued_through = self.through;
@@ -180,9 +200,18 @@ impl Acks {
     }
 
     pub fn check_invariants(&self, is_attached: bool) -> Checked {
-        ensure(is_attached || self.in_flight.is_empty(), "acks are in flight only on an attachment")?;
-        ensure(self.unconfirmed().all(|group| group.round <= self.round), "no ack is of a later round")?;
-        ensure(self.ceiling.is_some() || self.kept_back.is_empty(), "acks are kept back only below a ceiling")
+        ensure(
+            is_attached || self.in_flight.is_empty(),
+            "acks are in flight only on an attachment",
+        )?;
+        ensure(
+            self.unconfirmed().all(|group| group.round <= self.round),
+            "no ack is of a later round",
+        )?;
+        ensure(
+            self.ceiling.is_some() || self.kept_back.is_empty(),
+            "acks are kept back only below a ceiling",
+        )
     }
 
     #[inline]
@@ -194,7 +223,11 @@ impl Acks {
             self.queued_through = Some(allowed);
             self.queue_cumulative(allowed, self.round);
         }
-        while let Some(&position) = self.kept_back.first().filter(|position| **position <= limit) {
+        while let Some(&position) = self
+            .kept_back
+            .first()
+            .filter(|position| **position <= limit)
+        {
             self.kept_back.pop_first();
             self.open_group().whole.push(position);
         }
@@ -202,11 +235,16 @@ impl Acks {
 
     #[inline]
     fn widen_news(&mut self, from: Position, to: Position) {
-        self.news = Some(self.news.map_or((from, to), |(first, last)| (first.min(from), last.max(to))));
+        self.news = Some(
+            self.news
+                .map_or((from, to), |(first, last)| (first.min(from), last.max(to))),
+        );
     }
 
     fn unconfirmed(&self) -> impl Iterator<Item = &Group> {
-        self.unsent.iter().chain(self.in_flight.iter().map(|(_, group)| group))
+        self.unsent
+            .iter()
+            .chain(self.in_flight.iter().map(|(_, group)| group))
     }
 
     fn requeue(&mut self, group: Group) {
@@ -222,8 +260,15 @@ impl Acks {
     }
 
     fn open_group(&mut self) -> &mut Group {
-        if self.unsent.back().is_none_or(|group| group.whole.len() + group.partial.len() >= IDS_PER_COMMAND) {
-            self.unsent.push_back(Group { round: self.round, ..Group::default() });
+        if self
+            .unsent
+            .back()
+            .is_none_or(|group| group.whole.len() + group.partial.len() >= IDS_PER_COMMAND)
+        {
+            self.unsent.push_back(Group {
+                round: self.round,
+                ..Group::default()
+            });
         }
         self.unsent.back_mut().expect("one was just added")
     }
@@ -239,12 +284,29 @@ impl Group {
     ) -> Option<(&[Position], wire::Ack)> {
         let partial = self.partial.iter().filter_map(|position| {
             let (size, ack_set) = ack_set(*position)?;
-            Some(wire::MessageIdData { ack_set, batch_size: Some(size as i32), ..position.to_wire() })
+            Some(wire::MessageIdData {
+                ack_set,
+                batch_size: Some(size as i32),
+                ..position.to_wire()
+            })
         });
-        let message_id: Vec<_> = self.cumulative.map(Position::to_wire).into_iter().chain(partial).collect();
-        let ack_type =
-            if self.cumulative.is_some() { wire::AckType::Cumulative } else { wire::AckType::Individual };
-        let rest = wire::Ack { consumer_id, ack_type: ack_type.into(), message_id, ..Default::default() };
+        let message_id: Vec<_> = self
+            .cumulative
+            .map(Position::to_wire)
+            .into_iter()
+            .chain(partial)
+            .collect();
+        let ack_type = if self.cumulative.is_some() {
+            wire::AckType::Cumulative
+        } else {
+            wire::AckType::Individual
+        };
+        let rest = wire::Ack {
+            consumer_id,
+            ack_type: ack_type.into(),
+            message_id,
+            ..Default::default()
+        };
         (!self.whole.is_empty() || !rest.message_id.is_empty()).then_some((&self.whole, rest))
     }
 }
@@ -260,7 +322,10 @@ mod tests {
     fn send(acks: &mut Acks, request: u64) -> Vec<u64> {
         let group = acks.take_unsent().unwrap();
         let (whole, rest) = group.command(0, |_| None).unwrap();
-        let ids = whole.iter().map(|position| position.to_wire()).chain(rest.message_id);
+        let ids = whole
+            .iter()
+            .map(|position| position.to_wire())
+            .chain(rest.message_id);
         let entries = ids.map(|id| id.entry_id).collect();
         acks.sent(RequestId(request), group);
         entries
@@ -286,13 +351,18 @@ mod tests {
         (0..999).for_each(|entry| acks.whole(&[at(entry)]));
         acks.whole(&[at(1000), at(1001), at(1002)]);
         acks.whole(&[at(1003)]);
-        assert_eq!((send(&mut acks, 1).len(), send(&mut acks, 2)), (1002, vec![1003]));
+        assert_eq!(
+            (send(&mut acks, 1).len(), send(&mut acks, 2)),
+            (1002, vec![1003])
+        );
     }
 
     #[test]
     fn cumulative_acks_merge_into_the_highest() {
         let mut acks = Acks::default();
-        [3, 9, 5].into_iter().for_each(|entry| acks.cumulative(at(entry)));
+        [3, 9, 5]
+            .into_iter()
+            .for_each(|entry| acks.cumulative(at(entry)));
         assert_eq!(send(&mut acks, 1), [9]);
         assert!(!acks.has_unsent() && acks.covers(at(9)) && !acks.covers(at(10)));
     }

@@ -34,7 +34,11 @@ impl Partition {
         // It is large, so it is filled in where it lies and moved once.
         let mut entry = Queued {
             position: deliver.position,
-            stored: Stored { raw, layout: Ok(EntryLayout::default()), chunks: None },
+            stored: Stored {
+                raw,
+                layout: Ok(EntryLayout::default()),
+                chunks: None,
+            },
             size: 1,
             weight: 1,
             broker_count: deliver.redelivery_count,
@@ -53,9 +57,14 @@ impl Partition {
                 .ok()
                 .and_then(|layout| layout.metadata.batch_size)
                 .map_or(1, |size| size.max(0) as u64),
-            unacked => unacked.iter().map(|word| u64::from(word.count_ones())).sum(),
+            unacked => unacked
+                .iter()
+                .map(|word| u64::from(word.count_ones()))
+                .sum(),
         };
-        commons.window.charge(&mut self.credit, charge, raw.len(), cx.now());
+        commons
+            .window
+            .charge(&mut self.credit, charge, raw.len(), cx.now());
         self.counters.bytes += raw.len() as u64;
         if let Ok(sound) = &layout
             && let Err(cause) = check_counts(sound, raw, commons.plan.max_batch_messages)
@@ -64,28 +73,47 @@ impl Partition {
         }
         let layout = layout.as_ref().ok();
         let traffic = match layout {
-            Some(layout) => {
-                Traffic::of(&deliver, layout, raw.len(), self.credit.entries_ahead(charge), cx.now())
-            }
+            Some(layout) => Traffic::of(
+                &deliver,
+                layout,
+                raw.len(),
+                self.credit.entries_ahead(charge),
+                cx.now(),
+            ),
             None => {
                 self.doubt_balance(cx.now());
                 Traffic::Backlog
             }
         };
-        let chunk = layout.filter(|layout| layout.metadata.is_chunk()).map(|layout| &layout.metadata.chunk);
+        let chunk = layout
+            .filter(|layout| layout.metadata.is_chunk())
+            .map(|layout| &layout.metadata.chunk);
         let is_chunk = chunk.is_some();
-        if (is_chunk || self.boundary.has_seen_chunks()) && commons.plan.kind == SubscriptionType::Shared {
+        if (is_chunk || self.boundary.has_seen_chunks())
+            && commons.plan.kind == SubscriptionType::Shared
+        {
             let chunk = chunk.map(|chunk| (chunk.uuid.of(raw), chunk));
-            let extra = self.boundary.handle_arrival(chunk, self.credit.balance, cx.now());
+            let extra = self
+                .boundary
+                .handle_arrival(chunk, self.credit.balance, cx.now());
             self.grant_extra(cx, extra);
         }
         if !self.admit(cx, commons, &deliver) {
             return (traffic, None);
         }
-        entry.size =
-            layout.and_then(|layout| layout.metadata.batch_size).map_or(1, |size| size.max(1) as u32);
-        self.cursor.handle_met(deliver.position, if layout.is_some() { entry.size } else { u32::MAX });
-        let is_marker = |layout: &EntryLayout| layout.metadata.is_marker && layout.checksum_holds(raw);
+        entry.size = layout
+            .and_then(|layout| layout.metadata.batch_size)
+            .map_or(1, |size| size.max(1) as u32);
+        self.cursor.handle_met(
+            deliver.position,
+            if layout.is_some() {
+                entry.size
+            } else {
+                u32::MAX
+            },
+        );
+        let is_marker =
+            |layout: &EntryLayout| layout.metadata.is_marker && layout.checksum_holds(raw);
         if layout.is_some_and(|layout| is_marker(layout) || is_empty_batch(layout, raw)) {
             self.acks.whole(&[deliver.position]);
             return (traffic, None);
@@ -96,7 +124,11 @@ impl Partition {
         // Nor may any entry, if a few read buffers would use up the budget.
         let block_size = pin.block.size as usize;
         let is_costly = is_chunk || block_size > commons.plan.memory_budget / 4;
-        let largest_copied = if is_costly { block_size / 2 } else { LARGEST_COPIED };
+        let largest_copied = if is_costly {
+            block_size / 2
+        } else {
+            LARGEST_COPIED
+        };
         if raw.len() <= largest_copied {
             *raw = Bytes::copy_from_slice(raw);
             entry.pin = None;
@@ -126,7 +158,8 @@ impl Partition {
         self.note_arrival(deliver.position);
         self.redelivery.handle_arrival(deliver.position, cx.now());
         if !self.assembler.is_empty() {
-            self.assembler.handle_replay(deliver.position, self.credit.time_with_credit(cx.now()));
+            self.assembler
+                .handle_replay(deliver.position, self.credit.time_with_credit(cx.now()));
         }
         true
     }
@@ -136,32 +169,49 @@ impl Partition {
 fn check_counts(layout: &EntryLayout, raw: &[u8], limit: u32) -> Result<(), Error> {
     let metadata = &layout.metadata;
     let (code, message) = match metadata.batch_size {
-        Some(size) if size < 1 && !is_empty_batch(layout, raw) => {
-            (ErrorCode::MalformedEntry, format!("it claims a batch of {size} messages"))
-        }
+        Some(size) if size < 1 && !is_empty_batch(layout, raw) => (
+            ErrorCode::MalformedEntry,
+            format!("it claims a batch of {size} messages"),
+        ),
         Some(size) if size as u32 > limit => (
             ErrorCode::LimitExceeded,
-            format!("its batch of {size} messages is over the limit of {limit} (max_batch_messages)"),
+            format!(
+                "its batch of {size} messages is over the limit of {limit} (max_batch_messages)"
+            ),
         ),
         Some(size) if size as usize > room_for_members(layout, raw) => (
             ErrorCode::MalformedEntry,
-            format!("its batch is malformed: its payload is too small for the {size} messages it claims"),
+            format!(
+                "its batch is malformed: its payload is too small for the {size} messages it claims"
+            ),
         ),
         _ if metadata.is_chunk() && metadata.chunk.count as usize > MAX_CHUNKS => (
             ErrorCode::LimitExceeded,
-            format!("its {} chunks are over the limit of {MAX_CHUNKS}", metadata.chunk.count),
+            format!(
+                "its {} chunks are over the limit of {MAX_CHUNKS}",
+                metadata.chunk.count
+            ),
         ),
         _ if metadata.is_chunk() && !(0..metadata.chunk.count).contains(&metadata.chunk.index) => (
             ErrorCode::MalformedEntry,
-            format!("it claims to be chunk {} of {}", metadata.chunk.index, metadata.chunk.count),
+            format!(
+                "it claims to be chunk {} of {}",
+                metadata.chunk.index, metadata.chunk.count
+            ),
         ),
-        _ if metadata.is_chunk() && metadata.chunk.uuid.range().len() > LONGEST_NAME => {
-            (ErrorCode::LimitExceeded, format!("its uuid is over the limit of {LONGEST_NAME} bytes"))
-        }
-        _ if metadata.schema_version.is_some_and(|span| span.range().len() > LONGEST_NAME) => (
+        _ if metadata.is_chunk() && metadata.chunk.uuid.range().len() > LONGEST_NAME => (
             ErrorCode::LimitExceeded,
-            format!("its schema version is over the limit of {LONGEST_NAME} bytes"),
+            format!("its uuid is over the limit of {LONGEST_NAME} bytes"),
         ),
+        _ if metadata
+            .schema_version
+            .is_some_and(|span| span.range().len() > LONGEST_NAME) =>
+        {
+            (
+                ErrorCode::LimitExceeded,
+                format!("its schema version is over the limit of {LONGEST_NAME} bytes"),
+            )
+        }
         _ => return Ok(()),
     };
     Err(Error::new(code, message))
@@ -177,7 +227,10 @@ fn room_for_members(layout: &EntryLayout, raw: &[u8]) -> usize {
     if is_size_unknown || metadata.is_chunk() || metadata.lists_compacted_indexes {
         return usize::MAX;
     }
-    let size =
-        if is_compressed { metadata.uncompressed_size as usize } else { layout.payload(raw).range().len() };
+    let size = if is_compressed {
+        metadata.uncompressed_size as usize
+    } else {
+        layout.payload(raw).range().len()
+    };
     size / SMALLEST_MEMBER
 }

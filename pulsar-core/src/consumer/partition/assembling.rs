@@ -45,9 +45,16 @@ impl Partition {
     }
 
     pub fn assemble(&mut self, cx: &mut Context, commons: &mut Commons, entry: Queued) {
-        let Some(arrival) = self.arrival_of(commons, &entry, cx.now()) else { return };
+        let Some(arrival) = self.arrival_of(commons, &entry, cx.now()) else {
+            return;
+        };
         let mut outcomes = Vec::new();
-        self.assembler.accept(&arrival, &commons.plan, &mut commons.chunk_memory, &mut outcomes);
+        self.assembler.accept(
+            &arrival,
+            &commons.plan,
+            &mut commons.chunk_memory,
+            &mut outcomes,
+        );
         self.handle_assembled(cx, commons, outcomes, Some(entry));
     }
 
@@ -60,22 +67,41 @@ impl Partition {
         }
     }
 
-    fn arrival_of<'a>(&self, commons: &Commons, entry: &'a Queued, now: Time) -> Option<Arrival<'a>> {
+    fn arrival_of<'a>(
+        &self,
+        commons: &Commons,
+        entry: &'a Queued,
+        now: Time,
+    ) -> Option<Arrival<'a>> {
         let chunk = &entry.stored.layout.as_ref().ok()?.metadata.chunk;
         let raw = &entry.stored.raw;
         // Reports that are nacked as fast as they are made would use up the credit that the rest needs.
-        let extra_rounds =
-            self.deliveries.times_set_aside(entry.position).saturating_sub(1).min(MOST_EXTRA_EXPIRIES);
+        let extra_rounds = self
+            .deliveries
+            .times_set_aside(entry.position)
+            .saturating_sub(1)
+            .min(MOST_EXTRA_EXPIRIES);
         let time = self
             .credit
             .time_with_credit(now)
             .saturating_add(commons.plan.chunk_expiry.saturating_mul(extra_rounds));
-        Some(Arrival { position: entry.position, chunk, uuid: chunk.uuid.of(raw), raw, time })
+        Some(Arrival {
+            position: entry.position,
+            chunk,
+            uuid: chunk.uuid.of(raw),
+            raw,
+            time,
+        })
     }
 
     /// A chunk that nobody will ever need is acknowledged.
     fn is_chunk_wanted(&mut self, commons: &Commons, arrival: &Arrival<'_>) -> bool {
-        let Arrival { position, chunk, uuid, .. } = *arrival;
+        let Arrival {
+            position,
+            chunk,
+            uuid,
+            ..
+        } = *arrival;
         // Rewinds keep bringing the rest without the first chunk, so another consumer has discarded that.
         if chunk.index > 0 && self.redelivery.is_rewinding_in_vain() {
             let was_due = !self.assembler.has(uuid) && self.deliveries.forget_due_chunked(position);
@@ -103,7 +129,10 @@ impl Partition {
         let is_unwanted = |is_due: bool| is_orphan || !is_due;
         if commons.plan.kind.is_ordered()
             && !self.assembler.has(uuid)
-            && self.deliveries.is_chunk_due(position).is_some_and(is_unwanted)
+            && self
+                .deliveries
+                .is_chunk_due(position)
+                .is_some_and(is_unwanted)
         {
             return false;
         }
@@ -125,14 +154,19 @@ impl Partition {
             && let Some((first, last)) = self.acks.news.take()
         {
             self.assembler
-                .forget(&mut commons.chunk_memory, first..=last, |position| self.acks.covers(position));
+                .forget(&mut commons.chunk_memory, first..=last, |position| {
+                    self.acks.covers(position)
+                });
         }
     }
 
     /// The clock of an expiry stands while the broker has no credit. Once the consumer is at its end nobody takes
     /// the reports, and they would only fill the queue.
     pub(super) fn next_chunk_expiry(&self, commons: &Commons, now: Time) -> Option<Time> {
-        let expiry = self.assembler.next_expiry(&commons.plan).filter(|_| !commons.has_ended)?;
+        let expiry = self
+            .assembler
+            .next_expiry(&commons.plan)
+            .filter(|_| !commons.has_ended)?;
         let left = expiry.saturating_sub(self.credit.time_with_credit(now));
         (self.credit.balance > 0 || left.is_zero()).then(|| now + left)
     }
@@ -140,7 +174,12 @@ impl Partition {
     pub(super) fn expire_chunks(&mut self, cx: &mut Context, commons: &mut Commons) {
         let mut outcomes = Vec::new();
         let time = self.credit.time_with_credit(cx.now());
-        self.assembler.expire(time, &commons.plan, &mut commons.chunk_memory, &mut outcomes);
+        self.assembler.expire(
+            time,
+            &commons.plan,
+            &mut commons.chunk_memory,
+            &mut outcomes,
+        );
         self.handle_assembled(cx, commons, outcomes, None);
     }
 
@@ -154,7 +193,9 @@ impl Partition {
         for outcome in outcomes {
             match outcome {
                 Assembled::Message(chunks) => {
-                    let Some(mut entry) = arrival.take() else { continue };
+                    let Some(mut entry) = arrival.take() else {
+                        continue;
+                    };
                     self.deliveries.forget_partial_damage(&chunks.positions);
                     entry.behind_chunks = !self.assembler.is_empty();
                     entry.own_bytes += held_bytes(&chunks);
@@ -162,12 +203,18 @@ impl Partition {
                     self.enqueue(commons, entry);
                 }
                 Assembled::Superfluous(position) => self.acks.whole(&[position]),
-                Assembled::SetAside(cause) => cx.events.warn(commons.id, cause.context(self.topic())),
+                Assembled::SetAside(cause) => {
+                    cx.events.warn(commons.id, cause.context(self.topic()))
+                }
                 Assembled::Refetch(positions) => {
                     self.deliveries.forget_partial_damage(&positions);
                     self.fetch_again(commons, positions, cx.now());
                 }
-                Assembled::Incomplete { chunks, cause, has_gap } => {
+                Assembled::Incomplete {
+                    chunks,
+                    cause,
+                    has_gap,
+                } => {
                     self.handle_incomplete(cx, commons, chunks, cause, has_gap);
                 }
             }
@@ -180,7 +227,8 @@ impl Partition {
         if commons.plan.kind.is_ordered() {
             self.redelivery.want_rewind(time);
         } else {
-            self.assembler.forget_entries(&mut commons.chunk_memory, &positions);
+            self.assembler
+                .forget_entries(&mut commons.chunk_memory, &positions);
             self.deliveries.set_aside(&positions);
             self.refetch.push(positions);
             self.redelivery.refetch_by(time);
@@ -195,7 +243,9 @@ impl Partition {
         cause: Error,
         has_gap: bool,
     ) {
-        let Some(&position) = chunks.positions.last() else { return };
+        let Some(&position) = chunks.positions.last() else {
+            return;
+        };
         // Asking again has not brought all of it, so another consumer has discarded some. The first chunk
         // would have come at once, while the others may only be slow.
         let is_in_vain = if chunks.has_first {
@@ -223,25 +273,47 @@ impl Partition {
             cx.events.warn(commons.id, cause.context(context));
             // Its first chunks were given back while these were on their way, and may go to another consumer.
             let was_split = self.deliveries.has_returned_in_part(position);
-            if !commons.plan.kind.is_ordered() && (deserves_retry || chunks.has_first || was_split) {
+            if !commons.plan.kind.is_ordered() && (deserves_retry || chunks.has_first || was_split)
+            {
                 self.fetch_again(commons, chunks.positions, cx.now());
             } else if !commons.plan.kind.is_ordered() {
                 // When it is given back, what comes of it must count as new.
-                self.assembler.forget_entries(&mut commons.chunk_memory, &chunks.positions);
+                self.assembler
+                    .forget_entries(&mut commons.chunk_memory, &chunks.positions);
             }
             return;
         }
         // After another consumer's seek, a message that was acknowledged begins again with its first chunk.
         // If that alone were acknowledged, the rest would be lost, and a Shared broker would stop at it.
         let may_be_replay = chunks.has_first && commons.plan.durable;
-        let was_acked = !may_be_replay && chunks.positions.iter().all(|at| self.acks.covered_chunk_once(*at));
-        if was_acked || (commons.plan.ack_evicted_chunks && cause.code() == ErrorCode::IncompleteChunks) {
+        let was_acked = !may_be_replay
+            && chunks
+                .positions
+                .iter()
+                .all(|at| self.acks.covered_chunk_once(*at));
+        if was_acked
+            || (commons.plan.ack_evicted_chunks && cause.code() == ErrorCode::IncompleteChunks)
+        {
             self.acks.whole(&chunks.positions);
             if !was_acked {
-                let id = MessageId::from_parts(position, self.origin.partition, None, Some(chunks.first));
-                let cause = cause.context(format_args!("message {id} of {}", self.topic())).in_source();
+                let id = MessageId::from_parts(
+                    position,
+                    self.origin.partition,
+                    None,
+                    Some(chunks.first),
+                );
+                let cause = cause
+                    .context(format_args!("message {id} of {}", self.topic()))
+                    .in_source();
                 self.counters.damaged += 1;
-                cx.events.notice(commons.id, Notice::Discarded { topic: self.topic().clone(), id, cause });
+                cx.events.notice(
+                    commons.id,
+                    Notice::Discarded {
+                        topic: self.topic().clone(),
+                        id,
+                        cause,
+                    },
+                );
             }
             return;
         }
@@ -254,12 +326,17 @@ impl Partition {
             behind_chunks: true,
             pin: None,
             own_bytes: size_of::<Queued>() + held_bytes(&chunks),
-            stored: Stored { raw: Bytes::new(), layout: Err(cause), chunks: Some(Box::new(chunks)) },
+            stored: Stored {
+                raw: Bytes::new(),
+                layout: Err(cause),
+                chunks: Some(Box::new(chunks)),
+            },
         };
         self.enqueue(commons, entry);
     }
 }
 
 fn held_bytes(chunks: &Chunks) -> usize {
-    chunks.earlier.iter().map(Bytes::len).sum::<usize>() + chunks.positions.len() * size_of::<Position>()
+    chunks.earlier.iter().map(Bytes::len).sum::<usize>()
+        + chunks.positions.len() * size_of::<Position>()
 }

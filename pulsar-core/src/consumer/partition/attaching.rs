@@ -21,7 +21,10 @@ const LANDMARK_PAUSE: Duration = Duration::from_secs(1);
 impl Partition {
     /// Takes the next step towards having messages flow, if there is one to take now.
     pub(super) fn advance_attachment(&mut self, cx: &mut Context, commons: &mut Commons) {
-        if self.next_attempt().is_some_and(|time| cx.now().has_reached(time)) {
+        if self
+            .next_attempt()
+            .is_some_and(|time| cx.now().has_reached(time))
+        {
             self.link.start(&mut cx.net, &self.origin.topic);
             self.attachment = Attachment::Subscribing;
         }
@@ -40,14 +43,24 @@ impl Partition {
     /// A broker refuses consumers until it has moved the cursor, and a scout's answer says where to subscribe.
     #[inline]
     pub(super) fn next_attempt(&self) -> Option<Time> {
-        let Attachment::Down { retry_at } = self.attachment else { return None };
-        let awaits_seek =
-            self.cursor.seek.as_ref().is_some_and(|seek| matches!(seek.stage, SeekStage::Sent(_)));
+        let Attachment::Down { retry_at } = self.attachment else {
+            return None;
+        };
+        let awaits_seek = self
+            .cursor
+            .seek
+            .as_ref()
+            .is_some_and(|seek| matches!(seek.stage, SeekStage::Sent(_)));
         let awaits_scout = matches!(self.errand(), Some(Errand::SameTopic(_)));
         retry_at.filter(|_| !awaits_seek && !awaits_scout)
     }
 
-    pub(super) fn subscribe(&mut self, cx: &mut Context, commons: &Commons, connection: ConnectionId) {
+    pub(super) fn subscribe(
+        &mut self,
+        cx: &mut Context,
+        commons: &Commons,
+        connection: ConnectionId,
+    ) {
         let plan = &commons.plan;
         let abilities = cx.net.abilities(connection);
         // A reader's old cursor may outlive its connection, and the broker would then ignore the start
@@ -57,7 +70,8 @@ impl Partition {
         }
         self.standby = false;
         self.max_message_size = abilities.max_message_size;
-        self.may_be_made_by_asking = self.origin.partition.is_some() && !abilities.asks_without_creating;
+        self.may_be_made_by_asking =
+            self.origin.partition.is_some() && !abilities.asks_without_creating;
         if !plan.properties.is_empty()
             && !self.was_ready
             && let Some(cause) = abilities.predates_2_10()
@@ -67,11 +81,14 @@ impl Partition {
         }
         let mut command = self.subscribe_command(plan, &commons.name);
         command.schema = command.schema.or(abilities.any_schema());
-        self.link.open(&mut cx.net, connection, |request_id, consumer_id| wire::Subscribe {
-            request_id,
-            consumer_id,
-            ..command
-        });
+        self.link
+            .open(&mut cx.net, connection, |request_id, consumer_id| {
+                wire::Subscribe {
+                    request_id,
+                    consumer_id,
+                    ..command
+                }
+            });
     }
 
     pub(super) fn handle_subscribed(&mut self, cx: &mut Context, commons: &mut Commons) {
@@ -92,7 +109,9 @@ impl Partition {
             commons.schemas.forget(self.schema_owner());
         }
         self.redelivery.handle_attached(cx.now());
-        self.cursor.seek.take_if(|seek| seek.stage == SeekStage::Moved);
+        self.cursor
+            .seek
+            .take_if(|seek| seek.stage == SeekStage::Moved);
         self.flush_acks(cx);
     }
 
@@ -103,7 +122,13 @@ impl Partition {
         commons.once_ready += usize::from(!again);
         if !again || self.reported.take().is_some() {
             self.counters.reconnects += u64::from(again);
-            cx.events.notice(commons.id, Notice::Attached { topic: self.topic().clone(), again });
+            cx.events.notice(
+                commons.id,
+                Notice::Attached {
+                    topic: self.topic().clone(),
+                    again,
+                },
+            );
         }
         if self.needs_landmark(&commons.plan) {
             self.probe.wake_by(Some(cx.now() + LANDMARK_PAUSE));
@@ -138,7 +163,11 @@ impl Partition {
         } else {
             cause
         };
-        let context = format!("cannot subscribe to {} as {:?}", self.topic(), commons.plan.name);
+        let context = format!(
+            "cannot subscribe to {} as {:?}",
+            self.topic(),
+            commons.plan.name
+        );
         Some(Escalation::Fatal(cause.context(context)))
     }
 
@@ -156,8 +185,10 @@ impl Partition {
         // What a scout has found may be out of date once the topic itself has been away.
         self.cursor.is_same_topic &= code != ErrorCode::ConnectionLost;
         let is_ordered = commons.plan.kind.is_ordered();
-        let close_deadline =
-            self.cursor.shed_at.map(|time| time + cx.net.config.operation_timeout.saturating_mul(2));
+        let close_deadline = self
+            .cursor
+            .shed_at
+            .map(|time| time + cx.net.config.operation_timeout.saturating_mul(2));
         if !is_ordered && close_deadline.is_some_and(|deadline| !cx.now().has_reached(deadline)) {
             self.cursor.last_arrival = None;
         }
@@ -184,23 +215,37 @@ impl Partition {
                 "the connection for {topic} ended inside a chunked message. Pulsar 4.2 may now hold a Shared \
                  subscription back until the topic is unloaded"
             );
-            cx.events.warn(commons.id, Error::new(ErrorCode::IncompleteChunks, message));
+            cx.events
+                .warn(commons.id, Error::new(ErrorCode::IncompleteChunks, message));
         }
         let is_expected = self.cursor.seek.is_some() && self.link.failures() == 0;
         if !commons.is_subscribing() && !is_expected && self.reported != Some(cause.code()) {
             self.reported = Some(cause.code());
-            cx.events.notice(commons.id, Notice::Detached { topic, cause: cause.in_source() });
+            cx.events.notice(
+                commons.id,
+                Notice::Detached {
+                    topic,
+                    cause: cause.in_source(),
+                },
+            );
         }
     }
 
     fn handle_deleted(&self, cx: &mut Context, commons: &mut Commons, cause: Error) -> Escalation {
         let topic = self.topic();
         if self.was_ready {
-            cx.events.notice(commons.id, Notice::Removed { topic: topic.clone() });
+            cx.events.notice(
+                commons.id,
+                Notice::Removed {
+                    topic: topic.clone(),
+                },
+            );
         }
         commons.schemas.forget(self.schema_owner());
         if commons.plan.has_end() && self.was_ready && !self.end.counted {
-            let cause = cause.context(format_args!("{topic} was deleted before all of it was read"));
+            let cause = cause.context(format_args!(
+                "{topic} was deleted before all of it was read"
+            ));
             return Escalation::Fatal(
                 Error::new(ErrorCode::Incomplete, cause.to_string()).with_source(cause),
             );
@@ -211,14 +256,20 @@ impl Partition {
     /// The two ids are left for the link to fill in.
     fn subscribe_command(&self, plan: &Plan, consumer_name: &str) -> wire::Subscribe {
         let pairs = |map: &BTreeMap<String, String>| {
-            map.iter().map(|(k, v)| wire::KeyValue::new(&**k, &**v)).collect()
+            map.iter()
+                .map(|(k, v)| wire::KeyValue::new(&**k, &**v))
+                .collect()
         };
         let range = |range: &std::ops::RangeInclusive<u16>| wire::IntRange {
             start: (*range.start()).into(),
             end: (*range.end()).into(),
         };
         let is_sticky = !plan.hash_ranges.is_empty() && !plan.filters_keys_itself();
-        let mode = if is_sticky { wire::KeySharedMode::Sticky } else { wire::KeySharedMode::AutoSplit };
+        let mode = if is_sticky {
+            wire::KeySharedMode::Sticky
+        } else {
+            wire::KeySharedMode::AutoSplit
+        };
         let sub_type = match plan.kind {
             SubscriptionType::Exclusive => wire::SubType::Exclusive,
             SubscriptionType::Shared => wire::SubType::Shared,

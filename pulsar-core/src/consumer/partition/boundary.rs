@@ -41,7 +41,12 @@ impl Boundary {
 
     /// The permits to add at once, whatever the window says. A message never gets more than its own
     /// chunks need, so this cannot keep a stream going by itself.
-    pub fn handle_arrival(&mut self, chunk: Option<(&[u8], &Chunk)>, balance: i64, now: Time) -> u64 {
+    pub fn handle_arrival(
+        &mut self,
+        chunk: Option<(&[u8], &Chunk)>,
+        balance: i64,
+        now: Time,
+    ) -> u64 {
         self.last_arrival = now;
         let Some((uuid, chunk)) = chunk else {
             self.chunks_per_message = self.chunks_per_message.min(1);
@@ -72,8 +77,10 @@ impl Boundary {
     /// Until when a close should wait, unless an entry arrives before.
     pub fn close_delay(&mut self, balance: i64, now: Time, round_trip: Duration) -> Option<Time> {
         let since = *self.closing_since.get_or_insert(now);
-        let is_between = !self.is_inside_message() && (balance <= 0 || now.since(since) >= PATIENCE);
-        let until = (self.last_arrival.max(since) + QUIET + round_trip * 4).min(since + LONGEST_WAIT);
+        let is_between =
+            !self.is_inside_message() && (balance <= 0 || now.since(since) >= PATIENCE);
+        let until =
+            (self.last_arrival.max(since) + QUIET + round_trip * 4).min(since + LONGEST_WAIT);
         (self.has_seen_chunks() && !is_between && !now.has_reached(until)).then_some(until)
     }
 
@@ -92,7 +99,14 @@ mod tests {
 
     fn arrive(boundary: &mut Boundary, index: i32, balance: i64) -> u64 {
         boundary.handle_arrival(
-            Some((b"a", &Chunk { count: 5, index, ..Chunk::default() })),
+            Some((
+                b"a",
+                &Chunk {
+                    count: 5,
+                    index,
+                    ..Chunk::default()
+                },
+            )),
             balance,
             Time::default(),
         )
@@ -102,10 +116,17 @@ mod tests {
     fn credit_ends_with_a_message() {
         let mut boundary = Boundary::default();
         assert_eq!(
-            (boundary.round_up(8), arrive(&mut boundary, 0, 1), arrive(&mut boundary, 1, 3)),
+            (
+                boundary.round_up(8),
+                arrive(&mut boundary, 0, 1),
+                arrive(&mut boundary, 1, 3)
+            ),
             (0, 3, 0)
         );
-        assert_eq!([3, 4, 8].map(|balance| boundary.round_up(balance)), [0, 4, 0]);
+        assert_eq!(
+            [3, 4, 8].map(|balance| boundary.round_up(balance)),
+            [0, 4, 0]
+        );
     }
 
     #[test]
@@ -113,7 +134,10 @@ mod tests {
         let (mut boundary, now) = (Boundary::default(), Time::default());
         assert_eq!(boundary.close_delay(8, now, Duration::ZERO), None);
         arrive(&mut boundary, 3, 1);
-        assert_eq!(boundary.close_delay(1, now, Duration::ZERO), Some(now + QUIET));
+        assert_eq!(
+            boundary.close_delay(1, now, Duration::ZERO),
+            Some(now + QUIET)
+        );
         assert_eq!(boundary.close_delay(1, now + QUIET, Duration::ZERO), None);
         arrive(&mut boundary, 4, 0);
         assert_eq!(boundary.close_delay(0, now, Duration::ZERO), None);

@@ -49,7 +49,11 @@ pub(super) struct Seek {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Destination {
     Entry(Position),
-    Member { position: Position, index: u32, batch_size: u32 },
+    Member {
+        position: Position,
+        index: u32,
+        batch_size: u32,
+    },
     Time(u64),
 }
 
@@ -65,7 +69,11 @@ pub(super) enum SeekStage {
 
 #[derive(Debug)]
 enum Target {
-    Member { from: Position, position: Position, first_wanted: u32 },
+    Member {
+        from: Position,
+        position: Position,
+        first_wanted: u32,
+    },
     Time(u64),
 }
 
@@ -73,7 +81,14 @@ impl Cursor {
     pub fn new(start: &Start) -> Self {
         let member = |id: &MessageId, first_wanted| {
             let from = id.first_position();
-            (from, Some(Target::Member { from, position: id.position(), first_wanted }))
+            (
+                from,
+                Some(Target::Member {
+                    from,
+                    position: id.position(),
+                    first_wanted,
+                }),
+            )
         };
         let (resume, target) = match start {
             Start::Earliest => (Position::EARLIEST, None),
@@ -102,7 +117,8 @@ impl Cursor {
 
     /// A non-durable subscription cannot start at a time. It starts at the earliest message and then seeks.
     pub fn seek_time_again(&mut self) {
-        if let (Some(Target::Time(time)), Position::EARLIEST, None) = (&self.target, self.resume, &self.seek)
+        if let (Some(Target::Time(time)), Position::EARLIEST, None) =
+            (&self.target, self.resume, &self.seek)
         {
             self.seek = Some(Seek::new(&Start::Time(*time), SeekStage::Unsent));
         }
@@ -111,17 +127,22 @@ impl Cursor {
     /// `messages` is how many the entry holds.
     #[inline]
     pub fn handle_met(&mut self, position: Position, messages: u32) {
-        let is_here =
-            |id: &mut MessageId| id.first_position() == position && id.batch_index().unwrap_or(0) < messages;
+        let is_here = |id: &mut MessageId| {
+            id.first_position() == position && id.batch_index().unwrap_or(0) < messages
+        };
         self.unmet_start.take_if(is_here);
     }
 
     pub fn awaits(&self, request: RequestId) -> bool {
-        self.seek.as_ref().is_some_and(|seek| seek.stage == SeekStage::Sent(request))
+        self.seek
+            .as_ref()
+            .is_some_and(|seek| seek.stage == SeekStage::Sent(request))
     }
 
     pub fn has_moved(&self) -> bool {
-        self.seek.as_ref().is_some_and(|seek| seek.stage == SeekStage::Moved)
+        self.seek
+            .as_ref()
+            .is_some_and(|seek| seek.stage == SeekStage::Moved)
     }
 
     /// From now on the broker's cursor is trusted, wherever someone may move it.
@@ -134,8 +155,14 @@ impl Cursor {
     pub fn first_wanted(&mut self, at: Position, publish_time: Option<u64>, in_order: bool) -> u32 {
         match self.target {
             None => 0,
-            Some(Target::Member { position, first_wanted, .. }) if at == position => first_wanted,
-            Some(Target::Member { from, position, .. }) if (from..position).contains(&at) => u32::MAX,
+            Some(Target::Member {
+                position,
+                first_wanted,
+                ..
+            }) if at == position => first_wanted,
+            Some(Target::Member { from, position, .. }) if (from..position).contains(&at) => {
+                u32::MAX
+            }
             Some(Target::Member { .. }) => 0,
             Some(Target::Time(time))
                 if in_order && publish_time.is_some_and(|published| published < time) =>
@@ -159,7 +186,10 @@ pub(super) fn names_entry(id: &MessageId) -> bool {
 pub(super) fn start_message_id(first: Position) -> wire::MessageIdData {
     // With a batch index, brokers of every version begin at this entry rather than after it.
     let is_real = first != Position::EARLIEST && first != Position::LATEST;
-    wire::MessageIdData { batch_index: is_real.then_some(0), ..first.to_wire() }
+    wire::MessageIdData {
+        batch_index: is_real.then_some(0),
+        ..first.to_wire()
+    }
 }
 
 impl Seek {
@@ -171,21 +201,40 @@ impl Seek {
             Start::At(id) | Start::After(id) => Destination::Entry(id.first_position()),
             Start::Time(time) => Destination::Time(*time),
         };
-        Self { to: to.clone(), destination, stage }
+        Self {
+            to: to.clone(),
+            destination,
+            stage,
+        }
     }
 
     pub fn command(&self, consumer_id: u64, request_id: u64) -> wire::Seek {
         let (message_id, message_publish_time) = match self.destination {
             Destination::Entry(position) => (Some(position.to_wire()), None),
-            Destination::Member { position, index, batch_size } => {
+            Destination::Member {
+                position,
+                index,
+                batch_size,
+            } => {
                 let mut ack_set = vec![0; batch_size.div_ceil(64) as usize];
                 for unacknowledged in index..batch_size {
                     ack_set[unacknowledged as usize / 64] |= 1 << (unacknowledged % 64);
                 }
-                (Some(wire::MessageIdData { ack_set, ..position.to_wire() }), None)
+                (
+                    Some(wire::MessageIdData {
+                        ack_set,
+                        ..position.to_wire()
+                    }),
+                    None,
+                )
             }
             Destination::Time(time) => (None, Some(time)),
         };
-        wire::Seek { consumer_id, request_id, message_id, message_publish_time }
+        wire::Seek {
+            consumer_id,
+            request_id,
+            message_id,
+            message_publish_time,
+        }
     }
 }

@@ -128,7 +128,13 @@ impl Tally {
 impl Tracked {
     fn expand(&mut self) -> &mut [Member] {
         if self.members.is_empty() {
-            let state = |index| if index < self.size - self.unacked { State::Acked } else { State::Held };
+            let state = |index| {
+                if index < self.size - self.unacked {
+                    State::Acked
+                } else {
+                    State::Held
+                }
+            };
             let member = |index| Member {
                 state: state(index),
                 serial: self.serial,
@@ -148,14 +154,19 @@ impl Tracked {
         state: State,
     ) -> impl Iterator<Item = (u32, &mut Member)> {
         let end = run.end.min(self.size);
-        let members = (run.start..).zip(&mut self.expand()[run.start.min(end) as usize..end as usize]);
+        let members =
+            (run.start..).zip(&mut self.expand()[run.start.min(end) as usize..end as usize]);
         members.filter(move |(_, member)| member.state == state && member.serial == serial)
     }
 
     /// Damage is settled as a whole, so the members that it claims to have need no state of their own.
     fn forget_claimed_size(&mut self, tally: &mut Tally) {
-        let state = self.members.first().map_or(State::Held, |first| first.state);
-        let is_uniform = self.unacked == self.size && self.members.iter().all(|it| it.state == state);
+        let state = self
+            .members
+            .first()
+            .map_or(State::Held, |first| first.state);
+        let is_uniform =
+            self.unacked == self.size && self.members.iter().all(|it| it.state == state);
         if self.is_size_new && is_uniform {
             tally.0[state as usize] -= u64::from(self.size - 1);
             self.size = 1;
@@ -170,13 +181,21 @@ impl Tracked {
     }
 
     fn positions<'a>(&'a self, position: &'a Position) -> &'a [Position] {
-        if self.chunks.is_empty() { std::slice::from_ref(position) } else { &self.chunks }
+        if self.chunks.is_empty() {
+            std::slice::from_ref(position)
+        } else {
+            &self.chunks
+        }
     }
 }
 
 impl Deliveries {
     pub fn new(max_deliveries: Option<u32>, partial_acks: bool) -> Self {
-        Self { max_deliveries, partial_acks, ..Self::default() }
+        Self {
+            max_deliveries,
+            partial_acks,
+            ..Self::default()
+        }
     }
 
     pub fn handle_detached(&mut self) {
@@ -204,27 +223,43 @@ impl Deliveries {
     /// Whether the sound message that this chunk belongs to is Due, if it was handed out.
     pub fn is_chunk_due(&self, chunk: Position) -> Option<bool> {
         let mut later = self.entries.range(chunk..).map(|(_, entry)| entry);
-        later.find(|entry| !entry.damaged && entry.chunks.contains(&chunk)).map(|entry| entry.has(State::Due))
+        later
+            .find(|entry| !entry.damaged && entry.chunks.contains(&chunk))
+            .map(|entry| entry.has(State::Due))
     }
 
     /// The lowest position of any unacknowledged message.
     pub fn lowest(&self) -> Option<Position> {
-        let handed_out = self.entries.iter().flat_map(|(position, entry)| entry.positions(position));
-        handed_out.chain(self.set_aside.keys().next()).copied().min()
+        let handed_out = self
+            .entries
+            .iter()
+            .flat_map(|(position, entry)| entry.positions(position));
+        handed_out
+            .chain(self.set_aside.keys().next())
+            .copied()
+            .min()
     }
 
     /// The entries that only wait for the application: no member is on its way back or to another topic.
     pub fn held_entries(&self) -> impl Iterator<Item = Position> {
         let is_at_rest = |member: &Member| matches!(member.state, State::Held | State::Acked);
-        let held = self.entries.iter().filter(move |(_, entry)| entry.members.iter().all(is_at_rest));
+        let held = self
+            .entries
+            .iter()
+            .filter(move |(_, entry)| entry.members.iter().all(is_at_rest));
         // Successive reports of an incomplete message name some of the same chunks.
-        let positions: BTreeSet<Position> =
-            held.flat_map(|(position, entry)| entry.positions(position)).copied().collect();
+        let positions: BTreeSet<Position> = held
+            .flat_map(|(position, entry)| entry.positions(position))
+            .copied()
+            .collect();
         positions.into_iter()
     }
 
     pub fn due_entries(&self) -> impl Iterator<Item = Position> {
-        self.entries.iter().filter(|(_, entry)| entry.has(State::Due)).map(|(position, _)| *position)
+        self.entries
+            .iter()
+            .filter(|(_, entry)| entry.has(State::Due))
+            .map(|(position, _)| *position)
     }
 
     /// For an entry that the broker will not send again.
@@ -239,9 +274,18 @@ impl Deliveries {
     pub fn hand_out(&mut self, offer: &Offer<'_>, acks: &mut Acks) -> Option<(u32, Fates)> {
         self.last_serial = self.last_serial.wrapping_add(1);
         let serial = self.last_serial;
-        let set_aside = offer.chunks.first().and_then(|_| self.set_aside.get(&offer.position));
-        let broker_count = offer.broker_count.saturating_sub(set_aside.copied().unwrap_or(0));
-        if let Some(first) = offer.chunks.first().filter(|first| **first < offer.position) {
+        let set_aside = offer
+            .chunks
+            .first()
+            .and_then(|_| self.set_aside.get(&offer.position));
+        let broker_count = offer
+            .broker_count
+            .saturating_sub(set_aside.copied().unwrap_or(0));
+        if let Some(first) = offer
+            .chunks
+            .first()
+            .filter(|first| **first < offer.position)
+        {
             self.spans.insert(*first, offer.position);
         }
         let mut is_new = false;
@@ -270,11 +314,20 @@ impl Deliveries {
         let is_resized = entry.damaged && entry.size != offer.size && entry.has(State::Due);
         if is_resized {
             // The damage hid how many messages there are.
-            let member = Member { state: State::Due, ..entry.members[0] };
-            entry.members.iter_mut().for_each(|member| self.tally.shift(member, State::Acked));
+            let member = Member {
+                state: State::Due,
+                ..entry.members[0]
+            };
+            entry
+                .members
+                .iter_mut()
+                .for_each(|member| self.tally.shift(member, State::Acked));
             self.tally.0[State::Due as usize] += u64::from(offer.size);
-            (entry.size, entry.unacked, entry.members) =
-                (offer.size, offer.size, vec![member; offer.size as usize].into());
+            (entry.size, entry.unacked, entry.members) = (
+                offer.size,
+                offer.size,
+                vec![member; offer.size as usize].into(),
+            );
         }
         let failures_elsewhere = broker_count.saturating_sub(entry.broker_count);
         if std::mem::replace(&mut entry.attachment, self.attachment) != self.attachment
@@ -295,7 +348,11 @@ impl Deliveries {
                 self.tally.shift(member, State::Held);
                 (member.serial, member.failures) =
                     (serial, member.failures.saturating_add(failures_elsewhere));
-                *fate = if member.is_exhausted { Fate::DeadLetter } else { Fate::Deliver(member.failures) };
+                *fate = if member.is_exhausted {
+                    Fate::DeadLetter
+                } else {
+                    Fate::Deliver(member.failures)
+                };
             }
             broker_lacks_ack |= member.state == State::Acked && !broker_has_ack;
         }
@@ -306,8 +363,16 @@ impl Deliveries {
             entry.is_size_new = is_new || is_resized;
         }
         // An ack of damage must not reach chunks that its report did not name.
-        if !entry.damaged && !offer.chunks.iter().all(|chunk| entry.chunks.contains(chunk)) {
-            let others = entry.chunks.iter().filter(|chunk| !offer.chunks.contains(chunk));
+        if !entry.damaged
+            && !offer
+                .chunks
+                .iter()
+                .all(|chunk| entry.chunks.contains(chunk))
+        {
+            let others = entry
+                .chunks
+                .iter()
+                .filter(|chunk| !offer.chunks.contains(chunk));
             entry.chunks = others.chain(offer.chunks).copied().collect();
         }
         if broker_lacks_ack || entry.unacked == 0 {
@@ -319,7 +384,9 @@ impl Deliveries {
     /// Returns how many messages were not acknowledged before.
     #[inline]
     pub fn ack(&mut self, position: Position, run: Members, serial: u32, acks: &mut Acks) -> u32 {
-        let Some(entry) = self.entries.get_mut(&position) else { return 0 };
+        let Some(entry) = self.entries.get_mut(&position) else {
+            return 0;
+        };
         let count = acknowledge(entry, &mut self.tally, run, serial);
         if entry.unacked == 0 || (count > 0 && !entry.partial_ack_queued) {
             self.tell_broker(position, acks);
@@ -331,7 +398,9 @@ impl Deliveries {
     #[inline]
     pub fn size_if_in_order(&self, position: Position, acked: u32) -> Option<u32> {
         let entry = self.entries.get(&position)?;
-        (entry.members.is_empty() && entry.partial_ack_queued && entry.size - entry.unacked == acked)
+        (entry.members.is_empty()
+            && entry.partial_ack_queued
+            && entry.size - entry.unacked == acked)
             .then_some(entry.size)
     }
 
@@ -350,7 +419,10 @@ impl Deliveries {
         // A chunked message that was set aside comes out of turn, and may still wait in a batch in the making.
         // One that was recalled from there has not been seen either.
         let is_recalled = |entry: &Tracked| {
-            entry.members.first().is_some_and(|it| it.state == State::Due && it.failures == 0)
+            entry
+                .members
+                .first()
+                .is_some_and(|it| it.state == State::Due && it.failures == 0)
         };
         let came_later = |entry: &Tracked| {
             !entry.chunks.is_empty()
@@ -358,21 +430,38 @@ impl Deliveries {
         };
         let is_spared =
             |at: Position, entry: &Tracked| at != position && (entry.damaged || came_later(entry));
-        let must_stay = |at: Position, entry: &Tracked| is_spared(at, entry) || entry.has(State::Forwarding);
-        let earlier: Vec<(Position, bool)> =
-            self.entries.range(..position).map(|(at, e)| (*at, must_stay(*at, e))).collect();
-        let forwarding_here = self.entries.get(&position).is_some_and(|entry| must_stay(position, entry));
+        let must_stay =
+            |at: Position, entry: &Tracked| is_spared(at, entry) || entry.has(State::Forwarding);
+        let earlier: Vec<(Position, bool)> = self
+            .entries
+            .range(..position)
+            .map(|(at, e)| (*at, must_stay(*at, e)))
+            .collect();
+        let forwarding_here = self
+            .entries
+            .get(&position)
+            .is_some_and(|entry| must_stay(position, entry));
         let left = earlier
             .iter()
             .find_map(|(at, stays)| stays.then_some(*at))
             .or(forwarding_here.then_some(position));
         let is_tracked = |last: &Position| self.entries.contains_key(last);
-        let splits_message =
-            self.spans.range(..=position).any(|(_, last)| *last > position && is_tracked(last));
+        let splits_message = self
+            .spans
+            .range(..=position)
+            .any(|(_, last)| *last > position && is_tracked(last));
         let on_wire = left.is_none() && !behind_chunks && !splits_message;
         let mut count = 0;
-        for (at, end) in earlier.iter().map(|(at, _)| (*at, u32::MAX)).chain([(position, run.end)]) {
-            let Some(entry) = self.entries.get_mut(&at).filter(|entry| !is_spared(at, entry)) else {
+        for (at, end) in earlier
+            .iter()
+            .map(|(at, _)| (*at, u32::MAX))
+            .chain([(position, run.end)])
+        {
+            let Some(entry) = self
+                .entries
+                .get_mut(&at)
+                .filter(|entry| !is_spared(at, entry))
+            else {
                 continue;
             };
             let before = entry.unacked;
@@ -394,35 +483,60 @@ impl Deliveries {
             }
         }
         if on_wire {
-            acks.cumulative(if self.contains(position) { position.previous() } else { position });
+            acks.cumulative(if self.contains(position) {
+                position.previous()
+            } else {
+                position
+            });
         }
         (count, left)
     }
 
     /// Moves the members that this delivery still holds to Waiting.
     pub fn fail(&mut self, position: Position, run: Members, serial: u32) -> Vec<Failure> {
-        let Some(entry) = self.entries.get_mut(&position) else { return Vec::new() };
+        let Some(entry) = self.entries.get_mut(&position) else {
+            return Vec::new();
+        };
         let max = self.max_deliveries.filter(|_| !entry.damaged);
         let fail = |(index, member): (u32, &mut Member)| {
             self.tally.shift(member, State::Waiting);
             member.failures = member.failures.saturating_add(1);
             member.is_exhausted = max.is_some_and(|max| member.failures >= max);
-            Failure { index, failures: member.failures, exhausted: member.is_exhausted }
+            Failure {
+                index,
+                failures: member.failures,
+                exhausted: member.is_exhausted,
+            }
         };
         entry.select(run, serial, State::Held).map(fail).collect()
     }
 
     /// Whether any member of this delivery was in `from`.
-    pub fn shift(&mut self, position: Position, run: Members, serial: u32, from: State, to: State) -> bool {
-        let members =
-            self.entries.get_mut(&position).into_iter().flat_map(|entry| entry.select(run, serial, from));
-        members.map(|(_, member)| self.tally.shift(member, to)).count() > 0
+    pub fn shift(
+        &mut self,
+        position: Position,
+        run: Members,
+        serial: u32,
+        from: State,
+        to: State,
+    ) -> bool {
+        let members = self
+            .entries
+            .get_mut(&position)
+            .into_iter()
+            .flat_map(|entry| entry.select(run, serial, from));
+        members
+            .map(|(_, member)| self.tally.shift(member, to))
+            .count()
+            > 0
     }
 
     /// The members that this delivery still holds are to be dead-lettered, and never delivered again.
     pub fn condemn(&mut self, position: Position, run: Members, serial: u32) {
         if let Some(entry) = self.entries.get_mut(&position) {
-            entry.select(run, serial, State::Held).for_each(|(_, member)| member.is_exhausted = true);
+            entry
+                .select(run, serial, State::Held)
+                .for_each(|(_, member)| member.is_exhausted = true);
         }
     }
 
@@ -434,13 +548,18 @@ impl Deliveries {
 
     /// Whether a copy of the entry would have nothing for the application now.
     pub fn hides(&self, position: Position, positions: &[Position]) -> bool {
-        let is_same =
-            |entry: &Tracked| entry.chunks.is_empty() || (!entry.damaged && *entry.chunks == *positions);
-        self.entries.get(&position).is_some_and(|entry| is_same(entry) && !entry.has(State::Due))
+        let is_same = |entry: &Tracked| {
+            entry.chunks.is_empty() || (!entry.damaged && *entry.chunks == *positions)
+        };
+        self.entries
+            .get(&position)
+            .is_some_and(|entry| is_same(entry) && !entry.has(State::Due))
     }
 
     pub fn holds(&self, position: Position) -> bool {
-        self.entries.get(&position).is_some_and(|entry| entry.has(State::Held))
+        self.entries
+            .get(&position)
+            .is_some_and(|entry| entry.has(State::Held))
     }
 
     /// Makes every Held and Waiting member Due, and returns the entries with Due members.
@@ -457,10 +576,15 @@ impl Deliveries {
 
     /// Notes that a Shared subscription is being asked to redeliver this entry, and adds its ids.
     pub fn give_back(&mut self, position: Position, ids: &mut Vec<Position>) {
-        let Some(entry) = self.entries.get_mut(&position).filter(|entry| entry.has(State::Due)) else {
+        let Some(entry) = self
+            .entries
+            .get_mut(&position)
+            .filter(|entry| entry.has(State::Due))
+        else {
             return;
         };
-        (entry.broker_count, entry.attachment) = (entry.broker_count.saturating_add(1), self.attachment);
+        (entry.broker_count, entry.attachment) =
+            (entry.broker_count.saturating_add(1), self.attachment);
         ids.extend_from_slice(entry.positions(&position));
         if entry.damaged {
             note_set_aside(&mut self.set_aside, &entry.chunks);
@@ -468,14 +592,23 @@ impl Deliveries {
         self.given_back.push_back((position, entry.serial));
         // Most have come back since, and would only fill the list.
         while let Some((oldest, serial)) = self.given_back.front()
-            && self.entries.get(oldest).is_none_or(|entry| entry.serial != *serial)
+            && self
+                .entries
+                .get(oldest)
+                .is_none_or(|entry| entry.serial != *serial)
         {
             self.given_back.pop_front();
         }
         if self.given_back.len() > MAX_GIVEN_BACK
             && let Some((oldest, serial)) = self.given_back.pop_front()
-            && let Some(entry) = self.entries.get(&oldest).filter(|entry| entry.serial == serial)
-            && entry.members.iter().all(|member| matches!(member.state, State::Due | State::Acked))
+            && let Some(entry) = self
+                .entries
+                .get(&oldest)
+                .filter(|entry| entry.serial == serial)
+            && entry
+                .members
+                .iter()
+                .all(|member| matches!(member.state, State::Due | State::Acked))
         {
             self.forget(oldest);
         }
@@ -492,12 +625,19 @@ impl Deliveries {
 
     /// Gives up on the Due message that this chunk belongs to, if there is one.
     pub fn forget_due_chunked(&mut self, chunk: Position) -> bool {
-        self.due_chunked(chunk).inspect(|position| self.forget(*position)).is_some()
+        self.due_chunked(chunk)
+            .inspect(|position| self.forget(*position))
+            .is_some()
     }
 
     /// Notes that the Due message of this chunk came back incomplete, and tells how often it has.
     pub fn count_partial_return(&mut self, chunk: Position) -> u8 {
-        let Some(entry) = self.due_chunked(chunk).and_then(|at| self.entries.get_mut(&at)) else { return 0 };
+        let Some(entry) = self
+            .due_chunked(chunk)
+            .and_then(|at| self.entries.get_mut(&at))
+        else {
+            return 0;
+        };
         entry.partial_returns = entry.partial_returns.saturating_add(1);
         entry.partial_returns
     }
@@ -510,18 +650,28 @@ impl Deliveries {
 
     fn due_chunked(&self, chunk: Position) -> Option<Position> {
         let mut later = self.entries.range(chunk..);
-        later.find(|(_, entry)| entry.chunks.contains(&chunk) && entry.has(State::Due)).map(|(at, _)| *at)
+        later
+            .find(|(_, entry)| entry.chunks.contains(&chunk) && entry.has(State::Due))
+            .map(|(at, _)| *at)
     }
 
     pub fn mark_damaged(&mut self, position: Position, serial: u32) {
-        if let Some(entry) = self.entries.get_mut(&position).filter(|entry| entry.serial == serial) {
+        if let Some(entry) = self
+            .entries
+            .get_mut(&position)
+            .filter(|entry| entry.serial == serial)
+        {
             entry.damaged = true;
             entry.forget_claimed_size(&mut self.tally);
         }
     }
 
     pub fn mark_incomplete(&mut self, position: Position, serial: u32) {
-        if let Some(entry) = self.entries.get_mut(&position).filter(|entry| entry.serial == serial) {
+        if let Some(entry) = self
+            .entries
+            .get_mut(&position)
+            .filter(|entry| entry.serial == serial)
+        {
             entry.incomplete = true;
         }
     }
@@ -529,11 +679,9 @@ impl Deliveries {
     /// Forgets the report of an incomplete chunked message, now that all of it can be had.
     pub fn forget_partial_damage(&mut self, chunks: &[Position]) {
         for position in chunks {
-            if self
-                .entries
-                .get(position)
-                .is_some_and(|entry| entry.damaged && (entry.incomplete || entry.chunks.len() < chunks.len()))
-            {
+            if self.entries.get(position).is_some_and(|entry| {
+                entry.damaged && (entry.incomplete || entry.chunks.len() < chunks.len())
+            }) {
                 self.forget(*position);
             }
         }
@@ -544,15 +692,22 @@ impl Deliveries {
         let entry = self.entries.get_mut(&position)?;
         entry.partial_ack_queued = false;
         let words = if entry.members.is_empty() {
-            let below =
-                |count: u32, first: u32| u64::MAX.unbounded_shr(64 - count.saturating_sub(first).min(64));
-            let word =
-                |first| (below(entry.size, first) & !below(entry.size - entry.unacked, first)).cast_signed();
+            let below = |count: u32, first: u32| {
+                u64::MAX.unbounded_shr(64 - count.saturating_sub(first).min(64))
+            };
+            let word = |first| {
+                (below(entry.size, first) & !below(entry.size - entry.unacked, first)).cast_signed()
+            };
             (0..entry.size).step_by(64).map(word).collect()
         } else {
             // With no branch, which acks in random order would make unpredictable.
-            let add = |word: i64, member: &Member| word << 1 | i64::from(member.state != State::Acked);
-            entry.members.chunks(64).map(|members| members.iter().rfold(0, add)).collect()
+            let add =
+                |word: i64, member: &Member| word << 1 | i64::from(member.state != State::Acked);
+            entry
+                .members
+                .chunks(64)
+                .map(|members| members.iter().rfold(0, add))
+                .collect()
         };
         Some((entry.size, words))
     }
@@ -569,7 +724,11 @@ impl Deliveries {
                 continue;
             }
             let mut unacked = 0;
-            for member in entry.members.iter().filter(|member| member.state != State::Acked) {
+            for member in entry
+                .members
+                .iter()
+                .filter(|member| member.state != State::Acked)
+            {
                 tally[member.state as usize] += 1;
                 unacked += 1;
             }
@@ -578,23 +737,34 @@ impl Deliveries {
                 "an entry's counts are those of its members",
             )?;
         }
-        ensure(tally == self.tally.0, "the tally counts each unacknowledged message once")
+        ensure(
+            tally == self.tally.0,
+            "the tally counts each unacknowledged message once",
+        )
     }
 
     fn remove(&mut self, position: Position) -> Option<Tracked> {
-        self.entries
-            .remove(&position)
-            .inspect(|entry| entry.chunks.iter().for_each(|chunk| _ = self.spans.remove(chunk)))
+        self.entries.remove(&position).inspect(|entry| {
+            entry
+                .chunks
+                .iter()
+                .for_each(|chunk| _ = self.spans.remove(chunk))
+        })
     }
 
     fn forget(&mut self, position: Position) {
         if let Some(mut entry) = self.remove(position) {
-            entry.expand().iter_mut().for_each(|member| self.tally.shift(member, State::Acked));
+            entry
+                .expand()
+                .iter_mut()
+                .for_each(|member| self.tally.shift(member, State::Acked));
         }
     }
 
     fn tell_broker(&mut self, position: Position, acks: &mut Acks) {
-        let Some(entry) = self.entries.get_mut(&position) else { return };
+        let Some(entry) = self.entries.get_mut(&position) else {
+            return;
+        };
         if entry.unacked > 0 {
             if !std::mem::replace(&mut entry.partial_ack_queued, true) && self.partial_acks {
                 acks.partial(position);

@@ -24,7 +24,12 @@ impl Partition {
     }
 
     /// Gives up the attachment of our own accord, for a new one.
-    pub(super) fn reattach(&mut self, cx: &mut Context, commons: &mut Commons, keep_first_entry: bool) {
+    pub(super) fn reattach(
+        &mut self,
+        cx: &mut Context,
+        commons: &mut Commons,
+        keep_first_entry: bool,
+    ) {
         self.cursor.left_by_choice = self.link.channel().is_some();
         self.link.close(&mut cx.net);
         self.leave_attachment(cx, commons, Some(cx.now()), keep_first_entry);
@@ -45,7 +50,13 @@ impl Partition {
         self.boundary.handle_detached();
         self.deliveries.handle_detached();
         let recount = self.recount.take().and_then(|recount| recount.request);
-        for request in self.acks.handle_detached().into_iter().chain(self.probe.reset()).chain(recount) {
+        for request in self
+            .acks
+            .handle_detached()
+            .into_iter()
+            .chain(self.probe.reset())
+            .chain(recount)
+        {
             cx.net.cancel(request);
         }
         self.end.forget_taken();
@@ -63,15 +74,36 @@ impl Partition {
     }
 
     /// Drops what has arrived and was not handed out, having noted where to get it again.
-    pub(super) fn drop_received(&mut self, cx: &Context, commons: &mut Commons, keep_first_entry: bool) {
-        let has_no_gaps = self.credit.time_with_credit(cx.now()) >= self.cursor.stale_attachment_until;
-        let reached = self.cursor.last_arrival.take().filter(|_| has_no_gaps).unwrap_or(self.cursor.resume);
+    pub(super) fn drop_received(
+        &mut self,
+        cx: &Context,
+        commons: &mut Commons,
+        keep_first_entry: bool,
+    ) {
+        let has_no_gaps =
+            self.credit.time_with_credit(cx.now()) >= self.cursor.stale_attachment_until;
+        let reached = self
+            .cursor
+            .last_arrival
+            .take()
+            .filter(|_| has_no_gaps)
+            .unwrap_or(self.cursor.resume);
         if !commons.plan.durable {
-            let queued = self.lane.iter().flat_map(|entry| entry.positions()).copied();
-            let wanted = queued.chain(self.deliveries.lowest()).chain(self.assembler.lowest());
+            let queued = self
+                .lane
+                .iter()
+                .flat_map(|entry| entry.positions())
+                .copied();
+            let wanted = queued
+                .chain(self.deliveries.lowest())
+                .chain(self.assembler.lowest());
             self.cursor.resume = wanted.fold(reached, Position::min);
         }
-        let kept = self.lane.front().filter(|_| keep_first_entry).map(|entry| entry.position);
+        let kept = self
+            .lane
+            .front()
+            .filter(|_| keep_first_entry)
+            .map(|entry| entry.position);
         self.assembler.clear(&mut commons.chunk_memory, kept);
         self.refetch.clear();
         self.end.handle_dropped();
@@ -91,7 +123,8 @@ impl Partition {
             cx.net.cancel(request);
         }
         self.generation = commons.next_generation();
-        self.deliveries = Deliveries::new(commons.plan.max_deliveries(), commons.plan.batch_index_acks);
+        self.deliveries =
+            Deliveries::new(commons.plan.max_deliveries(), commons.plan.batch_index_acks);
         self.acks = Acks::in_round(commons.round);
         self.redelivery = Redelivery::default();
         if let Some(gaps) = &mut self.gaps {
@@ -100,10 +133,15 @@ impl Partition {
     }
 
     pub(super) fn recall_scout(&mut self, cx: &mut Context, commons: &mut Commons) {
-        let Some(scout) = self.scout.take() else { return };
+        let Some(scout) = self.scout.take() else {
+            return;
+        };
         // Other partitions may have been waiting for its answer.
         if scout.errand() == Errand::Migration {
-            commons.whereabouts.asking.take_if(|asker| *asker == self.slot);
+            commons
+                .whereabouts
+                .asking
+                .take_if(|asker| *asker == self.slot);
             commons.concerns_all = true;
         }
         scout.recall(&mut cx.net);

@@ -64,7 +64,10 @@ pub(super) struct Progress {
 impl End {
     pub fn new(plan: &Plan, until: Option<&Until>, persistent: bool) -> Self {
         if !persistent {
-            return Self { settled: plan.stop_at_end, ..Self::default() };
+            return Self {
+                settled: plan.stop_at_end,
+                ..Self::default()
+            };
         }
         let snapshot_at = match until {
             _ if plan.stop_at_end => Some(0),
@@ -72,17 +75,31 @@ impl End {
             _ => None,
         };
         let last = until.and_then(Until::id).map(MessageId::position);
-        Self { goal: Goal { snapshot_at, last, until: until.cloned() }, ..Self::default() }
+        Self {
+            goal: Goal {
+                snapshot_at,
+                last,
+                until: until.cloned(),
+            },
+            ..Self::default()
+        }
     }
 
     /// After a seek: the end stays where it was, and has to be reached again.
     pub fn restart(&mut self) {
-        *self = Self { counted: self.counted, goal: std::mem::take(&mut self.goal), ..Self::default() };
+        *self = Self {
+            counted: self.counted,
+            goal: std::mem::take(&mut self.goal),
+            ..Self::default()
+        };
     }
 
     #[inline]
     pub fn is_bounded(&self) -> bool {
-        self.goal.last.is_some() || self.goal.snapshot_at.is_some() || self.terminated || self.settled
+        self.goal.last.is_some()
+            || self.goal.snapshot_at.is_some()
+            || self.terminated
+            || self.settled
     }
 
     pub fn last(&self) -> Option<Position> {
@@ -100,7 +117,9 @@ impl End {
 
     /// Whether messages must wait until the end is known.
     pub fn needs_snapshot(&self, now: Time) -> bool {
-        self.goal.snapshot_at.is_some_and(|time| time <= now.epoch_millis())
+        self.goal
+            .snapshot_at
+            .is_some_and(|time| time <= now.epoch_millis())
     }
 
     /// Whether the broker's answers could still bring the partition to its end.
@@ -119,13 +138,24 @@ impl End {
 
     pub fn take_snapshot(&mut self, last_stored: Position) {
         self.goal.snapshot_at = None;
-        self.goal.last = Some(self.goal.last.map_or(last_stored, |wanted| wanted.min(last_stored)));
+        self.goal.last = Some(
+            self.goal
+                .last
+                .map_or(last_stored, |wanted| wanted.min(last_stored)),
+        );
         self.settled |= last_stored.entry < 0;
     }
 
     /// Compaction can remove the last entry after it was named, and the broker then names an earlier one.
     pub fn handle_compaction(&mut self, last_stored: Position) {
-        if self.goal.last != self.goal.until.as_ref().and_then(Until::id).map(MessageId::position) {
+        if self.goal.last
+            != self
+                .goal
+                .until
+                .as_ref()
+                .and_then(Until::id)
+                .map(MessageId::position)
+        {
             self.take_snapshot(last_stored);
         }
     }
@@ -227,7 +257,8 @@ impl End {
 
     /// Whether the broker has been shown to have nothing more to send for the first time.
     pub fn has_all_come(&self, plan: &Plan) -> bool {
-        self.goal.last.is_some() && (self.all_taken || (plan.kind.is_ordered() && self.has_last_arrived()))
+        self.goal.last.is_some()
+            && (self.all_taken || (plan.kind.is_ordered() && self.has_last_arrived()))
     }
 
     pub fn is_reached(&self, plan: &Plan, progress: &Progress) -> bool {
@@ -236,16 +267,22 @@ impl End {
         }
         let is_beyond = |first: Position| self.goal.last.is_some_and(|last| first > last);
         let is_drained = progress.first_queued.is_none_or(is_beyond);
-        is_drained && (self.settled || self.terminated || (self.has_all_come(plan) && !progress.outstanding))
+        is_drained
+            && (self.settled
+                || self.terminated
+                || (self.has_all_come(plan) && !progress.outstanding))
     }
 
     fn untaken(&self) -> u64 {
-        self.tally
-            .first_backlog
-            .map_or(self.left_over, |backlog| backlog.saturating_sub(self.tally.taken_within))
+        self.tally.first_backlog.map_or(self.left_over, |backlog| {
+            backlog.saturating_sub(self.tally.taken_within)
+        })
     }
 
     fn review_tally(&mut self) {
-        self.all_taken |= self.tally.first_backlog.is_some_and(|backlog| self.tally.taken_within >= backlog);
+        self.all_taken |= self
+            .tally
+            .first_backlog
+            .is_some_and(|backlog| self.tally.taken_within >= backlog);
     }
 }

@@ -22,12 +22,19 @@ impl Partition {
 
     /// A durable subscription that has to be made again needs something to recognise its topic by.
     pub(super) fn needs_landmark(&self, plan: &Plan) -> bool {
-        plan.durable && self.is_persistent && self.cursor.landmark.is_none() && self.probe.failures == 0
+        plan.durable
+            && self.is_persistent
+            && self.cursor.landmark.is_none()
+            && self.probe.failures == 0
     }
 
     /// Beyond its end a reader wants nothing, and so can miss nothing.
     fn keeps_acks_back(&self) -> bool {
-        !self.end.counted && self.gaps.as_ref().is_some_and(|gaps| gaps.ceiling().is_some())
+        !self.end.counted
+            && self
+                .gaps
+                .as_ref()
+                .is_some_and(|gaps| gaps.ceiling().is_some())
     }
 
     /// Whether a reader may have missed messages below `end`, without that being known yet.
@@ -42,7 +49,10 @@ impl Partition {
             first_queued: self.lane.first_within(last),
             outstanding: self.deliveries.has_outstanding()
                 || self.assembler.awaits_refetch(last)
-                || self.refetch.iter().any(|chunks| chunks.last().copied() <= last),
+                || self
+                    .refetch
+                    .iter()
+                    .any(|chunks| chunks.last().copied() <= last),
         };
         let mut is_reached = self.end.is_reached(&commons.plan, &progress);
         if is_reached && self.is_in_doubt(last) {
@@ -78,7 +88,13 @@ impl Partition {
                  perhaps with later ones"
             );
             let cause = Error::new(ErrorCode::InvalidMessageId, message).in_source();
-            cx.events.notice(commons.id, Notice::Expired { topic: self.topic().clone(), cause });
+            cx.events.notice(
+                commons.id,
+                Notice::Expired {
+                    topic: self.topic().clone(),
+                    cause,
+                },
+            );
         }
     }
 
@@ -89,9 +105,11 @@ impl Partition {
         let topic = self.topic();
         if let Some(id) = self.end.unmet_until() {
             if !commons.plan.compacted {
-                let message =
-                    format!("the id to stop at, {id}, was not among the messages read from {topic}");
-                cx.events.warn(commons.id, Error::new(ErrorCode::InvalidMessageId, message));
+                let message = format!(
+                    "the id to stop at, {id}, was not among the messages read from {topic}"
+                );
+                cx.events
+                    .warn(commons.id, Error::new(ErrorCode::InvalidMessageId, message));
             }
             return;
         }
@@ -101,7 +119,8 @@ impl Partition {
                 "{missed} entries of the backlog of {topic} were settled without this consumer: by another one, \
                  by an operator, or by their time to live"
             );
-            cx.events.warn(commons.id, Error::new(ErrorCode::Incomplete, message));
+            cx.events
+                .warn(commons.id, Error::new(ErrorCode::Incomplete, message));
         }
         self.report_unmet_start(cx, commons);
     }
@@ -116,9 +135,15 @@ impl Partition {
             && !commons.plan.is_reader
             && !commons.plan.compacted
         {
-            let question = |request_id| wire::ConsumerStats { consumer_id: channel.link.0, request_id };
-            self.probe.first_stats_request =
-                Some(cx.net.request(self.link.owner, channel.connection, question));
+            let question = |request_id| wire::ConsumerStats {
+                consumer_id: channel.link.0,
+                request_id,
+            };
+            self.probe.first_stats_request = Some(cx.net.request(
+                self.link.owner,
+                channel.connection,
+                question,
+            ));
         }
     }
 
@@ -133,12 +158,17 @@ impl Partition {
 
     fn may_plan_probe(&self, commons: &Commons) -> bool {
         let is_backing_off = self.probe.failures > 0 && self.probe.due.is_some();
-        self.is_flowing() && commons.is_open() && self.probe.last_id_request.is_none() && !is_backing_off
+        self.is_flowing()
+            && commons.is_open()
+            && self.probe.last_id_request.is_none()
+            && !is_backing_off
     }
 
     /// Without credit a silence is our own doing, and says nothing about the end.
     fn may_learn_from_probe(&self) -> bool {
-        self.credit.balance > 0 || self.is_in_doubt(self.end.last()) || self.end.snapshot_at().is_some()
+        self.credit.balance > 0
+            || self.is_in_doubt(self.end.last())
+            || self.end.snapshot_at().is_some()
     }
 
     /// Settles when to ask the broker next where it stands, if there is anything to learn.
@@ -148,7 +178,9 @@ impl Partition {
         }
         let soon = || now + self.probe.pause(self.counters.bytes);
         let time = earliest([
-            self.end.snapshot_at().map(|time| now.when_wall_clock_shows(time).max(soon())),
+            self.end
+                .snapshot_at()
+                .map(|time| now.when_wall_clock_shows(time).max(soon())),
             self.end.is_open().then(soon),
             self.keeps_acks_back().then(|| now + CHECK_PAUSE),
         ]);
@@ -184,10 +216,16 @@ impl Partition {
     pub(super) fn send_probe(&mut self, cx: &mut Context) {
         // The answers are of most use once the broker has every ack.
         self.flush_acks(cx);
-        let Some(channel) = self.link.channel() else { return };
+        let Some(channel) = self.link.channel() else {
+            return;
+        };
         let owner = self.link.owner;
         let consumer_id = channel.link.0;
-        self.probe.begin(self.counters.bytes, self.credit.time_with_credit(cx.now()), cx.now());
+        self.probe.begin(
+            self.counters.bytes,
+            self.credit.time_with_credit(cx.now()),
+            cx.now(),
+        );
         if let Some(gaps) = &mut self.gaps {
             gaps.begin_check();
         }
@@ -195,22 +233,33 @@ impl Partition {
             cx.net.cancel(overdue);
         }
         if self.is_flowing() && (self.end.is_open() || self.gaps.is_some()) {
-            let question = |request_id| wire::ConsumerStats { consumer_id, request_id };
+            let question = |request_id| wire::ConsumerStats {
+                consumer_id,
+                request_id,
+            };
             self.probe.stats_request = Some(cx.net.request(owner, channel.connection, question));
         }
-        let question = |request_id| wire::GetLastMessageId { consumer_id, request_id };
+        let question = |request_id| wire::GetLastMessageId {
+            consumer_id,
+            request_id,
+        };
         self.probe.last_id_request = Some(cx.net.request(owner, channel.connection, question));
         self.probe.due = self.end.is_open().then(|| cx.now() + WORTH_EXPLAINING);
     }
 
     pub(super) fn handle_probe_stats(&mut self, commons: &Commons, reply: Result<Command, Error>) {
         self.probe.stats_request = None;
-        let Ok(Command::ConsumerStatsResponse(stats)) = reply else { return };
-        let Some(entries) = stats.msg_backlog else { return };
+        let Ok(Command::ConsumerStatsResponse(stats)) = reply else {
+            return;
+        };
+        let Some(entries) = stats.msg_backlog else {
+            return;
+        };
         let mut all_held_but = None;
         // Counting takes a look at each held entry, so it waits until the end may be near.
         if self.end.is_open() && (self.probe.is_quiet() || self.end.has_last_arrived()) {
-            let is_counted = |at: &Position| self.end.was_taken(*at) && Some(*at) > self.probe.cursor;
+            let is_counted =
+                |at: &Position| self.end.was_taken(*at) && Some(*at) > self.probe.cursor;
             let mut held = self.deliveries.held_entries().filter(is_counted).count() as u64;
             if !commons.plan.kind.is_ordered() {
                 // A consumer that had one of them earlier may have acknowledged it since.
@@ -223,7 +272,11 @@ impl Partition {
             }
         }
         let is_blocked = stats.blocked_consumer_on_unacked_msgs();
-        self.probe.backlog = Some(Backlog { entries, is_blocked, all_held_but });
+        self.probe.backlog = Some(Backlog {
+            entries,
+            is_blocked,
+            all_held_but,
+        });
     }
 
     pub(super) fn handle_probe_reply(
@@ -240,7 +293,10 @@ impl Partition {
             Err(cause) => return self.handle_failed_probe(cx, commons, cause),
         };
         let last_stored = Position::from_wire(&reply.last_message_id);
-        let cursor = reply.consumer_mark_delete_position.as_ref().map(Position::from_wire);
+        let cursor = reply
+            .consumer_mark_delete_position
+            .as_ref()
+            .map(Position::from_wire);
         if self.needs_pinning(&commons.plan) {
             self.cursor.resume = cursor.unwrap_or(last_stored).next();
         }
@@ -274,20 +330,33 @@ impl Partition {
         let Some(gaps) = &mut self.gaps else { return };
         if let Some(cursor) = cursor {
             let backlog = self.probe.backlog.as_ref().map(|backlog| backlog.entries);
-            let sighting = Sighting { cursor, last_stored, backlog };
-            if let Some(from) = gaps.handle_sighting(&sighting, self.end.last(), commons.plan.compacted) {
+            let sighting = Sighting {
+                cursor,
+                last_stored,
+                backlog,
+            };
+            if let Some(from) =
+                gaps.handle_sighting(&sighting, self.end.last(), commons.plan.compacted)
+            {
                 let id = MessageId::from_parts(from, self.origin.partition, None, None);
                 let message = format!(
                     "the broker expired or deleted entries after {id} before they were read, by the topic's time \
                      to live or retention"
                 );
                 let cause = Error::new(ErrorCode::Incomplete, message).in_source();
-                cx.events.notice(commons.id, Notice::Expired { topic: self.topic().clone(), cause });
+                cx.events.notice(
+                    commons.id,
+                    Notice::Expired {
+                        topic: self.topic().clone(),
+                        cause,
+                    },
+                );
             }
         } else {
             self.gaps = None;
         }
-        self.acks.set_ceiling(self.gaps.as_ref().and_then(|gaps| gaps.ceiling()));
+        self.acks
+            .set_ceiling(self.gaps.as_ref().and_then(|gaps| gaps.ceiling()));
         self.flush_acks(cx);
     }
 
@@ -315,7 +384,11 @@ impl Partition {
             }
             return;
         }
-        let held = self.probe.backlog.as_mut().and_then(|backlog| backlog.all_held_but.take());
+        let held = self
+            .probe
+            .backlog
+            .as_mut()
+            .and_then(|backlog| backlog.all_held_but.take());
         // A cursor that has moved since the count may have passed entries that were counted as held.
         let is_count_sound = cursor == self.probe.cursor
             && self.end.last() <= Some(last_stored)
@@ -330,8 +403,12 @@ impl Partition {
     }
 
     fn explain_silence(&mut self, cx: &mut Context, commons: &mut Commons, last_stored: Position) {
-        let Some(backlog) = &self.probe.backlog else { return };
-        let silence = self.probe.silence(self.counters.bytes, self.credit.time_with_credit(cx.now()));
+        let Some(backlog) = &self.probe.backlog else {
+            return;
+        };
+        let silence = self
+            .probe
+            .silence(self.counters.bytes, self.credit.time_with_credit(cx.now()));
         let hindrance = if backlog.is_blocked {
             Hindrance::Blocked
         } else if self.standby {
@@ -343,7 +420,10 @@ impl Partition {
         } else {
             Hindrance::ThrottledOrElsewhere
         };
-        let is_unexplained = matches!(hindrance, Hindrance::Throttled | Hindrance::ThrottledOrElsewhere);
+        let is_unexplained = matches!(
+            hindrance,
+            Hindrance::Throttled | Hindrance::ThrottledOrElsewhere
+        );
         if silence >= WORTH_A_LOOK && is_unexplained && self.waits_for_broker(&commons.plan) {
             self.look_for_empty_batch(cx, commons);
         }
@@ -361,7 +441,13 @@ impl Partition {
         if self.waits_for_broker(&commons.plan)
             && let Some(cause) = self.probe.explain(hindrance, cx.now())
         {
-            cx.events.notice(commons.id, Notice::Waiting { topic: self.topic().clone(), cause });
+            cx.events.notice(
+                commons.id,
+                Notice::Waiting {
+                    topic: self.topic().clone(),
+                    cause,
+                },
+            );
         }
     }
 }

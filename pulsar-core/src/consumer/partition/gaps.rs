@@ -58,7 +58,8 @@ impl Gaps {
     #[inline]
     pub fn ceiling(&self) -> Option<Position> {
         let span = self.checking.as_ref().or(self.unchecked.as_ref());
-        span.map(|span| span.start).or(self.newest.filter(|_| self.is_pinned))
+        span.map(|span| span.start)
+            .or(self.newest.filter(|_| self.is_pinned))
     }
 
     /// Whether messages below `end` may have been missed without that being known yet.
@@ -69,7 +70,10 @@ impl Gaps {
 
     pub fn begin_check(&mut self) {
         if let Some(later) = self.unchecked.take() {
-            let start = self.checking.as_ref().map_or(later.start, |span| span.start);
+            let start = self
+                .checking
+                .as_ref()
+                .map_or(later.start, |span| span.start);
             self.checking = Some(start..later.end);
         }
     }
@@ -78,9 +82,18 @@ impl Gaps {
     pub fn handle_detached(&mut self, resume: Position, was_delivered: bool) {
         let known_last = self.known_last.max(self.newest);
         let is_real = resume != Position::EARLIEST && resume != Position::LATEST;
-        let before = if was_delivered { resume } else { resume.previous() };
+        let before = if was_delivered {
+            resume
+        } else {
+            resume.previous()
+        };
         let newest = Some(before).filter(|_| is_real && self.newest.is_some());
-        *self = Self { newest, is_pinned: newest.is_some(), known_last, ..Self::default() };
+        *self = Self {
+            newest,
+            is_pinned: newest.is_some(),
+            known_last,
+            ..Self::default()
+        };
     }
 
     /// The entry after which messages below `end` were missed, if any were.
@@ -90,7 +103,11 @@ impl Gaps {
         end: Option<Position>,
         is_compacted: bool,
     ) -> Option<Position> {
-        let Sighting { cursor, last_stored, backlog } = *sighting;
+        let Sighting {
+            cursor,
+            last_stored,
+            backlog,
+        } = *sighting;
         let checked = self.checking.take();
         let first_cursor = *self.first_cursor.get_or_insert(cursor);
         let known_last = self.known_last;
@@ -101,14 +118,17 @@ impl Gaps {
             _ if !is_telling => None,
             (Some(span), _) if span.start < cursor && cursor < span.end => Some(span.start),
             (_, Some(newest)) if self.is_pinned && newest < cursor => Some(newest),
-            (_, None) if end.is_some_and(|end| first_cursor < end && end <= cursor) => Some(first_cursor),
+            (_, None) if end.is_some_and(|end| first_cursor < end && end <= cursor) => {
+                Some(first_cursor)
+            }
             _ => None,
         };
         if skipped_from.is_some() && Some(cursor) > self.newest {
             self.newest = Some(cursor);
             self.is_pinned = false;
         }
-        let is_alone_in_backlog = backlog.is_some_and(|entries| entries <= 1) && Some(cursor) < self.newest;
+        let is_alone_in_backlog =
+            backlog.is_some_and(|entries| entries <= 1) && Some(cursor) < self.newest;
         if Some(last_stored) <= self.newest || is_alone_in_backlog {
             self.is_pinned = false;
         }

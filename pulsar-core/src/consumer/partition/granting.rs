@@ -66,19 +66,34 @@ impl Partition {
     /// An entry that was damaged on its way here may hide how many messages the broker charged for it. We would
     /// then believe in credit that the broker does not have, and wait for ever.
     pub(super) fn doubt_balance(&mut self, now: Time) {
-        self.recount.get_or_insert_default().ask_at.get_or_insert(now + RECOUNT_PAUSE);
+        self.recount
+            .get_or_insert_default()
+            .ask_at
+            .get_or_insert(now + RECOUNT_PAUSE);
     }
 
     pub(super) fn ask_for_recount(&mut self, cx: &mut Context) {
-        let Some(recount) = &mut self.recount else { return };
-        if recount.ask_at.take_if(|time| cx.now().has_reached(*time)).is_some()
+        let Some(recount) = &mut self.recount else {
+            return;
+        };
+        if recount
+            .ask_at
+            .take_if(|time| cx.now().has_reached(*time))
+            .is_some()
             && recount.request.is_none()
             && let Some(channel) = self.link.channel()
         {
-            let question = |request_id| wire::ConsumerStats { request_id, consumer_id: channel.link.0 };
+            let question = |request_id| wire::ConsumerStats {
+                request_id,
+                consumer_id: channel.link.0,
+            };
             *recount = Recount {
                 ask_at: None,
-                request: Some(cx.net.request_after_permits(self.link.owner, channel.connection, question)),
+                request: Some(cx.net.request_after_permits(
+                    self.link.owner,
+                    channel.connection,
+                    question,
+                )),
                 balance: self.credit.balance,
                 bytes_received: self.counters.bytes,
             };
@@ -87,16 +102,19 @@ impl Partition {
 
     pub(super) fn handle_recount(&mut self, now: Time, reply: Result<Command, Error>) {
         let ours = self.credit.balance;
-        let was_quiet = self
-            .recount
-            .take()
-            .is_some_and(|asked| asked.balance == ours && asked.bytes_received == self.counters.bytes);
+        let was_quiet = self.recount.take().is_some_and(|asked| {
+            asked.balance == ours && asked.bytes_received == self.counters.bytes
+        });
         match reply {
             // A blocked consumer's statistics leave out what was granted since.
             Ok(Command::ConsumerStatsResponse(stats))
                 if was_quiet && !stats.blocked_consumer_on_unacked_msgs() =>
             {
-                let theirs = i64::from(stats.available_permits.map_or(ours as i32, |permits| permits as i32));
+                let theirs = i64::from(
+                    stats
+                        .available_permits
+                        .map_or(ours as i32, |permits| permits as i32),
+                );
                 self.credit.adjust(theirs - ours, now);
             }
             Err(cause) if !cause.is_retryable() => {}
@@ -105,15 +123,27 @@ impl Partition {
     }
 
     /// Drops the lane. Permits cannot be taken back, so the partition has to attach again.
-    pub fn shed(&mut self, cx: &mut Context, commons: &mut Commons, limit: usize, keep_first_entry: bool) {
+    pub fn shed(
+        &mut self,
+        cx: &mut Context,
+        commons: &mut Commons,
+        limit: usize,
+        keep_first_entry: bool,
+    ) {
         self.cursor.shed_at = Some(cx.now());
-        let fate =
-            if self.is_persistent { "will be sent again" } else { "are lost, as it is non-persistent" };
+        let fate = if self.is_persistent {
+            "will be sent again"
+        } else {
+            "are lost, as it is non-persistent"
+        };
         let message = format!(
             "the queues reached the limit of {limit} bytes (memory_limit); the queued messages of {} {fate}",
             self.topic()
         );
-        cx.events.warn(commons.id, Error::new(ErrorCode::LimitExceeded, message).with_retryable(true));
+        cx.events.warn(
+            commons.id,
+            Error::new(ErrorCode::LimitExceeded, message).with_retryable(true),
+        );
         commons.shed = true;
         let was_held_back = self.lane.is_held_back();
         self.drop_received(cx, commons, keep_first_entry);

@@ -36,9 +36,10 @@ impl Partition {
             self.credit.queued -= 1;
             self.counters.messages += match &fates {
                 Fates::All(_) => queued.size.into(),
-                Fates::Each(fates) => {
-                    fates.iter().filter(|fate| matches!(fate, Fate::Deliver(_))).count() as u64
-                }
+                Fates::Each(fates) => fates
+                    .iter()
+                    .filter(|fate| matches!(fate, Fate::Deliver(_)))
+                    .count() as u64,
             };
             let delivery = Delivery {
                 consumer: commons.id,
@@ -50,7 +51,13 @@ impl Partition {
                 ticket: cx.next_ticket.issue(queued.size),
             };
             Some((
-                Sealed::new(self.origin.clone(), delivery, &mut queued.stored, fates, schema),
+                Sealed::new(
+                    self.origin.clone(),
+                    delivery,
+                    &mut queued.stored,
+                    fates,
+                    schema,
+                ),
                 queued.weight,
             ))
         });
@@ -70,11 +77,12 @@ impl Partition {
     /// Opening the entry has shown it to be damaged.
     pub fn handle_damage(&mut self, delivery: &Delivery, code: ErrorCode, now: Time) {
         self.counters.damaged += 1;
-        self.deliveries.mark_damaged(delivery.position, delivery.serial);
+        self.deliveries
+            .mark_damaged(delivery.position, delivery.serial);
         match code {
-            ErrorCode::IncompleteChunks => {
-                self.deliveries.mark_incomplete(delivery.position, delivery.serial)
-            }
+            ErrorCode::IncompleteChunks => self
+                .deliveries
+                .mark_incomplete(delivery.position, delivery.serial),
             ErrorCode::ChecksumMismatch => self.doubt_balance(now),
             _ => {}
         }
@@ -91,7 +99,9 @@ impl Partition {
             return Some(None);
         }
         let stored = &self.lane.front()?.stored;
-        let Ok(layout) = &stored.layout else { return Some(None) };
+        let Ok(layout) = &stored.layout else {
+            return Some(None);
+        };
         // Only Shared and Key_Shared brokers hold a delayed message back themselves.
         if self.is_retry
             && commons.plan.kind.is_ordered()
@@ -101,7 +111,11 @@ impl Partition {
             self.held_back_until = Some(cx.now().when_wall_clock_shows(due));
             return None;
         }
-        match layout.metadata.schema_version.map(|span| span.of(&stored.raw)) {
+        match layout
+            .metadata
+            .schema_version
+            .map(|span| span.of(&stored.raw))
+        {
             None | Some([]) => Some(None),
             Some(version) if version.len() < SHORTEST_SCHEMA_VERSION => {
                 if let Some(cause) = commons.schemas.note_unusable(self.schema_owner(), version) {
@@ -109,7 +123,11 @@ impl Partition {
                 }
                 Some(None)
             }
-            Some(version) => commons.schemas.get(&mut cx.net, &self.link, self.schema_owner(), version),
+            Some(version) => {
+                commons
+                    .schemas
+                    .get(&mut cx.net, &self.link, self.schema_owner(), version)
+            }
         }
     }
 
@@ -131,24 +149,47 @@ impl Partition {
             return None;
         }
         // The rest of a half-received message may lie beyond the target.
-        let is_open_ended =
-            queued.reports_chunks() && queued.stored.chunks.as_ref().is_some_and(|chunks| chunks.has_first);
+        let is_open_ended = queued.reports_chunks()
+            && queued
+                .stored
+                .chunks
+                .as_ref()
+                .is_some_and(|chunks| chunks.has_first);
         // A non-durable cursor that is lost just after a seek begins again at the earliest message.
         let in_order = plan.kind.is_ordered() || !plan.durable;
         let first_wanted = if is_open_ended {
             0
         } else {
-            self.cursor.first_wanted(position, queued.publish_time(), in_order)
+            self.cursor
+                .first_wanted(position, queued.publish_time(), in_order)
         };
         if plan.is_reader {
-            return self.choose_for_reader(plan, first_wanted).map(|fates| (0, fates));
+            return self
+                .choose_for_reader(plan, first_wanted)
+                .map(|fates| (0, fates));
         }
         if self.end.last().is_some() {
             self.end.handle_taken(queued.positions());
         }
-        let chunks = queued.stored.chunks.as_ref().map_or(&[][..], |chunks| &chunks.positions);
-        let Queued { size, ref ack_set, broker_count, .. } = *queued;
-        let offer = Offer { position, size, chunks, ack_set, broker_count, first_wanted };
+        let chunks = queued
+            .stored
+            .chunks
+            .as_ref()
+            .map_or(&[][..], |chunks| &chunks.positions);
+        let Queued {
+            size,
+            ref ack_set,
+            broker_count,
+            ..
+        } = *queued;
+        let offer = Offer {
+            position,
+            size,
+            chunks,
+            ack_set,
+            broker_count,
+            first_wanted,
+        };
         self.deliveries.hand_out(&offer, &mut self.acks)
     }
 
@@ -162,10 +203,16 @@ impl Partition {
             // An entry that was kept at the memory limit has outlived the record of the chunks before it.
             (queued.behind_chunks && self.cursor.last_arrival < Some(position))
                 || self.assembler.awaits_refetch(before)
-                || self.lane.first_within(before).is_some_and(|other| other < position)
+                || self
+                    .lane
+                    .first_within(before)
+                    .is_some_and(|other| other < position)
         };
         let mut wanted = first_wanted
-            ..self.end.members_wanted(position, queued.publish_time(), has_overtaken).min(queued.size);
+            ..self
+                .end
+                .members_wanted(position, queued.publish_time(), has_overtaken)
+                .min(queued.size);
         if self.end.is_passed() {
             return None;
         }
@@ -182,7 +229,13 @@ impl Partition {
         } else {
             self.acks.cumulative(position);
         }
-        let fate = |index| if wanted.contains(&index) { Fate::Deliver(0) } else { Fate::Hide };
+        let fate = |index| {
+            if wanted.contains(&index) {
+                Fate::Deliver(0)
+            } else {
+                Fate::Hide
+            }
+        };
         match wanted.len() {
             0 => None,
             count if count == queued.size as usize => Some(Fates::All(0)),

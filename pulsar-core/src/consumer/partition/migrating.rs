@@ -15,20 +15,26 @@ use crate::{Error, ErrorCode, Notice, Start, Until};
 
 impl Partition {
     /// A reader would end at the old cluster's last message before the broker has sent it on, so it asks first.
-    pub(super) fn may_end_on_this_cluster(&mut self, cx: &mut Context, commons: &mut Commons) -> bool {
+    pub(super) fn may_end_on_this_cluster(
+        &mut self,
+        cx: &mut Context,
+        commons: &mut Commons,
+    ) -> bool {
         let plan = &commons.plan;
         if self.end.counted || !plan.is_reader || !plan.has_end() || !commons.is_open() {
             return true;
         }
         let ends_at_id = plan.until_for(self.topic()).and_then(Until::id).is_some();
-        let is_too_old =
-            self.channel().is_some_and(|channel| !cx.net.abilities(channel.connection).migrations());
+        let is_too_old = self
+            .channel()
+            .is_some_and(|channel| !cx.net.abilities(channel.connection).migrations());
         let may_have_migrated = self.is_persistent && self.link.cluster().is_none() && !is_too_old;
         let name = self.name_to_ask_about(cx);
         if ends_at_id || !may_have_migrated || commons.whereabouts.stayed.contains(name) {
             return true;
         }
-        let is_asked_for_us = name == self.topic().namespace() && commons.whereabouts.asking.is_some();
+        let is_asked_for_us =
+            name == self.topic().namespace() && commons.whereabouts.asking.is_some();
         if !is_asked_for_us && self.errand() != Some(Errand::Migration) {
             self.send_scout(cx, commons, Errand::Migration);
             commons.whereabouts.asking = Some(self.slot);
@@ -40,7 +46,11 @@ impl Partition {
     /// until that namespace is known to be on its way.
     fn name_to_ask_about(&self, cx: &Context) -> &str {
         let topic = self.topic();
-        if cx.net.migrations.contains_key(topic.namespace()) { topic.as_str() } else { topic.namespace() }
+        if cx.net.migrations.contains_key(topic.namespace()) {
+            topic.as_str()
+        } else {
+            topic.namespace()
+        }
     }
 
     /// A scout that failed names no cluster, and the reader ends at the last message that it was shown.
@@ -53,7 +63,10 @@ impl Partition {
         if let Some(cluster) = cluster {
             return Some(self.migrate(cx, commons, cluster));
         }
-        commons.whereabouts.stayed.insert(self.name_to_ask_about(cx).to_owned());
+        commons
+            .whereabouts
+            .stayed
+            .insert(self.name_to_ask_about(cx).to_owned());
         None
     }
 
@@ -65,22 +78,33 @@ impl Partition {
     ) -> Escalation {
         let topic = self.topic().clone();
         let unreached = self.unreached_start(commons.plan.durable);
-        let cause = Error::new(ErrorCode::BrokerUnavailable, format!("the topic has migrated to {cluster}"));
+        let cause = Error::new(
+            ErrorCode::BrokerUnavailable,
+            format!("the topic has migrated to {cluster}"),
+        );
         let loses_seek = unreached.is_none() && !self.is_flowing();
-        let lost_seek =
-            loses_seek.then(|| cause.clone().context("the id to seek to is not on the old cluster"));
+        let lost_seek = loses_seek.then(|| {
+            cause
+                .clone()
+                .context("the id to seek to is not on the old cluster")
+        });
         if !commons.is_subscribing() {
             self.reported = Some(cause.code());
             cx.events.notice(
                 commons.id,
-                Notice::Detached { topic: topic.clone(), cause: cause.clone().in_source() },
+                Notice::Detached {
+                    topic: topic.clone(),
+                    cause: cause.clone().in_source(),
+                },
             );
         }
         self.link.close(&mut cx.net);
         self.link.move_to(cluster.clone());
         self.link.last_error = Some(cause);
         let retry_time = self.link.retry_time(&mut cx.net);
-        cx.net.migrations.insert(topic.namespace().to_owned(), cluster.clone());
+        cx.net
+            .migrations
+            .insert(topic.namespace().to_owned(), cluster.clone());
         commons.schemas.forget(&topic);
         self.recall_scout(cx, commons);
         self.leave_attachment(cx, commons, Some(retry_time), false);
@@ -126,7 +150,11 @@ impl Partition {
         if let Some(seek) = &self.cursor.seek {
             return Some(seek.to.clone()).filter(|to| to.id().is_none());
         }
-        let has_arrived = if is_durable { self.was_ready } else { self.is_flowing() };
+        let has_arrived = if is_durable {
+            self.was_ready
+        } else {
+            self.is_flowing()
+        };
         match self.cursor.resume {
             Position::LATEST if !has_arrived => Some(Start::Latest),
             Position::EARLIEST if !has_arrived => Some(Start::Earliest),

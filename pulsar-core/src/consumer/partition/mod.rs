@@ -211,7 +211,11 @@ impl Partition {
             recount: None,
             lane: Lane::new(slot),
             held_back_until: None,
-            cursor: Cursor::new(if from_beginning { &Start::Earliest } else { start }),
+            cursor: Cursor::new(if from_beginning {
+                &Start::Earliest
+            } else {
+                start
+            }),
             end: End::new(plan, plan.until_for(&found.topic), is_persistent),
             probe: Probe::default(),
             gaps: (is_persistent && plan.watches_gaps()).then(Gaps::default),
@@ -299,7 +303,11 @@ impl Partition {
     /// numbers the versions in its own way, so only those that have stayed share theirs.
     #[inline]
     fn schema_owner(&self) -> &TopicName {
-        if self.link.cluster().is_some() { self.topic() } else { &self.base }
+        if self.link.cluster().is_some() {
+            self.topic()
+        } else {
+            &self.base
+        }
     }
 
     /// Notes an entry that has come and is wanted.

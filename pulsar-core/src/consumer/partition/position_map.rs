@@ -16,7 +16,10 @@ pub(super) struct PositionMap<V> {
 
 impl<V> Default for PositionMap<V> {
     fn default() -> Self {
-        Self { tree: BTreeMap::new(), top: None }
+        Self {
+            tree: BTreeMap::new(),
+            top: None,
+        }
     }
 }
 
@@ -48,7 +51,10 @@ impl<V> PositionMap<V> {
         }
         let is_top = match &self.top {
             Some((at, _)) => *at == position,
-            None => self.tree.last_key_value().is_none_or(|(last, _)| *last < position),
+            None => self
+                .tree
+                .last_key_value()
+                .is_none_or(|(last, _)| *last < position),
         };
         match is_top {
             true => &mut self.top.get_or_insert_with(|| (position, make())).1,
@@ -64,9 +70,14 @@ impl<V> PositionMap<V> {
         }
     }
 
-    pub fn range(&self, range: impl RangeBounds<Position>) -> impl Iterator<Item = (&Position, &V)> {
+    pub fn range(
+        &self,
+        range: impl RangeBounds<Position>,
+    ) -> impl Iterator<Item = (&Position, &V)> {
         let top = self.top.as_ref().filter(|(at, _)| range.contains(at));
-        self.tree.range(range).chain(top.map(|(at, value)| (at, value)))
+        self.tree
+            .range(range)
+            .chain(top.map(|(at, value)| (at, value)))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Position, &V)> {
@@ -74,7 +85,9 @@ impl<V> PositionMap<V> {
     }
 
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
-        self.tree.values_mut().chain(self.top.as_mut().map(|(_, value)| value))
+        self.tree
+            .values_mut()
+            .chain(self.top.as_mut().map(|(_, value)| value))
     }
 }
 
@@ -98,7 +111,11 @@ mod tests {
                     false => assert_eq!(map.remove(&position), plain.remove(&position)),
                 }
                 assert!(map.iter().eq(&plain) && map.range(..at(2)).eq(plain.range(..at(2))));
-                assert!((0..3).map(at).all(|position| map.get(&position) == plain.get(&position)));
+                assert!(
+                    (0..3)
+                        .map(at)
+                        .all(|position| map.get(&position) == plain.get(&position))
+                );
             }
         }
     }

@@ -68,7 +68,13 @@ impl Probe {
     /// Forgets what held for one attachment, and returns the requests that are no longer awaited.
     pub fn reset(&mut self) -> impl Iterator<Item = RequestId> + use<> {
         let old = std::mem::take(self);
-        [old.last_id_request, old.stats_request, old.first_stats_request].into_iter().flatten()
+        [
+            old.last_id_request,
+            old.stats_request,
+            old.first_stats_request,
+        ]
+        .into_iter()
+        .flatten()
     }
 
     #[inline]
@@ -78,8 +84,14 @@ impl Probe {
 
     /// `bytes_received` is the partition's running total, which spares each arrival a call.
     pub fn pause(&self, bytes_received: u64) -> Duration {
-        let fruitless = if bytes_received == self.bytes_received { self.fruitless } else { 0 };
-        FIRST_PAUSE.saturating_mul(fruitless.max(1)).min(LONGEST_PAUSE)
+        let fruitless = if bytes_received == self.bytes_received {
+            self.fruitless
+        } else {
+            0
+        };
+        FIRST_PAUSE
+            .saturating_mul(fruitless.max(1))
+            .min(LONGEST_PAUSE)
     }
 
     pub fn begin(&mut self, bytes_received: u64, time_with_credit: Duration, now: Time) {
@@ -120,29 +132,40 @@ impl Probe {
     }
 
     pub fn is_overdue(&self, now: Time) -> bool {
-        self.unanswered_since.is_some_and(|since| now.since(since) >= WORTH_EXPLAINING)
+        self.unanswered_since
+            .is_some_and(|since| now.since(since) >= WORTH_EXPLAINING)
     }
 
     /// `None` if the same was said a short while ago.
     pub fn explain(&mut self, hindrance: Hindrance, now: Time) -> Option<Error> {
-        if self.explained.is_some_and(|(said, at)| said == hindrance && now.since(at) < EXPLAIN_AGAIN) {
+        if self
+            .explained
+            .is_some_and(|(said, at)| said == hindrance && now.since(at) < EXPLAIN_AGAIN)
+        {
             return None;
         }
         self.explained = Some((hindrance, now));
         let backlog = self.backlog.as_ref().map_or(0, |backlog| backlog.entries);
         let (code, message) = match hindrance {
-            Hindrance::Storage => (ErrorCode::Timeout, "the broker's storage is not answering".to_owned()),
+            Hindrance::Storage => (
+                ErrorCode::Timeout,
+                "the broker's storage is not answering".to_owned(),
+            ),
             Hindrance::Blocked => (
                 ErrorCode::LimitExceeded,
-                "the broker has blocked this consumer on too many unacknowledged messages".to_owned(),
+                "the broker has blocked this consumer on too many unacknowledged messages"
+                    .to_owned(),
             ),
             Hindrance::Standby => (
                 ErrorCode::ConsumerBusy,
-                format!("another Failover consumer is active, and has a backlog of {backlog} entries"),
+                format!(
+                    "another Failover consumer is active, and has a backlog of {backlog} entries"
+                ),
             ),
-            Hindrance::NotStoredYet => {
-                (ErrorCode::InvalidMessageId, "the id to stop at lies beyond the last message".to_owned())
-            }
+            Hindrance::NotStoredYet => (
+                ErrorCode::InvalidMessageId,
+                "the id to stop at lies beyond the last message".to_owned(),
+            ),
             Hindrance::Throttled => (
                 ErrorCode::BrokerUnavailable,
                 format!(

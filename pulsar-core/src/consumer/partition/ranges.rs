@@ -18,9 +18,11 @@ impl Ranges {
     #[inline]
     pub fn contains(&self, position: Position) -> bool {
         match self.runs.last_key_value() {
-            Some((_, last)) if position <= *last => {
-                self.runs.range(..=position).next_back().is_some_and(|(_, last)| position <= *last)
-            }
+            Some((_, last)) if position <= *last => self
+                .runs
+                .range(..=position)
+                .next_back()
+                .is_some_and(|(_, last)| position <= *last),
             _ => false,
         }
     }
@@ -59,13 +61,19 @@ impl Ranges {
     pub fn from(&self, first: Position) -> impl Iterator<Item = Position> {
         let runs = self.runs.iter().filter(move |(_, last)| first <= **last);
         runs.flat_map(move |(start, last)| {
-            std::iter::successors(Some(first.max(*start)), move |at| (at < last).then(|| at.next()))
+            std::iter::successors(Some(first.max(*start)), move |at| {
+                (at < last).then(|| at.next())
+            })
         })
     }
 
     /// Forgets the runs that end at or below `position`.
     pub fn forget_through(&mut self, position: Position) {
-        while self.runs.first_key_value().is_some_and(|(_, last)| *last <= position) {
+        while self
+            .runs
+            .first_key_value()
+            .is_some_and(|(_, last)| *last <= position)
+        {
             self.runs.pop_first();
         }
     }
@@ -87,10 +95,15 @@ mod tests {
         }
         assert_eq!(ranges.runs.len(), 2);
         assert_eq!(
-            (0..9).filter(|entry| ranges.contains(at(*entry))).collect::<Vec<_>>(),
+            (0..9)
+                .filter(|entry| ranges.contains(at(*entry)))
+                .collect::<Vec<_>>(),
             [1, 2, 3, 4, 5, 7]
         );
-        assert!(!ranges.contains(Position { ledger: 2, entry: 3 }));
+        assert!(!ranges.contains(Position {
+            ledger: 2,
+            entry: 3
+        }));
     }
 
     #[test]

@@ -63,7 +63,11 @@ impl Partition {
         note(self.held_back_until);
         note(self.redelivery.next_deadline());
         note(self.recount.as_ref().and_then(|recount| recount.ask_at));
-        note(self.takeover.as_ref().and_then(|takeover| takeover.next_check()));
+        note(
+            self.takeover
+                .as_ref()
+                .and_then(|takeover| takeover.next_check()),
+        );
         if !self.assembler.is_empty() {
             note(self.next_chunk_expiry(commons, now));
         }
@@ -77,7 +81,8 @@ impl Partition {
             && self.timer.is_none_or(|timer| deadline < timer)
         {
             self.timer = Some(deadline);
-            cx.timers.set((commons.id, Timer::Partition(self.slot)), deadline);
+            cx.timers
+                .set((commons.id, Timer::Partition(self.slot)), deadline);
         }
     }
 
@@ -126,7 +131,12 @@ impl Partition {
             }
             Step::Pushed(Command::ReachedEndOfTopic(_)) if !self.end.terminated => {
                 self.end.terminated = true;
-                cx.events.notice(commons.id, Notice::Terminated { topic: self.topic().clone() });
+                cx.events.notice(
+                    commons.id,
+                    Notice::Terminated {
+                        topic: self.topic().clone(),
+                    },
+                );
             }
             Step::Pushed(_) | Step::Nothing => {}
         }
@@ -152,7 +162,10 @@ impl Partition {
             self.handle_probe_stats(commons, reply);
         } else if self.probe.first_stats_request == Some(request) {
             self.handle_first_backlog(reply);
-        } else if self.recount.is_some_and(|recount| recount.request == Some(request)) {
+        } else if self
+            .recount
+            .is_some_and(|recount| recount.request == Some(request))
+        {
             self.handle_recount(cx.now(), reply);
         } else {
             self.handle_ack_receipt(cx, commons, request, reply);
@@ -184,7 +197,14 @@ impl Partition {
         {
             self.settle_empty_batch(commons, position);
             if survey.is_some_and(|survey| Some(position) < survey.last) && entries < LONGEST_READ {
-                self.send_scout(cx, commons, Errand::EmptyBatches { from, entries: LONGEST_READ });
+                self.send_scout(
+                    cx,
+                    commons,
+                    Errand::EmptyBatches {
+                        from,
+                        entries: LONGEST_READ,
+                    },
+                );
                 return None;
             }
         }
@@ -206,13 +226,16 @@ impl Partition {
             Errand::SeekTarget { .. } => return self.handle_seek_target(cx, commons, result),
             Errand::SameTopic(landmark) => {
                 let is_stored = |survey: Survey| {
-                    survey.last >= Some(landmark) && survey.before.is_some_and(|before| before < landmark)
+                    survey.last >= Some(landmark)
+                        && survey.before.is_some_and(|before| before < landmark)
                 };
                 self.cursor.is_same_topic = result.is_ok_and(is_stored);
                 self.attach_now(cx.now());
             }
             // After a failure the next probe asks again.
-            Errand::Originals => self.probe.has_originals = result.ok().map(|survey| survey.last.is_some()),
+            Errand::Originals => {
+                self.probe.has_originals = result.ok().map(|survey| survey.last.is_some())
+            }
             Errand::EmptyBatches { .. } => {}
         }
         None
@@ -228,18 +251,39 @@ impl Partition {
             Attachment::Closing(_) => !commons.is_open(),
         };
         ensure(fits_link, "the attachment is in its link's state")?;
-        ensure(!self.is_flowing() || self.cursor.seek.is_none(), "no messages flow during a seek")?;
+        ensure(
+            !self.is_flowing() || self.cursor.seek.is_none(),
+            "no messages flow during a seek",
+        )?;
         let queued: u64 = self.lane.iter().map(|entry| entry.weight).sum();
-        ensure(self.credit.queued == queued + in_hand, "the credit counts what is queued")?;
+        ensure(
+            self.credit.queued == queued + in_hand,
+            "the credit counts what is queued",
+        )?;
         let has_room = self.wants_entries(commons) && self.credit.queued == 0 && !self.withheld;
-        ensure(!has_room || self.credit.balance > 0, "a partition with room has credit")?;
-        ensure(!self.withheld || commons.withheld.contains(&self.slot), "withheld permits are remembered")?;
-        let is_listed = self.flush != Flush::Unplanned && commons.awaiting_flush.contains(&self.slot);
-        ensure(is_listed || !is_attached || !self.acks.has_unsent(), "unsent acks are planned to go out")?;
+        ensure(
+            !has_room || self.credit.balance > 0,
+            "a partition with room has credit",
+        )?;
+        ensure(
+            !self.withheld || commons.withheld.contains(&self.slot),
+            "withheld permits are remembered",
+        )?;
+        let is_listed =
+            self.flush != Flush::Unplanned && commons.awaiting_flush.contains(&self.slot);
+        ensure(
+            is_listed || !is_attached || !self.acks.has_unsent(),
+            "unsent acks are planned to go out",
+        )?;
         let deadline = self.next_deadline(commons, now);
-        let is_in_time = |deadline: Time| self.timer.is_some_and(|timer| deadline.has_reached(timer));
-        ensure(deadline.is_none_or(is_in_time), "the timer is set for the next deadline")?;
-        self.acks.check_invariants(is_attached || self.is_closing())?;
+        let is_in_time =
+            |deadline: Time| self.timer.is_some_and(|timer| deadline.has_reached(timer));
+        ensure(
+            deadline.is_none_or(is_in_time),
+            "the timer is set for the next deadline",
+        )?;
+        self.acks
+            .check_invariants(is_attached || self.is_closing())?;
         self.deliveries.check_invariants()
     }
 }

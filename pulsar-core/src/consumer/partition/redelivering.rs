@@ -17,37 +17,71 @@ use crate::{AckToken, Backoff, Notice, Time};
 const IDS_PER_COMMAND: usize = 1000;
 
 fn reference(token: &AckToken) -> DeliveryRef {
-    DeliveryRef { position: token.delivery.position, members: token.members, serial: token.delivery.serial }
+    DeliveryRef {
+        position: token.delivery.position,
+        members: token.members,
+        serial: token.delivery.serial,
+    }
 }
 
 impl Partition {
     /// Returns whether the message has had its last delivery, and is for the caller to dead-letter. That takes its
     /// bytes. Without them, it is fetched at once and dead-lettered when it is opened.
-    pub fn nack(&mut self, commons: &Commons, token: &AckToken, has_bytes: bool, now: Time) -> bool {
+    pub fn nack(
+        &mut self,
+        commons: &Commons,
+        token: &AckToken,
+        has_bytes: bool,
+        now: Time,
+    ) -> bool {
         self.fail_delivery(reference(token), commons.plan.nack_delay, has_bytes, now)
     }
 
     pub fn start_ack_timeout(&mut self, token: &AckToken, deadline: Time) {
-        self.redelivery.start_timeout(deadline, reference(token), |position| self.deliveries.holds(position));
+        self.redelivery
+            .start_timeout(deadline, reference(token), |position| {
+                self.deliveries.holds(position)
+            });
     }
 
-    fn fail_delivery(&mut self, delivery: DeliveryRef, backoff: Backoff, has_bytes: bool, now: Time) -> bool {
-        let failures = self.deliveries.fail(delivery.position, delivery.members, delivery.serial);
+    fn fail_delivery(
+        &mut self,
+        delivery: DeliveryRef,
+        backoff: Backoff,
+        has_bytes: bool,
+        now: Time,
+    ) -> bool {
+        let failures = self
+            .deliveries
+            .fail(delivery.position, delivery.members, delivery.serial);
         self.counters.nacks += failures.len() as u64;
         if has_bytes && failures.iter().any(|failure| failure.exhausted) {
             return true;
         }
         for failure in failures {
-            let delay = if failure.exhausted { Duration::ZERO } else { backoff.delay(failure.failures - 1) };
-            self.redelivery
-                .delay(now + delay, DeliveryRef { members: Members::one(failure.index), ..delivery });
+            let delay = if failure.exhausted {
+                Duration::ZERO
+            } else {
+                backoff.delay(failure.failures - 1)
+            };
+            self.redelivery.delay(
+                now + delay,
+                DeliveryRef {
+                    members: Members::one(failure.index),
+                    ..delivery
+                },
+            );
         }
         false
     }
 
     /// The message is to be dead-lettered, and never delivered again.
     pub fn condemn(&mut self, token: &AckToken) {
-        self.deliveries.condemn(token.delivery.position, token.members, token.delivery.serial);
+        self.deliveries.condemn(
+            token.delivery.position,
+            token.members,
+            token.delivery.serial,
+        );
     }
 
     /// False unless the message is in the state `from`, so that it is copied at most once.
@@ -55,7 +89,12 @@ impl Partition {
         self.shift(reference(token), from, State::Forwarding) || !self.is_persistent
     }
 
-    pub fn handle_copy_stored(&mut self, commons: &Commons, token: &AckToken, is_dead_letter: bool) {
+    pub fn handle_copy_stored(
+        &mut self,
+        commons: &Commons,
+        token: &AckToken,
+        is_dead_letter: bool,
+    ) {
         self.counters.dead_letters += u64::from(is_dead_letter);
         self.ack(commons, token);
     }
@@ -67,11 +106,21 @@ impl Partition {
     }
 
     pub fn is_waiting(&mut self, token: &AckToken) -> bool {
-        self.deliveries.is_waiting(token.delivery.position, token.members, token.delivery.serial)
+        self.deliveries.is_waiting(
+            token.delivery.position,
+            token.members,
+            token.delivery.serial,
+        )
     }
 
     fn shift(&mut self, delivery: DeliveryRef, from: State, to: State) -> bool {
-        self.deliveries.shift(delivery.position, delivery.members, delivery.serial, from, to)
+        self.deliveries.shift(
+            delivery.position,
+            delivery.members,
+            delivery.serial,
+            from,
+            to,
+        )
     }
 
     /// Whether there was any.
@@ -116,7 +165,10 @@ impl Partition {
                 || self.assembler.awaits_refetch(None)
                 || self.redelivery.awaits_gap());
         let drained = self.credit.balance > 0 && self.lane.front().is_none();
-        if self.redelivery.take_rewind(now, anything_due, drained, cx.net.round_trip) {
+        if self
+            .redelivery
+            .take_rewind(now, anything_due, drained, cx.net.round_trip)
+        {
             self.request_redelivery(cx, commons, &[]);
         }
     }
@@ -141,7 +193,8 @@ impl Partition {
             self.epoch += u64::from(!is_opening);
             self.hold_rewind();
             let queued = self.lane.front().map(|entry| entry.position);
-            self.redelivery.start_over(due.first().copied().into_iter().chain(queued).min());
+            self.redelivery
+                .start_over(due.first().copied().into_iter().chain(queued).min());
             self.drop_received(cx, commons, false);
             self.request_redelivery(cx, commons, &[]);
         }
@@ -186,14 +239,19 @@ impl Partition {
             cx.events.notice(commons.id, Notice::Standby { topic });
             // The rest of each message goes to another consumer, so it must not expire here.
             let lowest = self.assembler.lowest();
-            self.cursor.last_arrival = self.cursor.last_arrival.map(|last| lowest.unwrap_or(last).min(last));
+            self.cursor.last_arrival = self
+                .cursor
+                .last_arrival
+                .map(|last| lowest.unwrap_or(last).min(last));
             self.assembler.clear(&mut commons.chunk_memory, None);
             self.end.forget_taken();
         }
     }
 
     pub(super) fn check_takeover(&mut self, cx: &mut Context, commons: &Commons) {
-        let Some(takeover) = &mut self.takeover else { return };
+        let Some(takeover) = &mut self.takeover else {
+            return;
+        };
         let reminder = takeover.check(cx.now(), self.credit.last_grant, cx.net.round_trip);
         // Without credit, the next grant will do. A pause does not count: resuming grants only what is missing.
         if reminder.permit && self.credit.balance > 0 {
@@ -214,7 +272,11 @@ impl Partition {
         entries.sort_unstable();
         entries.dedup();
         // At its end a partition assembles nothing, and would only set them aside again.
-        let mut ids = if self.end.counted { Vec::new() } else { std::mem::take(&mut self.refetch).concat() };
+        let mut ids = if self.end.counted {
+            Vec::new()
+        } else {
+            std::mem::take(&mut self.refetch).concat()
+        };
         for position in entries {
             // A command is ended only between messages: a broker stalls on chunks without their first.
             if ids.len() >= IDS_PER_COMMAND {
@@ -231,8 +293,13 @@ impl Partition {
     /// No ids mean everything. Without an attachment there is nothing to ask: the next one gets everything.
     fn request_redelivery(&mut self, cx: &mut Context, commons: &Commons, ids: &[Position]) {
         self.flush_acks(cx);
-        let Some(channel) = self.link.channel() else { return };
-        if self.takeover.is_some_and(|takeover| takeover.holds_rewind()) {
+        let Some(channel) = self.link.channel() else {
+            return;
+        };
+        if self
+            .takeover
+            .is_some_and(|takeover| takeover.holds_rewind())
+        {
             return;
         }
         let subscription = &commons.plan.name;

@@ -19,8 +19,12 @@ use crate::time::earliest;
 const REWIND_PAUSE: Duration = Duration::from_millis(50);
 /// A broker can lose a rewind to a read that was under way, so it is repeated while messages stay
 /// due. They may also have expired, so it is not repeated for ever.
-const REWIND_CHECKS: [Duration; 4] =
-    [Duration::from_millis(500), Duration::from_secs(2), Duration::from_secs(8), Duration::from_secs(30)];
+const REWIND_CHECKS: [Duration; 4] = [
+    Duration::from_millis(500),
+    Duration::from_secs(2),
+    Duration::from_secs(8),
+    Duration::from_secs(30),
+];
 /// Messages taken within this time of each other may share the later one's ack timeout.
 const TIMEOUT_GRAIN: Duration = Duration::from_millis(10);
 
@@ -80,20 +84,32 @@ impl Redelivery {
             return;
         }
         let is_batched = delivery.members != Members::ALL;
-        self.timeouts.push_back((if is_batched { deadline + TIMEOUT_GRAIN } else { deadline }, delivery));
+        self.timeouts.push_back((
+            if is_batched {
+                deadline + TIMEOUT_GRAIN
+            } else {
+                deadline
+            },
+            delivery,
+        ));
         if self.timeouts.len() > 2 * self.timeouts_after_pruning + 64 {
-            self.timeouts.retain(|(_, delivery)| is_held(delivery.position));
+            self.timeouts
+                .retain(|(_, delivery)| is_held(delivery.position));
             self.timeouts_after_pruning = self.timeouts.len();
         }
     }
 
     pub fn take_timed_out(&mut self, now: Time) -> Option<DeliveryRef> {
-        self.timeouts.front().filter(|(deadline, _)| now.has_reached(*deadline))?;
+        self.timeouts
+            .front()
+            .filter(|(deadline, _)| now.has_reached(*deadline))?;
         self.timeouts.pop_front().map(|(_, delivery)| delivery)
     }
 
     pub fn take_due(&mut self, now: Time) -> Option<DeliveryRef> {
-        self.delays.peek().filter(|Reverse((deadline, _))| now.has_reached(*deadline))?;
+        self.delays
+            .peek()
+            .filter(|Reverse((deadline, _))| now.has_reached(*deadline))?;
         self.delays.pop().map(|Reverse((_, delivery))| delivery)
     }
 
@@ -134,7 +150,9 @@ impl Redelivery {
     #[inline]
     pub fn doubts(&mut self, position: Position) -> bool {
         self.is_own_replay
-            && self.high_water.is_some_and(|highest| position > highest.next())
+            && self
+                .high_water
+                .is_some_and(|highest| position > highest.next())
             && self.after_gap.replace(position) != Some(position)
     }
 
@@ -153,17 +171,24 @@ impl Redelivery {
     /// Goes on as if a rewind had just been sent.
     pub fn check_rewind(&mut self, now: Time) {
         if self.rewind.is_none_or(|rewind| rewind.sent > 0) {
-            self.rewind = Some(Rewind { at: now + REWIND_CHECKS[1], sent: 1 });
+            self.rewind = Some(Rewind {
+                at: now + REWIND_CHECKS[1],
+                sent: 1,
+            });
         }
     }
 
     pub fn is_rewinding_in_vain(&self) -> bool {
-        self.rewind.is_some_and(|rewind| rewind.sent == REWIND_CHECKS.len())
+        self.rewind
+            .is_some_and(|rewind| rewind.sent == REWIND_CHECKS.len())
     }
 
     pub fn want_rewind(&mut self, at: Time) {
         let unsent = self.rewind.filter(|rewind| rewind.sent == 0);
-        self.rewind = Some(Rewind { at: unsent.map_or(at, |rewind| rewind.at.min(at)), sent: 0 });
+        self.rewind = Some(Rewind {
+            at: unsent.map_or(at, |rewind| rewind.at.min(at)),
+            sent: 0,
+        });
     }
 
     /// Whether to send the command now. `drained` is whether the broker has credit and nothing is queued.
@@ -174,18 +199,31 @@ impl Redelivery {
         drained: bool,
         round_trip: Duration,
     ) -> bool {
-        let Some(Rewind { sent, .. }) = self.rewind.filter(|rewind| now.has_reached(rewind.at)) else {
+        let Some(Rewind { sent, .. }) = self.rewind.filter(|rewind| now.has_reached(rewind.at))
+        else {
             return false;
         };
         let quiet = drained && now.since(self.last_activity) >= REWIND_PAUSE + round_trip * 4;
-        let may_send =
-            if sent == 0 { quiet || !self.replaying } else { quiet || (drained && !self.replaying) };
+        let may_send = if sent == 0 {
+            quiet || !self.replaying
+        } else {
+            quiet || (drained && !self.replaying)
+        };
         self.rewind = match (anything_due, may_send) {
             (false, _) => None,
-            (true, false) => {
-                Some(Rewind { at: now + if sent == 0 { REWIND_PAUSE } else { REWIND_CHECKS[0] }, sent })
-            }
-            (true, true) => REWIND_CHECKS.get(sent).map(|pause| Rewind { at: now + *pause, sent: sent + 1 }),
+            (true, false) => Some(Rewind {
+                at: now
+                    + if sent == 0 {
+                        REWIND_PAUSE
+                    } else {
+                        REWIND_CHECKS[0]
+                    },
+                sent,
+            }),
+            (true, true) => REWIND_CHECKS.get(sent).map(|pause| Rewind {
+                at: now + *pause,
+                sent: sent + 1,
+            }),
         };
         if anything_due && may_send {
             (self.replaying, self.is_own_replay, self.last_activity) = (true, true, now);
@@ -204,7 +242,11 @@ mod tests {
     }
 
     fn delivery(entry: i64, members: Members) -> DeliveryRef {
-        DeliveryRef { position: Position { ledger: 1, entry }, members, serial: 1 }
+        DeliveryRef {
+            position: Position { ledger: 1, entry },
+            members,
+            serial: 1,
+        }
     }
 
     #[test]
@@ -214,14 +256,19 @@ mod tests {
         redelivery.delay(ms(10), delivery(1, Members::ALL));
         assert_eq!(redelivery.take_due(ms(9)), None);
         assert_eq!(redelivery.take_due(ms(19)), Some(delivery(1, Members::ALL)));
-        assert_eq!((redelivery.take_due(ms(19)), redelivery.next_deadline()), (None, Some(ms(20))));
+        assert_eq!(
+            (redelivery.take_due(ms(19)), redelivery.next_deadline()),
+            (None, Some(ms(20)))
+        );
     }
 
     #[test]
     fn timeouts_take_room_only_for_what_is_held() {
         let mut redelivery = Redelivery::default();
         for (entry, index) in (0..1000).flat_map(|entry| (0..10).map(move |index| (entry, index))) {
-            redelivery.start_timeout(ms(1000), delivery(entry, Members::one(index)), |at| at.entry == entry);
+            redelivery.start_timeout(ms(1000), delivery(entry, Members::one(index)), |at| {
+                at.entry == entry
+            });
         }
         assert!(redelivery.timeouts.len() < 100);
     }

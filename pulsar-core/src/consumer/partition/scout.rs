@@ -64,8 +64,13 @@ impl Scout {
         errand: Errand,
     ) -> Self {
         let (position, compacted) = match errand {
-            Errand::SeekTarget { position, compacted } => (position, compacted),
-            Errand::SameTopic(position) | Errand::EmptyBatches { from: position, .. } => (position, false),
+            Errand::SeekTarget {
+                position,
+                compacted,
+            } => (position, compacted),
+            Errand::SameTopic(position) | Errand::EmptyBatches { from: position, .. } => {
+                (position, false)
+            }
             Errand::Originals => (Position::EARLIEST, false),
             Errand::Migration => (Position::LATEST, false),
         };
@@ -80,7 +85,14 @@ impl Scout {
             ..Default::default()
         };
         link.start(net, topic);
-        Self { errand, link, command, request: None, survey: None, entries_seen: 0 }
+        Self {
+            errand,
+            link,
+            command,
+            request: None,
+            survey: None,
+            entries_seen: 0,
+        }
     }
 
     pub fn errand(&self) -> Errand {
@@ -105,24 +117,30 @@ impl Scout {
             Step::Located(connection) => {
                 let command = self.command.clone();
                 let schema = net.abilities(connection).any_schema();
-                self.link.open(net, connection, |request_id, consumer_id| wire::Subscribe {
-                    request_id,
-                    consumer_id,
-                    schema,
-                    ..command
-                });
+                self.link
+                    .open(net, connection, |request_id, consumer_id| wire::Subscribe {
+                        request_id,
+                        consumer_id,
+                        schema,
+                        ..command
+                    });
                 None
             }
             Step::Opened(..) | Step::Migrated(_) if self.errand == Errand::Migration => {
                 Some(Ok(Survey::default()))
             }
             Step::Opened(Channel { connection, link }, _) => {
-                let question = |request_id| wire::GetLastMessageId { consumer_id: link.0, request_id };
+                let question = |request_id| wire::GetLastMessageId {
+                    consumer_id: link.0,
+                    request_id,
+                };
                 self.request = Some(net.request(self.link.owner, connection, question));
                 None
             }
             Step::Reply(request, reply) if self.request == Some(request) => match reply {
-                Ok(Command::GetLastMessageIdResponse(reply)) => self.handle_last_id(net, &reply).map(Ok),
+                Ok(Command::GetLastMessageIdResponse(reply)) => {
+                    self.handle_last_id(net, &reply).map(Ok)
+                }
                 Ok(other) => Some(Err(Error::unexpected(&other))),
                 Err(cause) => Some(Err(cause)),
             },
@@ -139,19 +157,33 @@ impl Scout {
                 .take_if(|survey| self.entries_seen >= entries || Some(position) >= survey.last);
         }
         let mut layout = EntryLayout::default();
-        let metadata = layout.fill(raw).ok().map(|()| layout.metadata).unwrap_or_default();
+        let metadata = layout
+            .fill(raw)
+            .ok()
+            .map(|()| layout.metadata)
+            .unwrap_or_default();
         let found = Found {
             position,
             messages: metadata.batch_size.unwrap_or(1).max(1).cast_unsigned(),
             chunks: metadata.chunk.count.max(1).cast_unsigned(),
         };
-        Some(Survey { first: Some(found), ..self.survey.take()? })
+        Some(Survey {
+            first: Some(found),
+            ..self.survey.take()?
+        })
     }
 
-    fn handle_last_id(&mut self, net: &mut Net, reply: &wire::GetLastMessageIdResponse) -> Option<Survey> {
+    fn handle_last_id(
+        &mut self,
+        net: &mut Net,
+        reply: &wire::GetLastMessageIdResponse,
+    ) -> Option<Survey> {
         let survey = Survey {
             last: Some(Position::from_wire(&reply.last_message_id)).filter(|last| last.entry >= 0),
-            before: reply.consumer_mark_delete_position.as_ref().map(Position::from_wire),
+            before: reply
+                .consumer_mark_delete_position
+                .as_ref()
+                .map(Position::from_wire),
             first: None,
         };
         let wanted = match self.errand {

@@ -18,7 +18,13 @@ impl Partition {
     pub(super) fn send_scout(&mut self, cx: &mut Context, commons: &mut Commons, errand: Errand) {
         self.recall_scout(cx, commons);
         let link = self.link.sibling(commons.owner(Part::Scout(self.slot)));
-        self.scout = Some(Scout::send(&mut cx.net, link, self.topic(), &commons.plan.name, errand));
+        self.scout = Some(Scout::send(
+            &mut cx.net,
+            link,
+            self.topic(),
+            &commons.plan.name,
+            errand,
+        ));
     }
 
     pub(super) fn errand(&self) -> Option<Errand> {
@@ -30,7 +36,9 @@ impl Partition {
     /// before it. The first look is short, since the silence may be that of a throttled topic.
     pub(super) fn look_for_empty_batch(&mut self, cx: &mut Context, commons: &mut Commons) {
         let is_free = matches!(self.errand(), None | Some(Errand::EmptyBatches { .. }));
-        let Some(cursor) = self.probe.cursor.filter(|_| is_free) else { return };
+        let Some(cursor) = self.probe.cursor.filter(|_| is_free) else {
+            return;
+        };
         let mut suspect = cursor.next();
         for _ in 0..FURTHEST_SUSPECT {
             if !self.acks.covers(suspect) && !self.end.was_taken(suspect) {
@@ -40,7 +48,11 @@ impl Partition {
         }
         if Some(suspect) <= self.end.last() && self.probe.suspect != Some(suspect) {
             self.probe.suspect = Some(suspect);
-            let from = if suspect.entry > 0 { suspect.previous() } else { suspect };
+            let from = if suspect.entry > 0 {
+                suspect.previous()
+            } else {
+                suspect
+            };
             self.send_scout(cx, commons, Errand::EmptyBatches { from, entries: 2 });
         }
     }

@@ -36,7 +36,11 @@ impl Partition {
             return self.reattach(cx, commons, false);
         }
         let needs_check = commons.plan.durable && to.id().is_some_and(names_entry);
-        let stage = if needs_check { SeekStage::Unchecked } else { SeekStage::Unsent };
+        let stage = if needs_check {
+            SeekStage::Unchecked
+        } else {
+            SeekStage::Unsent
+        };
         self.cursor.seek = Some(Seek::new(to, stage));
         self.look_for_seek_target(cx, commons);
         self.attach_now(cx.now());
@@ -44,7 +48,13 @@ impl Partition {
 
     /// Unless the broker has moved it, a durable subscription goes on from wherever its cursor is.
     pub fn abandon_seek(&mut self, cx: &mut Context, commons: &mut Commons) {
-        if commons.plan.durable && self.cursor.seek.take_if(|seek| seek.stage != SeekStage::Moved).is_some() {
+        if commons.plan.durable
+            && self
+                .cursor
+                .seek
+                .take_if(|seek| seek.stage != SeekStage::Moved)
+                .is_some()
+        {
             self.cursor.forget_target();
             self.recall_scout(cx, commons);
             self.reattach(cx, commons, false);
@@ -56,8 +66,10 @@ impl Partition {
             && seek.stage == SeekStage::Unchecked
             && let Some(id) = seek.to.id()
         {
-            let errand =
-                Errand::SeekTarget { position: id.first_position(), compacted: commons.plan.compacted };
+            let errand = Errand::SeekTarget {
+                position: id.first_position(),
+                compacted: commons.plan.compacted,
+            };
             self.send_scout(cx, commons, errand);
         }
     }
@@ -69,8 +81,9 @@ impl Partition {
         result: Result<Survey, Error>,
     ) -> Option<Escalation> {
         let seek = self.cursor.seek.as_mut()?;
-        match result.and_then(|survey| exact_destination(&seek.to, &survey, commons.plan.max_batch_messages))
-        {
+        match result.and_then(|survey| {
+            exact_destination(&seek.to, &survey, commons.plan.max_batch_messages)
+        }) {
             Ok(exact) => {
                 seek.destination = exact.unwrap_or(seek.destination);
                 seek.stage = SeekStage::Unsent;
@@ -89,8 +102,9 @@ impl Partition {
             && seek.stage == SeekStage::Unsent
             && let Some(channel) = self.link.channel()
         {
-            let request =
-                cx.net.request(self.link.owner, channel.connection, |id| seek.command(channel.link.0, id));
+            let request = cx.net.request(self.link.owner, channel.connection, |id| {
+                seek.command(channel.link.0, id)
+            });
             seek.stage = SeekStage::Sent(request);
         }
     }
@@ -136,12 +150,21 @@ fn exact_destination(
     survey: &Survey,
     max_batch_messages: u32,
 ) -> Result<Option<Destination>, Error> {
-    let (Some(id), Some(last)) = (to.id(), survey.last) else { return Ok(None) };
-    let refuse = |why: String| Err(Error::new(ErrorCode::InvalidMessageId, format!("the id {id} {why}")));
+    let (Some(id), Some(last)) = (to.id(), survey.last) else {
+        return Ok(None);
+    };
+    let refuse = |why: String| {
+        Err(Error::new(
+            ErrorCode::InvalidMessageId,
+            format!("the id {id} {why}"),
+        ))
+    };
     let is_after = matches!(to, Start::After(_));
     let Some(first) = survey.first.filter(|_| id.position() <= last) else {
         let last = MessageId::from_parts(last, id.partition(), None, None);
-        return refuse(format!("lies beyond the last message, {last}; is it another topic's?"));
+        return refuse(format!(
+            "lies beyond the last message, {last}; is it another topic's?"
+        ));
     };
     if first.position != id.first_position() {
         // A stored position may outlive its message. All that is left then comes after it.
@@ -150,26 +173,39 @@ fn exact_destination(
             return Ok(Some(Destination::Entry(Position::EARLIEST)));
         }
         return refuse(
-            "is not among its messages: it is another topic's, or its message has been deleted".into(),
+            "is not among its messages: it is another topic's, or its message has been deleted"
+                .into(),
         );
     }
     let position = id.position();
     let next_member = match id.batch_index() {
         Some(index) if index >= first.messages => {
-            return refuse(format!("lies beyond the {} messages of its entry", first.messages));
+            return refuse(format!(
+                "lies beyond the {} messages of its entry",
+                first.messages
+            ));
         }
         Some(index) => index + u32::from(is_after),
         None if is_after => first.messages,
         None => 0,
     };
     // Between the chunks of one message there may be those of later ones, which must not be passed.
-    let last_chunk = Position { entry: first.position.entry + i64::from(first.chunks) - 1, ..first.position };
+    let last_chunk = Position {
+        entry: first.position.entry + i64::from(first.chunks) - 1,
+        ..first.position
+    };
     let is_interleaved = position != first.position && position != last_chunk;
-    Ok(if next_member == 0 || is_interleaved || first.messages > max_batch_messages {
-        None
-    } else if next_member == first.messages {
-        Some(Destination::Entry(position.next()))
-    } else {
-        Some(Destination::Member { position, index: next_member, batch_size: first.messages })
-    })
+    Ok(
+        if next_member == 0 || is_interleaved || first.messages > max_batch_messages {
+            None
+        } else if next_member == first.messages {
+            Some(Destination::Entry(position.next()))
+        } else {
+            Some(Destination::Member {
+                position,
+                index: next_member,
+                batch_size: first.messages,
+            })
+        },
+    )
 }

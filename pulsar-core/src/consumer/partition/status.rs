@@ -12,13 +12,20 @@ impl Partition {
 
     /// `in_hand` is what it has yet to [put down](Self::put_down).
     pub fn status(&self, cx: &Context, commons: &Commons, in_hand: u64) -> PartitionStatus {
-        let in_streak = cx.streak.as_ref().map_or(0, |streak| streak.count_in(commons.id, self.slot));
+        let in_streak = cx
+            .streak
+            .as_ref()
+            .map_or(0, |streak| streak.count_in(commons.id, self.slot));
         let mut counters = self.counters;
         counters.acks += in_streak;
         PartitionStatus {
             topic: self.topic().clone(),
             state: self.state(commons),
-            broker: self.link.channel().and_then(|channel| cx.net.broker(channel.connection)).cloned(),
+            broker: self
+                .link
+                .channel()
+                .and_then(|channel| cx.net.broker(channel.connection))
+                .cloned(),
             last_error: self.link.last_error.clone().filter(|_| !self.is_flowing()),
             permits: self.credit.balance,
             window: self.credit.share,

@@ -29,11 +29,17 @@ pub(super) struct Reminder {
 
 impl Takeover {
     pub fn new(now: Time, previous: Option<Self>) -> Self {
-        Self { announced: now, checks_done: 0, holds_rewind: previous.is_some_and(|it| it.holds_rewind) }
+        Self {
+            announced: now,
+            checks_done: 0,
+            holds_rewind: previous.is_some_and(|it| it.holds_rewind),
+        }
     }
 
     pub fn next_check(&self) -> Option<Time> {
-        CHECKS.get(self.checks_done).map(|delay| self.announced + *delay)
+        CHECKS
+            .get(self.checks_done)
+            .map(|delay| self.announced + *delay)
     }
 
     /// Keeps a rewind that must not be lost for the first check, if that is yet to come. True if none was kept before.
@@ -52,7 +58,8 @@ impl Takeover {
         let heeded_from = self.announced + CHECKS[self.checks_done] / 2;
         self.checks_done += 1;
         let is_in_doubt = |grant: Time| {
-            (grant + CROSSING + round_trip).has_reached(self.announced) && !grant.has_reached(heeded_from)
+            (grant + CROSSING + round_trip).has_reached(self.announced)
+                && !grant.has_reached(heeded_from)
         };
         Reminder {
             permit: last_grant.is_some_and(is_in_doubt),

@@ -3,8 +3,8 @@
 use pulsar_core::{Backoff, Config, Error};
 
 use super::{
-    AUTH_PARAMS, AUTH_PLUGIN, Effect, MILLIS, NANOS, SECONDS, SERVICE_URL, Setting, TLS_CERTIFICATE,
-    TLS_INSECURE, TLS_KEY, TLS_VERIFY_HOST, USE_TLS, table,
+    AUTH_PARAMS, AUTH_PLUGIN, Effect, MILLIS, NANOS, SECONDS, SERVICE_URL, Setting,
+    TLS_CERTIFICATE, TLS_INSECURE, TLS_KEY, TLS_VERIFY_HOST, USE_TLS, table,
 };
 use crate::settings::auth::{self, path, with_tls};
 use crate::settings::value::Value;
@@ -61,7 +61,9 @@ pub(super) static SETTINGS: &[Setting] = table! {
 
 fn reconnect_backoff(config: Config, value: Value<'_>) -> Result<Config, Error> {
     let first = value.beside("initialBackoffIntervalNanos", |first| first.time(NANOS))?;
-    let max = value.beside("maxBackoffIntervalNanos", |max| max.time(NANOS))?.unwrap_or(SECONDS(10));
+    let max = value
+        .beside("maxBackoffIntervalNanos", |max| max.time(NANOS))?
+        .unwrap_or(SECONDS(10));
     // With no wait at all, a cluster that is down would be dialled without pause.
     let first = first.unwrap_or(MILLIS(100).min(max)).max(MILLIS(1));
     Ok(config.reconnect_backoff(Backoff::doubling(first, max)))

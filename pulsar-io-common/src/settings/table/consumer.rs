@@ -95,14 +95,21 @@ pub(super) static SETTINGS: &[Setting] = table! {
 };
 
 fn discovery_interval(subscription: Subscription, value: Value<'_>) -> Result<Subscription, Error> {
-    let topics = value.beside("patternAutoDiscoveryPeriod", |period| period.period(SECONDS))?;
-    let partitions = value.beside("autoUpdatePartitionsIntervalSeconds", |period| period.period(SECONDS))?;
+    let topics = value.beside("patternAutoDiscoveryPeriod", |period| {
+        period.period(SECONDS)
+    })?;
+    let partitions = value.beside("autoUpdatePartitionsIntervalSeconds", |period| {
+        period.period(SECONDS)
+    })?;
     Ok(subscription.discovery_interval(topics.unwrap_or(NEVER).min(partitions.unwrap_or(NEVER))))
 }
 
 fn queue_size(subscription: Subscription, value: Value<'_>) -> Result<Subscription, Error> {
     let size = value.beside("receiverQueueSize", Value::number::<u32>)?;
-    let cap = value.beside("maxTotalReceiverQueueSizeAcrossPartitions", Value::number::<u32>)?;
+    let cap = value.beside(
+        "maxTotalReceiverQueueSizeAcrossPartitions",
+        Value::number::<u32>,
+    )?;
     if value.beside("autoScaledReceiverQueueSizeEnabled", Value::flag)? == Some(true) {
         return Ok(subscription);
     }
@@ -111,37 +118,61 @@ fn queue_size(subscription: Subscription, value: Value<'_>) -> Result<Subscripti
 }
 
 fn redelivery_backoff(value: Value<'_>) -> Result<Backoff, Error> {
-    let fields = value.fields()?.only(&["minDelayMs", "maxDelayMs", "multiplier"])?;
-    let delay = |name, usual| fields.parsed(name).map(|given| MILLIS(given.unwrap_or(usual)).min(NEVER));
+    let fields = value
+        .fields()?
+        .only(&["minDelayMs", "maxDelayMs", "multiplier"])?;
+    let delay = |name, usual| {
+        fields
+            .parsed(name)
+            .map(|given| MILLIS(given.unwrap_or(usual)).min(NEVER))
+    };
     let backoff = Backoff::doubling(delay("minDelayMs", 10_000)?, delay("maxDelayMs", 600_000)?);
     Ok(backoff.factor(fields.parsed("multiplier")?.unwrap_or(2.0)))
 }
 
 fn key_shared(subscription: Subscription, value: Value<'_>) -> Result<Subscription, Error> {
-    let fields = value.fields()?.only(&["keySharedMode", "allowOutOfOrderDelivery", "ranges"])?;
+    let fields = value
+        .fields()?
+        .only(&["keySharedMode", "allowOutOfOrderDelivery", "ranges"])?;
     let ranges = fields.ranges("ranges")?;
-    if fields.text("keySharedMode").is_some_and(|mode| (plain(mode) == "sticky") == ranges.is_empty()) {
-        return Err(value.fault("must have ranges if its keySharedMode is STICKY, and none otherwise"));
+    if fields
+        .text("keySharedMode")
+        .is_some_and(|mode| (plain(mode) == "sticky") == ranges.is_empty())
+    {
+        return Err(
+            value.fault("must have ranges if its keySharedMode is STICKY, and none otherwise")
+        );
     }
     let subscription =
         subscription.allow_out_of_order(fields.parsed("allowOutOfOrderDelivery")?.unwrap_or(false));
-    Ok(ranges.into_iter().fold(subscription, Subscription::hash_range))
+    Ok(ranges
+        .into_iter()
+        .fold(subscription, Subscription::hash_range))
 }
 
 fn dead_letter(mut subscription: Subscription, value: Value<'_>) -> Result<Subscription, Error> {
-    let known = ["maxRedeliverCount", "deadLetterTopic", "retryLetterTopic", "initialSubscriptionName"];
+    let known = [
+        "maxRedeliverCount",
+        "deadLetterTopic",
+        "retryLetterTopic",
+        "initialSubscriptionName",
+    ];
     let fields = value.fields()?.only(&known)?;
-    let mut policy =
-        DeadLetter::max_deliveries(fields.required::<u32>("maxRedeliverCount")?.saturating_add(1));
+    let mut policy = DeadLetter::max_deliveries(
+        fields
+            .required::<u32>("maxRedeliverCount")?
+            .saturating_add(1),
+    );
     if let Some(topic) = fields.text("deadLetterTopic") {
         policy = policy.topic(topic);
     }
     if let Some(name) = fields.text("initialSubscriptionName") {
         policy = policy.subscription(name);
     }
-    if let (Some(topic), Some(true)) =
-        (fields.text("retryLetterTopic"), value.beside("retryEnable", Value::flag)?)
-    {
+    if let (Some(topic), Some(true)) = (
+        fields.text("retryLetterTopic"),
+        value.beside("retryEnable", Value::flag)?,
+    ) {
         subscription = subscription.retry_topic(topic);
     }
     Ok(subscription.dead_letter(policy))

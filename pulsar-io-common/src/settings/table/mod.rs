@@ -46,7 +46,14 @@ pub(super) enum Effect {
 impl Setting {
     /// In the order in which they are applied.
     pub fn all() -> impl Iterator<Item = &'static Self> {
-        [client::SETTINGS, consumer::SETTINGS, unused::REFUSED, unused::IGNORED].into_iter().flatten()
+        [
+            client::SETTINGS,
+            consumer::SETTINGS,
+            unused::REFUSED,
+            unused::IGNORED,
+        ]
+        .into_iter()
+        .flatten()
     }
 
     pub fn named(name: &str) -> Option<&'static Self> {
@@ -58,7 +65,9 @@ impl Setting {
     pub fn nearest(name: &str) -> Option<(&'static str, usize)> {
         let name = Some(plain(name)).filter(|name| name.len() < 100)?;
         let names = Self::all().flat_map(|setting| setting.names);
-        names.map(|known| (*known, strsim::osa_distance(&plain(known), &name))).min_by_key(|near| near.1)
+        names
+            .map(|known| (*known, strsim::osa_distance(&plain(known), &name)))
+            .min_by_key(|near| near.1)
     }
 }
 

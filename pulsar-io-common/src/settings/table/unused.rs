@@ -11,7 +11,8 @@ macro_rules! by_reason {
 
 const KEY_STORE: &str = "key stores are not read; convert them to PEM files";
 const SOCKS: &str = "there is no SOCKS proxy support";
-const SNI_PROXY: &str = "there is no SNI routing; for Pulsar's own proxy, give its URL as serviceUrl";
+const SNI_PROXY: &str =
+    "there is no SNI routing; for Pulsar's own proxy, give its URL as serviceUrl";
 const RUSTLS: &str = "TLS is always by rustls";
 
 pub(super) static REFUSED: &[Setting] = by_reason! {

@@ -39,7 +39,9 @@ impl<'a> Cursor<'a> {
     /// Kept apart, so that what is inlined into each field of a user's type stays small.
     fn rarer_scalar(&mut self, leaf: &'a Leaf) -> Result<Scalar<'a>> {
         Ok(match leaf {
-            Leaf::Null | Leaf::Integer(Integer::Plain) | Leaf::Double | Leaf::String => self.scalar(leaf)?,
+            Leaf::Null | Leaf::Integer(Integer::Plain) | Leaf::Double | Leaf::String => {
+                self.scalar(leaf)?
+            }
             Leaf::Bool => match self.array()? {
                 [byte @ (0 | 1)] => Scalar::Bool(byte == 1),
                 _ => return Err(Error::malformed("a boolean is neither 0 nor 1")),
@@ -48,10 +50,13 @@ impl<'a> Cursor<'a> {
             Leaf::Integer(Integer::Double) => Scalar::Double(self.long()? as f64),
             Leaf::Integer(Integer::Time { written, clock }) => {
                 let count = self.long()?;
-                let count =
-                    if *written == clock.unit { Some(count) } else { written.convert(count, clock.unit) };
-                let count =
-                    count.ok_or_else(|| Error::mismatch("the time does not fit the reader's unit"))?;
+                let count = if *written == clock.unit {
+                    Some(count)
+                } else {
+                    written.convert(count, clock.unit)
+                };
+                let count = count
+                    .ok_or_else(|| Error::mismatch("the time does not fit the reader's unit"))?;
                 Scalar::Moment(Moment::Counted(*clock, count))
             }
             Leaf::Float => Scalar::Float(f32::from_le_bytes(self.array()?)),
@@ -74,8 +79,14 @@ impl<'a> Cursor<'a> {
     fn bytes_as(&mut self, size: Option<usize>, meaning: Option<Logical>) -> Result<Scalar<'a>> {
         match meaning {
             Some(Logical::Uuid) => Ok(logical::uuid(self.array()?)),
-            Some(Logical::Duration) => Ok(logical::duration([self.array()?, self.array()?, self.array()?])),
-            Some(Logical::Decimal { scale }) => logical::decimal(self.bytes(size)?, scale, &mut self.budget),
+            Some(Logical::Duration) => Ok(logical::duration([
+                self.array()?,
+                self.array()?,
+                self.array()?,
+            ])),
+            Some(Logical::Decimal { scale }) => {
+                logical::decimal(self.bytes(size)?, scale, &mut self.budget)
+            }
             Some(Logical::BigDecimal) => {
                 let inside = self.bytes(None)?;
                 let (unscaled, scale) =
@@ -109,8 +120,15 @@ impl<'a> Cursor<'a> {
             Action::Leaf(leaf) => self.scalar(leaf).map(drop),
             Action::Record(record) => self.nested(|cursor| {
                 cursor.budget.spend(record.cost)?;
-                let mut written = record.members.iter().filter(|m| !matches!(m.source, Source::Default(_)));
-                written.try_for_each(|m| cursor.skip(&plan[m.step]).map_err(|error| error.in_field(&m.name)))
+                let mut written = record
+                    .members
+                    .iter()
+                    .filter(|m| !matches!(m.source, Source::Default(_)));
+                written.try_for_each(|m| {
+                    cursor
+                        .skip(&plan[m.step])
+                        .map_err(|error| error.in_field(&m.name))
+                })
             }),
             Action::Array(item) | Action::Map(item) => self.nested(|cursor| {
                 while let count @ 1.. = cursor.block()? {
@@ -155,16 +173,23 @@ impl<'a> Cursor<'a> {
     #[inline]
     fn choose<T>(&mut self, options: &'a [T], what: &str) -> Result<&'a T> {
         let index = self.long()?;
-        usize::try_from(index).ok().and_then(|index| options.get(index)).ok_or_else(|| {
-            Error::malformed(format_args!("there is no such {what}; the schema has {}", options.len()))
-        })
+        usize::try_from(index)
+            .ok()
+            .and_then(|index| options.get(index))
+            .ok_or_else(|| {
+                Error::malformed(format_args!(
+                    "there is no such {what}; the schema has {}",
+                    options.len()
+                ))
+            })
     }
 
     #[inline]
     fn bytes(&mut self, size: Option<usize>) -> Result<&'a [u8]> {
         let size = match size {
             Some(size) => size,
-            None => usize::try_from(self.long()?).map_err(|_| Error::malformed("a length is negative"))?,
+            None => usize::try_from(self.long()?)
+                .map_err(|_| Error::malformed("a length is negative"))?,
         };
         self.input.split_off(..size).ok_or_else(cut_short)
     }

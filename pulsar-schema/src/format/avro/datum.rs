@@ -1,7 +1,9 @@
 //! Hands an Avro value to serde while it is being read.
 
 use serde::de::value::BorrowedStrDeserializer;
-use serde::de::{DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor};
+use serde::de::{
+    DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor,
+};
 
 use super::cursor::Cursor;
 use super::plan::{Action, Leaf, Member, Plan, Source, Step};
@@ -17,9 +19,16 @@ impl Plan {
         seed: S,
     ) -> Result<S::Value> {
         let input = input.get(self.header..).ok_or_else(|| {
-            Error::malformed(format_args!("the payload is shorter than its header of {} bytes", self.header))
+            Error::malformed(format_args!(
+                "the payload is shorter than its header of {} bytes",
+                self.header
+            ))
         })?;
-        let mut cursor = Cursor { plan: self, input, budget: limits.budget(input.len()) };
+        let mut cursor = Cursor {
+            plan: self,
+            input,
+            budget: limits.budget(input.len()),
+        };
         let value = cursor.read(self.root(), seed)?;
         match cursor.input.len() {
             0 => Ok(value),
@@ -50,18 +59,35 @@ impl<'a> Datum<'_, 'a> {
         self.cursor.nested(|cursor| match &self.step.action {
             Action::Record(record) => {
                 cursor.budget.spend(record.cost)?;
-                let mut members = Members { cursor, rest: &record.members };
+                let mut members = Members {
+                    cursor,
+                    rest: &record.members,
+                };
                 let value = visitor.visit_map(&mut members)?;
-                if members.rest.is_empty() { Ok(value) } else { Err(Error::surplus()) }
+                if members.rest.is_empty() {
+                    Ok(value)
+                } else {
+                    Err(Error::surplus())
+                }
             }
             action @ (Action::Array(item) | Action::Map(item)) => {
                 let left = cursor.block()?;
-                let mut items = Items { cursor, item: &plan[*item], left, index: 0, key: "" };
+                let mut items = Items {
+                    cursor,
+                    item: &plan[*item],
+                    left,
+                    index: 0,
+                    key: "",
+                };
                 let value = match action {
                     Action::Map(_) => visitor.visit_map(&mut items)?,
                     _ => visitor.visit_seq(&mut items)?,
                 };
-                if items.left == 0 { Ok(value) } else { Err(Error::surplus()) }
+                if items.left == 0 {
+                    Ok(value)
+                } else {
+                    Err(Error::surplus())
+                }
             }
             Action::Leaf(_) | Action::Union(_) => Err(Error::mismatch("the value has no parts")),
         })
@@ -112,16 +138,27 @@ impl<'a> Deserializer<'a> for Datum<'_, 'a> {
         visitor: V,
     ) -> Result<V::Value> {
         let type_name = &*self.step.name;
-        let variant = variants.iter().find(|variant| variant.eq_ignore_ascii_case(type_name));
+        let variant = variants
+            .iter()
+            .find(|variant| variant.eq_ignore_ascii_case(type_name));
         let is_variant = |symbol: &str| variants.contains(&symbol);
         match (&self.step.action, variant) {
             (Action::Leaf(leaf @ Leaf::Enum(symbols)), _)
-                if variant.is_none() || symbols.iter().flatten().any(|symbol| is_variant(symbol)) =>
+                if variant.is_none()
+                    || symbols.iter().flatten().any(|symbol| is_variant(symbol)) =>
             {
-                self.cursor.scalar(leaf)?.deserialize_enum(name, variants, visitor)
+                self.cursor
+                    .scalar(leaf)?
+                    .deserialize_enum(name, variants, visitor)
             }
-            (Action::Leaf(leaf), None) => self.cursor.scalar(leaf)?.deserialize_enum(name, variants, visitor),
-            _ => visitor.visit_enum(Variant { name: variant.unwrap_or(&type_name), datum: self }),
+            (Action::Leaf(leaf), None) => self
+                .cursor
+                .scalar(leaf)?
+                .deserialize_enum(name, variants, visitor),
+            _ => visitor.visit_enum(Variant {
+                name: variant.unwrap_or(&type_name),
+                datum: self,
+            }),
         }
     }
 
@@ -148,9 +185,13 @@ impl<'a> MapAccess<'a> for Members<'_, 'a> {
     fn next_key_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<Option<S::Value>> {
         while let [member, rest @ ..] = self.rest {
             if !matches!(member.source, Source::Dropped) {
-                return seed.deserialize(BorrowedStrDeserializer::new(&member.name)).map(Some);
+                return seed
+                    .deserialize(BorrowedStrDeserializer::new(&member.name))
+                    .map(Some);
             }
-            self.cursor.skip(&self.cursor.plan[member.step]).map_err(|error| error.in_field(&member.name))?;
+            self.cursor
+                .skip(&self.cursor.plan[member.step])
+                .map_err(|error| error.in_field(&member.name))?;
             self.rest = rest;
         }
         Ok(None)
@@ -158,7 +199,10 @@ impl<'a> MapAccess<'a> for Members<'_, 'a> {
 
     #[inline]
     fn next_value_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<S::Value> {
-        let member = self.rest.split_off_first().ok_or_else(|| Error::mismatch("no field is left"))?;
+        let member = self
+            .rest
+            .split_off_first()
+            .ok_or_else(|| Error::mismatch("no field is left"))?;
         let payload = match &member.source {
             Source::Default(bytes) => Some(std::mem::replace(&mut self.cursor.input, bytes)),
             _ => None,
@@ -210,7 +254,10 @@ impl<'a> SeqAccess<'a> for Items<'_, 'a> {
         if self.left == 0 {
             return Ok(None);
         }
-        let item = self.cursor.read(self.item, seed).map_err(|error| error.in_item(self.index))?;
+        let item = self
+            .cursor
+            .read(self.item, seed)
+            .map_err(|error| error.in_item(self.index))?;
         self.advance().map(|()| Some(item))
     }
 
@@ -227,11 +274,16 @@ impl<'a> MapAccess<'a> for Items<'_, 'a> {
             return Ok(None);
         }
         self.key = self.cursor.string()?;
-        seed.deserialize(Scalar::Numeral(self.key.into())).map(Some).map_err(|error| error.in_key(self.key))
+        seed.deserialize(Scalar::Numeral(self.key.into()))
+            .map(Some)
+            .map_err(|error| error.in_key(self.key))
     }
 
     fn next_value_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<S::Value> {
-        let value = self.cursor.read(self.item, seed).map_err(|error| error.in_key(self.key))?;
+        let value = self
+            .cursor
+            .read(self.item, seed)
+            .map_err(|error| error.in_key(self.key))?;
         self.advance().map(|()| value)
     }
 
@@ -251,7 +303,10 @@ impl<'a> EnumAccess<'a> for Variant<'_, 'a> {
     type Variant = Self;
 
     fn variant_seed<S: DeserializeSeed<'a>>(self, seed: S) -> Result<(S::Value, Self)> {
-        Ok((seed.deserialize(BorrowedStrDeserializer::<Error>::new(self.name))?, self))
+        Ok((
+            seed.deserialize(BorrowedStrDeserializer::<Error>::new(self.name))?,
+            self,
+        ))
     }
 }
 
@@ -262,7 +317,10 @@ impl<'a> VariantAccess<'a> for Variant<'_, 'a> {
     fn unit_variant(self) -> Result<()> {
         match &self.datum.step.action {
             Action::Leaf(Leaf::Null) | Action::Record(_) => self.datum.cursor.skip(self.datum.step),
-            _ => Err(Error::mismatch(format_args!("the variant `{}` must hold the value", self.name))),
+            _ => Err(Error::mismatch(format_args!(
+                "the variant `{}` must hold the value",
+                self.name
+            ))),
         }
     }
 

@@ -7,13 +7,20 @@ use crate::limits::{Budget, cost};
 
 pub(super) fn encode(schema: &Schema, field: &Field, budget: &mut Budget<'_>) -> Result<Vec<u8>> {
     let Some(default) = &field.default else {
-        return Err(Error::mismatch("the writer's schema lacks it, and the reader's gives it no default"));
+        return Err(Error::mismatch(
+            "the writer's schema lacks it, and the reader's gives it no default",
+        ));
     };
-    let mut encoder = Encoder { schema, budget, out: Vec::new() };
+    let mut encoder = Encoder {
+        schema,
+        budget,
+        out: Vec::new(),
+    };
     if encoder.value(field.node, default)? {
         return Ok(encoder.out);
     }
-    let cause = format_args!("the writer's schema lacks it, and its default {default} is not of its type");
+    let cause =
+        format_args!("the writer's schema lacks it, and its default {default} is not of its type");
     Err(Error::new(ErrorKind::InvalidSchema, cause))
 }
 
@@ -90,9 +97,17 @@ impl Encoder<'_, '_> {
 
     fn leaf(&mut self, ty: &Type, json: &Value) -> Option<()> {
         let whole = || json.as_f64().and_then(|_| schema::integer(json));
-        let float = || json.as_f64().or_else(|| json.as_str()?.parse().ok().filter(|n: &f64| !n.is_finite()));
+        let float = || {
+            json.as_f64()
+                .or_else(|| json.as_str()?.parse().ok().filter(|n: &f64| !n.is_finite()))
+        };
         // Each character of the default stands for one byte.
-        let bytes = || json.as_str()?.chars().map(|c| u8::try_from(c).ok()).collect::<Option<Vec<_>>>();
+        let bytes = || {
+            json.as_str()?
+                .chars()
+                .map(|c| u8::try_from(c).ok())
+                .collect::<Option<Vec<_>>>()
+        };
         match ty {
             Type::Null if json.is_null() => {}
             Type::Bool => self.out.push(json.as_bool()?.into()),
@@ -102,9 +117,16 @@ impl Encoder<'_, '_> {
             Type::Double => self.out.extend(float()?.to_le_bytes()),
             Type::String => self.sized(json.as_str()?.as_bytes()),
             Type::Bytes => self.sized(&bytes()?),
-            Type::Fixed(size) => self.out.extend(bytes().filter(|bytes| bytes.len() == *size)?),
+            Type::Fixed(size) => self
+                .out
+                .extend(bytes().filter(|bytes| bytes.len() == *size)?),
             Type::Enum { symbols, .. } => {
-                self.long(symbols.iter().position(|symbol| json.as_str() == Some(symbol))? as i64);
+                self.long(
+                    symbols
+                        .iter()
+                        .position(|symbol| json.as_str() == Some(symbol))?
+                        as i64,
+                );
             }
             _ => return None,
         }

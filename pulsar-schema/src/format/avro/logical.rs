@@ -7,7 +7,11 @@ use crate::limits::{Budget, cost, exceeded};
 use crate::value::scalar::Scalar;
 
 /// `unscaled` is a big-endian two's complement integer.
-pub(super) fn decimal(unscaled: &[u8], scale: i64, budget: &mut Budget<'_>) -> Result<Scalar<'static>> {
+pub(super) fn decimal(
+    unscaled: &[u8],
+    scale: i64,
+    budget: &mut Budget<'_>,
+) -> Result<Scalar<'static>> {
     let limit = budget.limits.decimal_digits;
     let too_long = || exceeded("a decimal's number of digits", limit, "max_decimal_digits");
     let places = usize::try_from(scale.unsigned_abs()).unwrap_or(usize::MAX);
@@ -17,9 +21,12 @@ pub(super) fn decimal(unscaled: &[u8], scale: i64, budget: &mut Budget<'_>) -> R
     }
     let mut text = match unscaled {
         [] => return Err(Error::malformed("a decimal has no digits")),
-        [first, rest @ ..] if rest.len() < 16 => {
-            rest.iter().fold(i128::from(*first as i8), |n, &byte| n << 8 | i128::from(byte)).to_string()
-        }
+        [first, rest @ ..] if rest.len() < 16 => rest
+            .iter()
+            .fold(i128::from(*first as i8), |n, &byte| {
+                n << 8 | i128::from(byte)
+            })
+            .to_string(),
         _ => BigInt::from_signed_bytes_be(unscaled).to_string(),
     };
     let sign = usize::from(text.starts_with('-'));
@@ -39,7 +46,17 @@ pub(super) fn decimal(unscaled: &[u8], scale: i64, budget: &mut Budget<'_>) -> R
 
 pub(super) fn uuid(bytes: [u8; 16]) -> Scalar<'static> {
     let hex = format!("{:032x}", u128::from_be_bytes(bytes));
-    Scalar::Text([&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-").into())
+    Scalar::Text(
+        [
+            &hex[..8],
+            &hex[8..12],
+            &hex[12..16],
+            &hex[16..20],
+            &hex[20..],
+        ]
+        .join("-")
+        .into(),
+    )
 }
 
 /// In the form of ISO 8601.
@@ -65,7 +82,10 @@ mod tests {
         ];
         for (bytes, scale, expected) in cases {
             let scalar = decimal(bytes, scale, &mut crate::Limits::default().budget(0)).unwrap();
-            assert!(matches!(&scalar, Scalar::Numeral(text) if text == expected), "{scalar:?}");
+            assert!(
+                matches!(&scalar, Scalar::Numeral(text) if text == expected),
+                "{scalar:?}"
+            );
         }
     }
 }

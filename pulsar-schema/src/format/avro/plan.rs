@@ -106,15 +106,27 @@ impl Plan {
         let written = schema.parse(writer, limits)?;
         let wanted = reader.map_or(Ok(written), |reader| schema.parse(reader, limits))?;
         let budget = limits.budget(writer.len() + reader.map_or(0, <[u8]>::len));
-        let mut planner = Planner { schema: &schema, budget, ids: HashMap::new(), pairs: Vec::new() };
+        let mut planner = Planner {
+            schema: &schema,
+            budget,
+            ids: HashMap::new(),
+            pairs: Vec::new(),
+        };
         planner.step(written, wanted)?;
         // A queue, not recursion: named types can chain far deeper than the schema's JSON nests.
         let mut steps = Vec::new();
         while let Some(&(written, wanted)) = planner.pairs.get(steps.len()) {
             let action = planner.action(written, wanted).map_err(Error::in_schema)?;
-            steps.push(Step { action, name: schema[wanted].short_name().into() });
+            steps.push(Step {
+                action,
+                name: schema[wanted].short_name().into(),
+            });
         }
-        Ok(Self { steps, header, can_be_empty: header == 0 && takes_no_bytes(&schema, written) })
+        Ok(Self {
+            steps,
+            header,
+            can_be_empty: header == 0 && takes_no_bytes(&schema, written),
+        })
     }
 
     pub(super) fn root(&self) -> &Step {
@@ -132,8 +144,14 @@ fn header_length(writer: &SchemaInfo, limits: &Limits) -> Result<usize> {
             None => return Ok(0),
         },
     };
-    let invalid = || Error::invalid_schema(format_args!("{READ_OFFSET} is {length}, not a number of bytes"));
-    super::schema::integer(&length).and_then(|length| length.try_into().ok()).ok_or_else(invalid)
+    let invalid = || {
+        Error::invalid_schema(format_args!(
+            "{READ_OFFSET} is {length}, not a number of bytes"
+        ))
+    };
+    super::schema::integer(&length)
+        .and_then(|length| length.try_into().ok())
+        .ok_or_else(invalid)
 }
 
 fn takes_no_bytes(schema: &Schema, root: NodeId) -> bool {
@@ -143,7 +161,12 @@ fn takes_no_bytes(schema: &Schema, root: NodeId) -> bool {
         match &schema[id].ty {
             Type::Null | Type::Fixed(0) => {}
             Type::Record(fields) => {
-                to_visit.extend(fields.iter().map(|field| field.node).filter(|&id| visited.insert(id)));
+                to_visit.extend(
+                    fields
+                        .iter()
+                        .map(|field| field.node)
+                        .filter(|&id| visited.insert(id)),
+                );
             }
             _ => return false,
         }
@@ -174,9 +197,12 @@ impl Planner<'_> {
             && !matches!(self.schema[written].ty, Type::Union(_))
         {
             self.budget.spend(branches.len())?;
-            wanted = self.best_branch(&self.schema[written], branches).unwrap_or(wanted);
+            wanted = self
+                .best_branch(&self.schema[written], branches)
+                .unwrap_or(wanted);
         }
-        self.budget.spend(cost(self.schema[wanted].short_name().len()))?;
+        self.budget
+            .spend(cost(self.schema[wanted].short_name().len()))?;
         Ok(*self.ids.entry((written, wanted)).or_insert_with(|| {
             self.pairs.push((written, wanted));
             StepId(self.pairs.len() - 1)
@@ -186,9 +212,15 @@ impl Planner<'_> {
     /// By full name or alias; by name alone; the only branch of that type; and last by promotion.
     fn best_branch(&self, written: &Node, branches: &[NodeId]) -> Option<NodeId> {
         let all = || branches.iter().copied();
-        let alike = || all().filter(|&id| discriminant(&self.schema[id].ty) == discriminant(&written.ty));
+        let alike =
+            || all().filter(|&id| discriminant(&self.schema[id].ty) == discriminant(&written.ty));
         alike()
-            .find(|&id| written.names.first().is_none_or(|name| self.schema[id].names.contains(name)))
+            .find(|&id| {
+                written
+                    .names
+                    .first()
+                    .is_none_or(|name| self.schema[id].names.contains(name))
+            })
             .or_else(|| alike().find(|&id| self.schema[id].short_name() == written.short_name()))
             .or_else(|| alike().next().filter(|_| alike().count() == 1))
             .or_else(|| all().find(|&id| leaf(written, &self.schema[id]).is_some()))
@@ -204,12 +236,26 @@ impl Planner<'_> {
             (Type::Array(from), Type::Array(to)) => Action::Array(self.step(*from, *to)?),
             (Type::Map(from), Type::Map(to)) => Action::Map(self.step(*from, *to)?),
             (Type::Record(from), Type::Record(to)) => self.record(from, to)?,
-            (Type::Enum { symbols: from, .. }, Type::Enum { symbols: to, default }) => {
+            (
+                Type::Enum { symbols: from, .. },
+                Type::Enum {
+                    symbols: to,
+                    default,
+                },
+            ) => {
                 self.budget.spend(from.len() + to.len())?;
                 let known: HashSet<_> = to.iter().collect();
-                let resolve = |symbol| known.get(symbol).copied().or(default.as_ref()).ok_or(symbol);
+                let resolve = |symbol| {
+                    known
+                        .get(symbol)
+                        .copied()
+                        .or(default.as_ref())
+                        .ok_or(symbol)
+                };
                 Action::Leaf(Leaf::Enum(
-                    from.iter().map(|s| resolve(s).cloned().map_err(Arc::clone)).collect(),
+                    from.iter()
+                        .map(|s| resolve(s).cloned().map_err(Arc::clone))
+                        .collect(),
                 ))
             }
             _ => Action::Leaf(leaf(writer, reader).unwrap_or_else(|| {
@@ -223,11 +269,15 @@ impl Planner<'_> {
 
     fn record(&mut self, written: &[Field], wanted: &[Field]) -> Result<Action> {
         self.budget.spend(written.len() + wanted.len())?;
-        let mut unclaimed: HashMap<&str, usize> = written.iter().map(|f| &*f.name).zip(0..).collect();
+        let mut unclaimed: HashMap<&str, usize> =
+            written.iter().map(|f| &*f.name).zip(0..).collect();
         let mut readers = vec![None; written.len()];
         let mut absent = Vec::new();
         // Every field gets the one of its own name before any alias can take it.
-        let by_name: Vec<_> = wanted.iter().map(|field| unclaimed.remove(&*field.name)).collect();
+        let by_name: Vec<_> = wanted
+            .iter()
+            .map(|field| unclaimed.remove(&*field.name))
+            .collect();
         for (field, position) in wanted.iter().zip(by_name) {
             match position.or_else(|| field.names().find_map(|alias| unclaimed.remove(alias))) {
                 Some(position) => readers[position] = Some(field),
@@ -237,12 +287,18 @@ impl Planner<'_> {
         let mut members = Vec::new();
         for (from, to) in written.iter().zip(readers) {
             let (to, source) = to.map_or((from, Source::Dropped), |to| (to, Source::Payload));
-            members.push(Member { name: to.name.clone(), step: self.step(from.node, to.node)?, source });
+            members.push(Member {
+                name: to.name.clone(),
+                step: self.step(from.node, to.node)?,
+                source,
+            });
         }
         for field in absent {
             let source = match defaults::encode(self.schema, field, &mut self.budget) {
                 Ok(bytes) => Source::Default(bytes),
-                Err(error) if error.kind() == ErrorKind::Limit => return Err(error.in_field(&field.name)),
+                Err(error) if error.kind() == ErrorKind::Limit => {
+                    return Err(error.in_field(&field.name));
+                }
                 Err(error) => return Ok(Action::Leaf(Leaf::Fail(error.in_field(&field.name)))),
             };
             members.push(Member {
@@ -255,13 +311,19 @@ impl Planner<'_> {
             Source::Default(bytes) => cost(member.name.len() + bytes.len()),
             _ => cost(member.name.len()),
         };
-        Ok(Action::Record(Record { cost: members.iter().map(cost_of).sum(), members }))
+        Ok(Action::Record(Record {
+            cost: members.iter().map(cost_of).sum(),
+            members,
+        }))
     }
 
     fn describe(&self, node: &Node) -> String {
         match (&node.ty, node.logical) {
             (Type::Union(branches), _) => {
-                let names: Vec<_> = branches.iter().map(|&id| self.schema[id].short_name()).collect();
+                let names: Vec<_> = branches
+                    .iter()
+                    .map(|&id| self.schema[id].short_name())
+                    .collect();
                 format!("one of [{}]", names.join(", "))
             }
             (Type::Fixed(size), _) => format!("fixed({size})"),
@@ -279,11 +341,17 @@ fn leaf(writer: &Node, reader: &Node) -> Option<Leaf> {
     Some(match (&writer.ty, &reader.ty) {
         (Type::Null, Type::Null) => Leaf::Null,
         (Type::Bool, Type::Bool) => Leaf::Bool,
-        (Type::Int, Type::Int) | (Type::Int | Type::Long, Type::Long) => match (meaning, reader.logical) {
-            (Some(Logical::Time(written)), Some(Logical::Time(clock))) => (written.family == clock.family)
-                .then_some(Leaf::Integer(Integer::Time { written: written.unit, clock }))?,
-            _ => Leaf::Integer(Integer::Plain),
-        },
+        (Type::Int, Type::Int) | (Type::Int | Type::Long, Type::Long) => {
+            match (meaning, reader.logical) {
+                (Some(Logical::Time(written)), Some(Logical::Time(clock))) => {
+                    (written.family == clock.family).then_some(Leaf::Integer(Integer::Time {
+                        written: written.unit,
+                        clock,
+                    }))?
+                }
+                _ => Leaf::Integer(Integer::Plain),
+            }
+        }
         (Type::Int | Type::Long, Type::Float) => Leaf::Integer(Integer::Float),
         (Type::Int | Type::Long, Type::Double) => Leaf::Integer(Integer::Double),
         (Type::Float, Type::Float) => Leaf::Float,
@@ -292,7 +360,9 @@ fn leaf(writer: &Node, reader: &Node) -> Option<Leaf> {
         (Type::String | Type::Bytes, Type::String) => Leaf::String,
         (Type::Bytes, Type::Bytes) => Leaf::Bytes(None, meaning),
         (Type::String, Type::Bytes) if meaning.is_none() => Leaf::Bytes(None, None),
-        (Type::Fixed(size), Type::Fixed(wanted)) if size == wanted => Leaf::Bytes(Some(*size), meaning),
+        (Type::Fixed(size), Type::Fixed(wanted)) if size == wanted => {
+            Leaf::Bytes(Some(*size), meaning)
+        }
         _ => return None,
     })
 }

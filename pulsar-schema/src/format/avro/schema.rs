@@ -77,11 +77,21 @@ impl Schema {
     /// Adds a schema, with names of its own, and returns its root.
     pub(crate) fn parse(&mut self, definition: &[u8], limits: &Limits) -> Result<NodeId> {
         let document = json::document(definition, limits)?;
-        Parser { schema: self, named: HashMap::new() }.node(&document, "").map_err(Error::in_schema)
+        Parser {
+            schema: self,
+            named: HashMap::new(),
+        }
+        .node(&document, "")
+        .map_err(Error::in_schema)
     }
 
     pub(crate) fn push(&mut self, ty: Type) -> NodeId {
-        self.nodes.push(Node { ty, logical: None, has_java_class: false, names: Vec::new() });
+        self.nodes.push(Node {
+            ty,
+            logical: None,
+            has_java_class: false,
+            names: Vec::new(),
+        });
         NodeId(self.nodes.len() - 1)
     }
 }
@@ -106,9 +116,18 @@ impl Node {
 
 impl Type {
     pub(crate) fn primitive(name: &str) -> Option<Self> {
-        [Self::Null, Self::Bool, Self::Int, Self::Long, Self::Float, Self::Double, Self::Bytes, Self::String]
-            .into_iter()
-            .find(|ty| ty.name() == name)
+        [
+            Self::Null,
+            Self::Bool,
+            Self::Int,
+            Self::Long,
+            Self::Float,
+            Self::Double,
+            Self::Bytes,
+            Self::String,
+        ]
+        .into_iter()
+        .find(|ty| ty.name() == name)
     }
 
     pub(crate) fn name(&self) -> &'static str {
@@ -134,7 +153,12 @@ impl Type {
 
 impl Field {
     pub(crate) fn new(name: &str, node: NodeId) -> Self {
-        Self { name: name.into(), aliases: Vec::new(), node, default: None }
+        Self {
+            name: name.into(),
+            aliases: Vec::new(),
+            node,
+            default: None,
+        }
     }
 
     /// The name, and then the aliases.
@@ -159,7 +183,9 @@ impl Parser<'_> {
         }
         let ty = required(json, "type")?;
         let id = match ty.as_str() {
-            Some(kind @ ("record" | "error" | "enum" | "fixed")) => self.definition(kind, json, namespace)?,
+            Some(kind @ ("record" | "error" | "enum" | "fixed")) => {
+                self.definition(kind, json, namespace)?
+            }
             Some("array") => self.container(Type::Array, required(json, "items")?, namespace)?,
             Some("map") => self.container(Type::Map, required(json, "values")?, namespace)?,
             name => match name.and_then(Type::primitive) {
@@ -179,25 +205,44 @@ impl Parser<'_> {
         if let Some(primitive) = Type::primitive(name) {
             return Ok(self.schema.push(primitive));
         }
-        let known = self.named.get(&full_name(name, namespace)?).or_else(|| self.named.get(name));
-        known.copied().ok_or_else(|| Error::invalid_schema(format_args!("the type `{name}` is not defined")))
+        let known = self
+            .named
+            .get(&full_name(name, namespace)?)
+            .or_else(|| self.named.get(name));
+        known
+            .copied()
+            .ok_or_else(|| Error::invalid_schema(format_args!("the type `{name}` is not defined")))
     }
 
-    fn container(&mut self, wrap: fn(NodeId) -> Type, item: &Value, namespace: &str) -> Result<NodeId> {
+    fn container(
+        &mut self,
+        wrap: fn(NodeId) -> Type,
+        item: &Value,
+        namespace: &str,
+    ) -> Result<NodeId> {
         let item = self.node(item, namespace)?;
         Ok(self.schema.push(wrap(item)))
     }
 
     fn union(&mut self, branches: &[Value], namespace: &str) -> Result<NodeId> {
-        let branches = branches.iter().map(|json| self.node(json, namespace)).collect::<Result<Vec<_>>>()?;
-        if branches.iter().any(|&id| matches!(self.schema[id].ty, Type::Union(_))) {
+        let branches = branches
+            .iter()
+            .map(|json| self.node(json, namespace))
+            .collect::<Result<Vec<_>>>()?;
+        if branches
+            .iter()
+            .any(|&id| matches!(self.schema[id].ty, Type::Union(_)))
+        {
             return Err(Error::invalid_schema("a union cannot hold a union"));
         }
         Ok(self.schema.push(Type::Union(branches)))
     }
 
     fn definition(&mut self, kind: &str, json: &Value, enclosing: &str) -> Result<NodeId> {
-        let namespace = json.get("namespace").and_then(Value::as_str).unwrap_or(enclosing);
+        let namespace = json
+            .get("namespace")
+            .and_then(Value::as_str)
+            .unwrap_or(enclosing);
         let name = full_name(name_of(json)?, namespace)?;
         let namespace = name.rsplit_once('.').map_or("", |(namespace, _)| namespace);
         // Registered before its fields are read, since they may refer to it.
@@ -221,7 +266,9 @@ impl Parser<'_> {
             ),
         };
         let aliases = aliases(json).map(|alias| full_name(alias, namespace));
-        let names = std::iter::once(Ok(name.clone())).chain(aliases).collect::<Result<_>>()?;
+        let names = std::iter::once(Ok(name.clone()))
+            .chain(aliases)
+            .collect::<Result<_>>()?;
         let node = &mut self.schema.nodes[id.0];
         (node.ty, node.names) = (ty, names);
         Ok(id)
@@ -239,7 +286,8 @@ impl Parser<'_> {
 }
 
 fn required<'a>(json: &'a Value, key: &str) -> Result<&'a Value> {
-    json.get(key).ok_or_else(|| Error::invalid_schema(format_args!("`{key}` is missing from {json}")))
+    json.get(key)
+        .ok_or_else(|| Error::invalid_schema(format_args!("`{key}` is missing from {json}")))
 }
 
 fn list<'a>(json: &'a Value, key: &str) -> Result<&'a [Value]> {
@@ -248,29 +296,49 @@ fn list<'a>(json: &'a Value, key: &str) -> Result<&'a [Value]> {
 }
 
 fn name_of(json: &Value) -> Result<&str> {
-    required(json, "name")?.as_str().ok_or_else(|| Error::invalid_schema("`name` must be a string"))
+    required(json, "name")?
+        .as_str()
+        .ok_or_else(|| Error::invalid_schema("`name` must be a string"))
 }
 
 fn symbols(json: &Value) -> Result<Vec<Arc<str>>> {
-    let symbols = list(json, "symbols")?.iter().map(|symbol| symbol.as_str().map(Arc::from));
-    symbols.collect::<Option<_>>().ok_or_else(|| Error::invalid_schema("`symbols` must be strings"))
+    let symbols = list(json, "symbols")?
+        .iter()
+        .map(|symbol| symbol.as_str().map(Arc::from));
+    symbols
+        .collect::<Option<_>>()
+        .ok_or_else(|| Error::invalid_schema("`symbols` must be strings"))
 }
 
 fn aliases(json: &Value) -> impl Iterator<Item = &str> {
-    json.get("aliases").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
+    json.get("aliases")
+        .and_then(Value::as_array)
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
 }
 
 /// A whole number, however it is spelt: `2`, `2.0` or `"2"`.
 pub(crate) fn integer(json: &Value) -> Option<i64> {
-    let whole = json.as_f64().filter(|number| number.fract() == 0.0 && number.abs() < 2f64.powi(53));
-    json.as_i64().or(whole.map(|number| number as i64)).or_else(|| json.as_str()?.parse().ok())
+    let whole = json
+        .as_f64()
+        .filter(|number| number.fract() == 0.0 && number.abs() < 2f64.powi(53));
+    json.as_i64()
+        .or(whole.map(|number| number as i64))
+        .or_else(|| json.as_str()?.parse().ok())
 }
 
 fn full_name(name: &str, namespace: &str) -> Result<String> {
     if name.len() + namespace.len() > MAX_NAME_BYTES {
-        return Err(Error::invalid_schema(format_args!("a name is longer than {MAX_NAME_BYTES} bytes")));
+        return Err(Error::invalid_schema(format_args!(
+            "a name is longer than {MAX_NAME_BYTES} bytes"
+        )));
     }
-    Ok(if namespace.is_empty() || name.contains('.') { name.into() } else { format!("{namespace}.{name}") })
+    Ok(if namespace.is_empty() || name.contains('.') {
+        name.into()
+    } else {
+        format!("{namespace}.{name}")
+    })
 }
 
 /// A logical type that is unknown, or on the wrong type, is ignored, as Avro's specification asks.
@@ -286,9 +354,9 @@ fn logical(json: &Value, ty: &Type) -> Option<Logical> {
         ("local-timestamp-millis", Type::Long) => time(Family::LocalDateTime, Unit::Millis),
         ("local-timestamp-micros", Type::Long) => time(Family::LocalDateTime, Unit::Micros),
         ("local-timestamp-nanos", Type::Long) => time(Family::LocalDateTime, Unit::Nanos),
-        ("decimal", Type::Bytes | Type::Fixed(_)) => {
-            Logical::Decimal { scale: json.get("scale").map_or(Some(0), integer)? }
-        }
+        ("decimal", Type::Bytes | Type::Fixed(_)) => Logical::Decimal {
+            scale: json.get("scale").map_or(Some(0), integer)?,
+        },
         ("big-decimal", Type::Bytes) => Logical::BigDecimal,
         ("uuid", Type::Fixed(16)) => Logical::Uuid,
         ("duration", Type::Fixed(12)) => Logical::Duration,

@@ -20,7 +20,9 @@ pub(crate) fn non_finite(name: &str) -> Option<f64> {
 
 /// Whether serde_json may have refused these bytes only for such a float, or for half a surrogate pair.
 pub(crate) fn may_be_present(bytes: &[u8]) -> bool {
-    bytes.windows(3).any(|three| matches!(three, b"NaN" | b"Inf" | br"\ud" | br"\uD"))
+    bytes
+        .windows(3)
+        .any(|three| matches!(three, b"NaN" | b"Inf" | br"\ud" | br"\uD"))
 }
 
 /// Puts a zero for each bare `NaN` or infinity, whose name the builder then finds in the original, and
@@ -71,7 +73,9 @@ fn replace_lone_surrogates(string: &mut [u8]) {
             continue;
         };
         let is_high = HIGH_SURROGATES.contains(&unit);
-        if is_high && escaped_unit(string, at + 6).is_some_and(|next| LOW_SURROGATES.contains(&next)) {
+        if is_high
+            && escaped_unit(string, at + 6).is_some_and(|next| LOW_SURROGATES.contains(&next))
+        {
             at += 6;
         } else if is_high || LOW_SURROGATES.contains(&unit) {
             string[at..at + 6].copy_from_slice(br"\ufffd");

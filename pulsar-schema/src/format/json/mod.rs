@@ -75,14 +75,24 @@ fn checked<'a>(bytes: &'a [u8], limits: &Limits) -> Result<&'a str> {
 
 fn count_opening_brackets(bytes: &[u8]) -> usize {
     // Sums that fit a byte let the compiler count a whole vector register at a time.
-    let in_chunk = |chunk: &[u8]| chunk.iter().map(|&b| u8::from(b == b'[' || b == b'{')).sum::<u8>();
-    bytes.chunks(128).map(|chunk| usize::from(in_chunk(chunk))).sum()
+    let in_chunk = |chunk: &[u8]| {
+        chunk
+            .iter()
+            .map(|&b| u8::from(b == b'[' || b == b'{'))
+            .sum::<u8>()
+    };
+    bytes
+        .chunks(128)
+        .map(|chunk| usize::from(in_chunk(chunk)))
+        .sum()
 }
 
 fn parse<'a, S: DeserializeSeed<'a>>(text: &'a str, seed: S) -> Result<S::Value> {
     let mut parser = serde_json::Deserializer::from_str(text);
     parser.disable_recursion_limit();
-    let value = seed.deserialize(&mut parser).and_then(|value| parser.end().map(|()| value));
+    let value = seed
+        .deserialize(&mut parser)
+        .and_then(|value| parser.end().map(|()| value));
     value.map_err(|error| locate(&error, text))
 }
 
@@ -96,7 +106,9 @@ fn locate(cause: &serde_json::Error, text: &str) -> Error {
     if cause.classify() != Category::Data {
         return Error::malformed(format_args!("not JSON: {cause}"));
     }
-    let lines_before = text.split_inclusive('\n').take(cause.line().saturating_sub(1));
+    let lines_before = text
+        .split_inclusive('\n')
+        .take(cause.line().saturating_sub(1));
     let offset = lines_before.map(str::len).sum::<usize>() + cause.column();
     let mut places = Vec::new();
     for token in Tokens::new(&text.as_bytes()[..offset.min(text.len())]) {
@@ -111,7 +123,9 @@ fn locate(cause: &serde_json::Error, text: &str) -> Error {
         }
     }
     let cause = cause.to_string();
-    let missing = cause.strip_prefix("missing field `").and_then(|rest| rest.split_once('`'));
+    let missing = cause
+        .strip_prefix("missing field `")
+        .and_then(|rest| rest.split_once('`'));
     let error = missing.map_or_else(|| Error::refusal(&cause), |(name, _)| Error::missing(name));
     places.iter().rev().fold(error, |error, place| match place {
         Place::Field(Some(name)) => error.in_key(&String::from_utf8_lossy(name)),

@@ -36,17 +36,34 @@ impl Shape {
         };
         // JSON describes itself, so a writer's schema that cannot be read is no obstacle.
         let written = writer.and_then(|writer| schema.parse(writer, limits).ok());
-        Ok(Self { schema, root, written, is_sample: false })
+        Ok(Self {
+            schema,
+            root,
+            written,
+            is_sample: false,
+        })
     }
 
     pub(crate) fn of_sample(sample: &Value) -> Self {
         let mut schema = Schema::default();
         let root = infer(&mut schema, sample);
-        Self { schema, root, written: None, is_sample: true }
+        Self {
+            schema,
+            root,
+            written: None,
+            is_sample: true,
+        }
     }
 
     pub(crate) fn check(&self, value: &Value, budget: &mut Budget<'_>) -> Result<()> {
-        self.fit(Place { wanted: self.root, written: self.written }, value, budget)
+        self.fit(
+            Place {
+                wanted: self.root,
+                written: self.written,
+            },
+            value,
+            budget,
+        )
     }
 
     /// Recursion follows the value, whose depth is already bounded. The budget bounds the tries at unions.
@@ -61,25 +78,36 @@ impl Shape {
         }
         let written = self.written_alike(place);
         let items = |wanted| match written {
-            Some(Type::Array(item) | Type::Map(item)) => Place { wanted, written: Some(*item) },
-            _ => Place { wanted, written: None },
+            Some(Type::Array(item) | Type::Map(item)) => Place {
+                wanted,
+                written: Some(*item),
+            },
+            _ => Place {
+                wanted,
+                written: None,
+            },
         };
         match &node.ty {
             _ if !self.is_same_sort(node, value) => Err(self.expected(&[place.wanted], value)),
-            Type::Enum { symbols, .. } if !is_symbol(symbols, value) => {
-                Err(Error::mismatch(format_args!("it is not one of {}", symbols.join(", "))))
-            }
-            Type::Array(item) => {
-                value.as_array().into_iter().flatten().enumerate().try_for_each(|(index, value)| {
-                    self.fit(items(*item), value, budget).map_err(|error| error.in_item(index))
-                })
-            }
+            Type::Enum { symbols, .. } if !is_symbol(symbols, value) => Err(Error::mismatch(
+                format_args!("it is not one of {}", symbols.join(", ")),
+            )),
+            Type::Array(item) => value
+                .as_array()
+                .into_iter()
+                .flatten()
+                .enumerate()
+                .try_for_each(|(index, value)| {
+                    self.fit(items(*item), value, budget)
+                        .map_err(|error| error.in_item(index))
+                }),
             Type::Map(item) => value.fields().try_for_each(|(name, value)| {
-                self.fit(items(*item), value, budget).map_err(|error| error.in_key(name))
+                self.fit(items(*item), value, budget)
+                    .map_err(|error| error.in_key(name))
             }),
-            Type::Record(fields) => {
-                fields.iter().try_for_each(|field| self.fit_field(field, written, value, budget))
-            }
+            Type::Record(fields) => fields
+                .iter()
+                .try_for_each(|field| self.fit_field(field, written, value, budget)),
             _ => Ok(()),
         }
     }
@@ -92,17 +120,33 @@ impl Shape {
         budget: &mut Budget<'_>,
     ) -> Result<()> {
         let written = match written {
-            Some(Type::Record(fields)) => {
-                fields.iter().find(|it| field.names().any(|name| name == &*it.name))
-            }
+            Some(Type::Record(fields)) => fields
+                .iter()
+                .find(|it| field.names().any(|name| name == &*it.name)),
             _ => None,
         };
-        let place = Place { wanted: field.node, written: written.map(|field| field.node) };
+        let place = Place {
+            wanted: field.node,
+            written: written.map(|field| field.node),
+        };
         match field.names().find_map(|name| record.get(name)) {
-            Some(value) => self.fit(place, value, budget).map_err(|error| error.in_field(&field.name)),
-            None if field.default.as_ref().is_some_and(|default| !default.is_null()) => Ok(()),
+            Some(value) => self
+                .fit(place, value, budget)
+                .map_err(|error| error.in_field(&field.name)),
+            None if field
+                .default
+                .as_ref()
+                .is_some_and(|default| !default.is_null()) =>
+            {
+                Ok(())
+            }
             // Java leaves out the fields that are null.
-            None if self.branches(&field.node).any(|ty| matches!(ty, Type::Null | Type::Any)) => Ok(()),
+            None if self
+                .branches(&field.node)
+                .any(|ty| matches!(ty, Type::Null | Type::Any)) =>
+            {
+                Ok(())
+            }
             None if self.lacks_declared(place) => Ok(()),
             None => Err(Error::missing(&field.name)),
         }
@@ -118,11 +162,15 @@ impl Shape {
         let mut first_failure = None;
         for &wanted in branches {
             let place = Place { wanted, written };
-            if !self.is_same_sort(&self.schema[wanted], value) && !self.is_producers_form(place, value) {
+            if !self.is_same_sort(&self.schema[wanted], value)
+                && !self.is_producers_form(place, value)
+            {
                 continue;
             }
             match self.fit(place, value, budget) {
-                Err(error) if error.kind() == ErrorKind::Mismatch => first_failure.get_or_insert(error),
+                Err(error) if error.kind() == ErrorKind::Mismatch => {
+                    first_failure.get_or_insert(error)
+                }
                 outcome => return outcome,
             };
         }
@@ -147,7 +195,9 @@ impl Shape {
         let written = place.written?;
         let nodes = self.branch_ids(&written).iter().map(|&id| &self.schema[id]);
         let mut alike = nodes.filter(|node| node.ty.name() == wanted.ty.name());
-        let named = alike.clone().find(|node| node.short_name() == wanted.short_name());
+        let named = alike
+            .clone()
+            .find(|node| node.short_name() == wanted.short_name());
         named.or_else(|| alike.next()).map(|node| &node.ty)
     }
 
@@ -155,18 +205,26 @@ impl Shape {
     /// Java a field that is renamed or has no getter, and Go an empty one.
     fn lacks_declared(&self, place: Place) -> bool {
         let wanted = self.branch_ids(&place.wanted);
-        wanted.iter().any(|&wanted| self.is_producers_form(Place { wanted, ..place }, &Value::default()))
+        wanted
+            .iter()
+            .any(|&wanted| self.is_producers_form(Place { wanted, ..place }, &Value::default()))
     }
 
     /// No client checks its JSON against its schema. Where the writer declares the type that the reader
     /// wants, these are the ways in which the official clients' JSON departs from it.
     fn is_producers_form(&self, place: Place, value: &Value) -> bool {
-        let (Some(id), Some(written)) = (place.written, self.written_alike(place)) else { return false };
+        let (Some(id), Some(written)) = (place.written, self.written_alike(place)) else {
+            return false;
+        };
         if value.is_null() {
             // If the writer allows null and the reader does not, the reader asks for more.
             return !self.branches(&id).any(|ty| matches!(ty, Type::Null));
         }
-        let is_quoted_number = || value.as_str().is_some_and(|text| text.parse::<f64>().is_ok());
+        let is_quoted_number = || {
+            value
+                .as_str()
+                .is_some_and(|text| text.parse::<f64>().is_ok())
+        };
         match written {
             // Python writes a member's value, and .NET its number.
             Type::Enum { symbols, .. } => !is_symbol(symbols, value),
@@ -175,7 +233,9 @@ impl Shape {
             // DotPulsar describes unsigned integers as strings.
             Type::String => value.as_u64().is_some(),
             // Python's integers have no bound and include booleans. Java and Go can be told to quote numbers.
-            Type::Int | Type::Long => is_integer(value) || value.as_bool().is_some() || is_quoted_number(),
+            Type::Int | Type::Long => {
+                is_integer(value) || value.as_bool().is_some() || is_quoted_number()
+            }
             Type::Float | Type::Double => value.as_bool().is_some() || is_quoted_number(),
             _ => false,
         }
@@ -192,9 +252,16 @@ impl Shape {
     }
 
     fn expected(&self, options: &[NodeId], found: &Value) -> Error {
-        let mut options: Vec<_> = options.iter().map(|&id| describe(&self.schema[id].ty)).collect();
+        let mut options: Vec<_> = options
+            .iter()
+            .map(|&id| describe(&self.schema[id].ty))
+            .collect();
         options.dedup();
-        Error::mismatch(format_args!("expected {}, found {}", options.join(" or "), found.describe()))
+        Error::mismatch(format_args!(
+            "expected {}, found {}",
+            options.join(" or "),
+            found.describe()
+        ))
     }
 }
 
@@ -217,7 +284,9 @@ fn has_json_type_of(node: &Node, value: &Value) -> bool {
         // JSON libraries write dates, decimals and Java's own classes in forms that the schema does not tell.
         _ if node.logical.is_some() || node.has_java_class => !value.is_null(),
         Type::Bool => value.as_bool().is_some(),
-        Type::Int => value.as_i64().is_some_and(|number| i32::try_from(number).is_ok()),
+        Type::Int => value
+            .as_i64()
+            .is_some_and(|number| i32::try_from(number).is_ok()),
         Type::Long => value.as_i64().is_some(),
         Type::Float | Type::Double => {
             value.as_f64().is_some() || value.as_str().and_then(dialect::non_finite).is_some()
@@ -250,10 +319,17 @@ fn infer(schema: &mut Schema, sample: &Value) -> NodeId {
         Repr::Text(_) | Repr::Bytes(_) => Type::String,
         Repr::Array(items) => {
             let branches: Vec<_> = items.iter().map(|item| infer(schema, item)).collect();
-            Type::Array(schema.push(if branches.is_empty() { Type::Any } else { Type::Union(branches) }))
+            Type::Array(schema.push(if branches.is_empty() {
+                Type::Any
+            } else {
+                Type::Union(branches)
+            }))
         }
         Repr::Object(_) => Type::Record(
-            sample.fields().map(|(name, value)| Field::new(name, infer(schema, value))).collect(),
+            sample
+                .fields()
+                .map(|(name, value)| Field::new(name, infer(schema, value)))
+                .collect(),
         ),
         _ => Type::Double,
     };

@@ -44,13 +44,18 @@ impl<'a> Iterator for Tokens<'a> {
                 }
                 (Token::Text(&text[1..end.min(text.len())]), end + 1)
             }
-            b'/' if text.starts_with(b"//") => {
-                (Token::Comment, text.iter().take_while(|byte| !matches!(byte, b'\n' | b'\r')).count())
+            b'/' if text.starts_with(b"//") => (
+                Token::Comment,
+                text.iter()
+                    .take_while(|byte| !matches!(byte, b'\n' | b'\r'))
+                    .count(),
+            ),
+            b'/' if text.starts_with(b"/*") => {
+                match text[2..].windows(2).position(|pair| pair == b"*/") {
+                    Some(inside) => (Token::Comment, inside + 4),
+                    None => (Token::Other, text.len()),
+                }
             }
-            b'/' if text.starts_with(b"/*") => match text[2..].windows(2).position(|pair| pair == b"*/") {
-                Some(inside) => (Token::Comment, inside + 4),
-                None => (Token::Other, text.len()),
-            },
             b'-' | b'0'..=b'9' | b'N' | b'I' => {
                 let in_number =
                     |byte: &&u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'+' | b'.');

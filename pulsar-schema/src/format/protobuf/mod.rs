@@ -5,7 +5,8 @@ mod parsing_info;
 
 use compact_str::ToCompactString;
 use prost_reflect::{
-    DynamicMessage, FieldDescriptor, Kind, MapKey, MessageDescriptor, ReflectMessage, Value as Proto,
+    DynamicMessage, FieldDescriptor, Kind, MapKey, MessageDescriptor, ReflectMessage,
+    Value as Proto,
 };
 
 use crate::error::{Error, ErrorKind, Result};
@@ -33,15 +34,27 @@ impl Descriptor {
         let mut dead_end = DeadEnd::default();
         let mut kind = Kind::Message(self.0.clone());
         while !path.is_empty() {
-            let mut fields = kind.as_message().into_iter().flat_map(MessageDescriptor::fields);
-            let entered = fields.find_map(|field| Some((dead_end.enter(path, field.name())?, field)));
+            let mut fields = kind
+                .as_message()
+                .into_iter()
+                .flat_map(MessageDescriptor::fields);
+            let entered =
+                fields.find_map(|field| Some((dead_end.enter(path, field.name())?, field)));
             drop(fields);
-            let Some((rest, field)) = entered else { return dead_end.into_finding() };
+            let Some((rest, field)) = entered else {
+                return dead_end.into_finding();
+            };
             if rest.is_empty() || field.is_map() {
                 break;
             }
-            let inside = if field.is_list() { after_index(rest) } else { Some(rest) };
-            let Some(inside) = inside else { return dead_end.into_finding() };
+            let inside = if field.is_list() {
+                after_index(rest)
+            } else {
+                Some(rest)
+            };
+            let Some(inside) = inside else {
+                return dead_end.into_finding();
+            };
             path = inside;
             kind = field.kind();
         }
@@ -59,7 +72,14 @@ fn bad_message(cause: prost::DecodeError) -> Error {
     let too_deep = cause.ends_with("recursion limit reached");
     // prost ends some causes with the number that it read.
     let cause = cause.trim_end_matches(|c: char| c.is_ascii_digit() || c == ':' || c == ' ');
-    Error::new(if too_deep { ErrorKind::Limit } else { ErrorKind::Malformed }, cause)
+    Error::new(
+        if too_deep {
+            ErrorKind::Limit
+        } else {
+            ErrorKind::Malformed
+        },
+        cause,
+    )
 }
 
 /// A field that can be absent is left out when it is. Any other shows its default.
@@ -71,10 +91,16 @@ fn convert_message(message: &DynamicMessage, budget: &mut Budget<'_>) -> Result<
     budget.enter()?;
     budget.spend(descriptor.fields().len())?;
     let mut fields = Vec::new();
-    for field in descriptor.fields().filter(|f| !f.supports_presence() || message.has_field(f)) {
+    for field in descriptor
+        .fields()
+        .filter(|f| !f.supports_presence() || message.has_field(f))
+    {
         budget.spend(cost(field.name().len()) - 1)?;
         let value = convert(&message.get_field(&field), &field, budget);
-        fields.push((field.name().into(), value.map_err(|error| error.in_field(field.name()))?));
+        fields.push((
+            field.name().into(),
+            value.map_err(|error| error.in_field(field.name()))?,
+        ));
     }
     budget.leave();
     Ok(Value::object(fields))
@@ -84,7 +110,10 @@ fn timestamp(message: &DynamicMessage, descriptor: &MessageDescriptor) -> Option
     if descriptor.full_name() != "google.protobuf.Timestamp" {
         return None;
     }
-    let (seconds, nanos) = (message.get_field_by_number(1)?, message.get_field_by_number(2)?);
+    let (seconds, nanos) = (
+        message.get_field_by_number(1)?,
+        message.get_field_by_number(2)?,
+    );
     Moment::split(Family::Instant, seconds.as_i64()?, nanos.as_i32()?.into())
 }
 
@@ -97,16 +126,25 @@ fn convert(value: &Proto, field: &FieldDescriptor, budget: &mut Budget<'_>) -> R
         Proto::U64(number) => return Ok(Value::unsigned(*number)),
         Proto::F32(number) => Repr::Float(*number),
         Proto::F64(number) => Repr::Double(*number),
-        Proto::String(text) => budget.spend(cost(text.len()) - 1).map(|()| Repr::Text(text.into()))?,
-        Proto::Bytes(bytes) => budget.spend(cost(bytes.len()) - 1).map(|()| Repr::Bytes(bytes.to_vec()))?,
-        Proto::EnumNumber(number) => match field.kind().as_enum().and_then(|e| e.get_value(*number)) {
-            Some(symbol) => return convert(&Proto::String(symbol.name().into()), field, budget),
-            None => Repr::Int((*number).into()),
-        },
+        Proto::String(text) => budget
+            .spend(cost(text.len()) - 1)
+            .map(|()| Repr::Text(text.into()))?,
+        Proto::Bytes(bytes) => budget
+            .spend(cost(bytes.len()) - 1)
+            .map(|()| Repr::Bytes(bytes.to_vec()))?,
+        Proto::EnumNumber(number) => {
+            match field.kind().as_enum().and_then(|e| e.get_value(*number)) {
+                Some(symbol) => {
+                    return convert(&Proto::String(symbol.name().into()), field, budget);
+                }
+                None => Repr::Int((*number).into()),
+            }
+        }
         Proto::Message(message) => return convert_message(message, budget),
         Proto::List(items) => {
             budget.spend(items.len())?;
-            let each = |(index, item)| convert(item, field, budget).map_err(|error| error.in_item(index));
+            let each =
+                |(index, item)| convert(item, field, budget).map_err(|error| error.in_item(index));
             Repr::Array(items.iter().enumerate().map(each).collect::<Result<_>>()?)
         }
         Proto::Map(entries) => {
@@ -129,7 +167,9 @@ fn convert_entry(
     field: &FieldDescriptor,
     budget: &mut Budget<'_>,
 ) -> Result<Field> {
-    let name = convert(&key.clone().into(), field, budget)?.to_text().to_compact_string();
+    let name = convert(&key.clone().into(), field, budget)?
+        .to_text()
+        .to_compact_string();
     let value = convert(value, field, budget).map_err(|error| error.in_key(&name))?;
     Ok((name, value))
 }

@@ -16,22 +16,31 @@ const MESSAGE_NAME: &str = "Message";
 
 pub(super) fn root_message(info: &str, limits: &Limits) -> Result<MessageDescriptor> {
     let document = json::document(info.as_bytes(), limits)?;
-    let fields = document.as_array().ok_or_else(|| invalid("it is not a list"))?;
+    let fields = document
+        .as_array()
+        .ok_or_else(|| invalid("it is not a list"))?;
     let message = DescriptorProto {
         name: Some(MESSAGE_NAME.into()),
         field: fields.iter().map(field).collect::<Result<_>>()?,
         ..DescriptorProto::default()
     };
-    let file = FileDescriptorProto { message_type: vec![message], ..FileDescriptorProto::default() };
+    let file = FileDescriptorProto {
+        message_type: vec![message],
+        ..FileDescriptorProto::default()
+    };
     let mut pool = DescriptorPool::new();
     pool.add_file_descriptor_proto(file).map_err(invalid)?;
-    pool.get_message_by_name(MESSAGE_NAME).ok_or_else(|| invalid("it describes no message"))
+    pool.get_message_by_name(MESSAGE_NAME)
+        .ok_or_else(|| invalid("it describes no message"))
 }
 
 /// Nothing tells proto2 from proto3, whose defaults differ, so a field that is absent gets no default.
 fn field(info: &Value) -> Result<FieldDescriptorProto> {
     let text = |key| info.get(key).and_then(Value::as_str).unwrap_or_default();
-    let number = info.get("number").and_then(Value::as_i64).and_then(|number| i32::try_from(number).ok());
+    let number = info
+        .get("number")
+        .and_then(Value::as_i64)
+        .and_then(|number| i32::try_from(number).ok());
     let number = number.ok_or_else(|| invalid(format_args!("{info} has no number")))?;
     let ty = match Type::from_str_name(&format!("TYPE_{}", text("type"))) {
         Some(Type::Message) => Type::Bytes,
@@ -43,7 +52,11 @@ fn field(info: &Value) -> Result<FieldDescriptorProto> {
         Some(scalar) => scalar,
         None => return Err(invalid(format_args!("{info} has no known type"))),
     };
-    let label = if text("label") == "LABEL_REPEATED" { Label::Repeated } else { Label::Optional };
+    let label = if text("label") == "LABEL_REPEATED" {
+        Label::Repeated
+    } else {
+        Label::Optional
+    };
     Ok(FieldDescriptorProto {
         name: Some(text("name").into()),
         json_name: Some(text("name").into()),
@@ -55,5 +68,7 @@ fn field(info: &Value) -> Result<FieldDescriptorProto> {
 }
 
 fn invalid(cause: impl std::fmt::Display) -> Error {
-    Error::invalid_schema(format_args!("the schema's {PROPERTY} is not valid: {cause}"))
+    Error::invalid_schema(format_args!(
+        "the schema's {PROPERTY} is not valid: {cause}"
+    ))
 }

@@ -61,14 +61,24 @@ impl Transit {
 
     /// `room` is how many messages are sure to fit at once.
     fn handle_chunk(&mut self, topic: Topic, chunk: Chunk, room: usize, now: Duration) {
-        let Chunk { number, index, count } = chunk;
+        let Chunk {
+            number,
+            index,
+            count,
+        } = chunk;
         let others = || self.open.iter().filter(|(other, _)| **other != number);
         if index == 0 && others().count() >= room {
             let neighbours = others().filter(|(_, message)| message.topic == topic);
-            self.mishaps.extend(neighbours.map(|(other, _)| (*other, Mishap::Pressed)));
+            self.mishaps
+                .extend(neighbours.map(|(other, _)| (*other, Mishap::Pressed)));
             self.mishaps.insert((number, Mishap::Crowded));
         }
-        let fresh = OpenMessage { topic, seen: BTreeSet::new(), left: 0, last_progress: now };
+        let fresh = OpenMessage {
+            topic,
+            seen: BTreeSet::new(),
+            left: 0,
+            last_progress: now,
+        };
         let message = self.open.entry(number).or_insert(fresh);
         if index > 0 && !message.seen.contains(&(index - 1)) {
             self.mishaps.insert((number, Mishap::Gap));
@@ -80,7 +90,12 @@ impl Transit {
         if message.left == 0 {
             self.open.remove(&number);
         }
-        let owed = self.open.values().filter(|it| it.topic == topic).map(|it| it.left).sum();
+        let owed = self
+            .open
+            .values()
+            .filter(|it| it.topic == topic)
+            .map(|it| it.left)
+            .sum();
         let most_owed = self.most_owed.entry(topic).or_default();
         *most_owed = (*most_owed).max(owed);
         self.longest_message = self.longest_message.max(count);
@@ -90,14 +105,30 @@ impl Transit {
 impl Oracle {
     /// An entry has reached an engine.
     pub fn arrived(&mut self, connection: ConnectionId, deliver: &wire::Deliver, now: Duration) {
-        let Some(&(life, topic)) = self.attachments.get(&(connection, deliver.consumer_id)) else { return };
-        if let Some(chunk) = self.ledger.chunks.get(&(topic, EntryId::from(&deliver.message_id))) {
-            self.lives[life].transit.handle_chunk(topic, *chunk, self.scenario.room_for_chunked(), now);
+        let Some(&(life, topic)) = self.attachments.get(&(connection, deliver.consumer_id)) else {
+            return;
+        };
+        if let Some(chunk) = self
+            .ledger
+            .chunks
+            .get(&(topic, EntryId::from(&deliver.message_id)))
+        {
+            self.lives[life].transit.handle_chunk(
+                topic,
+                *chunk,
+                self.scenario.room_for_chunked(),
+                now,
+            );
         }
     }
 
     /// Call whenever time has passed, before anything else happens.
-    pub fn watch_open_messages(&mut self, cluster: &Cluster, silenced: &[ConnectionId], now: Duration) {
+    pub fn watch_open_messages(
+        &mut self,
+        cluster: &Cluster,
+        silenced: &[ConnectionId],
+        now: Duration,
+    ) {
         let is_hindered = self.hindrances.is_throttled || now <= self.hindrances.storage_back_at;
         for life in 0..self.lives.len() {
             let mut mishaps = Vec::new();
@@ -108,7 +139,9 @@ impl Oracle {
                 }
                 let is_stored = self.ledger.messages[number].id.is_some();
                 if !transit.had(number, Mishap::HeldUp)
-                    && (!is_stored || is_hindered || self.is_cut_off(life, message.topic, cluster, silenced))
+                    && (!is_stored
+                        || is_hindered
+                        || self.is_cut_off(life, message.topic, cluster, silenced))
                 {
                     mishaps.push((number, Mishap::HeldUp));
                 }
@@ -118,13 +151,21 @@ impl Oracle {
     }
 
     /// Whether the consumer may get nothing of the topic now, whatever credit it gives.
-    fn is_cut_off(&self, life: Life, topic: Topic, cluster: &Cluster, silenced: &[ConnectionId]) -> bool {
-        let Some((connection, id, subscription)) = &self.lives[life].partitions[&topic].attachment else {
+    fn is_cut_off(
+        &self,
+        life: Life,
+        topic: Topic,
+        cluster: &Cluster,
+        silenced: &[ConnectionId],
+    ) -> bool {
+        let Some((connection, id, subscription)) = &self.lives[life].partitions[&topic].attachment
+        else {
             return true;
         };
         let consumers = cluster.consumers(&self.ledger.topics[topic], subscription);
         // Beside another consumer, the key or the active role can move away.
-        let is_served = matches!(&consumers[..], [only] if only.consumer_id == *id && !only.blocked);
+        let is_served =
+            matches!(&consumers[..], [only] if only.consumer_id == *id && !only.blocked);
         let is_network_slow = self.scenario.settings.chunk_expiry < self.scenario.latency * 100;
         !is_served || is_network_slow || silenced.contains(connection)
     }
@@ -134,8 +175,10 @@ impl Oracle {
         let (consumer, record) = (&self.lives[life], &self.ledger.messages[number]);
         let had = |mishap| consumer.transit.had(number, mishap);
         // Only these deal out single entries, which another attachment may have taken or a new one overtaken.
-        let is_dealt =
-            matches!(self.scenario.settings.kind, SubscriptionType::Shared | SubscriptionType::KeyShared);
+        let is_dealt = matches!(
+            self.scenario.settings.kind,
+            SubscriptionType::Shared | SubscriptionType::KeyShared
+        );
         let had_rivals = !self.is_alone(life) || consumer.partitions[&record.topic].attachments > 1;
         self.may_be_acked(number)
             || (had(Mishap::HeldUp) && had(Mishap::Stalled))

@@ -65,12 +65,18 @@ impl Standing {
     pub fn most_failures(&self, retries: u32) -> u32 {
         let may_have_timed_out = matches!(self.state, State::Held { .. } | State::Acked { .. });
         let failures = self.failures.1 + u32::from(may_have_timed_out);
-        if self.asked_for_retry { failures.max(retries + 1) } else { failures }
+        if self.asked_for_retry {
+            failures.max(retries + 1)
+        } else {
+            failures
+        }
     }
 
     /// When the ack timeout may strike the current delivery.
     fn timeout(&self, settings: &Settings) -> Option<Duration> {
-        let State::Held { since } = self.state else { return None };
+        let State::Held { since } = self.state else {
+            return None;
+        };
         Some(since + settings.ack_timeout?)
     }
 
@@ -91,24 +97,49 @@ impl Standing {
 }
 
 impl Oracle {
-    pub fn handed_message(&mut self, life: Life, message: &Message, journal: &mut Journal) -> Checked<Seen> {
+    pub fn handed_message(
+        &mut self,
+        life: Life,
+        message: &Message,
+        journal: &mut Journal,
+    ) -> Checked<Seen> {
         let id = message.id();
         let number = self
             .find(message.topic().as_str(), &id)?
             .map(|first| first + id.batch_index().unwrap_or(0) as usize);
         let record = number.map(|number| &self.ledger.messages[number]);
         let is_sound = |condition| matches!(condition, Condition::Whole | Condition::Chunked);
-        let is_right = record.is_some_and(|it| is_sound(it.condition) && it.payload == message.payload());
-        ensure!(is_right, "content", "c{life} got {id}, which is not what was published there");
+        let is_right =
+            record.is_some_and(|it| is_sound(it.condition) && it.payload == message.payload());
+        ensure!(
+            is_right,
+            "content",
+            "c{life} got {id}, which is not what was published there"
+        );
         journal.saw_if(id.first_chunk().is_some(), "delivered: a chunked message");
         journal.saw_if(id.batch_index().is_some(), "delivered: a member of a batch");
-        journal.saw_if(message.compression().is_some(), "delivered: a compressed message");
-        journal.saw_if(message.schema().is_some(), "delivered: a message with its schema");
-        journal.saw_if(record.is_some_and(|record| record.retries > 0), "delivered: a retry copy");
-        self.handed(life, number.expect("it has a record"), journal).map(Seen::Message)
+        journal.saw_if(
+            message.compression().is_some(),
+            "delivered: a compressed message",
+        );
+        journal.saw_if(
+            message.schema().is_some(),
+            "delivered: a message with its schema",
+        );
+        journal.saw_if(
+            record.is_some_and(|record| record.retries > 0),
+            "delivered: a retry copy",
+        );
+        self.handed(life, number.expect("it has a record"), journal)
+            .map(Seen::Message)
     }
 
-    pub fn handed_error(&mut self, life: Life, error: &Error, journal: &mut Journal) -> Checked<Seen> {
+    pub fn handed_error(
+        &mut self,
+        life: Life,
+        error: &Error,
+        journal: &mut Journal,
+    ) -> Checked<Seen> {
         match self.diagnose(life, error)? {
             Some(number) if self.ledger.messages[number].condition == Condition::Damaged => {
                 journal.saw("delivered: damage");
@@ -117,7 +148,13 @@ impl Oracle {
             number => {
                 journal.saw("delivered: a message that lacks chunks");
                 let id = error.damage().expect("it was diagnosed").id();
-                Ok(Seen::Fragment(number, EntryId { ledger: id.ledger_id(), entry: id.entry_id() }))
+                Ok(Seen::Fragment(
+                    number,
+                    EntryId {
+                        ledger: id.ledger_id(),
+                        entry: id.entry_id(),
+                    },
+                ))
             }
         }
     }
@@ -125,11 +162,17 @@ impl Oracle {
     pub fn discarded(&mut self, life: Life, topic: &str, id: &MessageId, cause: &Error) -> Checked {
         let settings = &self.scenario.settings;
         let is_eviction = cause.damage().is_none();
-        let is_allowed = if is_eviction { settings.ack_evicted_chunks } else { settings.discards_damage };
+        let is_allowed = if is_eviction {
+            settings.ack_evicted_chunks
+        } else {
+            settings.discards_damage
+        };
         ensure!(is_allowed, "unasked ack", "c{life} discarded {cause}");
-        let Some(number) = self.find(topic, id)? else { return Ok(()) };
-        let is_founded =
-            self.is_founded(life, number, cause) || (is_eviction && self.may_be_evicted(life, number));
+        let Some(number) = self.find(topic, id)? else {
+            return Ok(());
+        };
+        let is_founded = self.is_founded(life, number, cause)
+            || (is_eviction && self.may_be_evicted(life, number));
         ensure!(is_founded, "false damage", "c{life} discarded {cause}");
         self.ledger.messages[number].abandoned = true;
         Ok(())
@@ -138,7 +181,10 @@ impl Oracle {
     /// The message that an error stands for.
     fn diagnose(&mut self, life: Life, error: &Error) -> Checked<Option<Number>> {
         let Some(damage) = error.damage() else {
-            return Err(Breach { check: "fatal error", detail: format!("c{life} got {error:?}") });
+            return Err(Breach {
+                check: "fatal error",
+                detail: format!("c{life} got {error:?}"),
+            });
         };
         let number = self.find(damage.topic().as_str(), damage.id())?;
         let is_founded = match number {
@@ -164,10 +210,21 @@ impl Oracle {
     fn find(&mut self, topic: &str, id: &MessageId) -> Checked<Option<Number>> {
         let index = self.ledger.topic(topic);
         let held_at = |id: &MessageId| {
-            self.ledger.entries[index].get(&EntryId { ledger: id.ledger_id(), entry: id.entry_id() })
+            self.ledger.entries[index].get(&EntryId {
+                ledger: id.ledger_id(),
+                entry: id.entry_id(),
+            })
         };
-        ensure!(held_at(id).is_some(), "content", "{topic} has no entry {id}");
-        Ok(id.first_chunk().iter().chain([id]).find_map(|end| held_at(end)?.clone().next()))
+        ensure!(
+            held_at(id).is_some(),
+            "content",
+            "{topic} has no entry {id}"
+        );
+        Ok(id
+            .first_chunk()
+            .iter()
+            .chain([id])
+            .find_map(|end| held_at(end)?.clone().next()))
     }
 
     fn handed(&mut self, life: Life, number: Number, journal: &mut Journal) -> Checked<Receipt> {
@@ -191,31 +248,56 @@ impl Oracle {
         };
         let standing = consumer.standings.entry(number).or_insert(fresh);
         standing.ordinal += 1;
-        standing.is_in_doubt = matches!(standing.state, State::Acked { may_be_void: true, .. });
+        standing.is_in_doubt = matches!(
+            standing.state,
+            State::Acked {
+                may_be_void: true,
+                ..
+            }
+        );
         match &mut standing.state {
-            State::Acked { in_reach: in_reach @ true, may_be_void: false, .. } => *in_reach = false,
+            State::Acked {
+                in_reach: in_reach @ true,
+                may_be_void: false,
+                ..
+            } => *in_reach = false,
             state => *state = held,
         }
-        Ok(Receipt { number, seeks: partition.seeks, ordinal: standing.ordinal })
+        Ok(Receipt {
+            number,
+            seeks: partition.seeks,
+            ordinal: standing.ordinal,
+        })
     }
 
     fn check_first(&self, life: Life, number: Number) -> Checked {
         let (scenario, record) = (&self.scenario, &self.ledger.messages[number]);
-        let Some(partition) = self.lives[life].partitions.get(&record.topic) else { return Ok(()) };
+        let Some(partition) = self.lives[life].partitions.get(&record.topic) else {
+            return Ok(());
+        };
         if self.is_durable() && partition.is_adrift {
             return Ok(());
         }
         // A durable subscription may be older than its consumer, and its cursor is trusted after a reconnect.
-        let is_placed = !self.is_durable() || (partition.floor.is_some() && scenario.troubles.is_empty());
-        let is_barred = is_placed && self.is_alone(life) && self.claim(life, number) == Claim::Barred;
-        ensure!(!is_barred, "before the start", "c{life} got #{number}, which lies before its start or seek");
-        let is_ordered =
-            matches!(scenario.settings.kind, SubscriptionType::Exclusive | SubscriptionType::Failover);
+        let is_placed =
+            !self.is_durable() || (partition.floor.is_some() && scenario.troubles.is_empty());
+        let is_barred =
+            is_placed && self.is_alone(life) && self.claim(life, number) == Claim::Barred;
+        ensure!(
+            !is_barred,
+            "before the start",
+            "c{life} got #{number}, which lies before its start or seek"
+        );
+        let is_ordered = matches!(
+            scenario.settings.kind,
+            SubscriptionType::Exclusive | SubscriptionType::Failover
+        );
         let may_have_waited = record.condition == Condition::Chunked
             && (self.may_be_set_aside(life, number) || self.may_lack_chunks(life, number));
         // Another consumer's ack or seek kept it from this one, and a lost ack or a seek has brought it back.
         let may_be_restored = !self.is_alone(life) && self.may_be_acked(number);
-        let may_be_late = may_have_waited || may_be_restored || self.claim(life, number) != Claim::Owed;
+        let may_be_late =
+            may_have_waited || may_be_restored || self.claim(life, number) != Claim::Owed;
         ensure!(
             !is_ordered || may_be_late || partition.newest < record.id,
             "order",
@@ -240,10 +322,22 @@ impl Oracle {
         let consumer = &mut self.lives[life];
         let partition = &consumer.partitions[&record.topic];
         let may_lose_acks = may_lose_acks || partition.is_adrift;
-        let standing = consumer.standings.get_mut(&number).expect("it was delivered before");
-        if let State::Acked { attachment, in_reach, .. } = standing.state {
+        let standing = consumer
+            .standings
+            .get_mut(&number)
+            .expect("it was delivered before");
+        if let State::Acked {
+            attachment,
+            in_reach,
+            ..
+        } = standing.state
+        {
             let is_lost = may_lose_acks && partition.attachments > attachment;
-            ensure!(in_reach || is_lost, "acked came back", "c{life} got #{number} after its ack");
+            ensure!(
+                in_reach || is_lost,
+                "acked came back",
+                "c{life} got #{number} after its ack"
+            );
             standing.failures.0 = 0;
             return Ok(());
         }
@@ -252,14 +346,24 @@ impl Oracle {
             && (may_be_forwarded || standing.is_in_doubt || record.condition != Condition::Whole);
         if may_lose_acks && may_be_acked {
             // The ack of a dead letter, or a cumulative one, can be lost like any other.
-            let has_timed_out = standing.timeout(settings).is_some_and(|timeout| timeout <= now);
+            let has_timed_out = standing
+                .timeout(settings)
+                .is_some_and(|timeout| timeout <= now);
             standing.failures = (0, standing.failures.1 + u32::from(has_timed_out));
             return Ok(());
         }
         standing.failures.0 *= u32::from(!(may_lose_acks && record.settled));
         let earliest = standing.earliest_return(settings);
-        ensure!(earliest.is_some(), "held came back", "c{life} got #{number} while it holds it");
-        ensure!(earliest <= Some(now), "early redelivery", "c{life} got #{number} before {earliest:?}");
+        ensure!(
+            earliest.is_some(),
+            "held came back",
+            "c{life} got #{number} while it holds it"
+        );
+        ensure!(
+            earliest <= Some(now),
+            "early redelivery",
+            "c{life} got #{number} before {earliest:?}"
+        );
         match standing.state {
             State::Held { .. } => {
                 standing.failures = (standing.failures.0 + 1, standing.failures.1 + 1);
@@ -269,8 +373,11 @@ impl Oracle {
             _ => journal.saw("redelivered: after a nack or redeliver_all"),
         }
         standing.failures.0 *= u32::from(!(may_lose_acks && record.settled));
-        let is_counted = record.condition != Condition::Damaged && !(may_lose_acks && record.settled);
-        let is_over = settings.max_deliveries.is_some_and(|max| is_counted && standing.failures.0 >= max);
+        let is_counted =
+            record.condition != Condition::Damaged && !(may_lose_acks && record.settled);
+        let is_over = settings
+            .max_deliveries
+            .is_some_and(|max| is_counted && standing.failures.0 >= max);
         ensure!(
             !is_over,
             "too many deliveries",
@@ -288,7 +395,10 @@ impl Oracle {
     /// The standing of a delivery that the application still holds, but for its ack timeout.
     fn current(&mut self, life: Life, receipt: Receipt) -> Option<&mut Standing> {
         let is_void = self.is_void(life, receipt);
-        let standing = self.lives[life].standings.get_mut(&receipt.number).filter(|_| !is_void)?;
+        let standing = self.lives[life]
+            .standings
+            .get_mut(&receipt.number)
+            .filter(|_| !is_void)?;
         (standing.ordinal == receipt.ordinal && matches!(standing.state, State::Held { .. }))
             .then_some(standing)
     }
@@ -320,12 +430,21 @@ impl Oracle {
             let is_earlier = record.topic == last.topic && record.id < last.id;
             *number == receipt.number || (is_earlier && record.condition != Condition::Damaged)
         };
-        for number in self.lives[life].standings.keys().copied().filter(is_covered).collect::<Vec<_>>() {
+        for number in self.lives[life]
+            .standings
+            .keys()
+            .copied()
+            .filter(is_covered)
+            .collect::<Vec<_>>()
+        {
             // It may spare a message that is being forwarded, or a chunked one that came out of turn.
-            let is_forwarding = matches!(self.lives[life].standings[&number].state, State::Forwarding);
+            let is_forwarding =
+                matches!(self.lives[life].standings[&number].state, State::Forwarding);
             let record = &mut self.ledger.messages[number];
             record.settled = true;
-            if !is_forwarding && (number == receipt.number || record.condition != Condition::Chunked) {
+            if !is_forwarding
+                && (number == receipt.number || record.condition != Condition::Chunked)
+            {
                 self.settle(life, number, now);
             }
         }
@@ -334,7 +453,10 @@ impl Oracle {
     fn settle(&mut self, life: Life, number: Number, now: Duration) {
         let (consumer, record) = (&mut self.lives[life], &mut self.ledger.messages[number]);
         let was_settled = std::mem::replace(&mut record.settled, true);
-        let standing = consumer.standings.get_mut(&number).expect("it was delivered");
+        let standing = consumer
+            .standings
+            .get_mut(&number)
+            .expect("it was delivered");
         let is_walking = consumer
             .last_delivered
             .zip(record.id)
@@ -342,8 +464,10 @@ impl Oracle {
         let is_open = is_walking || self.scenario.habits.intake == Intake::Batches;
         // Another consumer's seek brings back anything, at any time.
         let was_sought = self.seekers.iter().any(|other| *other != life);
-        let may_be_back =
-            was_sought || standing.earliest_return(&self.scenario.settings).is_some_and(|at| at <= now);
+        let may_be_back = was_sought
+            || standing
+                .earliest_return(&self.scenario.settings)
+                .is_some_and(|at| at <= now);
         // A message that was forwarded or settled elsewhere is acknowledged by then, so this ack has nothing to add.
         let is_spent = was_settled || matches!(standing.state, State::Forwarding);
         let may_be_void = (is_spent && (was_sought || self.scenario.cluster.protocol_version < 17))
@@ -360,13 +484,20 @@ impl Oracle {
 
     pub fn nacked(&mut self, life: Life, receipt: Receipt, now: Duration) {
         let scenario = self.scenario.clone();
-        let Some(standing) = self.current(life, receipt) else { return };
+        let Some(standing) = self.current(life, receipt) else {
+            return;
+        };
         let (first, longest) = scenario.settings.nack_delay;
         let after_delay = now + (first * (1 << standing.failures.0.min(10))).min(longest);
-        let has_timed_out = standing.timeout(&scenario.settings).is_some_and(|timeout| timeout <= now);
-        let after_timeout = standing.earliest_return(&scenario.settings).filter(|_| has_timed_out);
-        standing.state =
-            State::Returning { not_before: after_timeout.map_or(after_delay, |at| at.min(after_delay)) };
+        let has_timed_out = standing
+            .timeout(&scenario.settings)
+            .is_some_and(|timeout| timeout <= now);
+        let after_timeout = standing
+            .earliest_return(&scenario.settings)
+            .filter(|_| has_timed_out);
+        standing.state = State::Returning {
+            not_before: after_timeout.map_or(after_delay, |at| at.min(after_delay)),
+        };
         standing.failures = (standing.failures.0 + 1, standing.failures.1 + 1);
     }
 
@@ -392,13 +523,20 @@ impl Oracle {
 
     /// It is put back into the consumer's queue.
     pub fn released(&mut self, life: Life, receipt: Receipt, now: Duration) {
-        let standing = self.lives[life].standings.get_mut(&receipt.number).expect("it was delivered");
+        let standing = self.lives[life]
+            .standings
+            .get_mut(&receipt.number)
+            .expect("it was delivered");
         standing.state = State::Returning { not_before: now };
     }
 
     pub fn recalled_all(&mut self, life: Life, now: Duration) {
         let settings = &self.scenario.settings;
-        for standing in self.lives[life].standings.values_mut().filter(|_| settings.mode != Mode::Reader) {
+        for standing in self.lives[life]
+            .standings
+            .values_mut()
+            .filter(|_| settings.mode != Mode::Reader)
+        {
             if matches!(standing.state, State::Held { .. } | State::Returning { .. }) {
                 standing.withdraw(settings, now, State::Returning { not_before: now });
             }
@@ -418,7 +556,9 @@ impl Oracle {
                     .is_durable()
                     .then(|| cluster.unacked(&self.ledger.topics[record.topic], SUBSCRIPTION));
                 let is_left = |entry: &EntryId| {
-                    unacked.as_ref().is_none_or(|ids| ids.iter().any(|id| id.entry == *entry))
+                    unacked
+                        .as_ref()
+                        .is_none_or(|ids| ids.iter().any(|id| id.entry == *entry))
                 };
                 let mut later = self.ledger.entries[record.topic].range(last..).skip(1);
                 (is_unfinished || record.settled)

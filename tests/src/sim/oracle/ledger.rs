@@ -60,14 +60,23 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn topic(&mut self, name: &str) -> Topic {
-        self.topics.iter().position(|known| known == name).unwrap_or_else(|| {
-            self.topics.push(name.to_owned());
-            self.entries.push(BTreeMap::new());
-            self.topics.len() - 1
-        })
+        self.topics
+            .iter()
+            .position(|known| known == name)
+            .unwrap_or_else(|| {
+                self.topics.push(name.to_owned());
+                self.entries.push(BTreeMap::new());
+                self.topics.len() - 1
+            })
     }
 
-    pub fn announce(&mut self, topic: &str, payload: Vec<u8>, condition: Condition, publish_time: u64) {
+    pub fn announce(
+        &mut self,
+        topic: &str,
+        payload: Vec<u8>,
+        condition: Condition,
+        publish_time: u64,
+    ) {
         let topic = self.topic(topic);
         self.messages.push(Record {
             topic,
@@ -128,7 +137,10 @@ impl Floor {
             Self::Message { id, inclusive, .. } if record.id == Some(id) => (inclusive, !inclusive),
             Self::Message { first, id, .. } => {
                 let is_before = record.id.is_some_and(|own| own < id);
-                (!is_before && record.first.is_none_or(|own| own >= first), is_before)
+                (
+                    !is_before && record.first.is_none_or(|own| own >= first),
+                    is_before,
+                )
             }
             Self::Time(time) => (
                 record.publish_time >= time && record.condition != Condition::Damaged,

@@ -98,11 +98,19 @@ impl Oracle {
     }
 
     pub fn latest(&self) -> Floor {
-        Floor::Latest { called: self.ledger.messages.len(), succeeded: Number::MAX }
+        Floor::Latest {
+            called: self.ledger.messages.len(),
+            succeeded: Number::MAX,
+        }
     }
 
     pub fn subscribing(&mut self, start: Floor) -> Life {
-        let stored = self.ledger.messages.iter().enumerate().filter(|(_, record)| record.id.is_some());
+        let stored = self
+            .ledger
+            .messages
+            .iter()
+            .enumerate()
+            .filter(|(_, record)| record.id.is_some());
         self.lives.push(Consumer {
             start: self.floors.len(),
             has_run: false,
@@ -128,14 +136,19 @@ impl Oracle {
         let consumer = &mut self.lives[life];
         let messages = &self.ledger.messages;
         let is_moved = |number: &Number| topics.contains(&messages[*number].topic);
-        for (&number, standing) in consumer.standings.iter().filter(|(number, _)| is_moved(number)) {
+        for (&number, standing) in consumer
+            .standings
+            .iter()
+            .filter(|(number, _)| is_moved(number))
+        {
             let most = consumer.failures_before_seek.entry(number).or_default();
             *most = standing.most_failures(messages[number].retries).max(*most);
         }
         consumer.standings.retain(|number, _| !is_moved(number));
         for topic in topics {
             let partition = consumer.partitions.entry(*topic).or_default();
-            (partition.floor, partition.is_adrift, partition.newest) = (Some(self.floors.len()), true, None);
+            (partition.floor, partition.is_adrift, partition.newest) =
+                (Some(self.floors.len()), true, None);
             partition.seeks += 1;
             consumer.seeking.push((*topic, self.floors.len()));
             self.floors.push((Some(*topic), floor));
@@ -143,10 +156,16 @@ impl Oracle {
     }
 
     pub fn sought(&mut self, life: Life, succeeded: bool) {
-        for (topic, floor) in std::mem::take(&mut self.lives[life].seeking).into_iter().filter(|_| succeeded)
+        for (topic, floor) in std::mem::take(&mut self.lives[life].seeking)
+            .into_iter()
+            .filter(|_| succeeded)
         {
             self.pin(floor);
-            self.lives[life].partitions.entry(topic).or_default().is_adrift = false;
+            self.lives[life]
+                .partitions
+                .entry(topic)
+                .or_default()
+                .is_adrift = false;
         }
     }
 
@@ -162,7 +181,11 @@ impl Oracle {
 
     /// Whether no other consumer has ever had messages of its subscription.
     fn is_alone(&self, life: Life) -> bool {
-        let others_ran = self.lives.iter().enumerate().any(|(other, it)| other != life && it.has_run);
+        let others_ran = self
+            .lives
+            .iter()
+            .enumerate()
+            .any(|(other, it)| other != life && it.has_run);
         !self.is_durable() || (self.scenario.seats == 1 && !others_ran)
     }
 
@@ -173,14 +196,19 @@ impl Oracle {
         if self.is_durable() && partition.is_some_and(|partition| partition.is_adrift) {
             return Claim::Either;
         }
-        let floor = partition.and_then(|partition| partition.floor).unwrap_or(consumer.start);
+        let floor = partition
+            .and_then(|partition| partition.floor)
+            .unwrap_or(consumer.start);
         self.floors[floor].1.claim(number, record)
     }
 
     /// Whether some start or seek may have passed over the message.
     fn may_be_skipped(&self, number: Number) -> bool {
         let record = &self.ledger.messages[number];
-        let mut floors = self.floors.iter().filter(|(topic, _)| topic.is_none_or(|it| it == record.topic));
+        let mut floors = self
+            .floors
+            .iter()
+            .filter(|(topic, _)| topic.is_none_or(|it| it == record.topic));
         floors.any(|(_, floor)| floor.claim(number, record) != Claim::Owed)
     }
 }

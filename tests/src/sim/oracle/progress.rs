@@ -20,17 +20,27 @@ impl Oracle {
         silenced: &[ConnectionId],
         journal: &mut Journal,
     ) -> Checked {
-        for ours in status.partitions.iter().filter(|partition| partition.broker.is_some()) {
+        for ours in status
+            .partitions
+            .iter()
+            .filter(|partition| partition.broker.is_some())
+        {
             let topic = ours.topic.as_str();
             let mut known = self.lives[life].partitions.iter();
             let known = known.find(|(index, _)| self.ledger.topics[**index] == topic);
-            let Some((&index, partition)) = known else { continue };
-            let Some((connection, id, subscription)) = &partition.attachment else { continue };
+            let Some((&index, partition)) = known else {
+                continue;
+            };
+            let Some((connection, id, subscription)) = &partition.attachment else {
+                continue;
+            };
             if silenced.contains(connection) {
                 continue;
             }
             let consumers = cluster.consumers(topic, subscription);
-            let theirs = consumers.iter().find(|it| (it.connection, it.consumer_id) == (*connection, *id));
+            let theirs = consumers
+                .iter()
+                .find(|it| (it.connection, it.consumer_id) == (*connection, *id));
             let theirs = theirs.map(|consumer| consumer.permits);
             let (permits, state) = (ours.permits, ours.state);
             ensure!(
@@ -39,7 +49,11 @@ impl Oracle {
                 "c{life} counts {permits} on {topic}, the broker {theirs:?}"
             );
             let is_starved = is_hungry && state == PartitionState::QueueFull;
-            ensure!(!is_starved, "no credit", "c{life} waits for messages with {permits} permits on {topic}");
+            ensure!(
+                !is_starved,
+                "no credit",
+                "c{life} waits for messages with {permits} permits on {topic}"
+            );
             let most = self.most_permits(life, index).map_or(i64::MAX, i64::from);
             ensure!(
                 permits <= most,
@@ -47,8 +61,14 @@ impl Oracle {
                 "c{life} has {permits} permits out on {topic}, over its queue size"
             );
             journal.saw("checked: permits at a quiet moment");
-            journal.saw_if(consumers.iter().any(|it| it.blocked), "broker: blocked at its limit of unacked");
-            journal.saw_if(consumers.len() > 1, "broker: several consumers on a partition");
+            journal.saw_if(
+                consumers.iter().any(|it| it.blocked),
+                "broker: blocked at its limit of unacked",
+            );
+            journal.saw_if(
+                consumers.len() > 1,
+                "broker: several consumers on a partition",
+            );
         }
         Ok(())
     }
@@ -65,17 +85,31 @@ impl Oracle {
 
     /// The broker has said that it has these acks. It may forget those of a batch's members.
     pub fn check_confirmed(&self, life: Life, acked: &[Number], cluster: &Cluster) -> Checked {
-        if !self.is_durable() || !self.seekers.is_empty() || self.scenario.cluster.protocol_version < 17 {
+        if !self.is_durable()
+            || !self.seekers.is_empty()
+            || self.scenario.cluster.protocol_version < 17
+        {
             return Ok(());
         }
         for (topic, name) in self.ledger.topics.iter().enumerate() {
-            let records = acked.iter().map(|number| (number, &self.ledger.messages[*number]));
-            let mut records = records.filter(|(_, it)| it.topic == topic && !it.is_batched).peekable();
-            let unacked =
-                if records.peek().is_some() { cluster.unacked(name, SUBSCRIPTION) } else { Vec::new() };
+            let records = acked
+                .iter()
+                .map(|number| (number, &self.ledger.messages[*number]));
+            let mut records = records
+                .filter(|(_, it)| it.topic == topic && !it.is_batched)
+                .peekable();
+            let unacked = if records.peek().is_some() {
+                cluster.unacked(name, SUBSCRIPTION)
+            } else {
+                Vec::new()
+            };
             for (number, record) in records {
                 let is_missing = record.id.is_some_and(|id| unacked.contains(&id));
-                ensure!(!is_missing, "false confirmation", "the broker lacks c{life}'s ack of #{number}");
+                ensure!(
+                    !is_missing,
+                    "false confirmation",
+                    "the broker lacks c{life}'s ack of #{number}"
+                );
             }
         }
         Ok(())
@@ -85,7 +119,10 @@ impl Oracle {
     pub fn check_end(&self, life: Life) -> Checked {
         let consumer = &self.lives[life];
         for &number in &consumer.backlog {
-            let (record, standing) = (&self.ledger.messages[number], consumer.standings.get(&number));
+            let (record, standing) = (
+                &self.ledger.messages[number],
+                consumer.standings.get(&number),
+            );
             let is_due = if self.is_alone(life) {
                 self.is_owed(life, number)
             } else {
@@ -93,7 +130,11 @@ impl Oracle {
                 record.condition != Condition::Unfinished && !self.may_be_acked(number)
             };
             let is_done = !is_due || standing.is_some_and(|it| it.is_at_rest() || record.settled);
-            ensure!(is_done, "early end", "c{life} ended while #{number} is {standing:?}");
+            ensure!(
+                is_done,
+                "early end",
+                "c{life} ended while #{number} is {standing:?}"
+            );
         }
         Ok(())
     }
@@ -143,9 +184,13 @@ impl Oracle {
                 record.id
             );
         }
-        let partitions = running.iter().flat_map(|life| &self.lives[*life].partitions);
-        for (topic, partition) in partitions.filter(|_| self.scenario.settings.mode != Mode::Reader) {
-            let (topic, Some((.., subscription))) = (&self.ledger.topics[*topic], &partition.attachment)
+        let partitions = running
+            .iter()
+            .flat_map(|life| &self.lives[*life].partitions);
+        for (topic, partition) in partitions.filter(|_| self.scenario.settings.mode != Mode::Reader)
+        {
+            let (topic, Some((.., subscription))) =
+                (&self.ledger.topics[*topic], &partition.attachment)
             else {
                 continue;
             };

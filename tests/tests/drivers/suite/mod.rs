@@ -23,7 +23,9 @@ pub struct Rig {
 }
 
 pub fn subscription() -> Subscription {
-    Subscription::exclusive("s").start(Start::Earliest).nack_delay(MOMENT)
+    Subscription::exclusive("s")
+        .start(Start::Earliest)
+        .nack_delay(MOMENT)
 }
 
 pub fn number(message: &Message) -> u32 {
@@ -32,7 +34,11 @@ pub fn number(message: &Message) -> u32 {
 
 #[track_caller]
 fn next(consumer: &mut Consumer) -> Message {
-    consumer.recv_timeout(PATIENCE).done().unwrap().expect("a message comes")
+    consumer
+        .recv_timeout(PATIENCE)
+        .done()
+        .unwrap()
+        .expect("a message comes")
 }
 
 fn take(consumer: &mut Consumer, count: usize) -> Vec<u32> {
@@ -41,7 +47,9 @@ fn take(consumer: &mut Consumer, count: usize) -> Vec<u32> {
 
 impl Rig {
     pub fn with(numbers: Range<u32>) -> Self {
-        let rig = Self { server: Server::start(model::Config::default()).unwrap() };
+        let rig = Self {
+            server: Server::start(model::Config::default()).unwrap(),
+        };
         rig.server.cluster().create_subscription("t", "s");
         rig.publish(numbers);
         rig
@@ -49,14 +57,19 @@ impl Rig {
 
     /// In batches of ten.
     fn publish(&self, numbers: Range<u32>) {
-        let message = |number: &u32| model::Message::new(number.to_string()).key((number % 10).to_string());
+        let message =
+            |number: &u32| model::Message::new(number.to_string()).key((number % 10).to_string());
         for batch in Vec::from_iter(numbers).chunks(10) {
-            self.server.cluster().publish("t", Publication::batch(batch.iter().map(message)));
+            self.server
+                .cluster()
+                .publish("t", Publication::batch(batch.iter().map(message)));
         }
     }
 
     fn config(&self) -> Config {
-        Config::new(self.server.url()).unwrap().reconnect_backoff(Backoff::fixed(MOMENT))
+        Config::new(self.server.url())
+            .unwrap()
+            .reconnect_backoff(Backoff::fixed(MOMENT))
     }
 
     fn client(&self) -> Client {
@@ -64,7 +77,10 @@ impl Rig {
     }
 
     pub fn subscribe(&self, subscription: Subscription) -> Consumer {
-        self.client().subscribe(subscription.topic("t")).done().unwrap()
+        self.client()
+            .subscribe(subscription.topic("t"))
+            .done()
+            .unwrap()
     }
 
     pub fn consumer(&self) -> Consumer {
@@ -77,7 +93,8 @@ impl Rig {
 
     #[track_caller]
     fn await_unacked(&self, count: usize) {
-        self.server.wait_until(|cluster| cluster.unacked("t", "s").len() == count);
+        self.server
+            .wait_until(|cluster| cluster.unacked("t", "s").len() == count);
     }
 }
 

@@ -55,10 +55,13 @@ assert_all!(api::Decryptor: Box<dyn api::Decryptor>, Arc<dyn api::Decryptor>);
 fn debug_shows_neither_credentials_nor_payloads() {
     const SECRET: &str = "hunter2";
     let rig = Rig::with(0..0);
-    for publication in
-        [Publication::single(SECRET).damage(model::Damage::Checksum), Publication::single(SECRET)]
-    {
-        rig.server.cluster().publish("t", publication.codec(model::Codec::Lz4));
+    for publication in [
+        Publication::single(SECRET).damage(model::Damage::Checksum),
+        Publication::single(SECRET),
+    ] {
+        rig.server
+            .cluster()
+            .publish("t", publication.codec(model::Codec::Lz4));
     }
     let options = api::ClientOptions::new(rig.config()).authenticator(api::Token::new(SECRET));
     let client = connect(options.clone());
@@ -66,31 +69,65 @@ fn debug_shows_neither_credentials_nor_payloads() {
     let error = consumer.recv_timeout(PATIENCE).done().unwrap_err();
     let (damage, message) = (error.damage().unwrap(), next(&mut consumer));
     let basic = api::BasicAuth::new("ada", SECRET).unwrap();
-    let shown =
-        format!("{:?}", (&options, &client, &consumer, consumer.acker(), &error, damage, message, basic));
+    let shown = format!(
+        "{:?}",
+        (
+            &options,
+            &client,
+            &consumer,
+            consumer.acker(),
+            &error,
+            damage,
+            message,
+            basic
+        )
+    );
     let as_numbers = format!("{:?}", SECRET.as_bytes());
-    assert!(!shown.contains(SECRET) && !shown.contains(as_numbers.trim_matches(['[', ']'])), "{shown}");
+    assert!(
+        !shown.contains(SECRET) && !shown.contains(as_numbers.trim_matches(['[', ']'])),
+        "{shown}"
+    );
 }
 
 #[test]
 fn a_parse_error_converts_with_its_code() {
     let code = |cause: api::ParseError| api::Error::from(cause).code().as_str();
-    assert_eq!(code("http://a".parse::<api::ServiceUrl>().unwrap_err()), "invalid_url");
-    assert_eq!(code("a/b".parse::<api::TopicName>().unwrap_err()), "invalid_topic");
-    assert_eq!(code("x".parse::<api::MessageId>().unwrap_err()), "invalid_message_id");
+    assert_eq!(
+        code("http://a".parse::<api::ServiceUrl>().unwrap_err()),
+        "invalid_url"
+    );
+    assert_eq!(
+        code("a/b".parse::<api::TopicName>().unwrap_err()),
+        "invalid_topic"
+    );
+    assert_eq!(
+        code("x".parse::<api::MessageId>().unwrap_err()),
+        "invalid_message_id"
+    );
 }
 
 #[test]
 fn a_closed_consumer_keeps_its_final_counters() {
     let rig = Rig::with(0..3);
-    let mut consumer = rig.subscribe(subscription().dead_letter(api::DeadLetter::max_deliveries(9)));
+    let mut consumer =
+        rig.subscribe(subscription().dead_letter(api::DeadLetter::max_deliveries(9)));
     let [first, second, _] = [(); 3].map(|()| next(&mut consumer));
     consumer.ack(&first);
     consumer.dead_letter(&second).unwrap();
     consumer.close().done().unwrap();
     let status = consumer.status();
-    assert_eq!((status.counters.messages, status.counters.dead_letters, rig.unacked()), (3, 1, 1));
+    assert_eq!(
+        (
+            status.counters.messages,
+            status.counters.dead_letters,
+            rig.unacked()
+        ),
+        (3, 1, 1)
+    );
     let partition = &status.partitions[0];
-    assert_eq!((partition.state, partition.counters), (api::PartitionState::Closed, status.counters));
+    assert_eq!(
+        (partition.state, partition.counters),
+        (api::PartitionState::Closed, status.counters)
+    );
     assert_eq!((status.subscription.as_str(), status.memory), ("s", 0));
 }

@@ -46,17 +46,28 @@ fn with_secrets(message: Sent) -> Sent {
 
 /// A consumer that holds the second member of an encrypted batch.
 fn holding(member: Sent, codec: Codec, subscription: Subscription) -> (Pair, ConsumerId, Message) {
-    let plain = Publication::batch([Sent::new("first").key("open"), member]).codec(codec).entry();
+    let plain = Publication::batch([Sent::new("first").key("open"), member])
+        .codec(codec)
+        .entry();
     let mut metadata = plain.metadata().unwrap().clone();
     metadata.partition_key = Some("open".into());
-    metadata.encryption_keys =
-        vec![wire::EncryptionKeys { key: "k".into(), value: vec![1; 32], metadata: vec![] }];
+    metadata.encryption_keys = vec![wire::EncryptionKeys {
+        key: "k".into(),
+        value: vec![1; 32],
+        metadata: vec![],
+    }];
     let mut payload = plain.payload().unwrap().to_vec();
     invert(&mut payload);
-    let mut pair = Pair::new(Model { max_message_size: Some(MAX_SIZE as _), ..Model::default() });
+    let mut pair = Pair::new(Model {
+        max_message_size: Some(MAX_SIZE as _),
+        ..Model::default()
+    });
     pair.cluster.append(TOPIC, Entry::new(&metadata, &payload));
-    let consumer =
-        pair.subscribe(subscription.decryptor(Inverter).dead_letter(DeadLetter::max_deliveries(2)));
+    let consumer = pair.subscribe(
+        subscription
+            .decryptor(Inverter)
+            .dead_letter(DeadLetter::max_deliveries(2)),
+    );
     let first = pair.recv(consumer);
     pair.engine.ack(&first);
     let message = pair.recv(consumer);
@@ -69,20 +80,36 @@ fn dead_letter(pair: &mut Pair, message: &Message) -> Message {
 }
 
 fn read_letter(pair: &mut Pair) -> Message {
-    let subscription = Subscription::shared(NAME).topic(DEAD_LETTERS).start(Start::Earliest);
+    let subscription = Subscription::shared(NAME)
+        .topic(DEAD_LETTERS)
+        .start(Start::Earliest);
     let letters = pair.subscribe(subscription.decryptor(Inverter));
     pair.recv(letters)
 }
 
 #[track_caller]
 fn assert_sealed(pair: &Pair, topic: &str, copy: &Message, original: &Message) {
-    let [(_, entry)] = pair.cluster.stored_entries(topic)[..] else { panic!("{topic} needs one entry") };
+    let [(_, entry)] = pair.cluster.stored_entries(topic)[..] else {
+        panic!("{topic} needs one entry")
+    };
     assert!(!String::from_utf8_lossy(entry.bytes()).contains("secret"));
     let clear = entry.metadata().unwrap();
-    assert_eq!((clear.partition_key(), clear.event_time, clear.null_value), (&b"open"[..], None, None));
-    assert_eq!((copy.key(), copy.ordering_key()), (Some("secret-key"), Some(&b"secret-order"[..])));
-    assert_eq!((copy.property("secret-name"), copy.event_time()), (Some("secret-value"), Some(42)));
-    assert_eq!(copy.property("ORIGIN_MESSAGE_ID"), Some(&*original.id().to_string()));
+    assert_eq!(
+        (clear.partition_key(), clear.event_time, clear.null_value),
+        (&b"open"[..], None, None)
+    );
+    assert_eq!(
+        (copy.key(), copy.ordering_key()),
+        (Some("secret-key"), Some(&b"secret-order"[..]))
+    );
+    assert_eq!(
+        (copy.property("secret-name"), copy.event_time()),
+        (Some("secret-value"), Some(42))
+    );
+    assert_eq!(
+        copy.property("ORIGIN_MESSAGE_ID"),
+        Some(&*original.id().to_string())
+    );
     assert!(copy.value() == original.value());
 }
 
@@ -90,13 +117,20 @@ fn assert_sealed(pair: &Pair, topic: &str, copy: &Message, original: &Message) {
 fn what_a_batch_hid_stays_hidden_through_a_retry_and_in_the_dead_letter() {
     for kind in each(TYPES) {
         for member in [Sent::new("secret-payload"), Sent::null()] {
-            let (mut pair, consumer, original) =
-                holding(with_secrets(member), Codec::Lz4, subscription(kind).retry(true));
-            pair.engine.retry_later(&original, seconds(10), pair.now()).unwrap();
+            let (mut pair, consumer, original) = holding(
+                with_secrets(member),
+                Codec::Lz4,
+                subscription(kind).retry(true),
+            );
+            pair.engine
+                .retry_later(&original, seconds(10), pair.now())
+                .unwrap();
             assert_eq!(pair.consume(consumer, seconds(9)), NOTHING);
             let retried = pair.recv(consumer);
             assert_sealed(&pair, RETRIES, &retried, &original);
-            pair.engine.retry_later(&retried, seconds(10), pair.now()).unwrap();
+            pair.engine
+                .retry_later(&retried, seconds(10), pair.now())
+                .unwrap();
             let letter = read_letter(&mut pair);
             assert_sealed(&pair, DEAD_LETTERS, &letter, &original);
             assert_eq!(letter.property("RECONSUMETIMES"), Some("2"));
@@ -108,7 +142,8 @@ fn what_a_batch_hid_stays_hidden_through_a_retry_and_in_the_dead_letter() {
 #[test]
 fn a_member_too_large_for_one_entry_is_compressed_as_its_batch_was() {
     for codec in each(Codec::ALL).filter(|codec| *codec != Codec::None) {
-        let (mut pair, _, original) = holding(with_secrets(Sent::new([7; 5 * MAX_SIZE])), codec, shared());
+        let (mut pair, _, original) =
+            holding(with_secrets(Sent::new([7; 5 * MAX_SIZE])), codec, shared());
         let letter = dead_letter(&mut pair, &original);
         assert_sealed(&pair, DEAD_LETTERS, &letter, &original);
     }
@@ -123,13 +158,25 @@ fn a_member_that_still_does_not_fit_goes_in_chunks_only_if_it_has_nothing_to_hid
     let (mut pair, consumer, original) = holding(with_secrets(large()), Codec::None, shared());
     pair.engine.dead_letter(&original, pair.now()).unwrap();
     assert_notice(&mut pair, consumer, "would show its key and properties");
-    assert_eq!((pair.cluster.count(Request::Publish), pair.cluster.backlog(TOPIC, NAME)), (0, 1));
+    assert_eq!(
+        (
+            pair.cluster.count(Request::Publish),
+            pair.cluster.backlog(TOPIC, NAME)
+        ),
+        (0, 1)
+    );
 }
 
 #[test]
 fn a_copy_in_clear_is_a_plain_message() {
-    let (mut pair, _, original) =
-        holding(with_secrets(Sent::new("a")), Codec::None, shared().forward_in_clear(true));
+    let (mut pair, _, original) = holding(
+        with_secrets(Sent::new("a")),
+        Codec::None,
+        shared().forward_in_clear(true),
+    );
     let letter = dead_letter(&mut pair, &original);
-    assert_eq!((letter.encryption(), letter.key()), (None, Some("secret-key")));
+    assert_eq!(
+        (letter.encryption(), letter.key()),
+        (None, Some("secret-key"))
+    );
 }

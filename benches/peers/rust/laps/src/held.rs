@@ -6,13 +6,19 @@ pub struct Held<Id> {
 
 impl<Id> Default for Held<Id> {
     fn default() -> Self {
-        Self { places: (0..1024).map(|_| None).collect(), random: 0 }
+        Self {
+            places: (0..1024).map(|_| None).collect(),
+            random: 0,
+        }
     }
 }
 
 impl<Id> Held<Id> {
     pub fn swap(&mut self, id: Id) -> Option<Id> {
-        self.random = self.random.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        self.random = self
+            .random
+            .wrapping_mul(1_664_525)
+            .wrapping_add(1_013_904_223);
         self.places[(self.random >> 22) as usize].replace(id)
     }
 

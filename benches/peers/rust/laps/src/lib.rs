@@ -26,7 +26,9 @@ pub struct Settings(HashMap<String, String>);
 impl Settings {
     pub fn from_arguments() -> Result<Self> {
         let pairs = std::env::args().skip(1).map(|argument| {
-            let (name, value) = argument.split_once('=').context("an argument is not NAME=VALUE")?;
+            let (name, value) = argument
+                .split_once('=')
+                .context("an argument is not NAME=VALUE")?;
             Ok((name.to_owned(), value.to_owned()))
         });
         Ok(Self(pairs.collect::<Result<_>>()?))
@@ -37,11 +39,15 @@ impl Settings {
     }
 
     pub fn text(&self, name: &str) -> Result<&str> {
-        self.optional(name).with_context(|| format!("the argument {name}=... is missing"))
+        self.optional(name)
+            .with_context(|| format!("the argument {name}=... is missing"))
     }
 
     pub fn number<T: FromStr>(&self, name: &str) -> Result<T> {
-        self.text(name)?.parse().ok().with_context(|| format!("{name} is not a whole number"))
+        self.text(name)?
+            .parse()
+            .ok()
+            .with_context(|| format!("{name} is not a whole number"))
     }
 
     pub fn work(&self) -> Result<Work> {
@@ -69,7 +75,11 @@ pub fn serve(mut drain: impl FnMut(Lap) -> Result<Tally>) -> Result<()> {
         let [topic, subscription, count] = line.split(' ').collect::<Vec<_>>()[..] else {
             bail!("{line:?} is not TOPIC SUBSCRIPTION COUNT");
         };
-        let lap = Lap { topic: topic.into(), subscription: subscription.into(), count: count.parse()? };
+        let lap = Lap {
+            topic: topic.into(),
+            subscription: subscription.into(),
+            count: count.parse()?,
+        };
         println!("{}", drain(lap)?);
     }
     Ok(())

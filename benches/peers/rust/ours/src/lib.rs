@@ -19,7 +19,10 @@ pub fn subscription(lap: &Lap, work: Work) -> Subscription {
         Work::Shuffled => Subscription::shared(&lap.subscription),
         _ => Subscription::exclusive(&lap.subscription),
     };
-    subscription.topic(&lap.topic).start(Start::Earliest).fetch_schemas(work == Work::Avro)
+    subscription
+        .topic(&lap.topic)
+        .start(Start::Earliest)
+        .fetch_schemas(work == Work::Avro)
 }
 
 #[derive(Deserialize)]
@@ -37,9 +40,12 @@ struct Event<'a> {
 
 pub fn add_event(tally: &mut Tally, decoder: &mut Decoder, message: &Message) -> Result<()> {
     let event = decoder.decode_borrowed::<Event>(message)?;
-    let numbers = event.id + event.time + i64::from(event.quantity + event.cents) + i64::from(event.ok);
+    let numbers =
+        event.id + event.time + i64::from(event.quantity + event.cents) + i64::from(event.ok);
     let texts = [event.user, event.action, event.session, event.item];
-    let sum = texts.iter().fold(numbers as u64, |sum, text| sum.wrapping_add(words(text.as_bytes())));
+    let sum = texts.iter().fold(numbers as u64, |sum, text| {
+        sum.wrapping_add(words(text.as_bytes()))
+    });
     tally.add_sum(message.key(), sum);
     Ok(())
 }

@@ -11,13 +11,23 @@ fn main() -> Result<()> {
     race_crates::log_warnings();
     let settings = Settings::from_arguments()?;
     let runtime = race_laps::runtime(&settings)?;
-    let client = runtime.block_on(PulsarClient::builder().service_url(settings.text("url")?).build())?;
+    let client = runtime.block_on(
+        PulsarClient::builder()
+            .service_url(settings.text("url")?)
+            .build(),
+    )?;
     race_laps::serve(|lap| runtime.block_on(drain(&client, &lap, &settings)))
 }
 
 async fn drain(client: &PulsarClient, lap: &Lap, settings: &Settings) -> Result<Tally> {
-    let (work, ack_delay) = (settings.work()?, Duration::from_millis(settings.number("ack-ms")?));
-    let (batch, ack_list) = (settings.number::<usize>("batch")?, settings.number::<usize>("ack-list")?);
+    let (work, ack_delay) = (
+        settings.work()?,
+        Duration::from_millis(settings.number("ack-ms")?),
+    );
+    let (batch, ack_list) = (
+        settings.number::<usize>("batch")?,
+        settings.number::<usize>("ack-list")?,
+    );
     let consumer = client
         .consumer(&lap.topic)
         .subscription(&lap.subscription)
@@ -30,7 +40,12 @@ async fn drain(client: &PulsarClient, lap: &Lap, settings: &Settings) -> Result<
     while left > 0 {
         let (one, many) = match batch {
             1 => (Some(consumer.receive().await?), Vec::new()),
-            _ => (None, consumer.receive_batch(batch.min(left), Duration::from_secs(1)).await?),
+            _ => (
+                None,
+                consumer
+                    .receive_batch(batch.min(left), Duration::from_secs(1))
+                    .await?,
+            ),
         };
         for message in one.into_iter().chain(many) {
             tally.add(race_crates::magnetar_key(&message), &message.payload);

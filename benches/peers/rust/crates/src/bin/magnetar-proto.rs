@@ -20,10 +20,20 @@ const ACK_DELAY: Duration = Duration::from_millis(1);
 
 fn main() -> Result<()> {
     println!("| `magnetar-proto`, with no socket | ns for each message |\n| --- | --: |");
-    for (name, batch, size) in [("batches of 500, uncompressed", 500, 160), ("unbatched, 1 KiB", 1, 1024)] {
-        let mut costs = (0..RUNS).map(|_| run(batch, size)).collect::<Result<Vec<_>>>()?;
+    for (name, batch, size) in [
+        ("batches of 500, uncompressed", 500, 160),
+        ("unbatched, 1 KiB", 1, 1024),
+    ] {
+        let mut costs = (0..RUNS)
+            .map(|_| run(batch, size))
+            .collect::<Result<Vec<_>>>()?;
         costs.sort();
-        println!("| {name} | {} ({} to {}) |", costs[RUNS / 2], costs[0], costs[RUNS - 1]);
+        println!(
+            "| {name} | {} ({} to {}) |",
+            costs[RUNS / 2],
+            costs[0],
+            costs[RUNS - 1]
+        );
     }
     Ok(())
 }
@@ -52,15 +62,28 @@ fn run(batch: usize, size: usize) -> Result<u128> {
         spent += start.elapsed();
         ensure!(sent.len() > MESSAGES_A_TURN, "the acks were not sent");
     }
-    ensure!(received == MESSAGES, "{received} of {MESSAGES} messages came out");
+    ensure!(
+        received == MESSAGES,
+        "{received} of {MESSAGES} messages came out"
+    );
     Ok(spent.as_nanos() / MESSAGES as u128)
 }
 
 fn subscribed(now: Instant) -> Result<(Connection, ConsumerHandle)> {
     let mut connection = Connection::new(Default::default(), Arc::new(SystemTime::now));
     connection.begin_handshake()?;
-    let connected = Some(pb::CommandConnected { protocol_version: Some(21), ..Default::default() });
-    feed(&mut connection, now, pb::BaseCommand { connected, ..command(Type::Connected) })?;
+    let connected = Some(pb::CommandConnected {
+        protocol_version: Some(21),
+        ..Default::default()
+    });
+    feed(
+        &mut connection,
+        now,
+        pb::BaseCommand {
+            connected,
+            ..command(Type::Connected)
+        },
+    )?;
     let request_id = connection.peek_next_request_id_for_test();
     let consumer = connection.subscribe(SubscribeRequest {
         topic: "persistent://public/default/events".into(),
@@ -68,14 +91,27 @@ fn subscribed(now: Instant) -> Result<(Connection, ConsumerHandle)> {
         ack_group_time: Some(ACK_DELAY),
         ..Default::default()
     });
-    let success = Some(pb::CommandSuccess { request_id, schema: None });
-    feed(&mut connection, now, pb::BaseCommand { success, ..command(Type::Success) })?;
+    let success = Some(pb::CommandSuccess {
+        request_id,
+        schema: None,
+    });
+    feed(
+        &mut connection,
+        now,
+        pb::BaseCommand {
+            success,
+            ..command(Type::Success)
+        },
+    )?;
     connection.initial_flow(consumer, now);
     Ok((connection, consumer))
 }
 
 fn command(kind: Type) -> pb::BaseCommand {
-    pb::BaseCommand { r#type: kind as i32, ..Default::default() }
+    pb::BaseCommand {
+        r#type: kind as i32,
+        ..Default::default()
+    }
 }
 
 fn feed(connection: &mut Connection, now: Instant, command: pb::BaseCommand) -> Result<()> {
@@ -93,13 +129,23 @@ fn write_entry(
 ) -> Result<()> {
     let partition_key = Some(format!("user-{id}"));
     let properties = [("region", "eu-west"), ("version", "3")]
-        .map(|(key, value)| pb::KeyValue { key: key.into(), value: value.into() })
+        .map(|(key, value)| pb::KeyValue {
+            key: key.into(),
+            value: value.into(),
+        })
         .to_vec();
-    let mut metadata =
-        pb::MessageMetadata { producer_name: "race".into(), sequence_id: id, ..Default::default() };
+    let mut metadata = pb::MessageMetadata {
+        producer_name: "race".into(),
+        sequence_id: id,
+        ..Default::default()
+    };
     let mut payload = vec![b'x'; size];
     if batch == 1 {
-        metadata = pb::MessageMetadata { partition_key, properties, ..metadata };
+        metadata = pb::MessageMetadata {
+            partition_key,
+            properties,
+            ..metadata
+        };
     } else {
         let (payload_size, sequence_id) = (size as i32, Some(id));
         let own = pb::SingleMessageMetadata {
@@ -110,14 +156,27 @@ fn write_entry(
             ..Default::default()
         }
         .encode_to_vec();
-        payload = [&(own.len() as u32).to_be_bytes()[..], &own, &payload].concat().repeat(batch);
+        payload = [&(own.len() as u32).to_be_bytes()[..], &own, &payload]
+            .concat()
+            .repeat(batch);
         metadata.num_messages_in_batch = Some(batch as i32);
     }
-    let message_id = pb::MessageIdData { ledger_id: 1, entry_id: id, ..Default::default() };
-    let message = Some(pb::CommandMessage { consumer_id: consumer.0, message_id, ..Default::default() });
+    let message_id = pb::MessageIdData {
+        ledger_id: 1,
+        entry_id: id,
+        ..Default::default()
+    };
+    let message = Some(pb::CommandMessage {
+        consumer_id: consumer.0,
+        message_id,
+        ..Default::default()
+    });
     Ok(proto::encode_payload(
         out,
-        &pb::BaseCommand { message, ..command(Type::Message) },
+        &pb::BaseCommand {
+            message,
+            ..command(Type::Message)
+        },
         &metadata,
         &payload,
     )?)

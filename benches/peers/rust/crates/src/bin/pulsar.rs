@@ -30,7 +30,11 @@ async fn drain(client: &Pulsar<TokioExecutor>, lap: &Lap, settings: &Settings) -
         .consumer()
         .with_topic(&lap.topic)
         .with_subscription(&lap.subscription)
-        .with_subscription_type(if work == Work::Shuffled { SubType::Shared } else { SubType::Exclusive })
+        .with_subscription_type(if work == Work::Shuffled {
+            SubType::Shared
+        } else {
+            SubType::Exclusive
+        })
         .with_batch_size(queue)
         .with_options(options.with_receiver_queue_size(queue))
         .build()
@@ -38,7 +42,10 @@ async fn drain(client: &Pulsar<TokioExecutor>, lap: &Lap, settings: &Settings) -
     let (mut tally, mut held) = (Tally::new(work), Held::default());
     for _ in 0..lap.count {
         let message = consumer.try_next().await?.context("the stream ended")?;
-        tally.add(message.metadata().partition_key.as_deref(), &message.payload.data);
+        tally.add(
+            message.metadata().partition_key.as_deref(),
+            &message.payload.data,
+        );
         if work != Work::Shuffled {
             consumer.ack(&message).await?;
         } else if let Some(id) = held.swap(message.message_id.id) {

@@ -35,14 +35,31 @@ fn drain(address: &str, partitions: u64, lap: &Lap) -> Result<Tally> {
     let socket = TcpStream::connect(address)?;
     socket.set_nodelay(true)?;
     let mut broker = Broker(BufReader::with_capacity(1 << 18, socket));
-    broker.send(CONNECT, Fields::default().bytes(1, b"bare").number(4, PROTOCOL_VERSION))?;
+    broker.send(
+        CONNECT,
+        Fields::default()
+            .bytes(1, b"bare")
+            .number(4, PROTOCOL_VERSION),
+    )?;
     broker.skip(CONNECTED, 1)?;
     let consumers = partitions.max(1);
     for id in 0..consumers {
-        let topic = if partitions > 0 { format!("{}-partition-{id}", lap.topic) } else { lap.topic.clone() };
-        let names = Fields::default().bytes(1, topic.as_bytes()).bytes(2, lap.subscription.as_bytes());
-        broker
-            .send(SUBSCRIBE, names.number(3, EXCLUSIVE).number(4, id).number(5, id).number(13, EARLIEST))?;
+        let topic = if partitions > 0 {
+            format!("{}-partition-{id}", lap.topic)
+        } else {
+            lap.topic.clone()
+        };
+        let names = Fields::default()
+            .bytes(1, topic.as_bytes())
+            .bytes(2, lap.subscription.as_bytes());
+        broker.send(
+            SUBSCRIBE,
+            names
+                .number(3, EXCLUSIVE)
+                .number(4, id)
+                .number(5, id)
+                .number(13, EARLIEST),
+        )?;
     }
     broker.skip(SUCCESS, consumers as usize)?;
     for id in 0..consumers {
@@ -56,7 +73,9 @@ struct Broker(BufReader<TcpStream>);
 
 impl Broker {
     fn send(&mut self, kind: u8, fields: Fields) -> Result<()> {
-        let Fields(command) = Fields::default().number(1, kind.into()).bytes(kind.into(), &fields.0);
+        let Fields(command) = Fields::default()
+            .number(1, kind.into())
+            .bytes(kind.into(), &fields.0);
         let size = command.len() as u32;
         let frame = [&(size + 4).to_be_bytes()[..], &size.to_be_bytes(), &command].concat();
         Ok(self.0.get_mut().write_all(&frame)?)

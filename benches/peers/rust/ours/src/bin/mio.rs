@@ -14,7 +14,11 @@ fn main() -> Result<()> {
 
 fn drain(client: &Client, lap: &Lap, work: Work) -> Result<Tally> {
     let mut consumer = client.subscribe(race_ours::subscription(lap, work))?;
-    let (mut tally, mut held, mut decoder) = (Tally::new(work), Held::default(), Decoder::new(Format::Avro));
+    let (mut tally, mut held, mut decoder) = (
+        Tally::new(work),
+        Held::default(),
+        Decoder::new(Format::Avro),
+    );
     for _ in 0..lap.count {
         let message = consumer.recv().context("the stream ended")??;
         match work {

@@ -16,7 +16,11 @@ fn main() -> Result<()> {
 
 async fn drain(client: &Client, lap: &Lap, work: Work) -> Result<Tally> {
     let mut consumer = client.subscribe(race_ours::subscription(lap, work)).await?;
-    let (mut tally, mut held, mut decoder) = (Tally::new(work), Held::default(), Decoder::new(Format::Avro));
+    let (mut tally, mut held, mut decoder) = (
+        Tally::new(work),
+        Held::default(),
+        Decoder::new(Format::Avro),
+    );
     for _ in 0..lap.count {
         let message = consumer.recv().await.context("the stream ended")??;
         match work {
