@@ -130,9 +130,10 @@ impl SourceArgs {
             return Ok(());
         };
         let as_regex = pattern.replace(".*", "*").replace('*', ".*");
-        let advice = match as_regex == *pattern {
-            true => String::new(),
-            false => format!("; it is a regular expression, so you may mean {as_regex:?}"),
+        let advice = if as_regex == *pattern {
+            String::new()
+        } else {
+            format!("; it is a regular expression, so you may mean {as_regex:?}")
         };
         if !follows {
             return Err(Error::new(

@@ -106,7 +106,8 @@ impl Batcher {
                 }
                 break;
             }
-            (self.bytes, self.deadline) = (0, None);
+            self.bytes = 0;
+            self.deadline = None;
             let gathered = self.messages.len();
             self.messages.retain(|message| !message.is_withdrawn());
             self.has_dropped_withdrawn |= self.messages.len() < gathered;

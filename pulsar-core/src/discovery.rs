@@ -151,7 +151,8 @@ impl Discovery {
             .enumerate()
             .filter(|(_, source)| source.stale && !source.asking)
         {
-            (source.stale, source.asking) = (false, true);
+            source.stale = false;
+            source.asking = true;
             let request = net.ask_cluster(self.owner, source.cluster.as_ref(), |request_id| {
                 source.question(plan, request_id)
             });
@@ -229,7 +230,9 @@ impl Discovery {
         self.watcher
             .take()
             .and_then(|mut watcher| watcher.close(net));
-        (self.next_round, self.next_retry, self.follows_changes) = (None, None, false);
+        self.next_round = None;
+        self.next_retry = None;
+        self.follows_changes = false;
         self.sources.clear();
     }
 
@@ -287,7 +290,8 @@ impl Discovery {
                 return Ok(found);
             }
             Err(cause) if cause.is_retryable() => {
-                (source.stale, self.last_error) = (true, Some(cause));
+                source.stale = true;
+                self.last_error = Some(cause);
                 self.retry_later(net);
             }
             // The partitions of a deleted topic report that themselves.

@@ -36,9 +36,10 @@ impl Pattern {
             let name = format!("{scheme}://{namespace}/.*").parse::<TopicName>();
             name.map_err(|_| refuse("its scheme, tenant and namespace must be literal"))
         };
-        let implied = match in_namespace(scheme)?.is_persistent() {
-            true => PatternMode::Persistent,
-            false => PatternMode::NonPersistent,
+        let implied = if in_namespace(scheme)?.is_persistent() {
+            PatternMode::Persistent
+        } else {
+            PatternMode::NonPersistent
         };
         let local = &*expand_prefix(local);
         // Compiled alone first, so that `a)|(b` cannot escape the anchors.

@@ -179,7 +179,9 @@ impl<T> Producer<T> {
         if let Some((request, _)) = self.stand_in_request.take() {
             net.cancel(request);
         }
-        (self.partition, self.retry_at, self.stand_in) = (None, None, None);
+        self.partition = None;
+        self.retry_at = None;
+        self.stand_in = None;
         self.outcomes.extend(
             self.pending
                 .drain(..)
@@ -447,9 +449,10 @@ impl<T> Producer<T> {
 
     fn handle_down(&mut self, net: &mut Net, cause: Error) {
         self.has_subscribed = false;
-        match cause.is_retryable() {
-            true => self.retry_at = (!self.is_idle()).then(|| self.link.retry_time(net)),
-            false => self.close(net, &cause),
+        if cause.is_retryable() {
+            self.retry_at = (!self.is_idle()).then(|| self.link.retry_time(net));
+        } else {
+            self.close(net, &cause)
         }
         self.link.last_error = Some(cause);
     }
@@ -496,7 +499,8 @@ impl<T> Producer<T> {
         };
         for (index, part) in (0..).zip(parts) {
             let (keys, iv) = part.encryption.clone().unzip();
-            (metadata.encryption_keys, metadata.encryption_param) = (keys.unwrap_or_default(), iv);
+            metadata.encryption_keys = keys.unwrap_or_default();
+            metadata.encryption_param = iv;
             metadata.chunk_id = is_chunk.then_some(index);
             let command = wire::Publish {
                 producer_id: channel.link.0,

@@ -27,11 +27,12 @@ pub fn write_string(out: &mut Vec<u8>, text: &str) {
         return write(out, text);
     }
     out.push(b'"');
-    match quotes(last) != 0 || words().any(|word| quotes(word) != 0) {
-        true => bytes
+    if quotes(last) != 0 || words().any(|word| quotes(word) != 0) {
+        bytes
             .chunks(PIECE)
-            .for_each(|piece| escape_quotes(out, piece)),
-        false => out.extend_from_slice(bytes),
+            .for_each(|piece| escape_quotes(out, piece))
+    } else {
+        out.extend_from_slice(bytes)
     }
     out.push(b'"');
 }
@@ -78,7 +79,8 @@ fn escape_quotes(out: &mut Vec<u8>, piece: &[u8]) {
         let target = &mut escaped[at + added % PIECE..][..=PIECE];
         target[0] = b'\\';
         target[1..].copy_from_slice(&source[at..at + PIECE]);
-        (places, added) = (places & (places - 1), added + 1);
+        places &= places - 1;
+        added += 1;
     }
     out.extend_from_slice(&escaped[..piece.len() + added]);
 }

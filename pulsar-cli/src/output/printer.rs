@@ -148,9 +148,10 @@ impl Visitor for Members<'_> {
 fn escape_controls(out: &mut Vec<u8>, from: usize) {
     for piece in out.split_off(from).utf8_chunks() {
         for character in piece.valid().chars() {
-            match character.is_control() {
-                true => out.extend(character.escape_default().map(|ascii| ascii as u8)),
-                false => out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes()),
+            if character.is_control() {
+                out.extend(character.escape_default().map(|ascii| ascii as u8))
+            } else {
+                out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes())
             }
         }
         out.extend(piece.invalid().escape_ascii());

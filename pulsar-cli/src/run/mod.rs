@@ -67,17 +67,18 @@ pub fn run(args: &RunArgs) -> Result<Ending, Error> {
     let defaults = args.subscription.defaults().ack_group_time(Duration::ZERO);
     let goal = args.subscription.goal();
     let (reporter, client, subscription) = args.common.start(defaults, goal)?;
-    let stdin = match args.jobs.batch {
-        true => Medium {
+    let stdin = if args.jobs.batch {
+        Medium {
             default: Output::Json,
             value: r"{value}\n",
             on_terminal: false,
-        },
-        false => Medium {
+        }
+    } else {
+        Medium {
             default: Output::Value,
             value: "{value}",
             on_terminal: false,
-        },
+        }
     };
     let subscription = args.jobs.apply(source.apply(subscription)?)?;
     let (printer, subscription) = output.prepare_for(stdin, subscription)?;

@@ -69,18 +69,18 @@ pub(crate) struct Consumer {
     put_back: VecDeque<Opened>,
     /// The rest of the last batch handed out. It counts as queued until the application is back for more.
     in_hand: Option<(Slot, u64)>,
-    receiver: Receiver,
+    last_poll: LastPoll,
     /// Whether a close or a fatal error came before the configured end.
     left_short_of_end: bool,
 }
 
 /// What the application's last poll found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Receiver {
+enum LastPoll {
     /// An entry, or it has been told since that there is something to find.
-    Busy,
-    Waiting,
-    AtEnd,
+    Found,
+    Nothing,
+    End,
 }
 
 impl Consumer {
@@ -104,7 +104,7 @@ impl Consumer {
             seek: None,
             put_back: VecDeque::new(),
             in_hand: None,
-            receiver: Receiver::Waiting,
+            last_poll: LastPoll::Nothing,
             left_short_of_end: false,
         }
     }

@@ -6,7 +6,7 @@ use pulsar_proto::view::Deliver;
 use super::commons::Phase;
 use super::partition::Partition;
 use super::queue::{Pin, Queued, lane_to_shed};
-use super::{Consumer, Receiver};
+use super::{Consumer, LastPoll};
 use crate::context::Context;
 use crate::entry::Content;
 use crate::ids::Slot;
@@ -100,10 +100,10 @@ impl Consumer {
             }
         }
         self.stop_withholding(usize::MAX);
-        self.receiver = if self.commons.has_ended {
-            Receiver::AtEnd
+        self.last_poll = if self.commons.has_ended {
+            LastPoll::End
         } else {
-            Receiver::Waiting
+            LastPoll::Nothing
         };
     }
 

@@ -2,7 +2,7 @@
 
 use super::commons::Phase;
 use super::partition::Partition;
-use super::{Consumer, Receiver};
+use super::{Consumer, LastPoll};
 use crate::Time;
 use crate::context::Context;
 use crate::invariants::{Checked, ensure};
@@ -35,7 +35,7 @@ impl Consumer {
                 break;
             }
         }
-        if self.receiver != Receiver::Busy {
+        if self.last_poll != LastPoll::Found {
             self.wake_receiver(cx);
         }
     }
@@ -52,13 +52,13 @@ impl Consumer {
 
     fn wake_receiver(&mut self, cx: &mut Context) {
         let has_news = if self.commons.has_ended {
-            self.receiver == Receiver::Waiting
+            self.last_poll == LastPoll::Nothing
         } else {
-            self.receiver = Receiver::Waiting;
+            self.last_poll = LastPoll::Nothing;
             self.commons.queue.next_turn().is_some()
         };
         if (has_news || !self.put_back.is_empty()) && matches!(self.commons.phase, Phase::Running) {
-            self.receiver = Receiver::Busy;
+            self.last_poll = LastPoll::Found;
             cx.events.readable(self.commons.id);
         }
     }

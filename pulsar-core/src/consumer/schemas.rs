@@ -124,10 +124,8 @@ impl Schemas {
         let cause = match reply {
             Ok(Command::GetSchemaResponse(reply)) => {
                 self.bytes += prost::Message::encoded_len(&reply);
-                (*fetch, self.failures) = (
-                    Fetch::Known(reply.schema.map(SchemaInfo::from_wire).map(Arc::new)),
-                    0,
-                );
+                *fetch = Fetch::Known(reply.schema.map(SchemaInfo::from_wire).map(Arc::new));
+                self.failures = 0;
                 return Ok(());
             }
             Ok(other) => Error::unexpected(&other),

@@ -359,9 +359,12 @@ impl Engine {
     ) -> OperationId {
         self.advance(now);
         let operation = OperationId(self.cx.net.next_id());
-        let begun = self.with_consumer(id, |consumer, cx| match consumer.is_open() {
-            true => begin(consumer, cx, operation),
-            false => Err(Error::closed()),
+        let begun = self.with_consumer(id, |consumer, cx| {
+            if consumer.is_open() {
+                begin(consumer, cx, operation)
+            } else {
+                Err(Error::closed())
+            }
         });
         if let Err(cause) = begun.unwrap_or_else(|| Err(Error::closed())) {
             self.cx.events.complete(operation, Err(cause));

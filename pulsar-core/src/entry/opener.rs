@@ -213,12 +213,13 @@ impl Opener {
 
 #[inline]
 fn verified(checksum_holds: bool) -> Result<(), Error> {
-    match checksum_holds {
-        true => Ok(()),
-        false => Err(Error::new(
+    if checksum_holds {
+        Ok(())
+    } else {
+        Err(Error::new(
             ErrorCode::ChecksumMismatch,
             "its bytes do not match its CRC32C checksum",
-        )),
+        ))
     }
 }
 

@@ -26,7 +26,7 @@ pub(super) struct Task {
 }
 
 #[derive(Debug, Default)]
-struct Lane {
+struct KeyQueue {
     queue: VecDeque<Task>,
     runner: Option<JobNumber>,
 }
@@ -35,7 +35,7 @@ struct Lane {
 pub(super) struct Backlog {
     ready: BTreeMap<Turn, Task>,
     resting: BTreeMap<Turn, Task>,
-    lanes: BTreeMap<Key, Lane>,
+    lanes: BTreeMap<Key, KeyQueue>,
     load: Load,
     /// Resting tasks with no key, which keep their order by keeping their slot.
     pub slots_kept: usize,
@@ -109,7 +109,7 @@ impl Backlog {
                 lane.into_mut().queue.push_back(self.load.add(task));
                 return None;
             }
-            Some(Entry::Vacant(place)) => _ = place.insert(Lane::default()),
+            Some(Entry::Vacant(place)) => _ = place.insert(KeyQueue::default()),
             None => {}
         }
         Some(task)

@@ -55,7 +55,8 @@ impl MessageBuilder {
     #[must_use]
     pub fn key(self, key: &str) -> Self {
         self.edit(|metadata| {
-            (metadata.partition_key, metadata.partition_key_b64_encoded) = (Some(key.into()), None)
+            metadata.partition_key = Some(key.into());
+            metadata.partition_key_b64_encoded = None;
         })
     }
 
@@ -95,7 +96,8 @@ impl MessageBuilder {
     #[must_use]
     pub fn producer(self, name: &str, sequence_id: u64) -> Self {
         self.edit(|metadata| {
-            (metadata.producer_name, metadata.sequence_id) = (name.into(), sequence_id)
+            metadata.producer_name = name.into();
+            metadata.sequence_id = sequence_id;
         })
     }
 

@@ -322,8 +322,8 @@ impl Message {
             repaired: OnceLock::new(),
             ..OpenEntry::clone(&self.entry)
         };
-        (record.metadata_start, record.payload) =
-            (shift(record.metadata()).start, shift(record.payload));
+        record.metadata_start = shift(record.metadata()).start;
+        record.payload = shift(record.payload);
         if batched {
             record.key = shift(record.key);
         }

@@ -65,7 +65,8 @@ pub(crate) struct Arrivals {
 impl Arrivals {
     #[inline]
     pub fn add(&mut self, traffic: Traffic) {
-        (self.last, self.any_live) = (Some(traffic), self.any_live || traffic == Traffic::Live);
+        self.last = Some(traffic);
+        self.any_live |= traffic == Traffic::Live;
     }
 }
 
@@ -80,7 +81,8 @@ pub(super) struct CatchUp {
 impl CatchUp {
     pub fn handle_read(&mut self, bytes: usize, arrivals: &Arrivals, delay: Duration, now: Time) {
         if now.since(self.period_start) > delay.saturating_mul(2) {
-            (self.period_start, self.period_bytes) = (now, 0);
+            self.period_start = now;
+            self.period_bytes = 0;
         }
         self.period_bytes = self.period_bytes.saturating_add(bytes);
         let Some(last) = arrivals.last else { return };

@@ -267,7 +267,9 @@ impl Connection {
     }
 
     pub fn ping(&mut self) {
-        (self.ping_owed, self.ping_unanswered, self.read_since_ping) = (true, true, 0);
+        self.ping_owed = true;
+        self.ping_unanswered = true;
+        self.read_since_ping = 0;
         self.is_clogged = true;
     }
 

@@ -208,8 +208,9 @@ impl Link {
             (State::Opening(channel, awaited), Signal::Reply(id, result)) if id == awaited => {
                 match result {
                     Ok(reply) => {
-                        (self.state, self.failures, self.last_error) =
-                            (State::Open(channel), 0, None);
+                        self.state = State::Open(channel);
+                        self.failures = 0;
+                        self.last_error = None;
                         Step::Opened(channel, reply)
                     }
                     Err(cause) => self.handle_failed_opening(net, cause),

@@ -160,7 +160,8 @@ impl Net {
 
     fn retain(&mut self, id: ConnectionId) {
         self.with(id, |connection| {
-            (connection.users, connection.idle) = (connection.users + 1, false)
+            connection.users += 1;
+            connection.idle = false;
         });
     }
 

@@ -19,7 +19,7 @@ pub(super) struct Request {
     on_new_connection: bool,
     /// Whether it closes a consumer. One that stayed would keep its messages, or its exclusive place,
     /// for as long as the connection lives, so a failure ends the connection.
-    is_farewell: bool,
+    closes_consumer: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -114,7 +114,7 @@ impl Net {
         command: &Command,
     ) {
         let on_new_connection = !self.is_ready(connection);
-        let is_farewell = matches!(command, Command::CloseConsumer(_));
+        let closes_consumer = matches!(command, Command::CloseConsumer(_));
         self.requests.insert(
             id,
             Request {
@@ -123,7 +123,7 @@ impl Net {
                 name: command.name(),
                 sent: self.now,
                 on_new_connection,
-                is_farewell,
+                closes_consumer,
             },
         );
         self.retain(connection);
@@ -214,7 +214,7 @@ impl Net {
         let Some(request) = self.take_request(id) else {
             return;
         };
-        if let (true, Err(cause)) = (request.is_farewell, &result)
+        if let (true, Err(cause)) = (request.closes_consumer, &result)
             && may_leave_consumer(cause)
         {
             self.close(

@@ -19,7 +19,7 @@ use crate::io::transport::Layer;
 const MAX_DIALS: usize = 256;
 
 #[derive(Debug)]
-pub(super) struct Errands {
+pub(super) struct BlockingTasks {
     dialler: Arc<Dialler>,
     authenticator: Option<Arc<dyn Authenticator>>,
     dials: Dials,
@@ -43,7 +43,7 @@ pub(super) enum Answer {
     Credentials(ConnectionId, Result<Credentials, Error>),
 }
 
-impl Errands {
+impl BlockingTasks {
     pub fn new(
         dialler: Dialler,
         authenticator: Option<Arc<dyn Authenticator>>,

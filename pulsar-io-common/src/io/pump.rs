@@ -13,7 +13,7 @@ use std::time::Duration;
 use pulsar_core::{Action, ConnectionId, Engine, Error, ErrorClass, ErrorCode, Time};
 
 use crate::io::dial::Dialler;
-use crate::io::errands::{Answer, Errands};
+use crate::io::errands::{Answer, BlockingTasks};
 use crate::io::low_water::LowWater;
 use crate::io::transport::Layer;
 use crate::options::ClientOptions;
@@ -27,7 +27,7 @@ pub struct Pump<S> {
     session: Arc<Session>,
     /// A socket keeps its index while it is open.
     sockets: Vec<Option<Socket<S>>>,
-    errands: Errands,
+    errands: BlockingTasks,
     next_inbox_visit: Option<Time>,
 }
 
@@ -65,7 +65,7 @@ impl<S: Read + Write> Pump<S> {
             .metrics_interval
             .map(|interval| crate::metrics::start(&session, interval))
             .transpose()?;
-        let errands = Errands::new(dialler, authenticator, waker);
+        let errands = BlockingTasks::new(dialler, authenticator, waker);
         Ok((
             Self {
                 session: session.clone(),
@@ -227,7 +227,9 @@ impl<S: Read + Write> Socket<S> {
                 }
                 // What the broker said before it closed is the better explanation, and is still to be read.
                 Err(_) if !self.hung_up => {
-                    (self.hung_up, self.readable, self.writable) = (true, true, true);
+                    self.hung_up = true;
+                    self.readable = true;
+                    self.writable = true;
                     return true;
                 }
                 Err(cause) => {
@@ -239,7 +241,7 @@ impl<S: Read + Write> Socket<S> {
     }
 }
 
-fn carry_out<S>(action: Action, errands: &mut Errands, sockets: &mut [Option<Socket<S>>]) {
+fn carry_out<S>(action: Action, errands: &mut BlockingTasks, sockets: &mut [Option<Socket<S>>]) {
     match action {
         Action::Connect {
             connection,

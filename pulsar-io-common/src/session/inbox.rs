@@ -15,7 +15,7 @@ const LANES: usize = 8;
 
 #[derive(Debug)]
 pub(crate) struct Inbox {
-    lanes: [Lane; LANES],
+    lanes: [AckCounter; LANES],
     waiting: Mutex<Waiting>,
 }
 
@@ -23,7 +23,7 @@ pub(crate) struct Inbox {
 /// anything else to it, and it publishes no other memory.
 #[derive(Debug)]
 #[repr(align(64))]
-struct Lane(AtomicU64);
+struct AckCounter(AtomicU64);
 
 #[derive(Debug, Default)]
 struct Waiting {
@@ -48,7 +48,7 @@ pub(crate) enum Duty {
 impl Inbox {
     pub fn new() -> Self {
         Self {
-            lanes: [const { Lane(AtomicU64::new(Ticket::NONE.0)) }; LANES],
+            lanes: [const { AckCounter(AtomicU64::new(Ticket::NONE.0)) }; LANES],
             waiting: Mutex::default(),
         }
     }
@@ -57,7 +57,7 @@ impl Inbox {
     #[inline]
     pub fn extend(&self, message: &impl Settle) -> bool {
         let Ticket(ticket) = message.ticket();
-        let Lane(next) = &self.lanes[message.to_token().entry_hash() % LANES];
+        let AckCounter(next) = &self.lanes[message.to_token().entry_hash() % LANES];
         // Even a swap that fails would take the cache line.
         next.load(Relaxed) == ticket
             && next
@@ -75,7 +75,8 @@ impl Inbox {
             waiting.open_lanes |= 1 << lane;
         }
         waiting.runs.push(token);
-        (waiting.acks, waiting.used) = (waiting.acks + 1, true);
+        waiting.acks += 1;
+        waiting.used = true;
         if !std::mem::replace(&mut waiting.watched, true) {
             Duty::WakePump
         } else if waiting.runs.len() >= MAX_RUNS || waiting.acks >= MAX_ACKS {

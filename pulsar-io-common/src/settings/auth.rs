@@ -155,11 +155,12 @@ fn oauth2(
         .and_then(|url| url.split_once(','))
     {
         Some((kind, data)) => {
-            let json = match kind.ends_with(";base64") {
-                true => BASE64_STANDARD_NO_PAD
+            let json = if kind.ends_with(";base64") {
+                BASE64_STANDARD_NO_PAD
                     .decode(data.trim_end_matches('='))
-                    .ok(),
-                false => Some(percent_decoded(data).into()),
+                    .ok()
+            } else {
+                Some(percent_decoded(data).into())
             };
             let json =
                 json.ok_or_else(|| parameters.fault("has a privateKey that is not valid base64"))?;

@@ -158,11 +158,12 @@ pub(super) struct Fields<'a> {
 impl Fields<'_> {
     /// Refuses any other field.
     pub fn only(self, known: &[&str]) -> Result<Self, Error> {
-        match self.map.keys().all(|name| known.contains(&name.as_str())) {
-            true => Ok(self),
-            false => Err(self
+        if self.map.keys().all(|name| known.contains(&name.as_str())) {
+            Ok(self)
+        } else {
+            Err(self
                 .of
-                .fault(format_args!("takes only the fields {}", known.join(", ")))),
+                .fault(format_args!("takes only the fields {}", known.join(", "))))
         }
     }
 

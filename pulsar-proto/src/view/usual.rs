@@ -55,7 +55,9 @@ pub(super) fn scan(window: &[u8; WINDOW], start: u32, null_value: bool) -> Optio
     }
     if u32::from(byte(at, 0)) == KEY && byte(at, 1) < 0x80 {
         let key_end = at + 2 + usize::from(byte(at, 1));
-        (key, marks, at) = (span(at + 2, key_end), marks.with(Marks::KEY, true), key_end);
+        key = span(at + 2, key_end);
+        marks = marks.with(Marks::KEY, true);
+        at = key_end;
     }
 
     if u32::from(byte(at, 0)) != PAYLOAD_SIZE {

@@ -130,9 +130,10 @@ impl Decryptor for Keyring {
                 .take(MAX_TRIES_PER_MESSAGE)
                 .map(|key| &key.name)
                 .collect();
-            let held = match self.keys.is_empty() {
-                true => "no private key has such a name".into(),
-                false => format!("the private keys are named {:?}", self.names()),
+            let held = if self.keys.is_empty() {
+                "no private key has such a name".into()
+            } else {
+                format!("the private keys are named {:?}", self.names())
             };
             undecryptable(format!(
                 "it is encrypted for the keys {:?}, and {held}",

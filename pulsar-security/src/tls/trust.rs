@@ -21,21 +21,23 @@ pub(crate) fn authorities(ca: Option<&Source>) -> Result<Vec<CertificateDer<'sta
             .first()
             .map(|cause| format!(" ({cause})"))
             .unwrap_or_default();
-        return match system.certs.is_empty() {
-            true => Err(format!(
+        return if system.certs.is_empty() {
+            Err(format!(
                 "the system has no root certificates{cause}; install some or give a CA file"
-            )),
-            false => Ok(system.certs),
+            ))
+        } else {
+            Ok(system.certs)
         };
     };
     ca.parse(|bytes| {
         let all = pem::certificates(bytes)?;
-        match all
+        if all
             .iter()
             .any(|certificate| webpki::anchor_from_trusted_cert(certificate).is_ok())
         {
-            true => Ok(all),
-            false => Err("holds no valid certificate; convert a trust store to PEM".into()),
+            Ok(all)
+        } else {
+            Err("holds no valid certificate; convert a trust store to PEM".into())
         }
     })
 }

@@ -85,7 +85,8 @@ impl Cluster {
             let address = self.brokers[broker].listeners.get(listener);
             let address = address
                 .ok_or_else(|| not_ready(format!("the broker has no listener {listener}")))?;
-            (plain, tls) = (Some(format!("pulsar://{address}")), None);
+            plain = Some(format!("pulsar://{address}"));
+            tls = None;
         }
         reply(LookupResponse {
             broker_service_url: plain,

@@ -66,7 +66,8 @@ impl Group {
         let Some(parts) = self.parts.take() else {
             return Vec::new();
         };
-        (memory.messages, memory.bytes) = (memory.messages - 1, memory.bytes - parts.reserved);
+        memory.messages -= 1;
+        memory.bytes -= parts.reserved;
         memory.turned_away = 0;
         parts.chunks
     }
@@ -81,7 +82,8 @@ impl Group {
     }
 
     pub fn give_up(&mut self, memory: &mut ChunkMemory, why: &str) -> Assembled {
-        (self.resting, self.refetched_through) = (true, None);
+        self.resting = true;
+        self.refetched_through = None;
         let message = format!(
             "it has {} of its {} chunks, and {why}",
             self.seen.len(),

@@ -204,7 +204,9 @@ impl Assembler {
             group.positions.len() < 4 * MAX_CHUNKS && group.positions.insert(position);
         if index == 0 && (is_new_entry || group.parts.is_none()) {
             group.release(memory);
-            (group.first, group.count, group.resting) = (position, count, false);
+            group.first = position;
+            group.count = count;
+            group.resting = false;
             group.replayed_through = position;
             group.seen.clear();
             let size = arrival.chunk.total_size.max(0) as usize;
@@ -225,7 +227,8 @@ impl Assembler {
         group.resting &= !is_new_entry;
         let is_next = index as usize == group.seen.len() && count == group.count;
         if index < group.count && group.seen.insert(index) {
-            (group.last_progress, group.resting) = (arrival.time, false);
+            group.last_progress = arrival.time;
+            group.resting = false;
             if let Some(parts) = &mut group.parts {
                 parts.bytes += arrival.raw.len();
                 parts.chunks.push(arrival.raw.clone());
@@ -271,11 +274,10 @@ impl Assembler {
                 group.positions.iter().copied().collect(),
             ));
         } else if !group.resting && index + 1 == group.count {
-            let why = match group.seen.contains(&0) {
-                true => "the others did not come before the last",
-                false => {
-                    "the first is not among them: it may lie before the point where reading began"
-                }
+            let why = if group.seen.contains(&0) {
+                "the others did not come before the last"
+            } else {
+                "the first is not among them: it may lie before the point where reading began"
             };
             out.push(group.give_up(memory, why));
         }
@@ -299,7 +301,8 @@ impl Assembler {
                 .is_some_and(|group| position > group.replayed_through)
             {
                 self.groups.edit(&uuid, |group| {
-                    (group.last_progress, group.replayed_through) = (time, position)
+                    group.last_progress = time;
+                    group.replayed_through = position;
                 });
             }
         }
@@ -355,7 +358,9 @@ impl Assembler {
             // What is left can never be assembled, and must expire to be reported.
             if let Some(&first) = group.positions.first() {
                 group.seen.clear();
-                (group.first, group.resting, group.refetched_through) = (first, false, None);
+                group.first = first;
+                group.resting = false;
+                group.refetched_through = None;
                 self.groups.put(group);
             }
         }
@@ -434,7 +439,8 @@ impl Assembler {
                     .edit(&oldest, |group| group.give_up(memory, &why)),
             );
         }
-        (memory.messages, memory.bytes) = (memory.messages + 1, memory.bytes + reserved);
+        memory.messages += 1;
+        memory.bytes += reserved;
         Some(Parts {
             chunks: Vec::new(),
             reserved,

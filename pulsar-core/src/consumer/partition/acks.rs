@@ -21,7 +21,7 @@ const IDS_PER_COMMAND: usize = 1000;
 
 /// The content of one Ack command.
 #[derive(Debug, Default)]
-pub(super) struct Group {
+pub(super) struct AckGroup {
     round: Round,
     cumulative: Option<Position>,
     whole: Vec<Position>,
@@ -38,9 +38,9 @@ pub(super) struct Acks {
     pub news: Option<(Position, Position)>,
     /// On a compacted subscription, an entry up to which all that the broker has was handed out on this attachment.
     pub read_through: Option<Position>,
-    unsent: VecDeque<Group>,
+    unsent: VecDeque<AckGroup>,
     unsent_cumulative: Option<(Position, Round)>,
-    in_flight: Vec<(RequestId, Group)>,
+    in_flight: Vec<(RequestId, AckGroup)>,
     through: Option<Position>,
     acked: Ranges,
     /// Outlives attachments: a broker that lost part of a message's acks sends chunks that can never
@@ -151,18 +151,18 @@ impl Acks {
             .min()
     }
 
-    pub fn take_unsent(&mut self) -> Option<Group> {
+    pub fn take_unsent(&mut self) -> Option<AckGroup> {
         match self.unsent_cumulative.take() {
-            Some((position, round)) => Some(Group {
+            Some((position, round)) => Some(AckGroup {
                 round,
                 cumulative: Some(position),
-                ..Group::default()
+                ..AckGroup::default()
             }),
             None => self.unsent.pop_front(),
         }
     }
 
-    pub fn sent(&mut self, request: RequestId, group: Group) {
+    pub fn sent(&mut self, request: RequestId, group: AckGroup) {
         self.in_flight.push((request, group));
     }
 
@@ -241,13 +241,13 @@ impl Acks {
         );
     }
 
-    fn unconfirmed(&self) -> impl Iterator<Item = &Group> {
+    fn unconfirmed(&self) -> impl Iterator<Item = &AckGroup> {
         self.unsent
             .iter()
             .chain(self.in_flight.iter().map(|(_, group)| group))
     }
 
-    fn requeue(&mut self, group: Group) {
+    fn requeue(&mut self, group: AckGroup) {
         match group.cumulative {
             Some(position) => self.queue_cumulative(position, group.round),
             None => self.unsent.push_front(group),
@@ -259,22 +259,22 @@ impl Acks {
         self.unsent_cumulative = Some((queued.max(position), since.min(round)));
     }
 
-    fn open_group(&mut self) -> &mut Group {
+    fn open_group(&mut self) -> &mut AckGroup {
         if self
             .unsent
             .back()
             .is_none_or(|group| group.whole.len() + group.partial.len() >= IDS_PER_COMMAND)
         {
-            self.unsent.push_back(Group {
+            self.unsent.push_back(AckGroup {
                 round: self.round,
-                ..Group::default()
+                ..AckGroup::default()
             });
         }
         self.unsent.back_mut().expect("one was just added")
     }
 }
 
-impl Group {
+impl AckGroup {
     /// The whole entries and the rest of the command, or `None` if there is nothing left to say. `ack_set`
     /// gives a batch's size and unacknowledged members, if it is still partly acknowledged.
     pub fn command(

@@ -85,7 +85,7 @@ pub(super) struct Offer<'a> {
 
 /// One member whose delivery has failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Failure {
+pub(super) struct FailedMember {
     pub index: u32,
     /// This one included.
     pub failures: u32,
@@ -323,11 +323,9 @@ impl Deliveries {
                 .iter_mut()
                 .for_each(|member| self.tally.shift(member, State::Acked));
             self.tally.0[State::Due as usize] += u64::from(offer.size);
-            (entry.size, entry.unacked, entry.members) = (
-                offer.size,
-                offer.size,
-                vec![member; offer.size as usize].into(),
-            );
+            entry.size = offer.size;
+            entry.unacked = offer.size;
+            entry.members = vec![member; offer.size as usize].into();
         }
         let failures_elsewhere = broker_count.saturating_sub(entry.broker_count);
         if std::mem::replace(&mut entry.attachment, self.attachment) != self.attachment
@@ -346,8 +344,8 @@ impl Deliveries {
                 entry.unacked -= 1;
             } else if is_due {
                 self.tally.shift(member, State::Held);
-                (member.serial, member.failures) =
-                    (serial, member.failures.saturating_add(failures_elsewhere));
+                member.serial = serial;
+                member.failures = member.failures.saturating_add(failures_elsewhere);
                 *fate = if member.is_exhausted {
                     Fate::DeadLetter
                 } else {
@@ -358,7 +356,9 @@ impl Deliveries {
         }
         let has_any = fates.iter().any(|fate| *fate != Fate::Hide);
         if has_any {
-            (entry.serial, entry.damaged, entry.incomplete) = (serial, false, false);
+            entry.serial = serial;
+            entry.damaged = false;
+            entry.incomplete = false;
             entry.partial_returns = 0;
             entry.is_size_new = is_new || is_resized;
         }
@@ -493,7 +493,7 @@ impl Deliveries {
     }
 
     /// Moves the members that this delivery still holds to Waiting.
-    pub fn fail(&mut self, position: Position, run: Members, serial: u32) -> Vec<Failure> {
+    pub fn fail(&mut self, position: Position, run: Members, serial: u32) -> Vec<FailedMember> {
         let Some(entry) = self.entries.get_mut(&position) else {
             return Vec::new();
         };
@@ -502,7 +502,7 @@ impl Deliveries {
             self.tally.shift(member, State::Waiting);
             member.failures = member.failures.saturating_add(1);
             member.is_exhausted = max.is_some_and(|max| member.failures >= max);
-            Failure {
+            FailedMember {
                 index,
                 failures: member.failures,
                 exhausted: member.is_exhausted,
@@ -583,8 +583,8 @@ impl Deliveries {
         else {
             return;
         };
-        (entry.broker_count, entry.attachment) =
-            (entry.broker_count.saturating_add(1), self.attachment);
+        entry.broker_count = entry.broker_count.saturating_add(1);
+        entry.attachment = self.attachment;
         ids.extend_from_slice(entry.positions(&position));
         if entry.damaged {
             note_set_aside(&mut self.set_aside, &entry.chunks);

@@ -84,7 +84,7 @@ fn a_copy_brings_back_only_the_member_that_is_due() {
     deliveries.ack(AT, Members::one(0), first, &mut acks);
     assert_eq!(
         deliveries.fail(AT, Members::one(1), first),
-        [Failure {
+        [FailedMember {
             index: 1,
             failures: 1,
             exhausted: false

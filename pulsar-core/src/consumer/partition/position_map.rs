@@ -56,9 +56,10 @@ impl<V> PositionMap<V> {
                 .last_key_value()
                 .is_none_or(|(last, _)| *last < position),
         };
-        match is_top {
-            true => &mut self.top.get_or_insert_with(|| (position, make())).1,
-            false => self.tree.entry(position).or_insert_with(make),
+        if is_top {
+            &mut self.top.get_or_insert_with(|| (position, make())).1
+        } else {
+            self.tree.entry(position).or_insert_with(make)
         }
     }
 
@@ -103,12 +104,13 @@ mod tests {
             for step in 0..5 {
                 let change = sequence / 6_i64.pow(step) % 6;
                 let position = at(change % 3);
-                match change < 3 {
-                    true => assert_eq!(
+                if change < 3 {
+                    assert_eq!(
                         map.get_or_insert_with(position, || step),
                         plain.entry(position).or_insert(step)
-                    ),
-                    false => assert_eq!(map.remove(&position), plain.remove(&position)),
+                    )
+                } else {
+                    assert_eq!(map.remove(&position), plain.remove(&position))
                 }
                 assert!(map.iter().eq(&plain) && map.range(..at(2)).eq(plain.range(..at(2))));
                 assert!(

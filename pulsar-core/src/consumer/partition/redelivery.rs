@@ -135,7 +135,9 @@ impl Redelivery {
     pub fn handle_arrival(&mut self, position: Position, now: Time) {
         self.last_activity = now;
         if self.high_water < Some(position) {
-            (self.high_water, self.replaying, self.is_own_replay) = (Some(position), false, false);
+            self.high_water = Some(position);
+            self.replaying = false;
+            self.is_own_replay = false;
         }
     }
 
@@ -163,7 +165,9 @@ impl Redelivery {
 
     /// A new attachment begins at the subscription's cursor, which is as good as a rewind.
     pub fn handle_attached(&mut self, now: Time) {
-        (self.rewind, self.replaying, self.last_activity) = (None, true, now);
+        self.rewind = None;
+        self.replaying = true;
+        self.last_activity = now;
         self.is_own_replay = false;
         self.has_rewound = false;
     }
@@ -226,7 +230,9 @@ impl Redelivery {
             }),
         };
         if anything_due && may_send {
-            (self.replaying, self.is_own_replay, self.last_activity) = (true, true, now);
+            self.replaying = true;
+            self.is_own_replay = true;
+            self.last_activity = now;
             self.has_rewound = true;
         }
         anything_due && may_send

@@ -32,10 +32,7 @@ pub(super) static SETTINGS: &[Setting] = table! {
     "catchUpDelayMs": "how long a backlog's bytes may gather before a read (25); Java has no such setting"
         => Config(|config, value| Ok(config.catch_up_delay(value.time(MILLIS)?)));
 
-    USE_TLS: "true insists on a pulsar+ssl:// URL" => Client(|options, value| match value.flag()? {
-        true => with_tls(options, value, |tls| tls),
-        false => Ok(options),
-    });
+    USE_TLS: "true insists on a pulsar+ssl:// URL" => Client(|options, value| if value.flag()? { with_tls(options, value, |tls| tls) } else { Ok(options) });
     "tlsTrustCertsFilePath": "the authorities to trust, in place of the system's"
         => Client(|options, value| with_tls(options, value, |tls| tls.ca_file(path(value.text()))));
     TLS_CERTIFICATE: "the client's certificate chain" => Client(auth::certificate);
@@ -44,15 +41,9 @@ pub(super) static SETTINGS: &[Setting] = table! {
         => Client(|options, value| with_tls(options, value, |tls| tls.server_name(value.text())));
     TLS_VERIFY_HOST | "tlsEnableHostnameVerification":
         "whether the certificate must name the host (true, unlike in Java); a file cannot say false"
-        => Client(|options, value| match value.flag()? || !options.config.url().is_tls() {
-            true => Ok(options),
-            false => with_tls(options, value, |tls| tls.verify_host_name(false)),
-        });
+        => Client(|options, value| if value.flag()? || !options.config.url().is_tls() { Ok(options) } else { with_tls(options, value, |tls| tls.verify_host_name(false)) });
     TLS_INSECURE: "true checks nothing of the server; a file cannot say so"
-        => Client(|options, value| match value.flag()? {
-            true => with_tls(options, value, |tls| tls.insecure(true)),
-            false => Ok(options),
-        });
+        => Client(|options, value| if value.flag()? { with_tls(options, value, |tls| tls.insecure(true)) } else { Ok(options) });
     AUTH_PLUGIN | "authPluginClassName": "AuthenticationToken, …Tls, …Basic, …OAuth2 or …Disabled"
         => Client(auth::plugin);
     AUTH_PARAMS | "authParamMap": "the plug-in's parameters, as JSON or name:value,name:value"

@@ -270,7 +270,8 @@ impl Parser<'_> {
             .chain(aliases)
             .collect::<Result<_>>()?;
         let node = &mut self.schema.nodes[id.0];
-        (node.ty, node.names) = (ty, names);
+        node.ty = ty;
+        node.names = names;
         Ok(id)
     }
 

@@ -87,7 +87,8 @@ fn reduce_file(file: &mut FileDescriptorProto, budget: &mut Budget<'_>) -> Resul
         let cause = format_args!("the Protobuf syntax `{syntax}` is not supported");
         return Err(Error::new(ErrorKind::Unsupported, cause));
     }
-    (file.options, file.source_code_info) = (None, None);
+    file.options = None;
+    file.source_code_info = None;
     file.service.clear();
     file.extension.clear();
     let package = file.package().to_owned();
