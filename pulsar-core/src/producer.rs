@@ -135,9 +135,9 @@ impl<T> Producer<T> {
         };
         self.next_sequence_id += 1;
         self.last_used = net.now;
-        self.link
-            .channel()
-            .inspect(|channel| self.write(net, *channel, &pending));
+        if let Some(channel) = self.link.channel() {
+            self.write(net, channel, &pending);
+        }
         self.pending.push_back(pending);
         self.connect(net);
     }
@@ -173,9 +173,9 @@ impl<T> Producer<T> {
         self.link.close(net);
         self.subscriber.close(net);
         self.has_subscribed = false;
-        self.partition_request
-            .take()
-            .inspect(|request| net.cancel(*request));
+        if let Some(request) = self.partition_request.take() {
+            net.cancel(request);
+        }
         if let Some((request, _)) = self.stand_in_request.take() {
             net.cancel(request);
         }

@@ -74,10 +74,9 @@ impl Engine {
                 Ok(message) => return Some(Ok(message)),
                 Err(entry) => self.opener.open(entry),
             };
-            opened
-                .take_report()
-                .into_iter()
-                .for_each(|report| self.handle_report(report, now));
+            if let Some(report) = opened.take_report() {
+                self.handle_report(report, now);
+            }
             if let Some(item) = opened.next() {
                 if let Some(consumer) = self.consumers.get_mut(&id) {
                     consumer.walk = opened;

@@ -192,7 +192,10 @@ impl Link {
         {
             net.cancel(request);
         }
-        channel.inspect(|channel| net.unbind(channel.link))
+        if let Some(channel) = channel {
+            net.unbind(channel.link);
+        }
+        channel
     }
 
     pub fn handle(&mut self, net: &mut Net, signal: Signal) -> Step {

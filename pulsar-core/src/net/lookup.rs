@@ -124,9 +124,9 @@ impl Net {
 
     pub(super) fn cancel_lookup(&mut self, id: RequestId) -> Option<Owner> {
         let lookup = self.lookups.remove(&id)?;
-        lookup
-            .connecting
-            .inspect(|connection| self.release(*connection));
+        if let Some(connection) = lookup.connecting {
+            self.release(connection);
+        }
         Some(lookup.owner)
     }
 

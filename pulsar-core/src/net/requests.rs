@@ -81,7 +81,10 @@ impl Net {
         self.with(connection, |connection| {
             frame::write_ack(connection.outgoing(), whole, &rest)
         });
-        id.inspect(|id| self.await_reply(*id, Asker::Attached(owner), connection, &rest.into()))
+        if let Some(id) = id {
+            self.await_reply(id, Asker::Attached(owner), connection, &rest.into());
+        }
+        id
     }
 
     /// No signal follows, unless it is queued already.
@@ -205,9 +208,9 @@ impl Net {
     }
 
     fn take_request(&mut self, id: RequestId) -> Option<Request> {
-        self.requests
-            .remove(&id)
-            .inspect(|request| self.release(request.connection))
+        let request = self.requests.remove(&id)?;
+        self.release(request.connection);
+        Some(request)
     }
 
     fn finish(&mut self, id: RequestId, result: Result<Command, Error>) {

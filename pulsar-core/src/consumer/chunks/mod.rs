@@ -388,9 +388,9 @@ impl Assembler {
         let reported = reported.and_then(|uuid| self.groups.take(&uuid));
         self.make_room(memory);
         *self = Self::default();
-        reported
-            .into_iter()
-            .for_each(|group| self.groups.put(group));
+        if let Some(group) = reported {
+            self.groups.put(group);
+        }
     }
 
     /// Makes room for a new message. By default the newcomer is the one to wait, so that those under

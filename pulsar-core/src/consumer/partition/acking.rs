@@ -27,7 +27,7 @@ impl Partition {
         if commons.plan.compacted {
             // A rewind can make the broker skip entries, and a compacted read has no epochs by which to notice.
             let is_in_turn = !delivery.behind_chunks
-                && !self.redelivery.has_rewound
+                && !self.rewinds.has_rewound
                 && Some(delivery.position) <= self.cursor.last_arrival
                 && self
                     .lane

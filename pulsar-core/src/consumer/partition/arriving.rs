@@ -151,12 +151,12 @@ impl Partition {
         {
             return false;
         }
-        if !self.lacks_epochs && self.redelivery.doubts(deliver.position) {
+        if !self.lacks_epochs && self.rewinds.doubts(deliver.position) {
             self.rewind_over_gap(cx, commons);
             return false;
         }
         self.note_arrival(deliver.position);
-        self.redelivery.handle_arrival(deliver.position, cx.now());
+        self.rewinds.handle_arrival(deliver.position, cx.now());
         if !self.assembler.is_empty() {
             self.assembler
                 .handle_replay(deliver.position, self.credit.time_with_credit(cx.now()));

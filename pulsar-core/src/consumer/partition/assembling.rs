@@ -103,7 +103,7 @@ impl Partition {
             ..
         } = *arrival;
         // Rewinds keep bringing the rest without the first chunk, so another consumer has discarded that.
-        if chunk.index > 0 && self.redelivery.is_rewinding_in_vain() {
+        if chunk.index > 0 && self.rewinds.is_rewinding_in_vain() {
             let was_due = !self.assembler.has(uuid) && self.deliveries.forget_due_chunked(position);
             self.assembler.stop_awaiting(uuid, was_due);
         }
@@ -225,13 +225,13 @@ impl Partition {
         // A dead producer's message may keep the room until it expires.
         let time = now + REFETCH_PAUSE * (commons.chunk_memory.turned_away / 8).clamp(1, 20);
         if commons.plan.kind.is_ordered() {
-            self.redelivery.want_rewind(time);
+            self.rewinds.want_rewind(time);
         } else {
             self.assembler
                 .forget_entries(&mut commons.chunk_memory, &positions);
             self.deliveries.set_aside(&positions);
             self.refetch.push(positions);
-            self.redelivery.refetch_by(time);
+            self.refetch_by(time);
         }
     }
 

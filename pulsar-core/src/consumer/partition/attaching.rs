@@ -108,7 +108,7 @@ impl Partition {
         if self.was_ready {
             commons.schemas.forget(self.schema_owner());
         }
-        self.redelivery.handle_attached(cx.now());
+        self.rewinds.handle_attached(cx.now());
         self.cursor
             .seek
             .take_if(|seek| seek.stage == SeekStage::Moved);

@@ -318,10 +318,9 @@ impl Deliveries {
                 state: State::Due,
                 ..entry.members[0]
             };
-            entry
-                .members
-                .iter_mut()
-                .for_each(|member| self.tally.shift(member, State::Acked));
+            for member in &mut entry.members {
+                self.tally.shift(member, State::Acked);
+            }
             self.tally.0[State::Due as usize] += u64::from(offer.size);
             entry.size = offer.size;
             entry.unacked = offer.size;
@@ -534,9 +533,9 @@ impl Deliveries {
     /// The members that this delivery still holds are to be dead-lettered, and never delivered again.
     pub fn condemn(&mut self, position: Position, run: Members, serial: u32) {
         if let Some(entry) = self.entries.get_mut(&position) {
-            entry
-                .select(run, serial, State::Held)
-                .for_each(|(_, member)| member.is_exhausted = true);
+            for (_, member) in entry.select(run, serial, State::Held) {
+                member.is_exhausted = true;
+            }
         }
     }
 
@@ -625,9 +624,11 @@ impl Deliveries {
 
     /// Gives up on the Due message that this chunk belongs to, if there is one.
     pub fn forget_due_chunked(&mut self, chunk: Position) -> bool {
-        self.due_chunked(chunk)
-            .inspect(|position| self.forget(*position))
-            .is_some()
+        let Some(position) = self.due_chunked(chunk) else {
+            return false;
+        };
+        self.forget(position);
+        true
     }
 
     /// Notes that the Due message of this chunk came back incomplete, and tells how often it has.
@@ -744,20 +745,18 @@ impl Deliveries {
     }
 
     fn remove(&mut self, position: Position) -> Option<Tracked> {
-        self.entries.remove(&position).inspect(|entry| {
-            entry
-                .chunks
-                .iter()
-                .for_each(|chunk| _ = self.spans.remove(chunk))
-        })
+        let entry = self.entries.remove(&position)?;
+        for chunk in &entry.chunks {
+            self.spans.remove(chunk);
+        }
+        Some(entry)
     }
 
     fn forget(&mut self, position: Position) {
         if let Some(mut entry) = self.remove(position) {
-            entry
-                .expand()
-                .iter_mut()
-                .for_each(|member| self.tally.shift(member, State::Acked));
+            for member in entry.expand() {
+                self.tally.shift(member, State::Acked);
+            }
         }
     }
 
@@ -770,10 +769,10 @@ impl Deliveries {
                 acks.partial(position);
             }
         } else if let Some(entry) = self.entries.remove(&position) {
-            entry
-                .chunks
-                .iter()
-                .for_each(|chunk| _ = (self.spans.remove(chunk), self.set_aside.remove(chunk)));
+            for chunk in &entry.chunks {
+                self.spans.remove(chunk);
+                self.set_aside.remove(chunk);
+            }
             acks.whole(entry.positions(&position));
         }
     }

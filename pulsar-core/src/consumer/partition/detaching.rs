@@ -6,9 +6,10 @@
 use pulsar_proto::Position;
 
 use super::acks::Acks;
+use super::delays::Delays;
 use super::deliveries::Deliveries;
 use super::gaps::Gaps;
-use super::redelivery::Redelivery;
+use super::rewinds::Rewinds;
 use super::scout::Errand;
 use super::{Attachment, Partition};
 use crate::Time;
@@ -126,7 +127,9 @@ impl Partition {
         self.deliveries =
             Deliveries::new(commons.plan.max_deliveries(), commons.plan.batch_index_acks);
         self.acks = Acks::in_round(commons.round);
-        self.redelivery = Redelivery::default();
+        self.delays = Delays::default();
+        self.rewinds = Rewinds::default();
+        self.refetch_at = None;
         if let Some(gaps) = &mut self.gaps {
             *gaps = Gaps::default();
         }

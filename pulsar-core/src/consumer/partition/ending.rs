@@ -71,7 +71,7 @@ impl Partition {
             self.report_unmet_end(cx, commons);
         } else {
             commons.at_end -= 1;
-            self.redelivery.refetch_by(cx.now());
+            self.refetch_by(cx.now());
         }
     }
 

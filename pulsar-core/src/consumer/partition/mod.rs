@@ -7,6 +7,7 @@
 mod acks;
 mod boundary;
 mod cursor;
+mod delays;
 mod deliveries;
 mod end;
 mod gaps;
@@ -14,7 +15,7 @@ mod key_hash;
 mod position_map;
 mod probe;
 mod ranges;
-mod redelivery;
+mod rewinds;
 mod scout;
 mod takeover;
 
@@ -56,12 +57,13 @@ use pulsar_proto::{Position, ServiceUrl, TopicName};
 use self::acks::Acks;
 use self::boundary::Boundary;
 use self::cursor::Cursor;
+use self::delays::Delays;
 use self::deliveries::Deliveries;
 pub(super) use self::deliveries::State;
 use self::end::End;
 use self::gaps::Gaps;
 use self::probe::Probe;
-use self::redelivery::Redelivery;
+use self::rewinds::Rewinds;
 use self::scout::Scout;
 use self::takeover::Takeover;
 use super::chunks::Assembler;
@@ -122,9 +124,11 @@ pub(super) struct Partition {
     deliveries: Deliveries,
     acks: Acks,
     flush: Flush,
-    redelivery: Redelivery,
+    delays: Delays,
+    rewinds: Rewinds,
     /// The chunks of each message that was set aside, to ask a Shared subscription for again.
     refetch: Vec<Vec<Position>>,
+    refetch_at: Option<Time>,
     counters: Counters,
     /// As its broker last stated it.
     max_message_size: usize,
@@ -225,8 +229,10 @@ impl Partition {
             deliveries: Deliveries::new(plan.max_deliveries(), plan.batch_index_acks),
             acks: Acks::in_round(commons.round),
             flush: Flush::Unplanned,
-            redelivery: Redelivery::default(),
+            delays: Delays::default(),
+            rewinds: Rewinds::default(),
             refetch: Vec::new(),
+            refetch_at: None,
             counters: Counters::default(),
             max_message_size: 0,
             timer: None,

@@ -61,7 +61,7 @@ impl Partition {
         note(self.cursor.look_again_at);
         note(self.probe.due);
         note(self.held_back_until);
-        note(self.redelivery.next_deadline());
+        note(self.next_redelivery());
         note(self.recount.as_ref().and_then(|recount| recount.ask_at));
         note(
             self.takeover
@@ -97,7 +97,7 @@ impl Partition {
             self.cursor.look_again_at = None;
             self.look_for_seek_target(cx, commons);
         }
-        if is_due(self.redelivery.next_deadline()) {
+        if is_due(self.next_redelivery()) {
             self.run_redelivery(cx, commons);
         }
         if is_due(self.next_chunk_expiry(commons, now)) {

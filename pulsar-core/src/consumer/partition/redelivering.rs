@@ -5,13 +5,14 @@ use std::time::Duration;
 use pulsar_proto::{Position, wire};
 
 use super::Partition;
+use super::delays::DeliveryRef;
 use super::deliveries::State;
-use super::redelivery::DeliveryRef;
 use super::takeover::Takeover;
 use crate::consumer::commons::Commons;
 use crate::context::Context;
 use crate::message::Members;
 use crate::targets::REDELIVERY;
+use crate::time::earliest;
 use crate::{AckToken, Backoff, Notice, Time};
 
 const IDS_PER_COMMAND: usize = 1000;
@@ -38,7 +39,7 @@ impl Partition {
     }
 
     pub fn start_ack_timeout(&mut self, token: &AckToken, deadline: Time) {
-        self.redelivery
+        self.delays
             .start_timeout(deadline, reference(token), |position| {
                 self.deliveries.holds(position)
             });
@@ -64,7 +65,7 @@ impl Partition {
             } else {
                 backoff.delay(failure.failures - 1)
             };
-            self.redelivery.delay(
+            self.delays.delay(
                 now + delay,
                 DeliveryRef {
                     members: Members::one(failure.index),
@@ -102,7 +103,7 @@ impl Partition {
     /// The original waits like a nacked message.
     pub fn handle_copy_failed(&mut self, token: &AckToken, next_try: Time) {
         self.shift(reference(token), State::Forwarding, State::Waiting);
-        self.redelivery.delay(next_try, reference(token));
+        self.delays.delay(next_try, reference(token));
     }
 
     pub fn is_waiting(&mut self, token: &AckToken) -> bool {
@@ -126,7 +127,7 @@ impl Partition {
     /// Whether there was any.
     fn fail_timed_out(&mut self, commons: &Commons, now: Time) -> bool {
         let nacks_before = self.counters.nacks;
-        while let Some(delivery) = self.redelivery.take_timed_out(now) {
+        while let Some(delivery) = self.delays.take_timed_out(now) {
             self.fail_delivery(delivery, commons.plan.ack_timeout_delay, false, now);
         }
         let messages = self.counters.nacks - nacks_before;
@@ -137,16 +138,29 @@ impl Partition {
         messages > 0
     }
 
-    /// Asks for what has fallen due.
+    pub(super) fn refetch_by(&mut self, time: Time) {
+        self.refetch_at = earliest([self.refetch_at, Some(time)]);
+    }
+
+    #[inline]
+    pub(super) fn next_redelivery(&self) -> Option<Time> {
+        earliest([
+            self.delays.next_deadline(),
+            self.rewinds.next_deadline(),
+            self.refetch_at,
+        ])
+    }
+
+    /// Asks for what has fallen due: a Shared or Key_Shared broker by id, and the others by a rewind.
     pub(super) fn run_redelivery(&mut self, cx: &mut Context, commons: &Commons) {
         let now = cx.now();
         // A failure takes the partition back from its end, so it has to be reconciled before anything is asked for.
         if self.fail_timed_out(commons, now) {
             return;
         }
-        self.redelivery.handle_timeout();
+        self.refetch_at = None;
         let mut due = Vec::new();
-        while let Some(delivery) = self.redelivery.take_due(now) {
+        while let Some(delivery) = self.delays.take_due(now) {
             if self.shift(delivery, State::Waiting, State::Due) {
                 due.push(delivery.position);
             }
@@ -155,18 +169,18 @@ impl Partition {
             return self.give_back(cx, commons, due);
         }
         if !self.is_flowing() {
-            return self.redelivery.handle_attached(now);
+            return self.rewinds.handle_attached(now);
         }
         if !due.is_empty() {
-            self.redelivery.want_rewind(now);
+            self.rewinds.want_rewind(now);
         }
         let anything_due = !self.end.counted
             && (self.deliveries.count(State::Due) > 0
                 || self.assembler.awaits_refetch(None)
-                || self.redelivery.awaits_gap());
+                || self.rewinds.awaits_gap());
         let drained = self.credit.balance > 0 && self.lane.front().is_none();
         if self
-            .redelivery
+            .rewinds
             .take_rewind(now, anything_due, drained, cx.net.round_trip)
         {
             self.request_redelivery(cx, commons, &[]);
@@ -193,7 +207,7 @@ impl Partition {
             self.epoch += u64::from(!is_opening);
             self.hold_rewind();
             let queued = self.lane.front().map(|entry| entry.position);
-            self.redelivery
+            self.rewinds
                 .start_over(due.first().copied().into_iter().chain(queued).min());
             self.drop_received(cx, commons, false);
             self.request_redelivery(cx, commons, &[]);
@@ -216,14 +230,14 @@ impl Partition {
     pub(super) fn rewind_over_gap(&mut self, cx: &mut Context, commons: &Commons) {
         self.epoch += 1;
         self.hold_rewind();
-        self.redelivery.check_rewind(cx.now());
+        self.rewinds.check_rewind(cx.now());
         self.request_redelivery(cx, commons, &[]);
     }
 
     /// An Exclusive or Failover broker has rewound by itself. What stays due after that is asked for.
     pub(super) fn expect_replay(&mut self, commons: &Commons, now: Time) {
         if commons.plan.kind.is_ordered() && self.deliveries.count(State::Due) > 0 {
-            self.redelivery.check_rewind(now);
+            self.rewinds.check_rewind(now);
         }
     }
 

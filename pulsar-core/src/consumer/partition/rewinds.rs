@@ -1,18 +1,13 @@
-//! The clocks that bring a partition's messages back.
+//! When to ask an Exclusive or Failover broker for everything unacknowledged again.
 //!
-//! A failed delivery waits for a deadline of its own, and is never early. Shared subscriptions are then
-//! asked for that entry. Exclusive and Failover ones can only rewind, and send everything
-//! unacknowledged again. Nothing queued is dropped for that: copies are hidden when their turn comes.
+//! Such a broker cannot send one entry again. Nothing queued is dropped for a rewind: copies are hidden when
+//! their turn comes.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
 use std::time::Duration;
 
 use pulsar_proto::Position;
 
 use crate::Time;
-use crate::message::Members;
-use crate::time::earliest;
 
 /// A rewind waits until the last one has got through to new messages, or has been quiet this long
 /// beyond a few round trips. Otherwise a message that fails at once, again and again, would starve everything behind it.
@@ -25,26 +20,10 @@ const REWIND_CHECKS: [Duration; 4] = [
     Duration::from_secs(8),
     Duration::from_secs(30),
 ];
-/// Messages taken within this time of each other may share the later one's ack timeout.
-const TIMEOUT_GRAIN: Duration = Duration::from_millis(10);
-
-/// Some members of one delivery.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct DeliveryRef {
-    pub position: Position,
-    pub members: Members,
-    pub serial: u32,
-}
 
 #[derive(Debug, Default)]
-pub(super) struct Redelivery {
-    delays: BinaryHeap<Reverse<(Time, DeliveryRef)>>,
-    /// All have the same length, so they are in the order of their deadlines.
-    timeouts: VecDeque<(Time, DeliveryRef)>,
-    timeouts_after_pruning: usize,
+pub(super) struct Rewinds {
     rewind: Option<Rewind>,
-    /// When to ask for chunks that were set aside.
-    refetch_at: Option<Time>,
     /// The highest position received, and whether a rewind has yet to get past it.
     high_water: Option<Position>,
     replaying: bool,
@@ -63,72 +42,10 @@ struct Rewind {
     sent: usize,
 }
 
-impl Redelivery {
-    pub fn delay(&mut self, until: Time, delivery: DeliveryRef) {
-        self.delays.push(Reverse((until, delivery)));
-    }
-
-    /// `is_held` lets the timeouts of acknowledged entries go long before their deadline.
-    pub fn start_timeout(
-        &mut self,
-        deadline: Time,
-        delivery: DeliveryRef,
-        is_held: impl Fn(Position) -> bool,
-    ) {
-        if let Some((shared, last)) = self.timeouts.back_mut()
-            && (last.position, last.serial, last.members.end)
-                == (delivery.position, delivery.serial, delivery.members.start)
-            && shared.has_reached(deadline)
-        {
-            last.members.end = delivery.members.end;
-            return;
-        }
-        let is_batched = delivery.members != Members::ALL;
-        self.timeouts.push_back((
-            if is_batched {
-                deadline + TIMEOUT_GRAIN
-            } else {
-                deadline
-            },
-            delivery,
-        ));
-        if self.timeouts.len() > 2 * self.timeouts_after_pruning + 64 {
-            self.timeouts
-                .retain(|(_, delivery)| is_held(delivery.position));
-            self.timeouts_after_pruning = self.timeouts.len();
-        }
-    }
-
-    pub fn take_timed_out(&mut self, now: Time) -> Option<DeliveryRef> {
-        self.timeouts
-            .front()
-            .filter(|(deadline, _)| now.has_reached(*deadline))?;
-        self.timeouts.pop_front().map(|(_, delivery)| delivery)
-    }
-
-    pub fn take_due(&mut self, now: Time) -> Option<DeliveryRef> {
-        self.delays
-            .peek()
-            .filter(|Reverse((deadline, _))| now.has_reached(*deadline))?;
-        self.delays.pop().map(|Reverse((_, delivery))| delivery)
-    }
-
-    pub fn refetch_by(&mut self, time: Time) {
-        self.refetch_at = earliest([self.refetch_at, Some(time)]);
-    }
-
-    pub fn handle_timeout(&mut self) {
-        self.refetch_at = None;
-    }
-
+impl Rewinds {
     #[inline]
     pub fn next_deadline(&self) -> Option<Time> {
-        earliest([
-            self.refetch_at,
-            self.delays.peek().map(|Reverse((deadline, _))| *deadline),
-            self.timeouts.front().map(|(deadline, _)| *deadline),
-            self.rewind.map(|rewind| rewind.at),
-        ])
+        self.rewind.map(|rewind| rewind.at)
     }
 
     #[inline]
@@ -247,49 +164,17 @@ mod tests {
         Time::default() + Duration::from_millis(millis)
     }
 
-    fn delivery(entry: i64, members: Members) -> DeliveryRef {
-        DeliveryRef {
-            position: Position { ledger: 1, entry },
-            members,
-            serial: 1,
-        }
-    }
-
-    #[test]
-    fn each_delay_has_its_own_deadline() {
-        let mut redelivery = Redelivery::default();
-        redelivery.delay(ms(20), delivery(2, Members::ALL));
-        redelivery.delay(ms(10), delivery(1, Members::ALL));
-        assert_eq!(redelivery.take_due(ms(9)), None);
-        assert_eq!(redelivery.take_due(ms(19)), Some(delivery(1, Members::ALL)));
-        assert_eq!(
-            (redelivery.take_due(ms(19)), redelivery.next_deadline()),
-            (None, Some(ms(20)))
-        );
-    }
-
-    #[test]
-    fn timeouts_take_room_only_for_what_is_held() {
-        let mut redelivery = Redelivery::default();
-        for (entry, index) in (0..1000).flat_map(|entry| (0..10).map(move |index| (entry, index))) {
-            redelivery.start_timeout(ms(1000), delivery(entry, Members::one(index)), |at| {
-                at.entry == entry
-            });
-        }
-        assert!(redelivery.timeouts.len() < 100);
-    }
-
     #[test]
     fn a_rewind_waits_for_the_last_one_to_reach_new_messages() {
-        let mut redelivery = Redelivery::default();
+        let mut rewinds = Rewinds::default();
         let at = |entry| Position { ledger: 1, entry };
-        redelivery.handle_arrival(at(9), ms(0));
-        redelivery.want_rewind(ms(0));
-        assert!(redelivery.take_rewind(ms(0), true, false, Duration::ZERO));
-        redelivery.handle_arrival(at(1), ms(1));
-        redelivery.want_rewind(ms(2));
-        assert!(!redelivery.take_rewind(ms(2), true, true, Duration::ZERO));
-        redelivery.handle_arrival(at(10), ms(50));
-        assert!(redelivery.take_rewind(ms(52), true, false, Duration::ZERO));
+        rewinds.handle_arrival(at(9), ms(0));
+        rewinds.want_rewind(ms(0));
+        assert!(rewinds.take_rewind(ms(0), true, false, Duration::ZERO));
+        rewinds.handle_arrival(at(1), ms(1));
+        rewinds.want_rewind(ms(2));
+        assert!(!rewinds.take_rewind(ms(2), true, true, Duration::ZERO));
+        rewinds.handle_arrival(at(10), ms(50));
+        assert!(rewinds.take_rewind(ms(52), true, false, Duration::ZERO));
     }
 }
