@@ -258,8 +258,9 @@ impl Partition {
         let mut all_held_but = None;
         // Counting takes a look at each held entry, so it waits until the end may be near.
         if self.end.is_open() && (self.probe.is_quiet() || self.end.has_last_arrived()) {
-            let is_counted =
-                |at: &Position| self.end.was_taken(*at) && Some(*at) > self.probe.cursor;
+            let is_counted = |at: &Position| {
+                self.end.was_taken(*at) && !self.acks.covers(*at) && Some(*at) > self.probe.cursor
+            };
             let mut held = self.deliveries.held_entries().filter(is_counted).count() as u64;
             if !commons.plan.kind.is_ordered() {
                 // A consumer that had one of them earlier may have acknowledged it since.
@@ -394,7 +395,14 @@ impl Partition {
             && self.end.last() <= Some(last_stored)
             && !may_read_behind_cursor
             && !(commons.plan.compacted && cursor.is_none());
-        if let Some(settled_elsewhere) = held.filter(|_| is_count_sound) {
+        // The count takes a message that is due for one that was acknowledged elsewhere. But the broker only
+        // estimates its backlog, so that is believed only if the message has been asked for and nothing has come.
+        let has_nothing_come =
+            self.probe.is_quiet() && self.lane.front().is_none() && !self.rewinds.has_unsent();
+        if let Some(settled_elsewhere) = held
+            && is_count_sound
+            && (settled_elsewhere.is_empty() || has_nothing_come)
+        {
             self.end.handle_backlog_held();
             for position in settled_elsewhere {
                 self.deliveries.forget_if_due(position);

@@ -72,15 +72,18 @@ impl Partition {
             .get_or_insert(now + RECOUNT_PAUSE);
     }
 
+    /// A partition at its end needs no credit, and a blocked one would ask in vain for ever.
+    #[inline]
+    pub(super) fn next_recount(&self) -> Option<Time> {
+        self.recount.as_ref()?.ask_at.filter(|_| !self.end.counted)
+    }
+
     pub(super) fn ask_for_recount(&mut self, cx: &mut Context) {
         let Some(recount) = &mut self.recount else {
             return;
         };
-        if recount
-            .ask_at
-            .take_if(|time| cx.now().has_reached(*time))
-            .is_some()
-            && recount.request.is_none()
+        recount.ask_at = None;
+        if recount.request.is_none()
             && let Some(channel) = self.link.channel()
         {
             let question = |request_id| wire::ConsumerStats {

@@ -62,7 +62,7 @@ impl Partition {
         note(self.probe.due);
         note(self.held_back_until);
         note(self.next_redelivery());
-        note(self.recount.as_ref().and_then(|recount| recount.ask_at));
+        note(self.next_recount());
         note(
             self.takeover
                 .as_ref()
@@ -103,7 +103,9 @@ impl Partition {
         if is_due(self.next_chunk_expiry(commons, now)) {
             self.expire_chunks(cx, commons);
         }
-        self.ask_for_recount(cx);
+        if is_due(self.next_recount()) {
+            self.ask_for_recount(cx);
+        }
         self.check_takeover(cx, commons);
         if is_due(self.probe.due) {
             self.probe.due = None;

@@ -99,6 +99,10 @@ impl Rewinds {
         }
     }
 
+    pub fn has_unsent(&self) -> bool {
+        self.rewind.is_some_and(|rewind| rewind.sent == 0)
+    }
+
     pub fn is_rewinding_in_vain(&self) -> bool {
         self.rewind
             .is_some_and(|rewind| rewind.sent == REWIND_CHECKS.len())
