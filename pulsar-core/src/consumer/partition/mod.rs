@@ -12,7 +12,6 @@ mod deliveries;
 mod end;
 mod gaps;
 mod key_hash;
-mod position_map;
 mod probe;
 mod ranges;
 mod rewinds;

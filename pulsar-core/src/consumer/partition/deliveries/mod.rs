@@ -14,12 +14,17 @@
 //! While a batch is acknowledged in order and nothing fails, its state is one number. Anything else
 //! expands it to a state for each member.
 
+mod position_map;
+mod tracked;
+
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use pulsar_proto::Position;
 
+use self::position_map::PositionMap;
+pub(in crate::consumer) use self::tracked::State;
+use self::tracked::{Member, Tally, Tracked, acknowledge};
 use super::acks::Acks;
-use super::position_map::PositionMap;
 use crate::entry::{Fate, Fates};
 use crate::invariants::{Checked, ensure};
 use crate::message::Members;
@@ -27,49 +32,6 @@ use crate::message::Members;
 /// Entries that were given back to a Shared subscription may never return, so only this many are
 /// remembered. Forgetting one loses its count of failures and its acknowledged members.
 const MAX_GIVEN_BACK: usize = 65_536;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::consumer) enum State {
-    Due,
-    Held,
-    Waiting,
-    Forwarding,
-    Acked,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Member {
-    state: State,
-    /// Of the delivery that last handed it out.
-    serial: u32,
-    failures: u32,
-    /// Whether its last delivery has failed here. The broker's count alone condemns no message: it also
-    /// rises with redeliveries that no failure caused, and for a whole batch at once.
-    is_exhausted: bool,
-}
-
-#[derive(Debug)]
-struct Tracked {
-    size: u32,
-    unacked: u32,
-    serial: u32,
-    /// What the broker's redelivery count should be if nobody else has failed this entry.
-    broker_count: u32,
-    /// Within one attachment that count only rises, although an older copy may still be queued.
-    attachment: u8,
-    /// How often only some of its chunks have come back since its last delivery.
-    partial_returns: u8,
-    damaged: bool,
-    /// Whether the damage is a lack of chunks, which may yet come.
-    incomplete: bool,
-    /// Whether `size` is only what its latest delivery claimed, so that no earlier token names a member.
-    is_size_new: bool,
-    partial_ack_queued: bool,
-    /// Empty while the first `size - unacked` are Acked and the rest Held.
-    members: Box<[Member]>,
-    /// Empty unless it is chunked.
-    chunks: Box<[Position]>,
-}
 
 /// An entry that is about to be handed out.
 #[derive(Debug)]
@@ -108,85 +70,6 @@ pub(super) struct Deliveries {
     attachment: u8,
     max_deliveries: Option<u32>,
     partial_acks: bool,
-}
-
-#[derive(Debug, Default)]
-struct Tally([u64; 4]);
-
-impl Tally {
-    fn shift(&mut self, member: &mut Member, to: State) {
-        if let Some(count) = self.0.get_mut(member.state as usize) {
-            *count -= 1;
-        }
-        if let Some(count) = self.0.get_mut(to as usize) {
-            *count += 1;
-        }
-        member.state = to;
-    }
-}
-
-impl Tracked {
-    fn expand(&mut self) -> &mut [Member] {
-        if self.members.is_empty() {
-            let state = |index| {
-                if index < self.size - self.unacked {
-                    State::Acked
-                } else {
-                    State::Held
-                }
-            };
-            let member = |index| Member {
-                state: state(index),
-                serial: self.serial,
-                failures: self.broker_count,
-                is_exhausted: false,
-            };
-            self.members = (0..self.size).map(member).collect();
-        }
-        &mut self.members
-    }
-
-    /// The members of `run` that a delivery handed out, and that are still in `state` from it.
-    fn select(
-        &mut self,
-        run: Members,
-        serial: u32,
-        state: State,
-    ) -> impl Iterator<Item = (u32, &mut Member)> {
-        let end = run.end.min(self.size);
-        let members =
-            (run.start..).zip(&mut self.expand()[run.start.min(end) as usize..end as usize]);
-        members.filter(move |(_, member)| member.state == state && member.serial == serial)
-    }
-
-    /// Damage is settled as a whole, so the members that it claims to have need no state of their own.
-    fn forget_claimed_size(&mut self, tally: &mut Tally) {
-        let state = self
-            .members
-            .first()
-            .map_or(State::Held, |first| first.state);
-        let is_uniform =
-            self.unacked == self.size && self.members.iter().all(|it| it.state == state);
-        if self.is_size_new && is_uniform {
-            tally.0[state as usize] -= u64::from(self.size - 1);
-            self.size = 1;
-            self.unacked = 1;
-            self.members = self.members.iter().take(1).copied().collect();
-        }
-    }
-
-    fn has(&self, state: State) -> bool {
-        self.members.iter().any(|member| member.state == state)
-            || (self.members.is_empty() && state == State::Held)
-    }
-
-    fn positions<'a>(&'a self, position: &'a Position) -> &'a [Position] {
-        if self.chunks.is_empty() {
-            std::slice::from_ref(position)
-        } else {
-            &self.chunks
-        }
-    }
 }
 
 impl Deliveries {
@@ -788,31 +671,5 @@ fn note_set_aside(counts: &mut BTreeMap<Position, u32>, chunks: &[Position]) {
     }
 }
 
-/// A message's own ack counts from whichever delivery. That of an unsplit batch or of damage stands
-/// only for what its delivery handed out.
-#[inline]
-fn acknowledge(entry: &mut Tracked, tally: &mut Tally, run: Members, serial: u32) -> u32 {
-    let (before, end) = (entry.unacked, run.end.min(entry.size));
-    let any_delivery = run != Members::ALL || entry.size == 1;
-    if entry.members.is_empty()
-        && run.start <= entry.size - before
-        && (any_delivery || serial == entry.serial)
-    {
-        entry.unacked = before.min(entry.size - end);
-        tally.0[State::Held as usize] -= u64::from(before - entry.unacked);
-        return before - entry.unacked;
-    }
-    let mut count = 0;
-    for member in &mut entry.expand()[run.start.min(end) as usize..end as usize] {
-        if member.state != State::Acked && (any_delivery || member.serial == serial) {
-            tally.shift(member, State::Acked);
-            count += 1;
-        }
-    }
-    entry.unacked -= count;
-    count
-}
-
 #[cfg(test)]
-#[path = "deliveries_tests.rs"]
 mod tests;
