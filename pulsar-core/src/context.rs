@@ -1,10 +1,10 @@
 //! What every consumer of an engine works with.
 
+use crate::ack_run::AckRun;
 use crate::event::Events;
 use crate::ids::{ProducerId, Slot};
 use crate::message::Ticket;
 use crate::net::Net;
-use crate::streak::Streak;
 use crate::time::Timers;
 use crate::{ConsumerId, Time};
 
@@ -14,7 +14,7 @@ pub(crate) struct Context {
     pub timers: Timers<(ConsumerId, Timer)>,
     pub events: Events,
     pub next_ticket: Ticket,
-    pub streak: Option<Streak>,
+    pub ack_run: AckRun,
     /// Consumers that the engine can drop.
     pub finished: Vec<ConsumerId>,
 }

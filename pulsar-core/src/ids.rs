@@ -21,8 +21,8 @@ pub(crate) struct RequestId(pub u64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct LinkId(pub u64);
 
-/// A partition's place in its consumer. A place is reused, so tokens also carry a [`Generation`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// A partition's place in its consumer. A place is reused, so a token counts only if its ticket is new enough.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Slot(pub u32);
 
 impl Slot {
@@ -31,10 +31,6 @@ impl Slot {
     }
 }
 
-/// Changes when a partition's message ids stop meaning what they did: at a seek or a migration.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Generation(pub u32);
-
-/// A producer's place in its consumer.
+/// A producer of dead letters or retries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct ProducerId(pub u32);
+pub(crate) struct ProducerId(pub u64);

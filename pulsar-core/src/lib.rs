@@ -70,6 +70,7 @@
 //! needs it is an error that names it. The feature `crc-fast`, which the drivers turn on, computes checksums
 //! with that crate in place of `crc32c`.
 
+mod ack_run;
 mod batch;
 mod config;
 mod consumer;
@@ -82,13 +83,14 @@ mod event;
 mod ids;
 mod invariants;
 mod jobs;
+mod memory;
 mod message;
 mod net;
 mod pattern;
 mod producer;
 mod rng;
+mod run;
 mod status;
-mod streak;
 mod targets;
 mod time;
 

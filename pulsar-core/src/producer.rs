@@ -15,9 +15,10 @@ use bytes::Bytes;
 use pulsar_proto::wire::{self, Command, ServerError};
 use pulsar_proto::{SchemaInfo, TopicName};
 
+use crate::config::Plan;
 use crate::ids::RequestId;
 use crate::net::{Channel, Link, LinkKind, Net, Owner, Signal, Step};
-use crate::{ConnectionId, Error, ErrorCode, Time};
+use crate::{ConnectionId, Error, ErrorCode, Message, Time};
 
 /// A Producer command can name a subscription from Pulsar 2.10 on. But 2.9, which ignores the name, has the
 /// same protocol version 19.
@@ -66,6 +67,18 @@ pub(crate) enum Label {
         declared: Option<SchemaInfo>,
         source: TopicName,
     },
+}
+
+impl Label {
+    pub fn of_copy(original: &Message, plan: &Plan) -> Self {
+        match original.schema() {
+            Some(schema) => Self::Schema(schema.clone()),
+            None => Self::Unknown {
+                declared: plan.schema.clone(),
+                source: original.topic().base(),
+            },
+        }
+    }
 }
 
 #[derive(Debug)]

@@ -150,3 +150,16 @@ pub struct BrokerView {
     /// Whether the broker has stopped sending because those are too many.
     pub blocked: bool,
 }
+
+impl BrokerView {
+    pub(crate) fn empty(topic: TopicName) -> Self {
+        Self {
+            topic,
+            last_message_id: None,
+            backlog: 0,
+            permits: 0,
+            unacknowledged: 0,
+            blocked: false,
+        }
+    }
+}

@@ -119,6 +119,21 @@ impl Framer {
         }
     }
 
+    /// What has come and is not yet cut. It begins with a frame's size field.
+    #[inline]
+    pub fn received(&self) -> &[u8] {
+        &self.filled
+    }
+
+    /// Cuts several frames as one slice. `size` must be where a frame of [`received`](Self::received) ends.
+    ///
+    /// # Panics
+    ///
+    /// If it lies beyond what was received.
+    pub fn next_frames(&mut self, size: usize) -> (Bytes, Block) {
+        (self.filled.split_to(size).freeze(), self.block)
+    }
+
     /// How many bytes have come of a frame that is not yet whole.
     pub fn pending(&self) -> usize {
         self.filled.len()

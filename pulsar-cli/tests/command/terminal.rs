@@ -51,7 +51,7 @@ fn progress_shows_while_stdout_goes_elsewhere_and_is_cleared_at_the_end() {
     let (mut screen, device) = terminal();
     let mut child = start(&server, "consume t -s s --stats", Stdio::null(), device);
     read_until(&mut screen, "3 messages, ");
-    child.signal(Signal::HUP);
+    child.signal(Signal::TERM);
     assert!(read_until(&mut screen, "received=3").ends_with("\x1b[2Kreceived=3"));
     assert_eq!((child.status(), unacked(&server)), (Some(0), 0));
 }

@@ -3,11 +3,13 @@
 mod client;
 mod plan;
 mod policy;
+mod subscribe_command;
 mod subscription;
 
 pub use client::{Config, Credentials};
 pub(crate) use plan::Plan;
 pub use policy::{Backoff, DeadLetter, OnDamage, PatternMode, Start, SubscriptionType, Until};
+pub(crate) use subscribe_command::start_message_id;
 pub use subscription::Subscription;
 
 /// Defines builder methods that each store their argument, converted as shown, in one field.

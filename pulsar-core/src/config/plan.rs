@@ -6,6 +6,7 @@ use pulsar_proto::{MessageId, TopicName};
 
 use super::{Start, Subscription, SubscriptionType, Until};
 use crate::pattern::Pattern;
+use crate::run::LARGEST_IN_RUN;
 use crate::{Error, ErrorCode};
 
 #[derive(Debug)]
@@ -166,6 +167,11 @@ impl Plan {
         Ok(())
     }
 
+    /// A run is not checked against a size, and is kept or dropped as a whole with the read buffer that it is in.
+    pub fn takes_runs(&self) -> bool {
+        self.max_message_size >= LARGEST_IN_RUN && self.memory_budget >= 4 << 20
+    }
+
     pub fn max_deliveries(&self) -> Option<u32> {
         self.dead_letter
             .as_ref()
@@ -176,6 +182,13 @@ impl Plan {
         self.dead_letter_target
             .clone()
             .unwrap_or_else(|| dead_letter_sibling(source, &self.name))
+    }
+
+    /// The subscription to make on a dead-letter topic, if any.
+    pub fn dead_letter_subscription(&self) -> Option<&String> {
+        let policy = self.dead_letter.as_ref().filter(|it| it.subscribe)?;
+        let named = policy.subscription.as_ref().filter(|name| !name.is_empty());
+        Some(named.unwrap_or(&self.name))
     }
 
     /// A pattern that followed these would feed dead letters back to the consumer that gave up on them.

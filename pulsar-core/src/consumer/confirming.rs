@@ -1,149 +1,91 @@
 //! Sends the partitions' acks together, and tells the application when the brokers have confirmed them.
 
 use super::Consumer;
-use super::commons::{CopyNumber, Round};
+use super::partition::{AckMark, Partition};
 use crate::context::{Context, Timer};
 use crate::ids::Slot;
 use crate::{Error, ErrorCode, OperationId, Outcome, Time};
 
 /// A request for confirmation. It waits first for the copies that were on their way to a dead-letter or
-/// retry topic, since each of those ends in an ack, and then for a round of acks.
+/// retry topic, since each of those ends in an ack, and then for the acks made so far.
 #[derive(Debug)]
 pub(super) struct Confirmation {
-    operation: OperationId,
-    deadline: Time,
+    pub operation: OperationId,
+    pub deadline: Time,
     /// It waits for the copies with lower numbers.
-    next_copy: CopyNumber,
-    /// Set once those have ended, with the partitions that may still owe acks of that round.
-    round: Option<(Round, Vec<Slot>)>,
+    pub next_copy: u64,
+    /// Set once those have ended: the partitions that may still owe acks.
+    pub owing: Option<Vec<(Slot, AckMark)>>,
     /// Why it cannot succeed, as when a message has not moved. The other acks are confirmed all the same.
-    failure: Option<Error>,
+    pub failure: Option<Error>,
 }
 
 impl Consumer {
     pub(super) fn flush_planned_acks(&mut self, cx: &mut Context) {
         self.commons.last_flush = cx.now();
-        for slot in self.commons.awaiting_flush.drain(..) {
+        while let Some(slot) = self.commons.awaiting_flush.pop() {
             if let Some(partition) = self.partitions.change(slot) {
-                partition.flush_as_planned(cx);
-            }
-        }
-    }
-
-    pub(super) fn await_confirmation(
-        &mut self,
-        cx: &Context,
-        operation: OperationId,
-        unmoved: Option<Error>,
-    ) {
-        self.confirmations.push_back(Confirmation {
-            operation,
-            deadline: cx.net.operation_deadline(),
-            next_copy: self.commons.next_copy,
-            round: None,
-            failure: unmoved,
-        });
-    }
-
-    /// Tells the confirmations that wait for this copy.
-    pub(super) fn report_failed_copy(&mut self, copy: CopyNumber, cause: &Error) {
-        for confirmation in &mut self.confirmations {
-            if copy < confirmation.next_copy && confirmation.failure.is_none() {
-                confirmation.failure = Some(cause.clone());
+                partition.flush_acks(cx);
             }
         }
     }
 
     pub(super) fn advance_confirmations(&mut self, cx: &mut Context) {
-        self.begin_round(cx);
-        while let Some(first) = self.confirmations.front_mut() {
-            let mut is_confirmed = false;
-            if let Some((round, owing)) = &mut first.round {
-                let owes = |slot: Slot| {
-                    self.partitions
-                        .get(slot)
-                        .is_some_and(|partition| partition.owes_acks(*round))
-                };
-                while owing.pop_if(|slot| !owes(*slot)).is_some() {}
-                is_confirmed = owing.is_empty();
-            }
+        self.mark_acks(cx);
+        while let Some(mut first) = self.confirmations.pop_front() {
+            let is_paid = |(slot, mark): &mut (Slot, AckMark)| {
+                self.partitions.get(*slot).is_none_or(|it| !it.owes(*mark))
+            };
+            let is_confirmed = first.owing.as_mut().is_some_and(|owing| {
+                while owing.pop_if(is_paid).is_some() {}
+                owing.is_empty()
+            });
             if !is_confirmed && !cx.now().has_reached(first.deadline) {
-                return cx.wake_by(self.commons.id, Timer::Confirm, first.deadline);
+                cx.wake_by(self.id, Timer::Confirm, first.deadline);
+                return self.confirmations.push_front(first);
             }
-            let operation = first.operation;
-            let result = match first.failure.take() {
+            let result = match first.failure {
                 Some(cause) => Err(cause),
                 None if is_confirmed => Ok(Outcome::Done),
-                None => Err(unconfirmed(&self.last_cause(cx))),
+                None => Err(unconfirmed(self.last_cause(cx))),
             };
-            cx.events.complete(operation, result);
-            self.confirmations.pop_front();
+            cx.events.complete(first.operation, result);
         }
     }
 
     /// Gives the acks so far to each confirmation whose copies have ended.
-    fn begin_round(&mut self, cx: &mut Context) {
-        let oldest_copy = self
-            .commons
-            .copies
-            .keys()
-            .next()
-            .copied()
-            .unwrap_or(self.commons.next_copy);
-        let is_due = |it: &Confirmation| it.round.is_none() && it.next_copy <= oldest_copy;
+    fn mark_acks(&mut self, cx: &mut Context) {
+        let oldest_copy = self.commons.copies.keys().next().copied();
+        let is_due = |it: &Confirmation| {
+            it.owing.is_none() && oldest_copy.is_none_or(|oldest| it.next_copy <= oldest)
+        };
         if !self.confirmations.iter().any(is_due) {
             return;
         }
         self.flush_planned_acks(cx);
-        let mut channels = self
-            .partitions
-            .iter()
-            .filter_map(|partition| partition.channel());
-        let is_too_old =
-            channels.any(|channel| !cx.net.abilities(channel.connection).ack_receipts());
-        drop(channels);
-        let round = self.commons.round;
-        let owing: Vec<Slot> = self
-            .partitions
-            .iter()
-            .filter(|it| it.owes_acks(round))
-            .map(|it| it.slot())
-            .collect();
+        let mut channels = self.partitions.iter().filter_map(Partition::channel);
+        let is_too_old = channels.any(|it| !cx.net.abilities(it.connection).ack_receipts());
+        let mark = |partition: &Partition| Some((partition.slot(), partition.ack_mark()?));
         for confirmation in self.confirmations.iter_mut().filter(|it| is_due(it)) {
-            confirmation.round = Some((
-                round,
-                if is_too_old {
-                    Vec::new()
-                } else {
-                    owing.clone()
-                },
-            ));
-            if is_too_old {
+            let owing = self.partitions.iter().filter(|_| !is_too_old);
+            confirmation.owing = Some(owing.filter_map(mark).collect());
+            if is_too_old && confirmation.failure.is_none() {
                 let message = "the acks are sent, but this broker is too old to confirm them (protocol version 17)";
-                confirmation
-                    .failure
-                    .get_or_insert_with(|| Error::new(ErrorCode::Unsupported, message));
+                confirmation.failure = Some(Error::new(ErrorCode::Unsupported, message));
             }
         }
-        let next = Round(round.0 + 1);
-        self.commons.round = next;
-        self.partitions
-            .change_all(|partition| partition.begin_round(next));
     }
 
     pub(super) fn abandon_confirmations(&mut self, cx: &mut Context, cause: &Error) {
         self.advance_confirmations(cx);
         for confirmation in self.confirmations.drain(..) {
-            cx.events
-                .complete(confirmation.operation, Err(unconfirmed(cause)));
+            let result = Err(unconfirmed(cause.clone()));
+            cx.events.complete(confirmation.operation, result);
         }
     }
 }
 
-fn unconfirmed(cause: &Error) -> Error {
-    Error::new(
-        ErrorCode::AcksUnconfirmed,
-        format!("the broker has not confirmed the acks: {cause}"),
-    )
-    .with_source(cause.clone())
+fn unconfirmed(cause: Error) -> Error {
+    let message = format!("the broker has not confirmed the acks: {cause}");
+    Error::new(ErrorCode::AcksUnconfirmed, message).with_source(cause)
 }

@@ -2,140 +2,88 @@
 
 use std::collections::BTreeMap;
 
-use pulsar_proto::wire::{self, Command};
+use pulsar_proto::wire::Command;
 use pulsar_proto::{MessageId, Position};
 
-use super::table::Partitions;
+use super::Consumer;
 use crate::context::Context;
 use crate::ids::RequestId;
-use crate::net::Owner;
+use crate::net::{Owner, Part, Reply, stats_in};
 use crate::{BrokerView, Error, ErrorCode, OperationId, Outcome};
 
-#[derive(Debug, Default)]
-pub(super) struct Inspections(Vec<Inspection>);
-
 #[derive(Debug)]
-struct Inspection {
+pub(super) struct Inspection {
     operation: OperationId,
     views: Vec<BrokerView>,
     /// Each with the view that it fills in.
     requests: BTreeMap<RequestId, usize>,
+    failure: Option<Error>,
 }
 
-impl Inspections {
-    pub fn begin(
-        &mut self,
-        cx: &mut Context,
-        owner: Owner,
-        partitions: &Partitions,
-        operation: OperationId,
-    ) -> Result<(), Error> {
-        let mut channels = Vec::new();
-        for partition in partitions.iter() {
-            let topic = partition.topic().clone();
+impl Consumer {
+    pub fn inspect(&mut self, cx: &mut Context, operation: OperationId) -> Result<(), Error> {
+        let owner = Owner::new(self.id, Part::Inspection);
+        let (mut views, mut requests) = (Vec::new(), BTreeMap::new());
+        for (at, partition) in self.partitions.iter().enumerate() {
+            let topic = partition.topic();
             let Some(channel) = partition.channel() else {
-                return Err(Error::new(
-                    ErrorCode::BrokerUnavailable,
-                    format!("not attached to {topic}"),
-                ));
+                cx.net.cancel_all(requests.into_keys());
+                let message = format!("not attached to {topic}");
+                return Err(Error::new(ErrorCode::BrokerUnavailable, message));
             };
-            channels.push((topic, channel));
-        }
-        let mut inspection = Inspection {
-            operation,
-            views: Vec::new(),
-            requests: BTreeMap::new(),
-        };
-        for (at, (topic, channel)) in channels.into_iter().enumerate() {
-            let (connection, consumer_id) = (channel.connection, channel.link.0);
-            let stats = cx
-                .net
-                .request(owner, connection, |request_id| wire::ConsumerStats {
-                    request_id,
-                    consumer_id,
-                });
-            let ask_last = |request_id| wire::GetLastMessageId {
-                request_id,
-                consumer_id,
-            };
-            let last = topic
-                .is_persistent()
-                .then(|| cx.net.request(owner, connection, ask_last));
-            inspection
-                .requests
-                .extend(last.into_iter().chain([stats]).map(|request| (request, at)));
-            inspection.views.push(BrokerView {
-                topic,
-                last_message_id: None,
-                backlog: 0,
-                permits: 0,
-                unacknowledged: 0,
-                blocked: false,
-            });
-        }
-        self.0.push(inspection);
-        self.finish(cx, self.0.len() - 1, None);
-        Ok(())
-    }
-
-    pub fn handle_reply(
-        &mut self,
-        cx: &mut Context,
-        request: RequestId,
-        reply: Result<Command, Error>,
-    ) {
-        for (at, inspection) in self.0.iter_mut().enumerate() {
-            if let Some(view) = inspection.requests.remove(&request) {
-                let failure = fill_in(&mut inspection.views[view], reply).err();
-                return self.finish(cx, at, failure);
+            requests.insert(cx.net.ask_stats(owner, channel), at);
+            if topic.is_persistent() {
+                requests.insert(cx.net.ask_last_id(owner, channel), at);
             }
+            views.push(BrokerView::empty(topic.clone()));
         }
-    }
-
-    pub fn abandon(&mut self, cx: &mut Context, cause: &Error) {
-        while !self.0.is_empty() {
-            self.finish(cx, 0, Some(cause.clone()));
-        }
-    }
-
-    /// Only if it has failed or has all its answers.
-    fn finish(&mut self, cx: &mut Context, at: usize, failure: Option<Error>) {
-        if failure.is_none() && !self.0[at].requests.is_empty() {
-            return;
-        }
-        let Inspection {
+        self.inspections.push(Inspection {
             operation,
             views,
             requests,
-        } = self.0.swap_remove(at);
-        for request in requests.into_keys() {
-            cx.net.cancel(request);
+            failure: None,
+        });
+        Ok(())
+    }
+
+    pub(super) fn handle_inspection_reply(&mut self, request: RequestId, reply: Reply) {
+        for inspection in &mut self.inspections {
+            if let Some(at) = inspection.requests.remove(&request) {
+                let view = &mut inspection.views[at];
+                inspection.failure = fill_in(view, reply).err().map(|it| it.context(&view.topic));
+                return;
+            }
         }
-        cx.events.complete(
-            operation,
-            failure.map_or(Ok(Outcome::Inspected { partitions: views }), Err),
-        );
+    }
+
+    /// Ends those that have failed or have all their answers, or with a `cause` all.
+    pub(super) fn advance_inspections(&mut self, cx: &mut Context, cause: Option<&Error>) {
+        let is_over =
+            |it: &mut Inspection| cause.is_some() || it.failure.is_some() || it.requests.is_empty();
+        for inspection in self.inspections.extract_if(.., is_over) {
+            cx.net.cancel_all(inspection.requests.into_keys());
+            let partitions = inspection.views;
+            let result = match inspection.failure.or(cause.cloned()) {
+                Some(cause) => Err(cause),
+                None => Ok(Outcome::Inspected { partitions }),
+            };
+            cx.events.complete(inspection.operation, result);
+        }
     }
 }
 
-fn fill_in(view: &mut BrokerView, reply: Result<Command, Error>) -> Result<(), Error> {
-    match reply.map_err(|cause| cause.context(&view.topic))? {
-        Command::ConsumerStatsResponse(stats) => {
-            view.backlog = stats.msg_backlog();
-            view.permits = stats.available_permits() as i64;
-            view.unacknowledged = stats.unacked_messages();
-            view.blocked = stats.blocked_consumer_on_unacked_msgs();
-        }
-        Command::GetLastMessageIdResponse(reply) => {
-            if Position::from_wire(&reply.last_message_id).entry >= 0 {
-                let partition = view.topic.partition_index().map(|index| index as i32);
-                view.last_message_id = Some(MessageId::from_wire(&wire::MessageIdData {
-                    partition,
-                    ..reply.last_message_id
-                }));
-            }
-        }
-        other => return Err(Error::unexpected(&other)),
+fn fill_in(view: &mut BrokerView, reply: Reply) -> Result<(), Error> {
+    if let Ok(Command::GetLastMessageIdResponse(reply)) = reply {
+        let mut id = reply.last_message_id;
+        id.partition = view.topic.partition_index().map(u32::cast_signed);
+        let has_any = Position::from_wire(&id).entry >= 0;
+        view.last_message_id = has_any.then(|| MessageId::from_wire(&id));
+        return Ok(());
     }
+    let stats = stats_in(reply)?;
+    view.backlog = stats.msg_backlog();
+    view.permits = stats.available_permits() as i64;
+    view.unacknowledged = stats.unacked_messages();
+    view.blocked = stats.blocked_consumer_on_unacked_msgs();
     Ok(())
 }

@@ -1,10 +1,9 @@
 //! How a consumer ends: by a fatal error, or by a close, which has until its deadline to take each partition down.
 
 use super::Consumer;
-use super::commons::Phase;
+use super::commons::{Close, Phase};
 use super::partition::Partition;
 use crate::context::{Context, Timer};
-use crate::ids::Slot;
 use crate::targets::CONSUMER;
 use crate::{Error, ErrorClass, ErrorCode, OperationId, Outcome};
 
@@ -15,61 +14,57 @@ impl Consumer {
         }
         self.flush_planned_acks(cx);
         self.left_short_of_end = self.is_short_of_end();
-        let subscription = &self.commons.plan.name;
+        let subscription = &self.plan.name;
         tracing::error!(target: CONSUMER, subscription, code = cause.code().as_str(), %cause, "consumer failed");
         if let Phase::Subscribing(operation) = self.commons.phase {
-            cx.events
-                .complete(operation, Err(cause.clone().fatal(ErrorClass::Create)));
+            let result = Err(cause.clone().fatal(ErrorClass::Create));
+            cx.events.complete(operation, result);
             self.finish(cx, &cause);
         } else {
             self.dismantle(cx, &cause);
             self.commons.phase = Phase::Failed(cause.fatal(ErrorClass::Source));
-            cx.events.readable(self.commons.id);
+            cx.events.readable(self.id);
         }
     }
 
     pub fn close(&mut self, cx: &mut Context, operation: OperationId, unsubscribe: bool) {
         self.left_short_of_end = self.is_short_of_end();
         match &mut self.commons.phase {
-            Phase::Closing { operations, .. } => return operations.push(operation),
-            Phase::Subscribing(first) => cx
-                .events
-                .complete(*first, Err(Error::closed().fatal(ErrorClass::Create))),
+            Phase::Closing(close) => return close.operations.push(operation),
+            Phase::Subscribing(first) => {
+                let result = Err(Error::closed().fatal(ErrorClass::Create));
+                cx.events.complete(*first, result);
+            }
             Phase::Running | Phase::Failed(_) | Phase::Closed => {}
         }
-        let unsubscribe = unsubscribe && self.plan().durable;
-        self.commons.phase = Phase::Closing {
+        let unsubscribe = unsubscribe && self.plan.durable;
+        self.commons.phase = Phase::Closing(Close {
             operations: vec![operation],
             unsubscribe,
             failure: None,
-        };
+        });
         if let Some(cause) = self.unmoved() {
             self.commons.spoil_close(cause);
         }
-        cx.timers
-            .set((self.commons.id, Timer::Phase), cx.net.operation_deadline());
-        cx.events.readable(self.commons.id);
+        let deadline = cx.net.operation_deadline();
+        cx.timers.set((self.id, Timer::Phase), deadline);
+        cx.events.readable(self.id);
         self.discovery.stop(&mut cx.net);
         self.abandon_seek(cx, &Error::closed());
         self.put_back.clear();
         if unsubscribe {
             self.attach_waiting(cx);
         }
-        self.partitions
-            .change_all(|partition| partition.withdraw(cx, &mut self.commons));
+        self.partitions.change_all(|it| it.withdraw(cx.now()));
     }
 
     pub(super) fn advance_close(&mut self, cx: &mut Context) {
-        if let Phase::Closing {
-            operations,
-            failure,
-            ..
-        } = &self.commons.phase
+        if let Phase::Closing(close) = &self.commons.phase
             && self.partitions.len() == 0
         {
-            for operation in operations {
-                cx.events
-                    .complete(*operation, failure.clone().map_or(Ok(Outcome::Done), Err));
+            for operation in &close.operations {
+                let result = close.failure.clone().map_or(Ok(Outcome::Done), Err);
+                cx.events.complete(*operation, result);
             }
             self.finish(cx, &Error::closed());
         }
@@ -78,34 +73,20 @@ impl Consumer {
     pub(super) fn handle_phase_deadline(&mut self, cx: &mut Context) {
         let cause = self.last_cause(cx);
         if self.commons.is_subscribing() {
-            let timeout = self.commons.subscribe_timeout(cx);
-            return self.fail(
-                cx,
-                cause.context(format_args!("gave up subscribing after {timeout:?}")),
-            );
+            let context = format!("gave up subscribing after {:?}", self.subscribe_timeout(cx));
+            return self.fail(cx, cause.context(context));
         }
-        let Phase::Closing {
-            unsubscribe,
-            failure,
-            ..
-        } = &mut self.commons.phase
-        else {
+        let Phase::Closing(close) = &mut self.commons.phase else {
             return;
         };
-        if let Some(owing) = self
-            .partitions
-            .iter()
-            .find(|partition| *unsubscribe || !partition.is_closing())
-        {
+        let owes = |partition: &&Partition| close.unsubscribe || !partition.is_closing();
+        if let Some(owing) = self.partitions.iter().find(owes) {
             let topic = owing.topic();
-            failure.get_or_insert(if *unsubscribe {
+            close.failure.get_or_insert(if close.unsubscribe {
                 cause.context(format_args!("cannot unsubscribe from {topic}"))
             } else {
-                Error::new(
-                    ErrorCode::AcksUnconfirmed,
-                    format!("closed with acks for {topic} unconfirmed: {cause}"),
-                )
-                .with_source(cause)
+                let message = format!("closed with acks for {topic} unconfirmed: {cause}");
+                Error::new(ErrorCode::AcksUnconfirmed, message).with_source(cause)
             });
         }
         self.dismantle(cx, &Error::closed());
@@ -114,25 +95,22 @@ impl Consumer {
     pub(super) fn finish(&mut self, cx: &mut Context, cause: &Error) {
         self.dismantle(cx, cause);
         self.commons.phase = Phase::Closed;
-        let id = self.commons.id;
-        cx.events.readable(id);
+        cx.events.readable(self.id);
         let status = self.status(cx);
-        cx.events.close(id, status);
-        cx.finished.push(id);
+        cx.events.close(self.id, status);
+        cx.finished.push(self.id);
     }
 
     /// Ends everything that is under way, without waiting for the broker.
     fn dismantle(&mut self, cx: &mut Context, cause: &Error) {
         self.discovery.stop(&mut cx.net);
         self.abandon_seek(cx, cause);
-        self.inspections.abandon(cx, cause);
+        self.advance_inspections(cx, Some(cause));
         self.abandon_confirmations(cx, cause);
         self.close_producers(cx, cause);
-        let slots: Vec<Slot> = self.partitions.iter().map(Partition::slot).collect();
-        for slot in slots {
+        for slot in self.partitions.slots() {
             self.retire_partition(cx, slot);
         }
-        cx.timers
-            .retain(|(consumer, _)| *consumer != self.commons.id);
+        cx.timers.retain(|(consumer, _)| *consumer != self.id);
     }
 }

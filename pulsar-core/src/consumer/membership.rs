@@ -28,21 +28,15 @@ impl Consumer {
         if self.partitions.contains(&found.topic) {
             return Ok(());
         }
-        let limit = self.plan().max_partitions;
+        let (topic, limit) = (&found.topic, self.plan.max_partitions);
         if self.partitions.len() >= limit {
-            let message = format!(
-                "{} is over the limit of {limit} partitions (max_partitions)",
-                found.topic
-            );
+            let message =
+                format!("{topic} is over the limit of {limit} partitions (max_partitions)");
             return Err(Error::new(ErrorCode::LimitExceeded, message));
         }
-        let slot = self.partitions.add(|slot| {
-            let mut partition = Partition::new(&mut self.commons, slot, &found);
-            if let Some(cluster) = found.cluster {
-                partition.begin_on_new_cluster(&self.commons, cluster, found.is_late);
-            }
-            partition
-        });
+        let (id, plan, commons) = (self.id, self.plan.clone(), &mut self.commons);
+        let make = |slot| Partition::new(cx, commons, plan, (id, slot), found);
+        let slot = self.partitions.add(make);
         self.first_subscribe.waiting.push_back(slot);
         self.attach_waiting(cx);
         Ok(())
@@ -51,15 +45,14 @@ impl Consumer {
     pub(super) fn remove_partition(&mut self, cx: &mut Context, slot: Slot) {
         if let Some(partition) = self.partitions.remove(slot) {
             self.retired.add(partition.counters());
-            self.in_hand.take_if(|(from, _)| *from == slot);
             partition.dissolve(cx, &mut self.commons);
         }
     }
 
     /// Removes a partition of a consumer that is ending, and keeps its counters for the last status.
     pub(super) fn retire_partition(&mut self, cx: &mut Context, slot: Slot) {
-        self.departed
-            .extend(self.partitions.get(slot).map(Partition::last_status));
+        let partition = self.partitions.get(slot);
+        self.departed.extend(partition.map(Partition::last_status));
         self.remove_partition(cx, slot);
     }
 
@@ -69,14 +62,12 @@ impl Consumer {
         let progress = self.discovery.resolved() + commons.once_ready;
         if commons.once_ready == self.partitions.len() && self.discovery.is_resolved() {
             commons.phase = Phase::Running;
-            cx.timers.cancel((commons.id, Timer::Phase));
+            cx.timers.cancel((self.id, Timer::Phase));
             cx.events.complete(operation, Ok(Outcome::Done));
         } else if progress > self.first_subscribe.progress {
             self.first_subscribe.progress = progress;
-            cx.timers.set(
-                (commons.id, Timer::Phase),
-                cx.now() + commons.subscribe_timeout(cx),
-            );
+            let deadline = cx.now() + self.subscribe_timeout(cx);
+            cx.timers.set((self.id, Timer::Phase), deadline);
         }
     }
 

@@ -3,9 +3,10 @@
 //! A command or a signal only changes state. The engine then calls [`Consumer::reconcile`], which works out what
 //! is owed. The files are listed from the bottom up: each calls only those before it.
 
-mod chunks;
 mod queue;
+mod roster;
 mod schemas;
+
 mod window;
 
 mod commons;
@@ -32,25 +33,31 @@ mod settling;
 mod signals;
 
 use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
 
-use self::commons::Commons;
+use self::commons::{Commons, Phase};
 use self::confirming::Confirmation;
 use self::dead_letter::Forwarding;
-use self::inspect::Inspections;
+use self::inspect::Inspection;
 use self::membership::FirstSubscribe;
-pub(crate) use self::queue::Pin;
+pub(crate) use self::queue::{Arrival, Pin};
 use self::table::Partitions;
+use self::window::Window;
 use crate::config::Plan;
 use crate::context::{Context, Timer};
 use crate::discovery::Discovery;
+use crate::entry::Rules;
 use crate::ids::Slot;
-use crate::net::Part;
+use crate::net::{Owner, Part};
 use crate::{ConsumerId, Counters, Opened, OperationId, PartitionStatus};
 
 #[derive(Debug)]
 pub(crate) struct Consumer {
     /// The entry that [`Engine::poll_message`](crate::Engine::poll_message) is walking.
     pub walk: Opened,
+    id: ConsumerId,
+    plan: Arc<Plan>,
     commons: Commons,
     partitions: Partitions,
     discovery: Discovery,
@@ -59,16 +66,16 @@ pub(crate) struct Consumer {
     retired: Counters,
     /// Those that a close or a fatal error took down, as they were last.
     departed: Vec<PartitionStatus>,
-    /// In the order of their rounds and deadlines.
+    /// In the order of their deadlines.
     confirmations: VecDeque<Confirmation>,
     forwarding: Forwarding,
-    inspections: Inspections,
+    inspections: Vec<Inspection>,
     /// The seek under way, and the partitions that it may still be waiting for.
     seek: Option<(OperationId, Vec<Slot>)>,
     /// Entries that a receiver opened and did not finish.
     put_back: VecDeque<Opened>,
-    /// The rest of the last batch handed out. It counts as queued until the application is back for more.
-    in_hand: Option<(Slot, u64)>,
+    /// The partition of the last entry handed out.
+    in_hand: Option<Slot>,
     last_poll: LastPoll,
     /// Whether a close or a fatal error came before the configured end.
     left_short_of_end: bool,
@@ -85,37 +92,53 @@ enum LastPoll {
 
 impl Consumer {
     pub fn new(cx: &mut Context, id: ConsumerId, plan: Plan, operation: OperationId) -> Self {
-        let commons = Commons::new(cx, id, plan, operation);
-        let mut discovery = Discovery::new(commons.owner(Part::Discovery), &commons.plan);
-        discovery.advance(&mut cx.net, &commons.plan);
-        cx.wake_by(id, Timer::Discovery, discovery.next_deadline());
-        cx.wake_by(id, Timer::Phase, cx.now() + commons.subscribe_timeout(cx));
-        Self {
+        let random_name = || format!("{:08x}", cx.net.rng.next() as u32);
+        let commons = Commons {
+            name: plan.consumer_name.clone().unwrap_or_else(random_name),
+            rules: Arc::new(Rules::of(&plan)),
+            began: cx.now(),
+            phase: Phase::Subscribing(operation),
+            paused: plan.paused,
+            window: Window::new(plan.queue_size, plan.memory_budget),
+            ..Commons::default()
+        };
+        let mut consumer = Self {
             walk: Opened::default(),
+            id,
             commons,
             partitions: Partitions::default(),
-            discovery,
+            discovery: Discovery::new(Owner::new(id, Part::Discovery), &plan),
+            plan: Arc::new(plan),
             first_subscribe: FirstSubscribe::default(),
             retired: Counters::default(),
             departed: Vec::new(),
             confirmations: VecDeque::new(),
             forwarding: Forwarding::default(),
-            inspections: Inspections::default(),
+            inspections: Vec::new(),
             seek: None,
             put_back: VecDeque::new(),
             in_hand: None,
             last_poll: LastPoll::Nothing,
             left_short_of_end: false,
-        }
+        };
+        consumer.discovery.advance(&mut cx.net, &consumer.plan);
+        cx.wake_by(id, Timer::Discovery, consumer.discovery.next_deadline());
+        cx.wake_by(id, Timer::Phase, cx.now() + consumer.subscribe_timeout(cx));
+        consumer
     }
 
     #[inline]
     pub fn plan(&self) -> &Plan {
-        &self.commons.plan
+        &self.plan
     }
 
     #[inline]
     pub fn is_open(&self) -> bool {
         self.commons.is_open()
+    }
+
+    fn subscribe_timeout(&self, cx: &Context) -> Duration {
+        let usual = cx.net.config.operation_timeout;
+        self.plan.subscribe_timeout.unwrap_or(usual)
     }
 }

@@ -1,11 +1,8 @@
 //! The way of an entry through a consumer: from the broker into its partition's lane, and in turn to the application.
 
-use bytes::Bytes;
-use pulsar_proto::view::Deliver;
-
 use super::commons::Phase;
 use super::partition::Partition;
-use super::queue::{Pin, Queued, lane_to_shed};
+use super::queue::Arrival;
 use super::{Consumer, LastPoll};
 use crate::context::Context;
 use crate::entry::Content;
@@ -14,35 +11,17 @@ use crate::net::Traffic;
 use crate::{Entry, Opened};
 
 impl Consumer {
-    pub fn handle_entry(
-        &mut self,
-        cx: &mut Context,
-        slot: Slot,
-        deliver: Deliver,
-        raw: Bytes,
-        pin: Pin,
-    ) -> Traffic {
-        let Some(partition) = self.partitions.change(slot) else {
-            return Traffic::Backlog;
-        };
-        let (traffic, first_chunk) =
-            partition.handle_entry(cx, &mut self.commons, deliver, raw, pin);
-        if let Some(first_chunk) = first_chunk {
-            self.assemble_with_room(cx, slot, *first_chunk);
-        }
-        traffic
-    }
-
-    #[inline(never)]
-    fn assemble_with_room(&mut self, cx: &mut Context, slot: Slot, first_chunk: Queued) {
-        if self.commons.at_end > 0 {
+    #[inline]
+    pub fn handle_arrival(&mut self, cx: &mut Context, slot: Slot, arrival: Arrival) -> Traffic {
+        if self.commons.at_end > 0 && arrival.stored.is_chunk() {
             // Earlier entries of the same read may have taken a partition back from its end.
             self.reconcile(cx);
             self.partitions
-                .change_all(|partition| partition.yield_chunk_room(&mut self.commons));
+                .change_all(|it| it.yield_chunk_room(&self.commons, &arrival.stored));
         }
-        if let Some(partition) = self.partitions.change(slot) {
-            partition.assemble(cx, &mut self.commons, first_chunk);
+        match self.partitions.change(slot) {
+            Some(partition) => partition.handle_arrival(cx, &mut self.commons, arrival),
+            None => Traffic::Backlog,
         }
     }
 
@@ -54,35 +33,33 @@ impl Consumer {
                 self.finish(cx, &error);
                 return Some(Entry(Content::Open(Box::new(Err(error).into()))));
             }
-            Phase::Subscribing(_) | Phase::Closing { .. } | Phase::Closed => return None,
+            Phase::Subscribing(_) | Phase::Closing(_) | Phase::Closed => return None,
         }
         if let Some(opened) = self.put_back.pop_front() {
             return Some(Entry(Content::Open(opened.into())));
         }
         self.commons.shed = false;
-        if self.commons.window.handle_poll(cx.now()) {
-            self.commons.window.rebalance(
-                self.partitions.credits_mut(),
-                cx.now(),
-                cx.net.round_trip,
-            );
+        let window = &mut self.commons.window;
+        if window.handle_poll(cx.now()) {
+            window.rebalance(self.partitions.credits_mut(), cx.now(), cx.net.round_trip);
         }
-        if let Some((slot, messages)) = self.in_hand.take()
-            && let Some(partition) = self.partitions.change(slot)
+        if let Some(partition) = self
+            .in_hand
+            .take()
+            .and_then(|it| self.partitions.change(it))
         {
-            partition.put_down(messages);
+            partition.put_down();
         }
         while !self.commons.has_ended
-            && let Some(slot) = self.commons.queue.next_turn()
+            && let Some(slot) = self.commons.turns.pop()
         {
-            let taken = self
-                .partitions
-                .change(slot)?
-                .hand_out(cx, &mut self.commons);
-            self.stop_withholding(1);
-            if let Some((sealed, weight)) = taken {
-                self.in_hand = (weight > 1).then_some((slot, weight - 1));
-                self.commons.window.handle_taken(weight, cx.now());
+            let partition = self.partitions.change(slot)?;
+            let sealed = partition.hand_out(cx, &mut self.commons);
+            self.in_hand = Some(slot).filter(|_| partition.has_in_hand());
+            if self.commons.has_room() {
+                self.stop_withholding();
+            }
+            if let Some(sealed) = sealed {
                 return Some(Entry(Content::Sealed(sealed)));
             }
             self.reconcile(cx);
@@ -94,12 +71,12 @@ impl Consumer {
     /// The application found nothing, so the shares that ran out grow, and no permits are withheld.
     fn handle_wait(&mut self, cx: &mut Context) {
         self.reconcile(cx);
-        while let Some(slot) = self.commons.window.take_ran_out() {
+        while let Some(slot) = self.commons.window.ran_out.pop() {
             if let Some(partition) = self.partitions.change(slot) {
-                self.commons.window.handle_wait(partition.credit_mut());
+                self.commons.window.grow(partition.credit_mut());
             }
         }
-        self.stop_withholding(usize::MAX);
+        while self.commons.has_room() && self.stop_withholding() {}
         self.last_poll = if self.commons.has_ended {
             LastPoll::End
         } else {
@@ -107,21 +84,11 @@ impl Consumer {
         };
     }
 
-    /// Lets up to `count` partitions have their permits, the longest waiting first.
+    /// Has the partition that has waited longest for its permits reconciled, if there is one.
     #[inline]
-    fn stop_withholding(&mut self, count: usize) {
-        if self.commons.withheld.is_empty() || !self.commons.has_room() {
-            return;
-        }
-        for slot in self
-            .commons
-            .withheld
-            .drain(..count.min(self.commons.withheld.len()))
-        {
-            if let Some(partition) = self.partitions.change(slot) {
-                partition.stop_withholding();
-            }
-        }
+    fn stop_withholding(&mut self) -> bool {
+        let slot = self.commons.withheld.pop();
+        slot.and_then(|slot| self.partitions.change(slot)).is_some()
     }
 
     pub fn put_back(&mut self, opened: Opened) {
@@ -145,31 +112,34 @@ impl Consumer {
     }
 
     pub fn queued_bytes(&self) -> usize {
-        self.commons.queue.bytes()
+        self.commons.queue_memory.bytes()
     }
 
-    pub fn can_shed(&self) -> bool {
-        lane_to_shed(self.partitions.iter().map(Partition::lane)).is_some()
+    /// The fullest lane that can be dropped, and a lane that keeps an entry, which is the same if there is no other.
+    /// One entry that is ready always stays, so that the application makes progress, and one that is held back.
+    pub fn lane_to_shed(&self) -> Option<(Slot, Slot)> {
+        [true, false].into_iter().find_map(|is_held_back| {
+            let is_alike = |it: &&Partition| {
+                it.lane().is_held_back == is_held_back && it.lane().front().is_some()
+            };
+            let mut alike = self.partitions.iter().filter(is_alike);
+            let fullest = alike.clone().max_by_key(|it| it.lane().bytes())?;
+            let other = alike.find(|other| other.slot() != fullest.slot());
+            let spared = other.or(Some(fullest).filter(|it| it.lane().iter().len() > 1))?;
+            Some((fullest.slot(), spared.slot()))
+        })
     }
 
-    /// Frees memory, from the fullest lane.
     pub fn shed(&mut self, cx: &mut Context, limit: usize) {
-        let Some((fullest, spared)) = lane_to_shed(self.partitions.iter().map(Partition::lane))
-        else {
+        let Some((fullest, spared)) = self.lane_to_shed() else {
             return;
         };
         // A new attachment begins with copies of what the application holds. If those counted, each attachment
         // could be shed for them, and none would get any further.
-        for slot in [fullest, spared] {
-            if self
-                .partitions
-                .change(slot)
-                .is_some_and(|partition| partition.drop_copies(&mut self.commons))
-            {
-                return;
-            }
-        }
-        if let Some(partition) = self.partitions.change(fullest) {
+        let mut had_copies = false;
+        self.partitions
+            .change_each(&[fullest, spared], |it| had_copies |= it.drop_copies());
+        if !had_copies && let Some(partition) = self.partitions.change(fullest) {
             partition.shed(cx, &mut self.commons, limit, spared == fullest);
         }
     }

@@ -19,10 +19,8 @@ impl Consumer {
                     self.retire_partition(cx, slot);
                 }
             }
-            if !matches!(self.commons.phase, Phase::Running)
-                || self.seek.is_some()
-                || !self.confirmations.is_empty()
-            {
+            let has_requests = !self.confirmations.is_empty() || !self.inspections.is_empty();
+            if has_requests || self.seek.is_some() || !self.commons.is_running() {
                 self.advance_operations(cx);
             }
             let has_ended = self.is_at_end();
@@ -43,6 +41,7 @@ impl Consumer {
     #[inline(never)]
     fn advance_operations(&mut self, cx: &mut Context) {
         self.advance_confirmations(cx);
+        self.advance_inspections(cx, None);
         self.advance_seek(cx);
         if let Phase::Subscribing(operation) = self.commons.phase {
             self.advance_first_subscribe(cx, operation);
@@ -55,37 +54,22 @@ impl Consumer {
             self.last_poll == LastPoll::Nothing
         } else {
             self.last_poll = LastPoll::Nothing;
-            self.commons.queue.next_turn().is_some()
+            !self.commons.turns.is_empty()
         };
-        if (has_news || !self.put_back.is_empty()) && matches!(self.commons.phase, Phase::Running) {
+        if (has_news || !self.put_back.is_empty()) && self.commons.is_running() {
             self.last_poll = LastPoll::Found;
-            cx.events.readable(self.commons.id);
+            cx.events.readable(self.id);
         }
     }
 
     pub fn check_invariants(&self, now: Time) -> Checked {
-        let commons = &self.commons;
-        let partitions = || self.partitions.iter();
-        ensure(
-            !self.partitions.has_dirty() && !commons.concerns_all,
-            "every change has been reconciled",
-        )?;
-        ensure(
-            commons.at_end == partitions().filter(|it| it.is_at_end()).count(),
-            "the partitions at their end are counted",
-        )?;
-        commons
-            .window
-            .check_invariants(partitions().map(Partition::credit))?;
-        commons
-            .queue
-            .check_invariants(partitions().map(Partition::lane))?;
-        commons
-            .chunk_memory
-            .check_invariants(partitions().map(Partition::assembler))?;
-        for partition in partitions() {
-            partition.check_invariants(commons, self.in_hand_from(partition.slot()), now)?;
-        }
-        Ok(())
+        let (commons, mut partitions) = (&self.commons, self.partitions.iter());
+        let is_reconciled = !self.partitions.has_dirty() && !commons.concerns_all;
+        ensure(is_reconciled, "every change has been reconciled")?;
+        let at_end = partitions.clone().filter(|it| it.is_at_end()).count();
+        ensure(commons.at_end == at_end, "each end is counted")?;
+        let credits = partitions.clone().map(Partition::credit);
+        commons.window.check_invariants(credits)?;
+        partitions.try_for_each(|partition| partition.check_invariants(commons, now))
     }
 }

@@ -7,7 +7,7 @@ use pulsar_proto::wire::{self, Command};
 use pulsar_proto::{SchemaInfo, TopicName};
 
 use crate::ids::RequestId;
-use crate::net::{Link, Net, Owner};
+use crate::net::{Link, Net, Part, Reply};
 use crate::{Error, ErrorCode, Time};
 
 /// Past either, all are forgotten and fetched again as needed.
@@ -22,10 +22,9 @@ enum Fetch {
     Known(Option<Arc<SchemaInfo>>),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Schemas {
     pub next_retry: Option<Time>,
-    owner: Owner,
     /// By [`Partition::schema_owner`](super::partition::Partition::schema_owner), then by version.
     topics: BTreeMap<TopicName, BTreeMap<Vec<u8>, Fetch>>,
     count: usize,
@@ -35,17 +34,6 @@ pub(super) struct Schemas {
 }
 
 impl Schemas {
-    pub fn new(owner: Owner) -> Self {
-        Self {
-            next_retry: None,
-            owner,
-            topics: BTreeMap::new(),
-            count: 0,
-            bytes: 0,
-            failures: 0,
-        }
-    }
-
     /// `None` until the broker has answered.
     pub fn get(
         &mut self,
@@ -54,11 +42,7 @@ impl Schemas {
         topic: &TopicName,
         version: &[u8],
     ) -> Option<Option<Arc<SchemaInfo>>> {
-        match self
-            .topics
-            .get(topic)
-            .and_then(|versions| versions.get(version))
-        {
+        match self.find(topic, version) {
             Some(Fetch::Known(schema)) => return Some(schema.clone()),
             Some(_) => return None,
             None => {}
@@ -68,9 +52,10 @@ impl Schemas {
             topic: topic.to_string(),
             schema_version: Some(version.to_vec()),
         };
+        let owner = link.owner.with_part(Part::Schemas);
         let request = match link.channel() {
-            Some(channel) => net.request(self.owner, channel.connection, question),
-            None => net.ask_cluster(self.owner, link.cluster(), question),
+            Some(channel) => net.request(owner, channel.connection, question),
+            None => net.ask_cluster(owner, link.cluster(), question),
         };
         self.insert(topic, version, Fetch::Asking(request));
         None
@@ -78,11 +63,7 @@ impl Schemas {
 
     /// What to report of a version that cannot be asked for, unless it has been reported.
     pub fn note_unusable(&mut self, topic: &TopicName, version: &[u8]) -> Option<Error> {
-        if self
-            .topics
-            .get(topic)
-            .is_some_and(|versions| versions.contains_key(version))
-        {
+        if self.find(topic, version).is_some() {
             return None;
         }
         self.insert(topic, version, Fetch::Known(None));
@@ -93,53 +74,44 @@ impl Schemas {
         Some(Error::new(ErrorCode::MalformedEntry, message))
     }
 
+    fn find(&self, topic: &TopicName, version: &[u8]) -> Option<&Fetch> {
+        self.topics.get(topic)?.get(version)
+    }
+
     fn insert(&mut self, topic: &TopicName, version: &[u8], fetch: Fetch) {
         if self.count >= MAX_SCHEMAS || self.bytes >= MAX_BYTES {
             self.bytes = 0;
             self.keep(|fetch| !matches!(fetch, Fetch::Known(_)));
         }
-        self.topics
-            .entry(topic.clone())
-            .or_default()
-            .insert(version.to_vec(), fetch);
+        let versions = self.topics.entry(topic.clone()).or_default();
+        versions.insert(version.to_vec(), fetch);
         self.count += 1;
     }
 
-    /// An error is worth reporting. After one that a retry will not mend, messages go without their schema.
-    pub fn handle_reply(
-        &mut self,
-        net: &mut Net,
-        request: RequestId,
-        reply: Result<Command, Error>,
-    ) -> Result<(), Error> {
-        let mut fetches = self
-            .topics
-            .iter_mut()
-            .flat_map(|(topic, versions)| versions.values_mut().map(move |f| (topic, f)));
-        let Some((topic, fetch)) =
-            fetches.rfind(|(_, fetch)| matches!(fetch, Fetch::Asking(id) if *id == request))
-        else {
-            return Ok(());
-        };
+    /// Returns an error that is worth reporting. After one that a retry will not mend, messages go without their
+    /// schema.
+    pub fn handle_reply(&mut self, net: &mut Net, id: RequestId, reply: Reply) -> Option<Error> {
+        let is_asking = |fetch: &&mut Fetch| matches!(fetch, Fetch::Asking(own) if *own == id);
+        let (topic, fetch) = self.topics.iter_mut().find_map(|(topic, versions)| {
+            versions.values_mut().find(is_asking).map(|it| (topic, it))
+        })?;
         let cause = match reply {
             Ok(Command::GetSchemaResponse(reply)) => {
                 self.bytes += prost::Message::encoded_len(&reply);
                 *fetch = Fetch::Known(reply.schema.map(SchemaInfo::from_wire).map(Arc::new));
                 self.failures = 0;
-                return Ok(());
+                return None;
             }
             Ok(other) => Error::unexpected(&other),
             Err(cause) => cause,
         };
-        *fetch = if cause.is_retryable() {
-            Fetch::Resting
-        } else {
-            Fetch::Known(None)
-        };
-        if cause.is_retryable() && self.next_retry.is_none() {
-            self.next_retry = Some(net.retry_time(&mut self.failures));
+        *fetch = Fetch::Known(None);
+        if cause.is_retryable() {
+            *fetch = Fetch::Resting;
+            let retry_time = || Some(net.retry_time(&mut self.failures));
+            self.next_retry = self.next_retry.or_else(retry_time);
         }
-        Err(cause.context(format_args!("cannot fetch a schema of {topic}")))
+        Some(cause.context(format_args!("cannot fetch a schema of {topic}")))
     }
 
     /// Lets the next [`get`](Self::get) ask again for what failed.
@@ -157,9 +129,9 @@ impl Schemas {
     }
 
     fn keep(&mut self, keep: impl Fn(&Fetch) -> bool) {
-        self.topics
-            .values_mut()
-            .for_each(|versions| versions.retain(|_, fetch| keep(fetch)));
+        for versions in self.topics.values_mut() {
+            versions.retain(|_, fetch| keep(fetch));
+        }
         self.topics.retain(|_, versions| !versions.is_empty());
         self.count = self.topics.values().map(BTreeMap::len).sum();
     }

@@ -1,45 +1,46 @@
 //! Passes on what the application, or opening an entry, has decided about a message.
 
 use super::Consumer;
+use super::confirming::Confirmation;
 use super::partition::State;
 use crate::context::Context;
 use crate::entry::Finding;
 use crate::message::{Delivery, Members};
-use crate::streak::Streak;
-use crate::{AckToken, Error, Message, Notice, OperationId};
+use crate::{AckToken, Error, Message, OperationId, Time};
 
 impl Consumer {
+    /// Returns until when the acks that follow on this one can wait, since they would not be sent sooner.
     #[inline]
-    pub fn ack(&mut self, token: &AckToken) {
-        if let Some(partition) = self.partitions.change_for(&token.delivery) {
-            partition.ack(&self.commons, token);
-        }
-    }
-
-    #[inline]
-    pub fn streak_after(&self, token: &AckToken) -> Option<Streak> {
-        self.partitions.of(&token.delivery)?.streak_after(token)
+    pub fn ack(&mut self, token: &AckToken) -> Option<Time> {
+        let partition = self.partitions.change_for(&token.delivery)?;
+        partition.ack(token);
+        let next_flush = self.commons.last_flush + self.plan.ack_group_time;
+        partition.can_group_after(token).then_some(next_flush)
     }
 
     pub fn ack_cumulative(&mut self, cx: &mut Context, token: &AckToken) -> Result<(), Error> {
-        self.plan().check_cumulative_acks()?;
+        self.plan.check_cumulative_acks()?;
         if let Some(partition) = self.partitions.change_for(&token.delivery) {
-            partition.ack_cumulative(cx, &self.commons, token);
+            partition.ack_cumulative(cx, token);
         }
         Ok(())
     }
 
     pub fn confirm_acks(&mut self, cx: &mut Context, operation: OperationId) {
-        let unmoved = self.unmoved();
-        self.await_confirmation(cx, operation, unmoved);
+        let confirmation = Confirmation {
+            operation,
+            deadline: cx.net.operation_deadline(),
+            next_copy: self.forwarding.next_copy,
+            owing: None,
+            failure: self.unmoved(),
+        };
+        self.confirmations.push_back(confirmation);
         self.flush_planned_acks(cx);
     }
 
     pub fn nack(&mut self, cx: &mut Context, token: &AckToken, message: Option<&Message>) {
-        let Some(partition) = self.partitions.change_for(&token.delivery) else {
-            return;
-        };
-        if partition.nack(&self.commons, token, message.is_some(), cx.now())
+        if let Some(partition) = self.partitions.change_for(&token.delivery)
+            && partition.nack(token, message.is_some(), cx.now())
             && let Some(message) = message
         {
             self.forward(cx, message, State::Waiting, None);
@@ -47,13 +48,12 @@ impl Consumer {
     }
 
     pub fn redeliver_all(&mut self, cx: &mut Context) {
-        self.partitions
-            .change_all(|partition| partition.redeliver_all(cx, &mut self.commons));
+        self.partitions.change_all(|it| it.redeliver_all(cx));
     }
 
     /// Starts the ack timeout of a message that the application has just taken.
     pub fn handle_taken(&mut self, cx: &Context, token: &AckToken) {
-        if let Some(timeout) = self.commons.plan.ack_timeout
+        if let Some(timeout) = self.plan.ack_timeout
             && let Some(partition) = self.partitions.change_for(&token.delivery)
         {
             partition.start_ack_timeout(token, cx.now() + timeout);
@@ -65,40 +65,13 @@ impl Consumer {
             return;
         };
         match finding {
-            Finding::Damaged { error, discard } => {
-                partition.handle_damage(&delivery, error.code(), cx.now());
-                if discard && let Some(damage) = error.damage() {
-                    partition.ack(
-                        &self.commons,
-                        &AckToken {
-                            delivery,
-                            members: Members::ALL,
-                        },
-                    );
-                    let topic = damage.topic().clone();
-                    let id = damage.id().clone();
-                    cx.events.notice(
-                        self.commons.id,
-                        Notice::Discarded {
-                            topic,
-                            id,
-                            cause: error.without_raw(),
-                        },
-                    );
-                }
-            }
+            Finding::Damaged { error, discard } => partition.handle_damage(cx, error, discard),
             Finding::Undelivered {
                 compacted_out,
                 exhausted,
             } => {
-                for index in compacted_out {
-                    partition.ack(
-                        &self.commons,
-                        &AckToken {
-                            delivery,
-                            members: Members::one(index),
-                        },
-                    );
+                for members in compacted_out.into_iter().map(Members::one) {
+                    partition.ack(&AckToken { delivery, members });
                 }
                 for message in &exhausted {
                     self.forward(cx, message, State::Held, None);

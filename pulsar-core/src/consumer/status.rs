@@ -3,20 +3,16 @@
 use super::Consumer;
 use super::commons::Phase;
 use crate::context::Context;
-use crate::ids::Slot;
 use crate::{ConsumerState, Error, ErrorCode, Status};
 
 impl Consumer {
     pub fn state(&self) -> ConsumerState {
+        let has_nothing_left = || self.put_back.is_empty() && self.walk.is_spent();
         match self.commons.phase {
             Phase::Subscribing(_) => ConsumerState::Subscribing,
-            Phase::Running
-                if self.is_at_end() && self.put_back.is_empty() && self.walk.is_spent() =>
-            {
-                ConsumerState::AtEnd
-            }
+            Phase::Running if self.is_at_end() && has_nothing_left() => ConsumerState::AtEnd,
             Phase::Running | Phase::Failed(_) => ConsumerState::Running,
-            Phase::Closing { .. } | Phase::Closed => ConsumerState::Closed,
+            Phase::Closing(_) | Phase::Closed => ConsumerState::Closed,
         }
     }
 
@@ -29,46 +25,36 @@ impl Consumer {
         self.commons.at_end == self.partitions.len()
             && self.seek.is_none()
             && !self.discovery.awaits_new_cluster()
-            && (self.plan().has_end() || !self.discovery.may_find_more())
+            && (self.plan.has_end() || !self.discovery.may_find_more())
     }
 
     pub(super) fn is_short_of_end(&self) -> bool {
         if !self.is_open() {
             return self.left_short_of_end;
         }
-        self.plan().has_end() && self.state() != ConsumerState::AtEnd
-    }
-
-    pub(super) fn in_hand_from(&self, slot: Slot) -> u64 {
-        self.in_hand
-            .filter(|(from, _)| *from == slot)
-            .map_or(0, |(_, messages)| messages)
+        self.plan.has_end() && self.state() != ConsumerState::AtEnd
     }
 
     pub fn status(&self, cx: &Context) -> Status {
-        let commons = &self.commons;
+        let (commons, copies) = (&self.commons, self.forwarding.memory.bytes());
         let mut status = Status {
-            subscription: commons.plan.name.clone(),
+            subscription: self.plan.name.clone(),
             consumer_name: commons.name.clone(),
             counters: self.retired,
-            memory: commons.queue.bytes() + commons.chunk_memory.bytes + commons.copied_bytes,
+            memory: commons.queue_memory.bytes() + commons.chunk_memory.bytes() + copies,
             short_of_end: self.is_short_of_end(),
             ..Status::default()
         };
         for partition in self.partitions.iter() {
-            let partition = partition.status(cx, commons, self.in_hand_from(partition.slot()));
+            let partition = partition.status(cx, commons);
             status.counters.add(&partition.counters);
             status.window += partition.window;
             status.queued += partition.queued;
             status.unacknowledged += partition.unacknowledged;
             status.partitions.push(partition);
         }
-        if !self.departed.is_empty() {
-            status.partitions.extend_from_slice(&self.departed);
-            status
-                .partitions
-                .sort_by(|left, right| left.topic.cmp(&right.topic));
-        }
+        status.partitions.extend_from_slice(&self.departed);
+        status.partitions.sort_by(|a, b| a.topic.cmp(&b.topic));
         status
     }
 
@@ -84,10 +70,7 @@ impl Consumer {
         {
             return cause.clone();
         }
-        let attached = self
-            .partitions
-            .iter()
-            .find_map(|partition| cx.net.broker(partition.channel()?.connection));
+        let attached = self.partitions.iter().find_map(|it| it.broker(cx));
         let broker = attached.unwrap_or(cx.net.service_address(None));
         Error::new(ErrorCode::Timeout, format!("no answer from {broker}"))
     }

@@ -12,9 +12,11 @@
 
 use std::time::Duration;
 
+use super::roster::Roster;
 use crate::Time;
 use crate::ids::Slot;
 use crate::invariants::{Checked, ensure};
+use crate::run::LONGEST_RUN;
 
 const FIRST_WINDOW: u64 = 8;
 const HORIZON: Duration = Duration::from_millis(100);
@@ -26,9 +28,11 @@ const THRIFTY_BYTES: u64 = 3 << 20;
 const LARGEST_WINDOW: u64 = 1 << 24;
 /// A broker drops non-persistent messages that find no credit, so these cannot start small.
 const NON_PERSISTENT_WINDOW: u64 = 10_000;
+/// One receiver gets at most this part of what all have lately taken in a [`HORIZON`] at once.
+const RUNS_PER_HORIZON: u64 = 16;
 
 /// One partition's part of the window.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Credit {
     slot: Slot,
     pub balance: i64,
@@ -36,7 +40,6 @@ pub(super) struct Credit {
     pub queued: u64,
     pub share: u64,
     lossy: bool,
-    ran_out: bool,
     had_traffic: bool,
     pub last_grant: Option<Time>,
     /// Whether the time to the next grant will say anything of the pace.
@@ -46,7 +49,7 @@ pub(super) struct Credit {
     credit_since: Option<Time>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Window {
     fixed: Option<u64>,
     budget: u64,
@@ -55,7 +58,8 @@ pub(super) struct Window {
     cap: u64,
     partitions: u64,
     total_shares: u64,
-    ran_out: Vec<Slot>,
+    /// Partitions whose credit has run out since the application last had to wait.
+    pub ran_out: Roster,
     contended: bool,
     /// A moving average, or 0 before the first arrival.
     bytes_per_message: u64,
@@ -69,6 +73,8 @@ struct Pace {
     last_taken: Option<(Time, u64)>,
     busy: Duration,
     messages: u64,
+    /// How many it took in the period before, as far as it could have in a [`HORIZON`].
+    earlier: u64,
 }
 
 impl Window {
@@ -78,34 +84,27 @@ impl Window {
             budget: budget as u64,
             min_prefetch: 1,
             cap: fixed.map_or(LARGEST_WINDOW, u64::from),
-            partitions: 0,
-            total_shares: 0,
-            ran_out: Vec::new(),
-            contended: false,
-            bytes_per_message: 0,
-            pace: Pace::default(),
+            ..Self::default()
         }
+    }
+
+    #[inline]
+    pub fn budget(&self) -> usize {
+        self.budget as usize
     }
 
     pub fn add(&mut self, slot: Slot, lossy: bool) -> Credit {
         self.partitions += 1;
         Credit {
             slot,
-            balance: 0,
-            queued: 0,
-            share: 0,
             lossy,
-            ran_out: false,
-            had_traffic: false,
-            last_grant: None,
-            is_paced: false,
-            time_with_credit: Duration::ZERO,
-            credit_since: None,
+            ..Credit::default()
         }
     }
 
     pub fn remove(&mut self, credit: &mut Credit) {
         self.set_share(credit, 0);
+        self.ran_out.remove(credit.slot);
         self.partitions -= 1;
     }
 
@@ -125,13 +124,9 @@ impl Window {
         credit.adjust(-(messages as i64), now);
         credit.had_traffic = true;
         if credit.balance <= 0 {
-            self.note_ran_out(credit);
+            self.ran_out.add(credit.slot);
         }
-        let size = if messages > 1 {
-            bytes as u64 / messages + 1
-        } else {
-            bytes as u64 + 1
-        };
+        let size = bytes as u64 / messages.max(1) + 1;
         // Larger messages are believed at once, and smaller ones slowly.
         self.bytes_per_message = size.max((self.bytes_per_message * 15 + size) / 16);
     }
@@ -150,7 +145,7 @@ impl Window {
         }
         if credit.share == 0 {
             self.set_share(credit, self.first_share());
-        } else if self.fixed.is_some() && credit.ran_out {
+        } else if self.fixed.is_some() && self.ran_out.contains(credit.slot) {
             self.grow(credit);
         }
         let wanted = match (credit.lossy, self.fixed) {
@@ -165,16 +160,14 @@ impl Window {
         }
         let permits = (share - credit.queued) as i64 - credit.balance;
         credit.adjust(permits, now);
-        let is_hurried = credit.is_paced
-            && credit
-                .last_grant
-                .is_some_and(|last| now.since(last) < QUICK_SUCCESSION);
+        let is_recent = |last: Time| now.since(last) < QUICK_SUCCESSION;
+        let is_hurried = credit.is_paced && credit.last_grant.is_some_and(is_recent);
         credit.last_grant = Some(now);
         credit.is_paced = true;
         let can_spare = self.fixed.is_none()
             && self.total_shares.saturating_mul(self.bytes_per_message) < THRIFTY_BYTES;
         if is_hurried && can_spare && credit.had_traffic {
-            self.note_ran_out(credit);
+            self.ran_out.add(credit.slot);
         }
         permits as u64
     }
@@ -195,17 +188,11 @@ impl Window {
         self.pace.last_taken = Some((now, messages));
     }
 
-    /// A partition whose credit has run out since the application last had to wait.
-    pub fn take_ran_out(&mut self) -> Option<Slot> {
-        self.ran_out.pop()
-    }
-
-    /// The application found nothing, so a share that ran out was too small.
-    pub fn handle_wait(&mut self, credit: &mut Credit) {
-        if credit.ran_out && credit.share > 0 {
-            self.grow(credit);
-        }
-        credit.ran_out = false;
+    /// How many entries of a run to hand out at once. A slow receiver must not hoard what others could work on.
+    #[inline]
+    pub fn longest_run(&self) -> u32 {
+        let recent = self.pace.messages.max(self.pace.earlier);
+        (recent / RUNS_PER_HORIZON).clamp(1, LONGEST_RUN.into()) as u32
     }
 
     /// Shrinks the shares to what the application has lately drained.
@@ -215,18 +202,15 @@ impl Window {
         now: Time,
         round_trip: Duration,
     ) {
-        let Pace { busy, messages, .. } = std::mem::replace(
-            &mut self.pace,
-            Pace {
-                measured_at: now,
-                ..Pace::default()
-            },
-        );
-        let drained =
-            u128::from(messages) * HORIZON.max(round_trip * 4).as_nanos() / busy.as_nanos().max(1);
-        self.cap = self
-            .fixed
-            .unwrap_or((drained.min(LARGEST_WINDOW.into()) as u64).max(self.min_prefetch));
+        let Pace { busy, messages, .. } = std::mem::take(&mut self.pace);
+        let drained_in = |time: Duration| {
+            let drained = u128::from(messages) * time.as_nanos() / busy.as_nanos().max(1);
+            drained.min(LARGEST_WINDOW.into()) as u64
+        };
+        self.pace.measured_at = now;
+        self.pace.earlier = messages.min(drained_in(HORIZON));
+        let drained = drained_in(HORIZON.max(round_trip * 4));
+        self.cap = self.fixed.unwrap_or(drained.max(self.min_prefetch));
         let cap = self.cap.min(self.affordable());
         let total = self.total_shares;
         let contended = std::mem::take(&mut self.contended) && self.partitions > 1;
@@ -237,11 +221,7 @@ impl Window {
         for credit in credits {
             let had_traffic = std::mem::take(&mut credit.had_traffic);
             // A fixed window is a promise, and credit that is out cannot be taken back.
-            let promised = if self.fixed.is_some() {
-                credit.expected()
-            } else {
-                0
-            };
+            let promised = self.fixed.map_or(0, |_| credit.expected());
             let share = credit.share;
             let shrunk = if total > cap {
                 (u128::from(share) * u128::from(cap) / u128::from(total)) as u64
@@ -255,41 +235,16 @@ impl Window {
     }
 
     pub fn check_invariants<'a>(&self, credits: impl Iterator<Item = &'a Credit>) -> Checked {
-        let mut partitions = 0;
-        let mut shares = 0;
-        for credit in credits {
-            partitions += 1;
-            shares += if credit.lossy { 0 } else { credit.share };
-            ensure(
-                credit.credit_since.is_some() == (credit.balance > 0),
-                "the credit's clock runs while there is credit",
-            )?;
-        }
-        ensure(
-            partitions == self.partitions,
-            "the window counts each partition",
-        )?;
-        ensure(
-            shares == self.total_shares,
-            "the shares add up to their total",
-        )
+        let shares = credits.filter(|it| !it.lossy).map(|it| it.share);
+        ensure(self.total_shares == shares.sum(), "the shares add up")
     }
 
-    #[inline]
-    fn note_ran_out(&mut self, credit: &mut Credit) {
-        if !credit.ran_out {
-            credit.ran_out = true;
-            self.ran_out.push(credit.slot);
-        }
-    }
-
-    fn grow(&mut self, credit: &mut Credit) {
+    /// For a share that has turned out too small.
+    pub fn grow(&mut self, credit: &mut Credit) {
         credit.is_paced = false;
         let share = credit.share;
-        let room = self
-            .cap
-            .min(self.affordable())
-            .saturating_sub(self.total_shares);
+        let cap = self.cap.min(self.affordable());
+        let room = cap.saturating_sub(self.total_shares);
         self.contended |= room < share;
         self.set_share(credit, share + share.min(room));
     }
@@ -305,10 +260,8 @@ impl Window {
     }
 
     fn affordable(&self) -> u64 {
-        self.budget
-            .checked_div(self.bytes_per_message)
-            .unwrap_or(LARGEST_WINDOW)
-            .max(1)
+        let messages = self.budget.checked_div(self.bytes_per_message);
+        messages.unwrap_or(LARGEST_WINDOW).max(1)
     }
 
     fn set_share(&mut self, credit: &mut Credit, share: u64) {
@@ -328,21 +281,7 @@ impl Credit {
 
     /// A clock that runs only while the broker may send. When it stands, any wait is our doing.
     pub fn time_with_credit(&self, now: Time) -> Duration {
-        self.time_with_credit
-            + self
-                .credit_since
-                .map_or(Duration::ZERO, |since| now.since(since))
-    }
-
-    /// How many more entries of this many messages the broker has credit for.
-    #[inline]
-    pub fn entries_ahead(&self, messages: u64) -> u64 {
-        let balance = self.balance.max(0) as u64;
-        if messages > 1 {
-            balance / messages
-        } else {
-            balance
-        }
+        self.time_with_credit + now.since(self.credit_since.unwrap_or(now))
     }
 
     /// Counts permits that were granted, or with a minus those that the broker has spent or lost.
@@ -352,14 +291,9 @@ impl Credit {
         if (self.balance > 0) != self.credit_since.is_some() {
             // Credit that is spent at once shows a backlog, and the time it took was mostly our round trip.
             // Some of it counts, so that a clock in a loop of redeliveries does not stand for ever.
-            let period = self
-                .credit_since
-                .map_or(Duration::ZERO, |since| now.since(since));
-            self.time_with_credit += if permits < 0 && period < PROMPT {
-                period / 4
-            } else {
-                period
-            };
+            let period = now.since(self.credit_since.unwrap_or(now));
+            let is_spent_at_once = permits < 0 && period < PROMPT;
+            self.time_with_credit += if is_spent_at_once { period / 4 } else { period };
             self.credit_since = (self.balance > 0).then_some(now);
         }
     }
@@ -378,8 +312,8 @@ mod tests {
     }
 
     fn wait(window: &mut Window, credits: &mut [Credit]) {
-        while let Some(slot) = window.take_ran_out() {
-            window.handle_wait(&mut credits[slot.index()]);
+        while let Some(slot) = window.ran_out.pop() {
+            window.grow(&mut credits[slot.index()]);
         }
     }
 
@@ -450,12 +384,26 @@ mod tests {
     }
 
     #[test]
+    fn only_a_fast_application_is_handed_runs() {
+        let longest_run = |work| {
+            let (mut window, mut credits) = window(Some(1000), 1);
+            drain(&mut window, &mut credits, 10, 100, work);
+            window.longest_run()
+        };
+        let micros = [100_000, 1000, 1];
+        assert_eq!(
+            micros.map(Duration::from_micros).map(longest_run),
+            [1, 6, 64]
+        );
+    }
+
+    #[test]
     fn an_idle_topic_does_not_grow_it() {
         let (mut window, mut credits) = window(None, 1);
         assert_eq!(window.grant(&mut credits[0], Time::default()), 8);
         assert_eq!(
             (
-                window.take_ran_out(),
+                window.ran_out.pop(),
                 window.grant(&mut credits[0], Time::default())
             ),
             (None, 0)

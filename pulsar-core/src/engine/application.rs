@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use pulsar_proto::TopicName;
 
+use crate::ack_run::AckRun;
 use crate::config::Plan;
 use crate::consumer::Consumer;
 use crate::context::Context;
@@ -70,10 +71,8 @@ impl Engine {
 
     fn open_next(&mut self, id: ConsumerId, now: Time) -> Option<Result<Message, Error>> {
         loop {
-            let mut opened = match self.poll_entry(id, now)?.into_plain_message() {
-                Ok(message) => return Some(Ok(message)),
-                Err(entry) => self.opener.open(entry),
-            };
+            let entry = self.poll_entry(id, now)?;
+            let mut opened = self.opener.open(entry);
             if let Some(report) = opened.take_report() {
                 self.handle_report(report, now);
             }
@@ -158,32 +157,21 @@ impl Engine {
     /// a closed consumer or another engine fails the next [`confirm_acks`](Self::confirm_acks).
     #[inline]
     pub fn ack(&mut self, message: &impl Settle) {
-        let (ticket, members) = (message.ticket(), message.to_token().members);
-        if !self
-            .cx
-            .streak
-            .as_mut()
-            .is_some_and(|streak| streak.extend(ticket, members))
-        {
-            self.ack_and_begin_streak(&message.to_token());
+        if !self.cx.ack_run.extend(message) {
+            self.begin_ack_run(&message.to_token());
         }
     }
 
     #[inline(never)]
-    fn ack_and_begin_streak(&mut self, token: &AckToken) {
-        self.end_streak();
-        let Some(consumer) = self.consumers.get_mut(&token.consumer()) else {
-            self.has_stray_acks = true;
-            return;
-        };
-        self.has_stray_acks |= !consumer.is_open();
-        consumer.ack(token);
-        consumer.reconcile(&mut self.cx);
-        // A signal that is routed as this call ends could undo what a streak relies on.
-        if self.cx.net.signals.is_empty() {
-            self.cx.streak = consumer.streak_after(token);
+    fn begin_ack_run(&mut self, token: &AckToken) {
+        let ack =
+            |consumer: &mut Consumer, _: &mut Context| (consumer.is_open(), consumer.ack(token));
+        let acked = self.with_consumer(token.consumer(), ack);
+        match acked {
+            Some((true, Some(deadline))) => self.cx.ack_run = AckRun::after(token, deadline),
+            Some((true, None)) => {}
+            Some((false, _)) | None => self.has_stray_acks = true,
         }
-        self.drain_signals();
     }
 
     /// Acknowledges a message and all before it in its partition, on Exclusive and Failover. It leaves

@@ -3,15 +3,17 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
-use bytes::{Buf, Bytes};
+use bytes::Buf;
 use pulsar_proto::frame::{Frame, FrameError};
-use pulsar_proto::framer::Room;
+use pulsar_proto::framer::{Block, Room};
 use pulsar_proto::view::Deliver;
 
-use crate::consumer::Pin;
+use crate::consumer::{Arrival, Pin};
+use crate::entry::{Stored, scan_run};
 use crate::ids::LinkId;
 use crate::net::{Arrivals, Owner, Part};
 use crate::targets::CONNECTION;
+use crate::time::earliest;
 use crate::{Action, ConnectionId, Credentials, Engine, Error, Time};
 
 /// Part of the engine's own memory, lent for one read so that nothing has to be copied. The engine is
@@ -45,6 +47,15 @@ impl DerefMut for ReadBuffer {
     }
 }
 
+/// One call of [`Engine::handle_read`].
+struct Read {
+    connection: ConnectionId,
+    arrivals: Arrivals,
+    takes_runs: bool,
+    /// Whether the last entry was plain. Otherwise looking for a run would mostly be in vain.
+    expects_run: bool,
+}
+
 impl Engine {
     /// The next thing for the driver to do.
     pub fn poll_action(&mut self) -> Option<Action> {
@@ -54,7 +65,12 @@ impl Engine {
     /// When [`handle_timeout`](Self::handle_timeout) is next needed. It may lie in the past.
     #[inline]
     pub fn poll_timeout(&self) -> Option<Time> {
-        crate::time::earliest([self.cx.net.poll_timeout(), self.cx.timers.next()])
+        let cx = &self.cx;
+        earliest([
+            cx.net.poll_timeout(),
+            cx.timers.next(),
+            cx.ack_run.deadline(),
+        ])
     }
 
     /// Whether there is an action, or output on any connection.
@@ -133,22 +149,24 @@ impl Engine {
             return;
         }
         self.advance(now);
-        let mut arrivals = Arrivals::default();
-        while let Some(next) = self
-            .cx
-            .net
-            .framer(connection)
-            .and_then(|framer| framer.next_frame().transpose())
-        {
-            if let Err(fault) = next.and_then(|(frame, block)| {
-                self.handle_frame(frame, Pin { connection, block }, &mut arrivals)
-            }) {
-                self.cx.net.handle_frame_error(connection, fault);
+        let mut read = Read {
+            connection,
+            arrivals: Arrivals::default(),
+            takes_runs: self.consumers.values().all(|it| it.plan().takes_runs()),
+            expects_run: false,
+        };
+        loop {
+            match self.handle_next_frames(&mut read) {
+                Ok(true) => self.drain_signals(),
+                Ok(false) => break,
+                Err(fault) => {
+                    self.cx.net.handle_frame_error(connection, fault);
+                    self.drain_signals();
+                }
             }
-            self.drain_signals();
         }
         self.reconcile_fed();
-        self.cx.net.heard_from(connection, count, &arrivals);
+        self.cx.net.heard_from(connection, count, &read.arrivals);
         self.enforce_memory_limit();
     }
 
@@ -174,42 +192,66 @@ impl Engine {
         }
     }
 
+    /// Handles a run of entries or one frame, and tells whether there was any.
     #[inline]
-    fn handle_frame(
-        &mut self,
-        mut frame: Bytes,
-        pin: Pin,
-        arrivals: &mut Arrivals,
-    ) -> Result<(), FrameError> {
+    fn handle_next_frames(&mut self, read: &mut Read) -> Result<bool, FrameError> {
+        let Some(framer) = self.cx.net.framer(read.connection) else {
+            return Ok(false);
+        };
+        if read.expects_run
+            && let Some((deliver, run)) = scan_run(framer.received())
+            && let Some(last) = run.back()
+        {
+            let (raw, block) = framer.next_frames(last.span.end as usize);
+            let stored = Stored {
+                raw,
+                run,
+                ..Stored::default()
+            };
+            self.handle_arrival(read, deliver, stored, block);
+            return Ok(true);
+        }
+        let Some((mut frame, block)) = framer.next_frame()? else {
+            return Ok(false);
+        };
         let delivered = match Frame::scan_deliver(&frame) {
-            None => self.handle_unless_deliver(pin.connection, &frame)?,
+            None => self.handle_unless_deliver(read.connection, &frame)?,
             usual => usual,
         };
-        if let Some((deliver, entry_start)) = delivered
-            && let Some(Owner { consumer, part }) = self
-                .cx
-                .net
-                .link_owner(pin.connection, LinkId(deliver.consumer_id))
-        {
-            if self.fed != Some(consumer) {
-                self.reconcile_fed();
-                self.fed = Some(consumer);
-            }
-            let Some(consumer) = self.consumers.get_mut(&consumer) else {
-                return Ok(());
-            };
+        if let Some((deliver, entry_start)) = delivered {
             frame.advance(entry_start);
-            match part {
-                Part::Partition(slot) => {
-                    arrivals.add(consumer.handle_entry(&mut self.cx, slot, deliver, frame, pin))
-                }
-                Part::Scout(slot) => {
-                    consumer.handle_scouted_entry(&mut self.cx, slot, deliver.position, &frame)
-                }
-                _ => {}
-            }
+            self.handle_arrival(read, deliver, Stored::scan(frame), block);
         }
-        Ok(())
+        Ok(true)
+    }
+
+    #[inline(always)]
+    fn handle_arrival(&mut self, read: &mut Read, deliver: Deliver, stored: Stored, block: Block) {
+        let (connection, link) = (read.connection, LinkId(deliver.consumer_id));
+        let Some(Owner { consumer, part }) = self.cx.net.link_owner(connection, link) else {
+            return;
+        };
+        if self.fed != Some(consumer) {
+            self.reconcile_fed();
+            self.fed = Some(consumer);
+        }
+        let Some(consumer) = self.consumers.get_mut(&consumer) else {
+            return;
+        };
+        read.expects_run = read.takes_runs && stored.is_plain();
+        let arrival = Arrival {
+            deliver,
+            stored,
+            pin: Pin { connection, block },
+        };
+        match part {
+            Part::Partition(slot) => {
+                let traffic = consumer.handle_arrival(&mut self.cx, slot, arrival);
+                read.arrivals.add(link, traffic);
+            }
+            Part::Scout(slot) => consumer.handle_scouted(&mut self.cx, slot, arrival),
+            _ => {}
+        }
     }
 
     fn reconcile_fed(&mut self) {
@@ -253,7 +295,7 @@ impl Engine {
             let candidates = self
                 .consumers
                 .values_mut()
-                .filter(|consumer| is_over && consumer.can_shed());
+                .filter(|consumer| is_over && consumer.lane_to_shed().is_some());
             let Some(worst) = candidates.max_by_key(|consumer| consumer.queued_bytes()) else {
                 return;
             };

@@ -7,12 +7,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 pub use self::driver::ReadBuffer;
+use crate::ack_run::AckRun;
 use crate::consumer::Consumer;
 use crate::context::Context;
 use crate::message::Ticket;
 use crate::net::Net;
 use crate::rng::Rng;
-use crate::streak::Streak;
 use crate::{Config, ConsumerId, Opener, Time};
 
 /// A whole Pulsar client without its IO.
@@ -50,7 +50,7 @@ impl Engine {
             timers: Default::default(),
             events: Default::default(),
             next_ticket: Ticket(tag / 2 + 1),
-            streak: None,
+            ack_run: AckRun::NONE,
             finished: Vec::new(),
         };
         Self {
@@ -75,7 +75,7 @@ impl Engine {
     /// Threads may come with their readings out of order.
     #[inline]
     fn advance(&mut self, now: Time) {
-        self.end_streak();
+        self.end_ack_run();
         if now.has_reached(self.cx.net.now) {
             self.cx.net.now = now;
         }
@@ -87,7 +87,7 @@ impl Engine {
         id: ConsumerId,
         act: impl FnOnce(&mut Consumer, &mut Context) -> R,
     ) -> Option<R> {
-        self.end_streak();
+        self.end_ack_run();
         let consumer = self.consumers.get_mut(&id)?;
         let result = act(consumer, &mut self.cx);
         consumer.reconcile(&mut self.cx);
@@ -97,15 +97,16 @@ impl Engine {
 
     /// Every call that can reach a consumer begins with this.
     #[inline]
-    fn end_streak(&mut self) {
-        if self.cx.streak.is_some() {
-            self.apply_streak();
+    fn end_ack_run(&mut self) {
+        if self.cx.ack_run.is_open() {
+            self.apply_ack_run();
         }
     }
 
     #[inline(never)]
-    fn apply_streak(&mut self) {
-        if let Some(token) = self.cx.streak.take().and_then(Streak::into_token) {
+    fn apply_ack_run(&mut self) {
+        let run = std::mem::replace(&mut self.cx.ack_run, AckRun::NONE);
+        if let Some(token) = run.gathered() {
             self.with_consumer(token.consumer(), |consumer, _| consumer.ack(&token));
         }
     }

@@ -3,25 +3,31 @@
 //! The engine queues an entry as it came, and hands it out still sealed. Whichever thread received it
 //! opens it, with no need of the engine, and then walks its messages.
 
+mod key_hash;
 mod opened;
 mod opener;
+mod run_scan;
+mod stored;
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use bytes::Bytes;
-use pulsar_proto::view::EntryLayout;
-use pulsar_proto::{Position, SchemaInfo, TopicName};
+use pulsar_proto::{SchemaInfo, TopicName};
 
+pub(crate) use self::key_hash::key_hash;
 pub(crate) use self::opened::Finding;
 pub use self::opened::{Opened, Report};
 pub use self::opener::Opener;
 pub(crate) use self::opener::whole_record;
+pub(crate) use self::run_scan::scan_run;
+pub(crate) use self::stored::{Chunks, MAX_CHUNKS, RunEntry, Stored, is_empty_batch};
+use crate::config::Plan;
 use crate::message::{Delivery, OpenEntry};
 use crate::{Decryptor, Error, OnDamage, OnUndecryptable};
 
-/// A message, a batch or all chunks of a message, not yet checked or decompressed. Give it to an
-/// [`Opener`], on any thread.
+/// A message, a batch, all chunks of a message, or a run of consecutive messages of one partition. Give it to
+/// an [`Opener`], on any thread, to be checked and decompressed.
 #[must_use = "its messages count as delivered, and are not sent again until a reconnect"]
 pub struct Entry(pub(crate) Content);
 
@@ -47,28 +53,22 @@ pub(crate) struct Sealed {
 }
 
 impl Sealed {
-    /// Empties `stored`.
     #[inline(always)]
     pub fn new(
         origin: Arc<Origin>,
         delivery: Delivery,
-        stored: &mut Stored,
+        stored: Stored,
         fates: Fates,
         schema: Option<Arc<SchemaInfo>>,
     ) -> Self {
-        let Stored {
-            raw,
-            layout,
-            chunks,
-        } = stored;
-        let fault = layout.as_ref().err().cloned();
         let entry = Arc::new(OpenEntry {
             origin,
             delivery,
-            first_chunk: chunks.as_ref().map(|chunks| chunks.first),
-            layout: layout.as_ref().cloned().unwrap_or_default(),
+            first_chunk: stored.chunks.as_ref().map(|chunks| chunks.first),
+            layout: stored.layout,
+            run: stored.run.into(),
             head: None,
-            data: std::mem::take(raw),
+            data: stored.raw,
             batch_size: None,
             schema,
             encryption: None,
@@ -76,31 +76,11 @@ impl Sealed {
         });
         Self {
             entry,
-            chunks: chunks.take(),
-            fault,
+            chunks: stored.chunks,
+            fault: stored.fault,
             fates,
         }
     }
-}
-
-/// An entry as it came from the broker.
-#[derive(Debug)]
-pub(crate) struct Stored {
-    /// The last chunk, if there are several.
-    pub raw: Bytes,
-    /// An error if the engine already knows that the entry is damaged.
-    pub layout: Result<EntryLayout, Error>,
-    pub chunks: Option<Box<Chunks>>,
-}
-
-#[derive(Debug)]
-pub(crate) struct Chunks {
-    pub first: Position,
-    pub earlier: Vec<Bytes>,
-    /// Whether chunk 0 is among them.
-    pub has_first: bool,
-    /// Every entry that an ack or a nack of the message must name.
-    pub positions: Vec<Position>,
 }
 
 /// What is to become of each message of an entry.
@@ -122,6 +102,32 @@ pub(crate) enum Fate {
 }
 
 impl Fates {
+    /// For a first delivery of some members.
+    #[inline]
+    pub fn of_range(wanted: Range<u32>, size: u32) -> Self {
+        if wanted == (0..size) {
+            return Self::All(0);
+        }
+        let mut fates = vec![Fate::Hide; size as usize];
+        fates[wanted.start as usize..wanted.end as usize].fill(Fate::Deliver(0));
+        Self::Each(fates)
+    }
+
+    #[inline]
+    pub fn has_any(&self) -> bool {
+        self.of_whole() != Fate::Hide
+    }
+
+    /// How many of so many members are delivered.
+    #[inline]
+    pub fn delivered(&self, size: u32) -> u64 {
+        let is_delivered = |fate: &&Fate| matches!(fate, Fate::Deliver(_));
+        match self {
+            Self::All(_) => size.into(),
+            Self::Each(fates) => fates.iter().filter(is_delivered).count() as u64,
+        }
+    }
+
     #[inline]
     fn of_member(&self, index: usize) -> Fate {
         match self {
@@ -184,17 +190,13 @@ pub(crate) struct Rules {
     pub on_undecryptable: OnUndecryptable,
 }
 
-/// Whether it is a batch of no messages, as pulsar-rs writes when it is flushed with nothing to send.
-#[inline]
-pub(crate) fn is_empty_batch(layout: &EntryLayout, raw: &[u8]) -> bool {
-    let metadata = &layout.metadata;
-    if metadata.batch_size != Some(0) {
-        return false;
+impl Rules {
+    pub fn of(plan: &Plan) -> Self {
+        Self {
+            max_size: plan.max_message_size,
+            on_damage: plan.on_damage,
+            decryptor: plan.decryptor.clone(),
+            on_undecryptable: plan.on_undecryptable,
+        }
     }
-    let size = if metadata.compression == 0 {
-        layout.payload(raw).range().len()
-    } else {
-        metadata.uncompressed_size as usize
-    };
-    size == 0 && layout.checksum_holds(raw)
 }

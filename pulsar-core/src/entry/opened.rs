@@ -8,7 +8,7 @@ use super::{Fate, Fates, Origin};
 use crate::message::{Delivery, OpenEntry};
 use crate::{Error, Message};
 
-/// The messages of one entry, or the error that takes their place. It may yield nothing, and it
+/// The messages of one [`Entry`](crate::Entry), or the error that takes their place. It may yield nothing, and it
 /// stops early after a seek or a close.
 #[derive(Debug, Default)]
 pub struct Opened {
@@ -74,8 +74,8 @@ impl Opened {
         }
     }
 
-    /// A short cut for [`next`](Self::next), small enough to inline in a receive loop: the next member of a
-    /// batch, if it needs no special care. `None` does not mean the end, so call `next` then.
+    /// A short cut for [`next`](Self::next), small enough to inline in a receive loop: the next message of a
+    /// batch or a run, if it needs no special care. `None` does not mean the end, so call `next` then.
     #[inline(always)]
     pub fn next_in_batch(&mut self) -> Option<Message> {
         let Rest::Batch(batch) = &mut self.rest else {

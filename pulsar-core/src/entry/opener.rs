@@ -10,8 +10,8 @@ use pulsar_proto::view::{self, EntryLayout, Marks, Metadata, Record, Span};
 use pulsar_proto::{Compression, MessageId, wire};
 
 use super::opened::{Batch, Finding, Rest};
-use super::{Content, Entry, Fate, Fates, Opened, Report, Rules, Sealed};
-use crate::message::{Encryption, Members, OpenEntry};
+use super::{Content, Entry, Fate, Fates, Opened, Report, Rules, RunEntry, Sealed};
+use crate::message::{Delivery, Encryption, Members, OpenEntry};
 use crate::{
     AckToken, Damage, EncryptionContext, Error, ErrorCode, Message, OnDamage, OnUndecryptable,
 };
@@ -33,55 +33,16 @@ struct Plain {
     encryption: Option<Box<Encryption>>,
 }
 
-impl Entry {
-    /// A short cut past the [`Opener`], for one message that is stored as it is. Any other entry comes back,
-    /// to be opened.
-    #[inline(always)]
-    pub fn into_plain_message(self) -> Result<Message, Self> {
-        match self.0 {
-            Content::Sealed(Sealed {
-                entry,
-                chunks: None,
-                fault: None,
-                fates: Fates::All(redelivery_count),
-            }) if is_plain_message(&entry) => {
-                let record =
-                    whole_record(&entry.layout.metadata, entry.layout.payload(&entry.data));
-                Ok(Message {
-                    entry,
-                    record,
-                    index: 0,
-                    redelivery_count,
-                })
-            }
-            other => Err(Self(other)),
-        }
-    }
-}
-
-#[inline]
-fn is_plain_message(
-    OpenEntry {
-        layout,
-        data,
-        origin,
-        ..
-    }: &OpenEntry,
-) -> bool {
-    let metadata = &layout.metadata;
-    metadata.batch_size.is_none()
-        && matches!(Compression::from_wire(metadata.compression), Ok(None))
-        && !metadata.is_encrypted
-        && layout.payload(data).range().len() <= origin.rules.max_size
-        && layout.checksum_holds(data)
-        && !origin.is_withdrawn()
-}
-
 impl Opener {
     /// Validates the whole entry, so that either all its messages are good or none is delivered.
     pub fn open(&mut self, entry: Entry) -> Opened {
         match entry.0 {
             Content::Open(opened) => *opened,
+            Content::Sealed(sealed) if !sealed.entry.run.is_empty() => {
+                let entry = &sealed.entry;
+                let records = entry.run.iter().map(record_in_run).collect();
+                walk_of(sealed.entry, records, sealed.fates)
+            }
             Content::Sealed(sealed) => match self.unpack(&sealed) {
                 Ok(plain) => deliverable(sealed, plain),
                 Err(cause) => damaged(sealed, cause),
@@ -371,57 +332,80 @@ fn deliverable(sealed: Sealed, plain: Plain) -> Opened {
             });
         }
     }
-    let (mut compacted_out, mut exhausted) = (Vec::new(), Vec::new());
-    let rest = if plain.records.is_empty() {
-        let record = whole_record(&entry.layout.metadata, payload);
-        let message = |redelivery_count| Message {
-            entry,
-            record,
-            index: 0,
-            redelivery_count,
-        };
-        match fates.of_whole() {
-            Fate::Deliver(count) => Rest::One(message(count)),
-            fate => {
-                exhausted.extend((fate == Fate::DeadLetter).then(|| message(0)));
-                Rest::Nothing
-            }
-        }
-    } else {
-        let batch = Batch {
-            entry,
-            records: plain.records,
-            fates,
-            next: 0,
-        };
-        if matches!(batch.fates, Fates::Each(_))
-            || batch
-                .records
-                .iter()
-                .any(|record| record.marks.has(Marks::COMPACTED_OUT))
-        {
-            for (index, record) in batch.records.iter().enumerate() {
-                match batch.fates.of_member(index) {
-                    Fate::Hide => {}
-                    _ if record.marks.has(Marks::COMPACTED_OUT) => compacted_out.push(index as u32),
-                    Fate::DeadLetter => exhausted.push(batch.message(index, 0)),
-                    Fate::Deliver(_) => {}
-                }
-            }
-        }
-        Rest::Batch(batch)
+    if !plain.records.is_empty() {
+        return walk_of(entry, plain.records, fates);
+    }
+    let record = whole_record(&entry.layout.metadata, payload);
+    let message = |redelivery_count| Message {
+        entry,
+        record,
+        index: 0,
+        redelivery_count,
     };
-    let has_news = !compacted_out.is_empty() || !exhausted.is_empty();
-    let report = has_news.then(|| {
-        Report(Box::new((
-            delivery,
-            Finding::Undelivered {
-                compacted_out,
-                exhausted,
-            },
-        )))
-    });
-    Opened { rest, report }
+    match fates.of_whole() {
+        Fate::Deliver(count) => Ok(message(count)).into(),
+        Fate::Hide => Opened::default(),
+        Fate::DeadLetter => Opened {
+            rest: Rest::Nothing,
+            report: undelivered(delivery, Vec::new(), vec![message(0)]),
+        },
+    }
+}
+
+#[inline]
+fn record_in_run(RunEntry { span, layout }: &RunEntry) -> Record {
+    let payload = Span {
+        start: span.start + layout.metadata_span.end,
+        end: span.end,
+    };
+    let mut record = whole_record(&layout.metadata, payload);
+    record.key.start += span.start;
+    record.key.end += span.start;
+    record
+}
+
+/// The walk through a batch or a run.
+#[inline]
+fn walk_of(entry: Arc<OpenEntry>, records: Vec<Record>, fates: Fates) -> Opened {
+    let delivery = entry.delivery;
+    let batch = Batch {
+        entry,
+        records,
+        fates,
+        next: 0,
+    };
+    let is_compacted_out = |record: &Record| record.marks.has(Marks::COMPACTED_OUT);
+    let (mut compacted_out, mut exhausted) = (Vec::new(), Vec::new());
+    if matches!(batch.fates, Fates::Each(_)) || batch.records.iter().any(is_compacted_out) {
+        for (index, record) in batch.records.iter().enumerate() {
+            match batch.fates.of_member(index) {
+                Fate::Hide => {}
+                _ if is_compacted_out(record) => compacted_out.push(index as u32),
+                Fate::DeadLetter => exhausted.push(batch.message(index, 0)),
+                Fate::Deliver(_) => {}
+            }
+        }
+    }
+    Opened {
+        rest: Rest::Batch(batch),
+        report: undelivered(delivery, compacted_out, exhausted),
+    }
+}
+
+#[inline]
+fn undelivered(
+    delivery: Delivery,
+    compacted_out: Vec<u32>,
+    exhausted: Vec<Message>,
+) -> Option<Report> {
+    if compacted_out.is_empty() && exhausted.is_empty() {
+        return None;
+    }
+    let finding = Finding::Undelivered {
+        compacted_out,
+        exhausted,
+    };
+    Some(Report(Box::new((delivery, finding))))
 }
 
 #[cold]

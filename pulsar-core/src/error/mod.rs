@@ -137,6 +137,11 @@ impl Error {
             .is_some_and(|damage| damage.origin.is_withdrawn())
     }
 
+    /// The same text under another code, with this error as its source.
+    pub(crate) fn recoded(self, code: ErrorCode) -> Self {
+        Self::new(code, self.to_string()).with_source(self)
+    }
+
     pub(crate) fn in_source(self) -> Self {
         self.edit(|details| details.class = ErrorClass::Source)
     }

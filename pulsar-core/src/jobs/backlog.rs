@@ -82,12 +82,10 @@ impl Task {
 
     fn bytes(&self) -> usize {
         let fixed = size_of::<Self>() + size_of::<Message>() + size_of::<OpenEntry>();
-        let own =
-            |entry: &OpenEntry| entry.data.len() + entry.head.as_ref().map_or(0, |head| head.len());
         let of_messages: usize = self
             .messages
             .iter()
-            .map(|message| fixed + own(&message.entry))
+            .map(|message| fixed + message.own_bytes())
             .sum();
         of_messages + self.key.as_ref().map_or(0, |key| key.len())
     }

@@ -7,11 +7,11 @@ use prost::Message as _;
 use pulsar_proto::view::{EntryLayout, split_batch};
 use pulsar_proto::{MessageId, SchemaInfo, TopicName, frame, wire};
 
-use super::{Delivery, Message, OpenEntry};
+use super::{Delivery, Form, Message, OpenEntry};
 use crate::ConsumerId;
 use crate::config::setters;
 use crate::entry::{Origin, whole_record};
-use crate::ids::{Generation, Slot};
+use crate::ids::Slot;
 
 /// Builds a [`Message`] for the application's own tests.
 ///
@@ -139,14 +139,15 @@ impl MessageBuilder {
             delivery: Delivery {
                 consumer: ConsumerId(0),
                 slot: Slot(0),
-                generation: Generation::default(),
                 position: id.position(),
                 serial: 0,
+                form: Form::Entry,
                 behind_chunks: false,
                 ticket: Default::default(),
             },
             first_chunk: id.first_chunk().map(|first| first.position()),
             layout,
+            run: Vec::new(),
             head: None,
             data: bytes.into(),
             batch_size: index
@@ -171,7 +172,7 @@ impl MessageBuilder {
 }
 
 /// A batch whose one member has this payload, and the keys, properties and event time of `fields`.
-pub(crate) fn as_member(fields: &wire::MessageMetadata, payload: &[u8]) -> Vec<u8> {
+pub(super) fn as_member(fields: &wire::MessageMetadata, payload: &[u8]) -> Vec<u8> {
     let member = wire::SingleMessageMetadata {
         properties: fields.properties.clone(),
         partition_key: fields.partition_key.clone(),

@@ -1,6 +1,7 @@
 //! A received message.
 
 mod builder;
+mod copy;
 mod encryption;
 mod text;
 mod token;
@@ -16,12 +17,12 @@ use pulsar_proto::view::{self, EntryLayout, Marks, Metadata, Record, RecordMetad
 use pulsar_proto::{Compression, MessageId, Position, SchemaInfo, TopicName};
 
 pub use self::builder::MessageBuilder;
-pub(crate) use self::builder::as_member;
+pub(crate) use self::copy::{Retry, write_copy};
 pub(crate) use self::encryption::Encryption;
 pub use self::encryption::{DataKey, Decryptor, EncryptionContext, OnUndecryptable, WrappedKey};
 pub use self::token::{AckToken, Settle, Ticket};
-pub(crate) use self::token::{Delivery, Members};
-use crate::entry::Origin;
+pub(crate) use self::token::{Delivery, Form, Members};
+use crate::entry::{Origin, RunEntry};
 
 /// A broker reads the first eight bytes of a version, and hangs up on a request with fewer
 /// (`BookkeeperSchemaStorage.versionFromBytes`). Before Pulsar 2.4, versions had 64.
@@ -44,13 +45,16 @@ pub struct Message {
     pub(crate) redelivery_count: u32,
 }
 
-/// What the messages of one entry share.
+/// What the messages of one entry, or of one run of entries, share.
 #[derive(Clone)]
 pub(crate) struct OpenEntry {
     pub origin: Arc<Origin>,
     pub delivery: Delivery,
     pub first_chunk: Option<Position>,
+    /// Unused in a run.
     pub layout: EntryLayout,
+    /// The entries of a run, which lie in `data`.
+    pub run: Vec<RunEntry>,
     /// The bytes that `layout` describes, unless those are `data`.
     pub head: Option<Bytes>,
     pub data: Bytes,
@@ -101,7 +105,7 @@ impl Message {
     pub fn id(&self) -> MessageId {
         let batch = self.entry.batch_size.map(|size| (self.index, size));
         MessageId::from_parts(
-            self.entry.delivery.position,
+            self.ack_token().delivery.position,
             self.entry.origin.partition,
             batch,
             self.entry.first_chunk,
@@ -159,7 +163,7 @@ impl Message {
     pub fn properties_bytes(&self) -> impl Iterator<Item = (&[u8], &[u8])> + Clone {
         match self.entry.batch_size {
             Some(_) => view::Properties::of_record(&self.entry.data, self.record.metadata()),
-            None => view::Properties::of_entry(self.entry.head(), self.entry.layout.metadata_span),
+            None => view::Properties::of_entry(self.head(), self.layout().metadata_span),
         }
     }
 
@@ -190,7 +194,7 @@ impl Message {
 
     /// When the broker stored it, in epoch milliseconds, if the broker is set to say.
     pub fn broker_publish_time(&self) -> Option<u64> {
-        self.entry.layout.broker_timestamp
+        self.layout().broker_timestamp
     }
 
     /// The time before which the producer asked that it not be delivered, in epoch milliseconds.
@@ -206,7 +210,7 @@ impl Message {
             .entry
             .batch_size
             .map_or(0, |size| size - 1 - self.index);
-        self.entry.layout.index?.checked_sub(later.into())
+        self.layout().index?.checked_sub(later.into())
     }
 
     /// Its number among its producer's messages.
@@ -223,7 +227,7 @@ impl Message {
 
     /// The exact bytes of its producer's name.
     pub fn producer_name_bytes(&self) -> &[u8] {
-        self.metadata().producer_name.of(self.entry.head())
+        self.metadata().producer_name.of(self.head())
     }
 
     /// The cluster that it was replicated from.
@@ -282,15 +286,17 @@ impl Message {
     /// A token that settles this delivery without keeping the payload alive.
     #[inline]
     pub fn ack_token(&self) -> AckToken {
-        let members = if self.entry.batch_size.is_some() {
+        let mut delivery = self.entry.delivery;
+        let members = if delivery.form == Form::Run {
+            delivery.position.entry += i64::from(self.index);
+            delivery.ticket = delivery.ticket.plus(self.index);
+            Members::one(0)
+        } else if self.entry.batch_size.is_some() {
             Members::one(self.index)
         } else {
             Members::ALL
         };
-        AckToken {
-            delivery: self.entry.delivery,
-            members,
-        }
+        AckToken { delivery, members }
     }
 
     /// A copy in memory of its own, no larger than it needs.
@@ -308,29 +314,33 @@ impl Message {
             start: span.start.saturating_sub(start),
             end: span.end.saturating_sub(start),
         };
+        let head = &self.head()[..self.layout().metadata_span.end as usize];
+        let data = &self.entry.data[start as usize..record.payload.end as usize];
         let entry = OpenEntry {
-            head: Some(Bytes::copy_from_slice(
-                &self.entry.head()[..self.entry.layout.metadata_span.end as usize],
-            )),
-            data: Bytes::copy_from_slice(
-                Span {
-                    start,
-                    end: record.payload.end,
-                }
-                .of(&self.entry.data),
-            ),
+            origin: self.entry.origin.clone(),
+            delivery: self.ack_token().delivery,
+            first_chunk: self.entry.first_chunk,
+            layout: self.layout().clone(),
+            run: Vec::new(),
+            head: Some(Bytes::copy_from_slice(head)),
+            data: Bytes::copy_from_slice(data),
+            batch_size: self.entry.batch_size,
+            schema: self.entry.schema.clone(),
+            encryption: self.entry.encryption.clone(),
             repaired: OnceLock::new(),
-            ..OpenEntry::clone(&self.entry)
         };
         record.metadata_start = shift(record.metadata()).start;
         record.payload = shift(record.payload);
-        if batched {
-            record.key = shift(record.key);
-        }
+        record.key = if batched {
+            shift(record.key)
+        } else {
+            self.metadata().key.unwrap_or_default()
+        };
         Self {
             entry: Arc::new(entry),
             record,
-            ..*self
+            index: if batched { self.index } else { 0 },
+            redelivery_count: self.redelivery_count,
         }
     }
 
@@ -359,11 +369,35 @@ impl Message {
     }
 
     pub(crate) fn metadata(&self) -> &Metadata {
-        &self.entry.layout.metadata
+        &self.layout().metadata
+    }
+
+    fn layout(&self) -> &EntryLayout {
+        match self.entry.run.get(self.index as usize) {
+            Some(own) => &own.layout,
+            None => &self.entry.layout,
+        }
+    }
+
+    /// The bytes that its [`layout`](Self::layout) describes.
+    fn head(&self) -> &[u8] {
+        match self.entry.run.get(self.index as usize) {
+            Some(own) => own.span.of(&self.entry.data),
+            None => self.entry.head(),
+        }
+    }
+
+    /// The size of its entry, or in a run of its own part.
+    pub(crate) fn own_bytes(&self) -> usize {
+        let entry = &self.entry;
+        match entry.run.get(self.index as usize) {
+            Some(own) => own.span.range().len(),
+            None => entry.data.len() + entry.head.as_ref().map_or(0, Bytes::len),
+        }
     }
 
     pub(crate) fn entry_field(&self, span: Option<Span>) -> Option<&[u8]> {
-        span.map(|span| span.of(self.entry.head()))
+        span.map(|span| span.of(self.head()))
     }
 
     #[inline]
@@ -410,18 +444,21 @@ impl OpenEntry {
     }
 
     fn repairs(&self) -> Repairs {
-        let (head, metadata) = (self.head(), &self.layout.metadata);
-        let spans = [
-            Some(metadata.producer_name),
-            metadata.replicated_from,
-            metadata.key,
-        ];
-        let mut texts: Vec<&[u8]> = spans
-            .into_iter()
-            .flatten()
-            .map(|span| span.of(head))
-            .collect();
-        let mut properties = vec![view::Properties::of_entry(head, self.layout.metadata_span)];
+        let (mut texts, mut properties) = (Vec::new(), Vec::new());
+        let of_run = self
+            .run
+            .iter()
+            .map(|own| (own.span.of(&self.data), &own.layout));
+        for (head, layout) in of_run.chain([(self.head(), &self.layout)]) {
+            let metadata = &layout.metadata;
+            let spans = [
+                Some(metadata.producer_name),
+                metadata.replicated_from,
+                metadata.key,
+            ];
+            texts.extend(spans.into_iter().flatten().map(|span| span.of(head)));
+            properties.push(view::Properties::of_entry(head, layout.metadata_span));
+        }
         let mut records = Vec::new();
         if self.batch_size.is_some() {
             let start = if self.head.is_some() {

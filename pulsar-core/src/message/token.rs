@@ -2,7 +2,8 @@
 
 use pulsar_proto::Position;
 
-use crate::ids::{Generation, Slot};
+use crate::ids::Slot;
+use crate::run::Run;
 use crate::{ConsumerId, Damage, Message};
 
 /// Stands for one delivery of a message, without keeping its payload alive.
@@ -19,10 +20,10 @@ pub struct AckToken {
 pub(crate) struct Delivery {
     pub consumer: ConsumerId,
     pub slot: Slot,
-    pub generation: Generation,
     pub position: Position,
     /// Tells this delivery from others of the same entry.
     pub serial: u32,
+    pub form: Form,
     /// Whether chunks of a message that comes later lie before this entry. A cumulative ack on the
     /// wire would lose that message.
     pub behind_chunks: bool,
@@ -30,8 +31,17 @@ pub(crate) struct Delivery {
     pub ticket: Ticket,
 }
 
-/// A number for each message that an engine hands out. Those of a batch are consecutive, and there is a gap
-/// after each entry, so one comparison shows whether an ack follows on the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Form {
+    Entry,
+    /// The members are the entries from `position` on, which hold one message each.
+    Run,
+    /// It stands for a chunked message that could not be completed.
+    Report,
+}
+
+/// A number for each message that an engine hands out. Those of one [`Entry`](crate::Entry) are consecutive, and
+/// there is a gap after each, so one comparison shows whether an ack follows on the one before.
 ///
 /// With it, a driver whose engine is behind a lock can gather acks outside that lock. It keeps the first
 /// [`AckToken`] and its [`next_ticket`](AckToken::next_ticket), and counts that number up for each ack whose
@@ -51,12 +61,12 @@ impl Ticket {
     }
 
     #[inline]
-    fn plus(self, members: u32) -> Self {
+    pub(crate) fn plus(self, members: u32) -> Self {
         Self(self.0 + u64::from(members))
     }
 }
 
-/// A run of an entry's messages.
+/// Consecutive messages of an entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Members {
     pub start: u32,
@@ -86,14 +96,14 @@ impl AckToken {
         self.delivery.consumer
     }
 
-    /// The same for the messages of one entry, and different for entries handed out in a row. It spreads
+    /// The same for the messages of one [`Entry`](crate::Entry), and different for those handed out in a row. It spreads
     /// threads that acknowledge different entries over several counters.
     #[inline]
     pub fn entry_hash(&self) -> usize {
         self.delivery.serial.wrapping_add(self.delivery.slot.0) as usize
     }
 
-    /// The ticket that follows it in its batch, or [`Ticket::NONE`] if it stands for a whole entry.
+    /// The ticket that follows it in its batch or run, or [`Ticket::NONE`] if it is part of neither.
     #[inline]
     pub fn next_ticket(&self) -> Ticket {
         if self.members == Members::ALL {
@@ -106,12 +116,21 @@ impl AckToken {
     /// Widens it over the messages before `next`, and returns how many it has gained. It never narrows.
     ///
     /// An ack of the token then counts for each of them, so `next` must have been counted up from
-    /// [`next_ticket`](Self::next_ticket) by their own acks.
+    /// [`next_ticket`](Self::next_ticket) by their own acks. Use a widened token for nothing but `ack`.
     #[inline]
     pub fn extend_to(&mut self, next: Ticket) -> u32 {
         let distance = next.0.saturating_sub(self.delivery.ticket.0);
         let end = u32::try_from(distance).unwrap_or(0).max(self.members.end);
         end - std::mem::replace(&mut self.members.end, end)
+    }
+
+    /// The entries that it concerns.
+    #[inline]
+    pub(crate) fn run(&self) -> Run {
+        match self.delivery.form {
+            Form::Run => Run::new(self.delivery.position, self.members.end),
+            Form::Entry | Form::Report => self.delivery.position.into(),
+        }
     }
 }
 

@@ -1,18 +1,17 @@
 //! Notices that a connection is working off a backlog, whose bytes may then gather before they are read.
 //!
 //! A broker sends small entries in dribbles, and waking up for each costs several times what they do.
-//! Only entries that are already late are made to wait, and only while the broker has credit to go on.
+//! Entries are made to wait only while the broker has stored more behind them, and has credit for those.
+//! No clock but our own has a say in that.
 
 use std::time::Duration;
 
-use pulsar_proto::view::{Deliver, EntryLayout};
-
 use crate::Time;
+use crate::ids::LinkId;
 
 /// How many bytes on a socket end the wait of [`Engine::gather_until`](crate::Engine::gather_until). It suits
 /// the socket option `SO_RCVLOWAT`.
 pub const GATHERED_BYTES: usize = 512 << 10;
-const LATE_MILLIS: u64 = 1000;
 /// Live traffic on a connection keeps it prompt for this long.
 const AFTER_LIVE: Duration = Duration::from_secs(1);
 /// Waiting for larger entries would not spare even every other wake-up.
@@ -31,23 +30,13 @@ pub(crate) enum Traffic {
 }
 
 impl Traffic {
-    /// `credit` is how many more entries like it the broker may send.
+    /// `stored` is how many entries are known to lie behind this one, and `credit` how many the broker may send.
     #[inline]
-    pub fn of(
-        deliver: &Deliver,
-        layout: &EntryLayout,
-        size: usize,
-        credit: u64,
-        now: Time,
-    ) -> Self {
-        let metadata = &layout.metadata;
-        let stored_at = layout.broker_timestamp.unwrap_or(metadata.publish_time);
-        let is_timed = deliver.redelivery_count > 0 || metadata.deliver_at_time.is_some();
-        if is_timed || now.epoch_millis().saturating_sub(stored_at) < LATE_MILLIS {
+    pub fn of(entry_size: usize, stored: u64, credit: u64) -> Self {
+        let ahead = stored.min(credit).saturating_mul(entry_size as u64);
+        if stored == 0 {
             Self::Live
-        } else if size > LARGEST_GATHERED
-            || credit.saturating_mul(size as u64) < 2 * GATHERED_BYTES as u64
-        {
+        } else if entry_size > LARGEST_GATHERED || ahead < 2 * GATHERED_BYTES as u64 {
             Self::Backlog
         } else {
             Self::Gatherable
@@ -55,23 +44,45 @@ impl Traffic {
     }
 }
 
+/// Which attachments have had live traffic.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Live {
+    #[default]
+    None,
+    One(LinkId),
+    Several,
+}
+
+impl Live {
+    fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::None, only) | (only, Self::None) => only,
+            _ if self == other => self,
+            _ => Self::Several,
+        }
+    }
+}
+
 /// The entries of one read.
 #[derive(Debug, Default)]
 pub(crate) struct Arrivals {
-    last: Option<Traffic>,
-    any_live: bool,
+    last: Option<(LinkId, Traffic)>,
+    live: Live,
 }
 
 impl Arrivals {
     #[inline]
-    pub fn add(&mut self, traffic: Traffic) {
-        self.last = Some(traffic);
-        self.any_live |= traffic == Traffic::Live;
+    pub fn add(&mut self, link: LinkId, traffic: Traffic) {
+        self.last = Some((link, traffic));
+        if traffic == Traffic::Live {
+            self.live = self.live.and(Live::One(link));
+        }
     }
 }
 
 #[derive(Debug, Default)]
 pub(super) struct CatchUp {
+    live: Live,
     prompt_until: Time,
     period_start: Time,
     period_bytes: usize,
@@ -85,11 +96,21 @@ impl CatchUp {
             self.period_bytes = 0;
         }
         self.period_bytes = self.period_bytes.saturating_add(bytes);
-        let Some(last) = arrivals.last else { return };
-        if arrivals.any_live {
+        let Some((link, last)) = arrivals.last else {
+            return;
+        };
+        if now.has_reached(self.prompt_until) {
+            self.live = Live::None;
+        }
+        if arrivals.live != Live::None {
+            self.live = self.live.and(arrivals.live);
             self.prompt_until = now + AFTER_LIVE;
         }
-        let pays = self.period_bytes >= WORTH_A_READ && now.has_reached(self.prompt_until);
+        // Every backlog counts as live until the broker has said what it stores.
+        if last == Traffic::Gatherable && self.live == Live::One(link) {
+            self.live = Live::None;
+        }
+        let pays = self.period_bytes >= WORTH_A_READ && self.live == Live::None;
         self.gather_until = (pays && last == Traffic::Gatherable).then(|| now + delay);
     }
 
@@ -115,40 +136,30 @@ mod tests {
         entries: &[Traffic],
     ) -> Option<Time> {
         let mut arrivals = Arrivals::default();
-        entries.iter().for_each(|traffic| arrivals.add(*traffic));
+        for (link, traffic) in (0..).zip(entries) {
+            arrivals.add(LinkId(link), *traffic);
+        }
         catch_up.handle_read(bytes, &arrivals, DELAY, at(millis));
         catch_up.gather_until(at(millis))
     }
 
     #[test]
-    fn only_a_late_small_first_delivery_with_credit_behind_it_may_wait() {
-        let judge = |age: u64, redelivery_count, size, credit| {
-            let layout = EntryLayout {
-                broker_timestamp: Some(5000 - age),
-                ..Default::default()
-            };
-            Traffic::of(
-                &Deliver {
-                    redelivery_count,
-                    ..Default::default()
-                },
-                &layout,
-                size,
-                credit,
-                at(5000),
-            )
-        };
+    fn only_a_small_entry_with_a_megabyte_stored_and_granted_behind_it_may_wait() {
+        assert_eq!(Traffic::of(1024, 1024, 1024), Traffic::Gatherable);
+        assert_eq!(Traffic::of(256 << 10, 4, 4), Traffic::Gatherable);
+        assert_eq!(Traffic::of(1024, 0, 1024), Traffic::Live);
+        assert_eq!(Traffic::of(1024, 1023, 1024), Traffic::Backlog);
+        assert_eq!(Traffic::of(1024, 1024, 1023), Traffic::Backlog);
+        assert_eq!(Traffic::of(1 << 20, 1024, 1024), Traffic::Backlog);
+    }
+
+    #[test]
+    fn what_only_seemed_live_does_not_keep_the_connection_prompt() {
+        let catch_up = &mut CatchUp::default();
+        assert_eq!(read(catch_up, 0, 100_000, &[Traffic::Live]), None);
         assert_eq!(
-            [judge(1000, 0, 1024, 1024), judge(1000, 0, 256 << 10, 4)],
-            [Traffic::Gatherable; 2]
-        );
-        assert_eq!(
-            [judge(999, 0, 1024, 1024), judge(1000, 1, 1024, 1024)],
-            [Traffic::Live; 2]
-        );
-        assert_eq!(
-            [judge(1000, 0, 1024, 1023), judge(1000, 0, 1 << 20, 1024)],
-            [Traffic::Backlog; 2]
+            read(catch_up, 1, 100_000, &[Traffic::Gatherable]),
+            Some(at(26))
         );
     }
 
@@ -173,7 +184,8 @@ mod tests {
             read(catch_up, 0, 100_000, &[Traffic::Live, Traffic::Gatherable]),
             None
         );
-        assert_eq!(read(catch_up, 999, 100_000, &[Traffic::Gatherable]), None);
+        let of_another = [Traffic::Backlog, Traffic::Gatherable];
+        assert_eq!(read(catch_up, 999, 100_000, &of_another), None);
         assert_eq!(
             read(catch_up, 1000, 100_000, &[Traffic::Gatherable]),
             Some(at(1025))

@@ -10,7 +10,7 @@ use pulsar_proto::wire::{self, Command};
 use pulsar_proto::{ServiceUrl, TopicName};
 
 use super::connection::Route;
-use super::{Net, Owner, Signal};
+use super::{Net, Owner, Part, Signal};
 use crate::ids::{LinkId, RequestId};
 use crate::{ConnectionId, Error, ErrorCode, Time};
 
@@ -84,10 +84,10 @@ impl Link {
     }
 
     /// A new link of the same kind, to the same cluster.
-    pub fn sibling(&self, owner: Owner) -> Self {
+    pub fn sibling(&self, part: Part) -> Self {
         Self {
             cluster: self.cluster.clone(),
-            ..Self::new(owner, self.kind)
+            ..Self::new(self.owner.with_part(part), self.kind)
         }
     }
 
@@ -154,6 +154,35 @@ impl Link {
             build(request_id, link.0)
         });
         self.state = State::Opening(Channel { connection, link }, request);
+    }
+
+    /// Opens a consumer's link. It fills in the command's ids, and its schema if it declares none.
+    pub fn subscribe(&mut self, net: &mut Net, connection: ConnectionId, command: wire::Subscribe) {
+        let schema = command.schema.or(net.abilities(connection).any_schema());
+        self.open(net, connection, |request_id, consumer_id| wire::Subscribe {
+            request_id,
+            consumer_id,
+            schema,
+            ..command
+        });
+    }
+
+    /// Sends the command that `build` makes from a request id and the link's id, if the link is open.
+    pub fn request<C: Into<Command>>(
+        &self,
+        net: &mut Net,
+        build: impl FnOnce(u64, u64) -> C,
+    ) -> Option<RequestId> {
+        let Channel { connection, link } = self.channel()?;
+        Some(net.request(self.owner, connection, |id| build(id, link.0)))
+    }
+
+    pub fn ask_stats(&self, net: &mut Net) -> Option<RequestId> {
+        Some(net.ask_stats(self.owner, self.channel()?))
+    }
+
+    pub fn ask_last_id(&self, net: &mut Net) -> Option<RequestId> {
+        Some(net.ask_last_id(self.owner, self.channel()?))
     }
 
     /// Goes down. If the broker knows of the link, it is told, and this is that request.

@@ -8,7 +8,9 @@ mod connection;
 mod link;
 mod lookup;
 mod pool;
+mod questions;
 mod requests;
+mod scout;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -22,7 +24,9 @@ pub(crate) use self::connection::Abilities;
 use self::connection::{Connection, Route};
 pub(crate) use self::link::{Channel, Link, LinkKind, Step};
 use self::lookup::Lookup;
+pub(crate) use self::questions::{LastId, stats_in};
 use self::requests::Request;
+pub(crate) use self::scout::{Look, Scout, Survey};
 use crate::ids::{LinkId, ProducerId, RequestId, Slot};
 use crate::rng::Rng;
 use crate::time::{Timers, earliest};
@@ -32,6 +36,16 @@ use crate::{Action, Config, ConnectionId, ConsumerId, Error, Time};
 pub(crate) struct Owner {
     pub consumer: ConsumerId,
     pub part: Part,
+}
+
+impl Owner {
+    pub fn new(consumer: ConsumerId, part: Part) -> Self {
+        Self { consumer, part }
+    }
+
+    pub fn with_part(self, part: Part) -> Self {
+        Self { part, ..self }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,10 +58,12 @@ pub(crate) enum Part {
     Producer(ProducerId),
 }
 
+/// A broker's refusal is an `Err`, in whichever command it came.
+pub(crate) type Reply = Result<Command, Error>;
+
 #[derive(Debug)]
 pub(crate) enum Signal {
-    /// A broker's refusal is an `Err`, in whichever command it came.
-    Reply(RequestId, Result<Command, Error>),
+    Reply(RequestId, Reply),
     /// A lookup's end: a ready connection to the topic's broker.
     Located(RequestId, Result<ConnectionId, Error>),
     /// A command that the broker sent unasked.

@@ -42,17 +42,6 @@ impl Net {
         self.send_request(Asker::Attached(owner), connection, build)
     }
 
-    /// Like [`request`](Self::request), for an answer that must reflect every grant made so far.
-    pub fn request_after_permits<C: Into<Command>>(
-        &mut self,
-        owner: Owner,
-        connection: ConnectionId,
-        build: impl FnOnce(u64) -> C,
-    ) -> RequestId {
-        self.with(connection, Connection::encode_state);
-        self.request(owner, connection, build)
-    }
-
     /// Like [`request`](Self::request), for what any broker or proxy of a cluster can answer. `None` is the cluster
     /// of the service URL.
     pub fn ask_cluster<C: Into<Command>>(
@@ -91,6 +80,12 @@ impl Net {
     pub fn cancel(&mut self, id: RequestId) {
         self.take_request(id);
         self.cancel_lookup(id);
+    }
+
+    pub fn cancel_all(&mut self, ids: impl IntoIterator<Item = RequestId>) {
+        for id in ids {
+            self.cancel(id);
+        }
     }
 
     pub(super) fn send_request<C: Into<Command>>(

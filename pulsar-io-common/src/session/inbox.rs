@@ -27,7 +27,7 @@ struct AckCounter(AtomicU64);
 
 #[derive(Debug, Default)]
 struct Waiting {
-    /// Consecutive messages of a batch make one run.
+    /// Acks of one entry that come in order make one run.
     runs: Vec<AckToken>,
     /// A bit for each lane with an open run, and which run that is.
     open_lanes: u8,
@@ -53,7 +53,7 @@ impl Inbox {
         }
     }
 
-    /// Takes the ack if its message follows on an open run of the same batch.
+    /// Takes the ack if its message follows on an open run.
     #[inline]
     pub fn extend(&self, message: &impl Settle) -> bool {
         let Ticket(ticket) = message.ticket();

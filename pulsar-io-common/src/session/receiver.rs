@@ -386,11 +386,7 @@ impl Walker {
                 return Poll::Ready(Some(item));
             }
             match ready!(self.poll_entry(waker)) {
-                Ok(Some(entry)) if self.is_timed => self.opened = self.opener.open(entry),
-                Ok(Some(entry)) => match entry.into_plain_message() {
-                    Ok(message) => return Poll::Ready(Some(Ok(message))),
-                    Err(entry) => self.opened = self.opener.open(entry),
-                },
+                Ok(Some(entry)) => self.opened = self.opener.open(entry),
                 Ok(None) => return Poll::Ready(None),
                 Err(cause) => {
                     return Poll::Ready(

@@ -335,6 +335,7 @@ impl Load {
     fn draw(dice: &mut Dice) -> Self {
         let mut shapes = dice.some_of(Shape::ALL, 25);
         shapes.extend((0..3).map(|_| dice.pick(&[Shape::Single, Shape::Batch])));
+        shapes.extend(dice.percent(15).then_some(Shape::Burst));
         let codecs = [
             Codec::Lz4,
             Codec::Zlib,

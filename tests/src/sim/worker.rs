@@ -191,8 +191,15 @@ impl Worker {
         stage: &mut Stage,
         engine: &mut Engine,
     ) -> Option<Result<Message, Error>> {
+        let mut is_fresh = false;
         loop {
             if let Some(item) = self.opened.next() {
+                let is_single = item
+                    .as_ref()
+                    .is_ok_and(|it| it.id().batch_index().is_none());
+                stage
+                    .journal
+                    .saw_if(is_single && !is_fresh, "application: a run of entries");
                 item.iter()
                     .for_each(|message| engine.handle_taken(message, stage.time()));
                 if stage.dice.percent(20) {
@@ -202,6 +209,7 @@ impl Worker {
                 return Some(item);
             }
             self.opened = self.opener.open(engine.poll_entry(self.id, stage.time())?);
+            is_fresh = true;
             self.opened
                 .take_report()
                 .into_iter()

@@ -13,6 +13,10 @@ use super::world::Stage;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
     Single,
+    /// Single, and not compressed.
+    Plain,
+    /// So many plain messages at once that they come, and are handed out, in runs.
+    Burst,
     Batch,
     Marker,
     Damaged,
@@ -41,7 +45,7 @@ impl Shape {
     pub fn is_chunked(self) -> bool {
         !matches!(
             self,
-            Self::Single | Self::Batch | Self::Marker | Self::Damaged
+            Self::Single | Self::Plain | Self::Burst | Self::Batch | Self::Marker | Self::Damaged
         )
     }
 }
@@ -211,6 +215,13 @@ impl Draft<'_> {
     fn entries(&mut self, shape: Shape) -> VecDeque<(Entry, Range<Number>)> {
         let first = self.stage.oracle.ledger.messages.len();
         let publication = match shape {
+            Shape::Burst if first < 100 => {
+                let count = self.stage.dice.between(20, 70);
+                return (0..count)
+                    .flat_map(|_| self.entries(Shape::Plain))
+                    .collect();
+            }
+            Shape::Burst | Shape::Plain => Publication::single(self.message(Condition::Whole, 0)),
             Shape::Marker => Publication::marker(10),
             Shape::Single => {
                 Publication::single(self.message(Condition::Whole, 0)).codec(self.codec())

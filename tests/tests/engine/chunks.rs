@@ -122,7 +122,7 @@ fn eviction_on_request_acknowledges_only_the_oldest_message() {
         Notice::Discarded { topic, id, .. } if topic.as_str() == TOPIC => Some(id.entry_id()),
         _ => None,
     });
-    assert_eq!(Vec::from_iter(discarded), [0, 6]);
+    assert_eq!(Vec::from_iter(discarded), [0]);
     assert_eq!(
         Vec::from_iter(
             pair.cluster

@@ -245,17 +245,37 @@ fn unread_notices_do_not_pile_up() {
 }
 
 #[test]
-fn only_an_old_backlog_may_gather_in_the_socket() {
-    let gathers = |age: u64| {
+fn only_what_the_broker_has_more_behind_may_gather_in_the_socket_whatever_the_clocks_say() {
+    for (stored_behind, age, may_gather) in each([(0, 3_600_000, false), (5000, 0, true)]) {
         let mut feed = pulsar_tests::pair::Feed::new(shared().queue_size(10_000), TOPIC);
         let entry = Publication::single([7; 1000])
             .publish_time(feed.now.epoch_millis() - age)
             .entry();
-        let bytes = feed.frames(&vec![entry; 200]);
+        let stream = vec![entry; 200];
+        let bytes = feed.frames(&stream);
         feed.push(&bytes);
-        feed.engine
-            .gather_until(feed.connection, feed.now)
-            .map(|until| until.since(feed.now))
-    };
-    assert_eq!([gathers(999), gathers(1000)], [None, Some(millis(25))]);
+        assert_eq!(feed.engine.gather_until(feed.connection, feed.now), None);
+
+        let mut written = feed.engine.output(feed.connection);
+        let commands =
+            std::iter::from_fn(|| pulsar_testkit::split_frame(&mut written).unwrap()?.command);
+        let Some(wire::Command::GetLastMessageId(question)) = commands.last() else {
+            panic!("it did not ask for the last id");
+        };
+        let last = pulsar_testkit::EntryId {
+            ledger: 1,
+            entry: 399 + stored_behind,
+        };
+        feed.push(&pulsar_testkit::command_frame(
+            wire::GetLastMessageIdResponse {
+                request_id: question.request_id,
+                last_message_id: last.into(),
+                ..Default::default()
+            },
+        ));
+        let bytes = feed.frames(&stream);
+        feed.push(&bytes);
+        let until = feed.engine.gather_until(feed.connection, feed.now);
+        assert_eq!(until, may_gather.then(|| feed.now + millis(25)));
+    }
 }

@@ -2,15 +2,19 @@
 
 use std::time::Duration;
 
-use pulsar_proto::wire::Command;
+use pulsar_proto::Position;
 
-use super::{Flush, Partition};
-use crate::consumer::commons::{Commons, Round};
+use super::Partition;
+use super::acks::AckMark;
+use super::chunks::Record;
+use super::deliveries::{DeliveryRef, Member, State, Tell};
+use crate::consumer::commons::Commons;
 use crate::context::{Context, Timer};
 use crate::ids::RequestId;
-use crate::message::Members;
-use crate::streak::Streak;
-use crate::{AckToken, Error, Notice};
+use crate::message::{Form, Members};
+use crate::net::Reply;
+use crate::run::{LONGEST_RUN, Run};
+use crate::{AckToken, Notice};
 
 /// Far below the 50,000 unacknowledged messages at which a broker stops sending.
 const MESSAGES_PER_FLUSH: u64 = 10_000;
@@ -18,61 +22,128 @@ const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(1);
 
 impl Partition {
     #[inline]
-    pub fn ack(&mut self, commons: &Commons, token: &AckToken) {
-        let AckToken { delivery, members } = token;
-        let count =
-            self.deliveries
-                .ack(delivery.position, *members, delivery.serial, &mut self.acks);
-        self.count_acks(count.into());
-        if commons.plan.compacted {
-            // A rewind can make the broker skip entries, and a compacted read has no epochs by which to notice.
-            let is_in_turn = !delivery.behind_chunks
-                && !self.rewinds.has_rewound
-                && Some(delivery.position) <= self.cursor.last_arrival
-                && self
-                    .lane
-                    .front()
-                    .is_none_or(|next| next.position > delivery.position);
-            if is_in_turn && count > 0 {
-                self.acks.read_through = self.acks.read_through.max(Some(delivery.position));
+    pub fn ack(&mut self, token: &AckToken) {
+        if self.is_withdrawn_report(token) {
+            return;
+        }
+        let (mut rest, mut count) = (token.run(), 0);
+        while let Some(acked) = self.deliveries.ack_run(rest) {
+            self.acks.whole(acked.positions());
+            count += acked.len();
+        }
+        while count < token.run().len()
+            && let Some(position) = { self.deliveries.entries_in(rest).next() }
+        {
+            let delivery = DeliveryRef {
+                position,
+                ..token.into()
+            };
+            let (acked, tell) = self.deliveries.ack(delivery);
+            self.tell_broker(position, tell);
+            count += u64::from(acked);
+            if position == rest.last {
+                break;
+            }
+            rest.first = position.next();
+        }
+        self.count_acks(count);
+        if self.plan.compacted && count > 0 {
+            self.note_read_through(token);
+        }
+    }
+
+    /// Whether the group would have room for the rest of the token's batch or run.
+    #[inline]
+    pub fn can_group_after(&self, token: &AckToken) -> bool {
+        let is_run = token.delivery.form == Form::Run;
+        let entries = self.acks.fresh.0 + if is_run { LONGEST_RUN as usize } else { 1 };
+        entries < self.plan.ack_group_size && !self.plan.ack_group_time.is_zero()
+    }
+
+    /// A rewind can make the broker skip entries, and a compacted read has no epochs by which to notice.
+    fn note_read_through(&mut self, token: &AckToken) {
+        let last = token.run().last;
+        let is_in_turn = !token.delivery.behind_chunks
+            && !self.redelivery.rewind().is_some_and(|it| it.has_rewound)
+            && Some(last) <= self.cursor.last_arrival
+            && self.lane.front().is_none_or(|next| next.run.first > last);
+        if is_in_turn {
+            self.acks.read_through = self.acks.read_through.max(Some(last));
+        }
+    }
+
+    /// It leaves out damage, messages that are being forwarded, and chunked ones that came out of turn. The wire's
+    /// cumulative ack is used only if it covers nothing else; otherwise each entry is named.
+    pub fn ack_cumulative(&mut self, cx: &mut Context, token: &AckToken) {
+        if self.plan.is_reader || !self.is_persistent || self.is_withdrawn_report(token) {
+            return;
+        }
+        let (last, serial) = (token.delivery.position, token.delivery.serial);
+        let (mut whole, mut is_stopped) = (Vec::new(), token.delivery.behind_chunks);
+        while let Some(acked) = self.deliveries.ack_run(Run::through(last)) {
+            whole.extend(acked.positions());
+            self.count_acks(acked.len());
+        }
+        for position in Vec::from_iter(self.deliveries.entries_in(Run::through(last))) {
+            let mut members = Members::ALL;
+            let is_chunked = self.chunks.of_outcome(position).is_some();
+            let is_unseen = is_chunked && self.deliveries.is_unseen_at(position, serial);
+            if position == last {
+                members.end = token.members.end;
+            } else if is_unseen || self.deliveries.is_damaged(position) {
+                is_stopped = true;
+                continue;
+            }
+            is_stopped |= self.deliveries.has(position, State::Forwarding);
+            let stays_here = |member: Member| member.state != State::Forwarding;
+            let (count, tell) = self.deliveries.ack_each(position, members, stays_here);
+            self.count_acks(count.into());
+            match tell {
+                Tell::Whole => whole.push(position),
+                other => self.tell_broker(position, other),
             }
         }
+        let is_on_wire = !is_stopped && !self.chunks.spans(last);
+        for position in whole {
+            if is_on_wire {
+                self.chunks.edit_at(position, Record::acknowledge);
+            } else {
+                self.acknowledge(position);
+            }
+        }
+        if is_on_wire {
+            let is_partial = self.deliveries.contains(last);
+            self.acks
+                .cumulative(if is_partial { last.previous() } else { last });
+        }
+        if is_stopped && !self.reported_stopped_ack {
+            self.notice(cx, |topic| Notice::CumulativeAckStopped { topic });
+        }
+        self.reported_stopped_ack = is_stopped;
     }
 
     #[inline]
-    pub fn streak_after(&self, token: &AckToken) -> Option<Streak> {
-        if token.members == Members::ALL {
-            return None;
-        }
-        let size = self
-            .deliveries
-            .size_if_in_order(token.delivery.position, token.members.end)?;
-        Some(Streak::after(token, size))
+    fn is_withdrawn_report(&self, token: &AckToken) -> bool {
+        let outcome = || self.chunks.of_outcome(token.delivery.position)?.outcome;
+        token.delivery.form == Form::Report && !outcome().is_some_and(|it| it.is_report)
     }
 
-    pub fn ack_cumulative(&mut self, cx: &mut Context, commons: &Commons, token: &AckToken) {
-        if commons.plan.is_reader || !self.is_persistent {
-            return;
+    #[inline]
+    pub(super) fn tell_broker(&mut self, position: Position, tell: Tell) {
+        match tell {
+            Tell::Whole => self.acknowledge(position),
+            Tell::AckSet if self.plan.batch_index_acks => self.acks.partial(position),
+            Tell::AckSet | Tell::Nothing => {}
         }
-        let AckToken { delivery, members } = token;
-        let (count, left) = self.deliveries.ack_through(
-            delivery.position,
-            *members,
-            delivery.serial,
-            delivery.behind_chunks,
-            &mut self.acks,
-        );
-        self.count_acks(count);
-        let is_stopped = left.is_some() || delivery.behind_chunks;
-        if is_stopped && !self.reported_stopped_ack {
-            cx.events.notice(
-                commons.id,
-                Notice::CumulativeAckStopped {
-                    topic: self.topic().clone(),
-                },
-            );
+    }
+
+    /// Acknowledges an entry, or all chunks of the message that it names.
+    #[inline]
+    pub(super) fn acknowledge(&mut self, position: Position) {
+        match self.chunks.edit_at(position, Record::acknowledge) {
+            Some(chunks) => self.acks.whole(chunks),
+            None => self.acks.whole([position]),
         }
-        self.reported_stopped_ack = is_stopped;
     }
 
     #[inline]
@@ -81,67 +152,55 @@ impl Partition {
         self.acks.fresh.1 += messages;
     }
 
-    pub fn begin_round(&mut self, round: Round) {
-        self.acks.round = round;
+    /// Stands for the acks made so far, unless the broker has confirmed them.
+    pub fn ack_mark(&self) -> Option<AckMark> {
+        self.acks.unconfirmed_marks().max()
     }
 
-    /// Whether the broker has yet to confirm an ack of this round or an earlier one.
-    pub fn owes_acks(&self, round: Round) -> bool {
-        self.acks
-            .oldest_unconfirmed()
-            .is_some_and(|oldest| oldest <= round)
+    pub fn owes(&self, mark: AckMark) -> bool {
+        self.acks.unconfirmed_marks().any(|other| other <= mark)
+    }
+
+    /// The lowest entry that has left the lane, or is part of a message, and is not acknowledged.
+    pub(super) fn lowest_unacknowledged(&self) -> Option<Position> {
+        let lowest = [self.deliveries.lowest(), self.chunks.lowest()];
+        lowest.into_iter().flatten().min()
     }
 
     /// Sees to it that unsent acks go out in time. Without an attachment they wait for the next one.
     #[inline]
     pub(super) fn schedule_acks(&mut self, cx: &mut Context, commons: &mut Commons) {
-        if !self.acks.has_unsent() {
+        if !self.acks.has_unsent() || self.channel().is_none() {
             return;
         }
-        let (entries, messages) = self.acks.fresh;
-        let is_full = entries >= commons.plan.ack_group_size
-            || messages >= MESSAGES_PER_FLUSH
-            || (commons.plan.ack_group_time.is_zero() && self.flush != Flush::AfterRefusal);
-        if is_full {
+        let ((entries, messages), pause) = (self.acks.fresh, self.plan.ack_group_time);
+        let is_planned = commons.awaiting_flush.contains(self.slot);
+        let is_full = entries >= self.plan.ack_group_size || messages >= MESSAGES_PER_FLUSH;
+        if is_full || (pause.is_zero() && !is_planned) {
             self.flush_acks(cx);
-        } else if self.flush == Flush::Unplanned && self.link.channel().is_some() {
-            self.flush = Flush::Planned;
-            commons.awaiting_flush.push(self.slot);
+        } else if !is_planned {
+            commons.awaiting_flush.add(self.slot);
             // Counting from the last flush needs no clock, and sends a lone ack without delay.
-            cx.wake_by(
-                commons.id,
-                Timer::Acks,
-                commons.last_flush + commons.plan.ack_group_time,
-            );
+            cx.wake_by(self.consumer, Timer::Acks, commons.last_flush + pause);
         }
     }
 
-    /// It has been taken off the consumer's list of partitions with acks to send.
-    pub fn flush_as_planned(&mut self, cx: &mut Context) {
-        self.flush = Flush::Unplanned;
-        self.flush_acks(cx);
-    }
-
-    pub(super) fn flush_acks(&mut self, cx: &mut Context) {
+    pub fn flush_acks(&mut self, cx: &mut Context) {
         self.acks.fresh = (0, 0);
-        let Some(channel) = self.link.channel() else {
+        let Some(channel) = self.channel().filter(|_| self.acks.has_unsent()) else {
             return;
         };
         // Nobody acknowledges what compaction has removed. The cursor would stay before it, and each attachment
         // would get the compacted view again, acknowledged or not (`CompactedTopicUtils`).
-        if let Some(through) = self.acks.read_through
-            && self.acks.has_unsent()
-        {
-            let unacknowledged = self.deliveries.lowest();
-            self.acks.cumulative(
-                unacknowledged.map_or(through, |lowest| through.min(lowest.previous())),
-            );
+        if let Some(through) = self.acks.read_through {
+            let limit = self.lowest_unacknowledged().map(Position::previous);
+            self.acks.cumulative(through.min(limit.unwrap_or(through)));
         }
+        let (owner, connection) = (self.link.owner, channel.connection);
         while let Some(group) = self.acks.take_unsent() {
-            if let Some((whole, rest)) = group.command(channel.link.0, |position| {
-                self.deliveries.take_ack_set(position)
-            }) && let Some(request) =
-                cx.net.ack(self.link.owner, channel.connection, whole, rest)
+            let ack_set = |position| self.deliveries.take_ack_set(position);
+            if let Some(rest) = group.command(channel.link.0, ack_set)
+                && let Some(request) = cx.net.ack(owner, connection, &group.whole, rest)
             {
                 self.acks.sent(request, group);
             }
@@ -153,20 +212,15 @@ impl Partition {
         cx: &mut Context,
         commons: &mut Commons,
         request: RequestId,
-        reply: Result<Command, Error>,
+        reply: Reply,
     ) {
         if self.acks.handle_receipt(request, reply.is_ok())
             && let Err(cause) = reply
         {
-            cx.events.warn(
-                commons.id,
-                cause.context(format_args!("acks for {} will be sent again", self.topic())),
-            );
-            if self.flush == Flush::Unplanned {
-                commons.awaiting_flush.push(self.slot);
-            }
-            self.flush = Flush::AfterRefusal;
-            cx.wake_by(commons.id, Timer::Acks, cx.now() + PAUSE_AFTER_REFUSAL);
+            let context = format!("acks for {} will be sent again", self.topic());
+            cx.events.warn(self.consumer, cause.context(context));
+            commons.awaiting_flush.add(self.slot);
+            cx.wake_by(self.consumer, Timer::Acks, cx.now() + PAUSE_AFTER_REFUSAL);
         }
     }
 }

@@ -12,40 +12,42 @@ use std::collections::{BTreeSet, VecDeque};
 use pulsar_proto::{Position, wire};
 
 use super::ranges::Ranges;
-use crate::consumer::commons::Round;
 use crate::ids::RequestId;
 use crate::invariants::{Checked, ensure};
+use crate::run::Run;
 
 /// Keeps a command far below the frame limit.
 const IDS_PER_COMMAND: usize = 1000;
+/// The most acks that are repeated for a new cursor. Only those near its start matter.
+const MOST_REPEATED: usize = 65_536;
+
+/// Counts up with each group of acks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::consumer) struct AckMark(u64);
 
 /// The content of one Ack command.
 #[derive(Debug, Default)]
 pub(super) struct AckGroup {
-    round: Round,
+    mark: AckMark,
     cumulative: Option<Position>,
-    whole: Vec<Position>,
+    pub whole: Vec<Position>,
     /// Batches whose ack set is to be read when the command is written.
     partial: Vec<Position>,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Acks {
-    pub round: Round,
     /// Entries and messages acknowledged since the last flush.
     pub fresh: (usize, u64),
-    /// The lowest and highest entry that may have become covered since this was last taken.
-    pub news: Option<(Position, Position)>,
     /// On a compacted subscription, an entry up to which all that the broker has was handed out on this attachment.
     pub read_through: Option<Position>,
+    /// The highest entry that is acknowledged with all before it.
+    pub through: Option<Position>,
+    last_mark: AckMark,
+    /// The one cumulative ack, if there is any, comes first.
     unsent: VecDeque<AckGroup>,
-    unsent_cumulative: Option<(Position, Round)>,
     in_flight: Vec<(RequestId, AckGroup)>,
-    through: Option<Position>,
     acked: Ranges,
-    /// Outlives attachments: a broker that lost part of a message's acks sends chunks that can never
-    /// be assembled.
-    acked_chunks: Ranges,
     /// The acks of this entry and later ones are kept back, for a reader that watches its gaps.
     ceiling: Option<Position>,
     kept_back: BTreeSet<Position>,
@@ -54,112 +56,94 @@ pub(super) struct Acks {
 }
 
 impl Acks {
-    pub fn in_round(round: Round) -> Self {
-        Self {
-            round,
-            ..Self::default()
-        }
-    }
-
-    /// All positions of one message go in one command. A broker that had only some would keep the rest for ever.
-    pub fn whole(&mut self, positions: &[Position]) {
-        if self
-            .ceiling
-            .is_some_and(|ceiling| positions.iter().any(|position| *position >= ceiling))
-        {
-            self.kept_back.extend(positions);
-            self.queue_below_ceiling();
-        } else {
-            self.open_group().whole.extend_from_slice(positions);
-        }
-        self.fresh.0 += 1;
+    /// All go in one command. A broker that had only some chunks of a message would keep the rest for ever.
+    #[inline]
+    pub fn whole(&mut self, positions: impl IntoIterator<Item = Position>) {
+        let mut group = self.take_open_group();
         for position in positions {
-            self.acked.insert(*position);
-            self.widen_news(*position, *position);
-            if positions.len() > 1 {
-                self.acked_chunks.insert(*position);
+            self.acked.insert(position);
+            self.fresh.0 += 1;
+            if self.ceiling.is_some_and(|ceiling| position >= ceiling) {
+                self.kept_back.insert(position);
+            } else {
+                group.whole.push(position);
             }
         }
-    }
-
-    /// For a new cursor that begins at `first`, which may lie among the chunks of an acknowledged message.
-    /// A Shared broker would stop at those for good, since it never sends a chunk without its first.
-    pub fn repeat_chunks_from(&mut self, first: Position) {
-        for position in self.acked_chunks.from(first).collect::<Vec<_>>() {
-            self.open_group().whole.push(position);
+        if group.len() > 0 {
+            self.unsent.push_back(group);
         }
     }
 
     pub fn partial(&mut self, position: Position) {
-        self.open_group().partial.push(position);
+        let mut group = self.take_open_group();
+        group.partial.push(position);
+        self.unsent.push_back(group);
     }
 
     #[inline]
     pub fn cumulative(&mut self, position: Position) {
         if self.through < Some(position) {
             self.through = Some(position);
-            self.widen_news(
-                Position {
-                    ledger: i64::MIN,
-                    entry: i64::MIN,
-                },
-                position,
-            );
             self.acked.forget_through(position);
-            self.queue_below_ceiling();
+            self.set_ceiling(self.ceiling);
         }
     }
 
     #[inline]
     pub fn set_ceiling(&mut self, ceiling: Option<Position>) {
         self.ceiling = ceiling;
-        self.queue_below_ceiling();
+        let limit = ceiling.map_or(Position::LATEST, Position::previous);
+        let allowed = self.through.min(Some(limit));
+        if allowed > self.queued_through {
+            self.queued_through = allowed;
+            let mut group = self.new_group();
+            group.cumulative = allowed;
+            self.queue_first(group);
+        }
+        while let Some(&position) = self.kept_back.first().filter(|it| **it <= limit) {
+            self.kept_back.pop_first();
+            self.whole([position]);
+        }
+    }
+
+    /// For a new cursor that begins at `first`, which may lie among the chunks of an acknowledged message.
+    /// A Shared broker would stop at those for good, since it never sends a chunk without its first
+    /// (`SharedConsumerAssignor`).
+    pub fn repeat_from(&mut self, first: Position) {
+        let runs = self.acked.runs().filter(|run| first <= run.last);
+        let later = runs.flat_map(Run::positions).filter(|it| first <= *it);
+        for position in Vec::from_iter(later.take(MOST_REPEATED)) {
+            self.whole([position]);
+        }
     }
 
     /// Drops what was meant for a reader's last cursor, since the next one begins at `resume`.
     pub fn start_over_at(&mut self, resume: Position) {
         self.unsent.clear();
-        self.unsent_cumulative = None;
         self.kept_back.clear();
         // Where the latest message lies is not known yet.
         self.queued_through = (resume != Position::LATEST).then(|| resume.previous());
     }
 
+    /// Whether any of the entries is acknowledged.
     #[inline]
-    pub fn covers(&self, position: Position) -> bool {
-        Some(position) <= self.through || self.acked.contains(position)
-    }
-
-    /// The highest entry that is acknowledged with all before it.
-    pub fn through(&self) -> Option<Position> {
-        self.through
-    }
-
-    pub fn covered_chunk_once(&self, position: Position) -> bool {
-        self.acked_chunks.contains(position)
+    pub fn covers(&self, run: impl Into<Run>) -> bool {
+        let run = run.into();
+        Some(run.first) <= self.through || self.acked.overlaps(run)
     }
 
     #[inline]
     pub fn has_unsent(&self) -> bool {
-        !self.unsent.is_empty() || self.unsent_cumulative.is_some()
+        !self.unsent.is_empty()
     }
 
-    pub fn oldest_unconfirmed(&self) -> Option<Round> {
-        self.unconfirmed()
-            .map(|group| group.round)
-            .chain(self.unsent_cumulative.map(|(_, round)| round))
-            .min()
+    pub fn unconfirmed_marks(&self) -> impl Iterator<Item = AckMark> {
+        let in_flight = self.in_flight.iter().map(|(_, group)| group);
+        self.unsent.iter().chain(in_flight).map(|group| group.mark)
     }
 
     pub fn take_unsent(&mut self) -> Option<AckGroup> {
-        match self.unsent_cumulative.take() {
-            Some((position, round)) => Some(AckGroup {
-                round,
-                cumulative: Some(position),
-                ..AckGroup::default()
-            }),
-            None => self.unsent.pop_front(),
-        }
+        self.unsent.pop_front()
     }
 
     pub fn sent(&mut self, request: RequestId, group: AckGroup) {
@@ -173,7 +157,7 @@ impl Acks {
         };
         let (_, group) = self.in_flight.remove(at);
         if !confirmed {
-            self.requeue(group);
+            self.queue_first(group);
         }
         true
     }
@@ -182,132 +166,98 @@ impl Acks {
     pub fn handle_detached(&mut self) -> Vec<RequestId> {
         let mut requests = Vec::new();
         while let Some((request, group)) = self.in_flight.pop() {
-            self.requeue(group);
+            self.queue_first(group);
             requests.push(request);
         }
         requests
     }
 
+    /// Call while none is in flight.
     pub fn forget_confirmed(&mut self) {
-        let mut acked = Ranges::default();
-        self.unconfirmed()
-            .flat_map(|group| &group.whole)
-            .for_each(|position| acked.insert(*position));
-        self.acked = acked;
-        self.through = self.unsent_cumulative.map(|(position, _)| position);
+        self.acked = Ranges::default();
+        for position in self.unsent.iter().flat_map(|group| &group.whole) {
+            self.acked.insert(*position);
+        }
+        self.through = self.unsent.front().and_then(|group| group.cumulative);
         self.queued_through = self.through;
         self.read_through = None;
     }
 
+    pub fn forget_all(&mut self) {
+        let last_mark = std::mem::take(self).last_mark;
+        self.last_mark = last_mark;
+    }
+
     pub fn check_invariants(&self, is_attached: bool) -> Checked {
-        ensure(
-            is_attached || self.in_flight.is_empty(),
-            "acks are in flight only on an attachment",
-        )?;
-        ensure(
-            self.unconfirmed().all(|group| group.round <= self.round),
-            "no ack is of a later round",
-        )?;
-        ensure(
-            self.ceiling.is_some() || self.kept_back.is_empty(),
-            "acks are kept back only below a ceiling",
-        )
+        let can_be_answered = is_attached || self.in_flight.is_empty();
+        ensure(can_be_answered, "acks in flight have an attachment")?;
+        let will_be_sent = self.ceiling.is_some() || self.kept_back.is_empty();
+        ensure(will_be_sent, "acks are kept back only by a ceiling")
     }
 
-    #[inline]
-    fn queue_below_ceiling(&mut self) {
-        let limit = self.ceiling.map_or(Position::LATEST, Position::previous);
-        if let Some(allowed) = self.through.min(Some(limit))
-            && Some(allowed) > self.queued_through
-        {
-            self.queued_through = Some(allowed);
-            self.queue_cumulative(allowed, self.round);
-        }
-        while let Some(&position) = self
-            .kept_back
-            .first()
-            .filter(|position| **position <= limit)
-        {
-            self.kept_back.pop_first();
-            self.open_group().whole.push(position);
-        }
-    }
-
-    #[inline]
-    fn widen_news(&mut self, from: Position, to: Position) {
-        self.news = Some(
-            self.news
-                .map_or((from, to), |(first, last)| (first.min(from), last.max(to))),
-        );
-    }
-
-    fn unconfirmed(&self) -> impl Iterator<Item = &AckGroup> {
-        self.unsent
-            .iter()
-            .chain(self.in_flight.iter().map(|(_, group)| group))
-    }
-
-    fn requeue(&mut self, group: AckGroup) {
-        match group.cumulative {
-            Some(position) => self.queue_cumulative(position, group.round),
-            None => self.unsent.push_front(group),
-        }
-    }
-
-    fn queue_cumulative(&mut self, position: Position, round: Round) {
-        let (queued, since) = self.unsent_cumulative.unwrap_or((position, round));
-        self.unsent_cumulative = Some((queued.max(position), since.min(round)));
-    }
-
-    fn open_group(&mut self) -> &mut AckGroup {
-        if self
+    /// Cumulative acks merge into the highest, which stands for the earliest of them too.
+    fn queue_first(&mut self, mut group: AckGroup) {
+        let has_cumulative = self
             .unsent
-            .back()
-            .is_none_or(|group| group.whole.len() + group.partial.len() >= IDS_PER_COMMAND)
+            .front()
+            .is_some_and(|it| it.cumulative.is_some());
+        if has_cumulative
+            && group.cumulative.is_some()
+            && let Some(other) = self.unsent.pop_front()
         {
-            self.unsent.push_back(AckGroup {
-                round: self.round,
-                ..AckGroup::default()
-            });
+            group.cumulative = group.cumulative.max(other.cumulative);
+            group.mark = group.mark.min(other.mark);
         }
-        self.unsent.back_mut().expect("one was just added")
+        let is_second = has_cumulative && group.cumulative.is_none();
+        self.unsent.insert(usize::from(is_second), group);
+    }
+
+    #[inline]
+    fn take_open_group(&mut self) -> AckGroup {
+        let is_open = |it: &AckGroup| it.cumulative.is_none() && it.len() < IDS_PER_COMMAND;
+        let is_open = self.unsent.back().is_some_and(is_open);
+        let open = is_open.then(|| self.unsent.pop_back()).flatten();
+        open.unwrap_or_else(|| self.new_group())
+    }
+
+    fn new_group(&mut self) -> AckGroup {
+        self.last_mark.0 += 1;
+        AckGroup {
+            mark: self.last_mark,
+            ..AckGroup::default()
+        }
     }
 }
 
 impl AckGroup {
-    /// The whole entries and the rest of the command, or `None` if there is nothing left to say. `ack_set`
-    /// gives a batch's size and unacknowledged members, if it is still partly acknowledged.
+    fn len(&self) -> usize {
+        self.whole.len() + self.partial.len()
+    }
+
+    /// The command but for its whole entries, or `None` if there is nothing left to say. `ack_set` gives a
+    /// batch's size and unacknowledged members, if it is still partly acknowledged.
     pub fn command(
         &self,
         consumer_id: u64,
         mut ack_set: impl FnMut(Position) -> Option<(u32, Vec<i64>)>,
-    ) -> Option<(&[Position], wire::Ack)> {
-        let partial = self.partial.iter().filter_map(|position| {
-            let (size, ack_set) = ack_set(*position)?;
-            Some(wire::MessageIdData {
-                ack_set,
-                batch_size: Some(size as i32),
-                ..position.to_wire()
-            })
-        });
-        let message_id: Vec<_> = self
-            .cumulative
-            .map(Position::to_wire)
-            .into_iter()
-            .chain(partial)
-            .collect();
-        let ack_type = if self.cumulative.is_some() {
-            wire::AckType::Cumulative
-        } else {
-            wire::AckType::Individual
-        };
-        let rest = wire::Ack {
+    ) -> Option<wire::Ack> {
+        let mut command = wire::Ack {
             consumer_id,
-            ack_type: ack_type.into(),
-            message_id,
             ..Default::default()
         };
-        (!self.whole.is_empty() || !rest.message_id.is_empty()).then_some((&self.whole, rest))
+        if let Some(position) = self.cumulative {
+            command.set_ack_type(wire::AckType::Cumulative);
+            command.message_id.push(position.to_wire());
+        }
+        for position in &self.partial {
+            if let Some((size, ack_set)) = ack_set(*position) {
+                let mut id = position.to_wire();
+                id.ack_set = ack_set;
+                id.batch_size = Some(size.cast_signed());
+                command.message_id.push(id);
+            }
+        }
+        (!self.whole.is_empty() || !command.message_id.is_empty()).then_some(command)
     }
 }
 
@@ -321,8 +271,9 @@ mod tests {
 
     fn send(acks: &mut Acks, request: u64) -> Vec<u64> {
         let group = acks.take_unsent().unwrap();
-        let (whole, rest) = group.command(0, |_| None).unwrap();
-        let ids = whole
+        let rest = group.command(0, |_| None).unwrap();
+        let ids = group
+            .whole
             .iter()
             .map(|position| position.to_wire())
             .chain(rest.message_id);
@@ -334,9 +285,9 @@ mod tests {
     #[test]
     fn only_unconfirmed_acks_outlive_an_attachment() {
         let mut acks = Acks::default();
-        acks.whole(&[at(1)]);
+        acks.whole([at(1)]);
         send(&mut acks, 1);
-        acks.whole(&[at(2)]);
+        acks.whole([at(2)]);
         send(&mut acks, 2);
         assert!(acks.handle_receipt(RequestId(1), true));
         assert_eq!(acks.handle_detached(), [RequestId(2)]);
@@ -348,9 +299,9 @@ mod tests {
     #[test]
     fn the_chunks_of_a_message_stay_in_one_command() {
         let mut acks = Acks::default();
-        (0..999).for_each(|entry| acks.whole(&[at(entry)]));
-        acks.whole(&[at(1000), at(1001), at(1002)]);
-        acks.whole(&[at(1003)]);
+        (0..999).for_each(|entry| acks.whole([at(entry)]));
+        acks.whole([at(1000), at(1001), at(1002)]);
+        acks.whole([at(1003)]);
         assert_eq!(
             (send(&mut acks, 1).len(), send(&mut acks, 2)),
             (1002, vec![1003])

@@ -1,342 +1,353 @@
-//! Passes chunks to the assembler, and acts on what becomes of them.
+//! Takes each chunked message through its [record](super::chunks): to the lane, back to the broker, or to a report.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use bytes::Bytes;
 use pulsar_proto::{MessageId, Position};
 
 use super::Partition;
-use crate::consumer::chunks::{Arrival, Assembled};
+use super::chunks::{Outcome, Record, Stage};
+use super::deliveries::State;
 use crate::consumer::commons::Commons;
-use crate::consumer::queue::Queued;
+use crate::consumer::queue::{Pin, Queued};
 use crate::context::Context;
-use crate::entry::{Chunks, Stored};
+use crate::entry::Stored;
+use crate::message::Form;
 use crate::{Error, ErrorCode, Notice, SubscriptionType, Time};
 
-/// Lets the messages under way finish before one that was set aside comes again.
+/// Lets the messages under way finish before one that was deferred comes again.
 const REFETCH_PAUSE: Duration = Duration::from_millis(100);
-const MOST_EXTRA_EXPIRIES: u32 = 7;
-const ASKS_IN_VAIN: u8 = 4;
+/// Reports that are nacked as fast as they are made would use up the credit that the rest needs, so each return
+/// adds to the wait.
+const LONGEST_EXPIRY: u32 = 8;
+/// After so many attempts that lack stored chunks, another consumer has discarded those.
+const MOST_MISSES: u32 = 4;
 
 impl Partition {
     #[inline(always)]
-    pub(super) fn enqueue(&mut self, commons: &mut Commons, entry: Queued) {
+    pub(super) fn enqueue(&mut self, commons: &mut Commons, mut entry: Queued, pin: Option<Pin>) {
+        entry.behind_chunks = self.chunks.has_open();
         self.credit.queued += entry.weight;
-        self.lane.push(&mut commons.queue, entry);
+        let footprint = commons.queue_memory.count(&entry, pin);
+        self.lane.push(entry, footprint);
     }
 
-    /// Returns a first chunk that finds no room, for [`assemble`](Self::assemble) once other partitions have had
-    /// the chance to make some.
-    pub(super) fn accept_chunk(
+    #[inline(never)]
+    pub(super) fn accept_chunk(&mut self, cx: &mut Context, commons: &mut Commons, entry: Queued) {
+        let (position, stored) = (entry.run.first, &entry.stored);
+        let (chunk, in_order) = (&stored.layout.metadata.chunk, self.plan.kind.is_ordered());
+        if self.acks.covers(position) {
+            return self.acks.whole([position]);
+        }
+        let uuid = chunk.uuid.of(&stored.raw);
+        let mut record = self.chunks.take_for(uuid, position, chunk.index == 0);
+        if record.stage == Stage::Acked || record.is_superfluous(position, chunk) {
+            self.chunks.put(record);
+            return self.acks.whole([position]);
+        }
+        let is_new = !record.knows(position);
+        if is_new {
+            self.withdraw_report(&mut record);
+        }
+        record.note(position, chunk, in_order);
+        if record.first == Some(position) && record.parts.is_none() && !self.is_out(&record) {
+            self.find_room(cx, commons, &mut record, stored);
+        }
+        // A rewind repeats what an unfinished message has, which must not keep it from expiring.
+        let is_kept = record.keep(position, chunk.index as usize, &stored.raw);
+        if is_kept || is_new || !in_order || !matches!(record.stage, Stage::Collecting(_)) {
+            let patience = record.asks.clamp(1, LONGEST_EXPIRY);
+            let wait = self.plan.chunk_expiry.saturating_mul(patience);
+            let time = self.credit.time_with_credit(cx.now());
+            record.stage = Stage::Collecting(time.saturating_add(wait));
+        }
+        if record.is_complete() {
+            self.complete(commons, record, entry);
+        } else if record.has_last_here() {
+            let why = match record.first {
+                Some(_) => "the others did not come before the last",
+                None => {
+                    "the first is not among them: it may lie before the point where reading began"
+                }
+            };
+            self.conclude(cx, commons, record, why);
+        } else {
+            self.chunks.put(record);
+        }
+        self.chunks.trim();
+    }
+
+    /// The limit that keeps the message of this chunk from being admitted, if any does.
+    fn limit_reached(&self, commons: &Commons, chunk: &Stored) -> Option<&'static str> {
+        let messages = commons.chunk_memory.reservations();
+        let bytes = commons.chunk_memory.bytes() + stated_size(chunk);
+        if messages >= self.plan.max_pending_chunked {
+            return Some("max_pending_chunked");
+        }
+        (messages > 0 && bytes > self.plan.chunk_memory).then_some("chunk_memory")
+    }
+
+    /// By default the newcomer is the one to wait, so that those under way finish however many producers interleave.
+    fn find_room(
         &mut self,
         cx: &mut Context,
         commons: &mut Commons,
-        entry: Queued,
-    ) -> Option<Box<Queued>> {
-        let arrival = self.arrival_of(commons, &entry, cx.now())?;
-        if !self.is_chunk_wanted(commons, &arrival) {
-            return None;
-        }
-        if arrival.chunk.index == 0 && !commons.chunk_memory.has_room(&arrival, &commons.plan) {
-            return Some(Box::new(entry));
-        }
-        self.assemble(cx, commons, entry);
-        None
-    }
-
-    pub fn assemble(&mut self, cx: &mut Context, commons: &mut Commons, entry: Queued) {
-        let Some(arrival) = self.arrival_of(commons, &entry, cx.now()) else {
+        record: &mut Record,
+        first: &Stored,
+    ) {
+        let (size, most) = (stated_size(first), self.plan.max_message_size);
+        if first.layout.metadata.chunk.total_size.max(0) as usize > most {
+            let message =
+                format!("its {size} bytes are over the limit of {most} (max_message_size)");
+            record.refusal = Some(Error::new(ErrorCode::LimitExceeded, message));
             return;
-        };
-        let mut outcomes = Vec::new();
-        self.assembler.accept(
-            &arrival,
-            &commons.plan,
-            &mut commons.chunk_memory,
-            &mut outcomes,
-        );
-        self.handle_assembled(cx, commons, outcomes, Some(entry));
+        }
+        while let Some(limit) = self.limit_reached(commons, first) {
+            let oldest = self.chunks.with_room().next().copied();
+            let latest = self.chunks.with_room().next_back().copied();
+            // A Shared or Key_Shared broker sends what was given back before anything new. If that alone reaches its
+            // limit of unacknowledged messages, the rest of the later message never comes.
+            if let Some((begin, id)) = latest
+                && begin > record.begin
+                && !self.plan.kind.is_ordered()
+            {
+                self.chunks.edit(id, |later| later.parts = None);
+            } else if let Some((_, id)) = oldest.filter(|_| self.plan.ack_evicted_chunks) {
+                let why = format!("it was the oldest when {limit} was reached");
+                let oldest = self.chunks.take(id);
+                self.conclude(cx, commons, oldest, &why);
+            } else {
+                let topic = self.topic();
+                let message = format!(
+                    "{topic}: a chunked message will be fetched again later, as {limit} is reached"
+                );
+                let cause = Error::new(ErrorCode::LimitExceeded, message).with_retryable(true);
+                return cx.events.warn(self.consumer, cause);
+            }
+        }
+        record.take_room(commons.chunk_memory.reserve(size));
     }
 
     /// A partition at its end gets no more credit, so its half-received messages would keep their room for good.
     /// They lose it only when another needs it: a nack can take the partition back from its end, and they
     /// would then come out of order.
-    pub fn yield_chunk_room(&mut self, commons: &mut Commons) {
-        if self.end.counted {
-            self.assembler.make_room(&mut commons.chunk_memory);
+    pub fn yield_chunk_room(&mut self, commons: &Commons, chunk: &Stored) {
+        let is_first = chunk.layout.metadata.chunk.index == 0;
+        if self.end.is_reached && is_first && self.limit_reached(commons, chunk).is_some() {
+            for id in self.chunks.ids(|record| record.parts.is_some()) {
+                self.chunks.edit(id, |record| record.parts = None);
+            }
         }
     }
 
-    fn arrival_of<'a>(
-        &self,
-        commons: &Commons,
-        entry: &'a Queued,
-        now: Time,
-    ) -> Option<Arrival<'a>> {
-        let chunk = &entry.stored.layout.as_ref().ok()?.metadata.chunk;
-        let raw = &entry.stored.raw;
-        // Reports that are nacked as fast as they are made would use up the credit that the rest needs.
-        let extra_rounds = self
-            .deliveries
-            .times_set_aside(entry.position)
-            .saturating_sub(1)
-            .min(MOST_EXTRA_EXPIRIES);
-        let time = self
-            .credit
-            .time_with_credit(now)
-            .saturating_add(commons.plan.chunk_expiry.saturating_mul(extra_rounds));
-        Some(Arrival {
-            position: entry.position,
-            chunk,
-            uuid: chunk.uuid.of(raw),
-            raw,
-            time,
-        })
+    /// Whether its outcome is queued or with the application, so that a copy is of no use.
+    fn is_out(&self, record: &Record) -> bool {
+        let is_out = |it: Outcome| it.is_queued || self.deliveries.hides(it.position);
+        record.outcome.is_some_and(is_out)
     }
 
-    /// A chunk that nobody will ever need is acknowledged.
-    fn is_chunk_wanted(&mut self, commons: &Commons, arrival: &Arrival<'_>) -> bool {
-        let Arrival {
+    /// A report is out of date once there is more of its message, and an ack of it must no longer count.
+    fn withdraw_report(&mut self, record: &mut Record) {
+        let Some(mut report) = record.outcome.take_if(|outcome| outcome.is_report) else {
+            return;
+        };
+        if report.was_complete {
+            self.deliveries.recall(report.position);
+            report.is_report = false;
+            report.is_queued = false;
+            record.outcome = Some(report);
+        } else {
+            self.deliveries.forget(report.position);
+        }
+    }
+
+    fn complete(&mut self, commons: &mut Commons, mut record: Box<Record>, mut last: Queued) {
+        let mut chunks = record.rest();
+        chunks.earlier.pop();
+        let position = record.outcome.map_or(last.run.first, |it| it.position);
+        record.misses = 0;
+        record.outcome = Some(Outcome {
             position,
-            chunk,
-            uuid,
-            ..
-        } = *arrival;
-        // Rewinds keep bringing the rest without the first chunk, so another consumer has discarded that.
-        if chunk.index > 0 && self.rewinds.is_rewinding_in_vain() {
-            let was_due = !self.assembler.has(uuid) && self.deliveries.forget_due_chunked(position);
-            self.assembler.stop_awaiting(uuid, was_due);
-        }
-        let is_orphan = chunk.index > 0 && !self.assembler.has(uuid);
-        // Only a rewind leaves the remains of copies. Here it is all that came back of what we gave back.
-        if is_orphan
-            && !commons.plan.kind.is_ordered()
-            && self.deliveries.is_chunk_due(position) == Some(true)
-        {
-            self.assembler.stop_awaiting(uuid, true);
-        }
-        // An old ack says nothing of a message that has come again since.
-        let is_leftover = is_orphan
-            && self.acks.covered_chunk_once(position)
-            && !self.assembler.has_completed(uuid)
-            && self.deliveries.is_chunk_due(position).is_none();
-        if self.acks.covers(position) || is_leftover {
-            self.acks.whole(&[position]);
-            return false;
-        }
-        // Every rewind repeats what the application still has. Assembling that would take the room that
-        // a message which was set aside waits for. One that falls due meanwhile gets a rewind of its own.
-        let is_unwanted = |is_due: bool| is_orphan || !is_due;
-        if commons.plan.kind.is_ordered()
-            && !self.assembler.has(uuid)
-            && self
-                .deliveries
-                .is_chunk_due(position)
-                .is_some_and(is_unwanted)
-        {
-            return false;
-        }
-        // A resent last chunk can overtake the original that we gave back. Every consumer has to take the
-        // same one for the message's end, or each would acknowledge the one that the other needs.
-        if let Some(original) = self.assembler.original_of(arrival)
-            && self.deliveries.times_set_aside(original) > 0
-            && !self.acks.covers(original)
-        {
-            self.acks.whole(&[position]);
-            return false;
-        }
-        true
+            is_queued: true,
+            is_report: false,
+            was_complete: true,
+        });
+        last.run = position.into();
+        last.broker_count = last.broker_count.saturating_sub(record.asks);
+        last.stored.chunks = Some(Box::new(chunks));
+        self.chunks.put(record);
+        self.enqueue(commons, last, None);
     }
 
-    #[inline]
-    pub(super) fn forget_acknowledged_chunks(&mut self, commons: &mut Commons) {
-        if !self.assembler.is_empty()
-            && let Some((first, last)) = self.acks.news.take()
-        {
-            self.assembler
-                .forget(&mut commons.chunk_memory, first..=last, |position| {
-                    self.acks.covers(position)
-                });
+    /// Ends an attempt that has not made a message.
+    fn conclude(
+        &mut self,
+        cx: &mut Context,
+        commons: &mut Commons,
+        mut record: Box<Record>,
+        why: &str,
+    ) {
+        if self.is_out(&record) {
+            if record.outcome.is_some_and(|outcome| !outcome.is_queued) {
+                self.end.handle_taken(record.positions_here());
+            }
+            record.rest();
+        } else if record.refusal.is_none() && self.deserves_another_attempt(&mut record) {
+            record.rest();
+            record.stage = Stage::Deferred;
+            record.is_awaited = true;
+            // A dead producer's message may keep the room until it expires.
+            let pause = REFETCH_PAUSE * (record.asks / 8).clamp(1, 20);
+            self.redelivery.request_chunks(cx.now() + pause);
+            if self.plan.kind.is_ordered() {
+                record.asks += 1;
+                record.let_go();
+            }
+        } else {
+            return self.give_up(cx, commons, record, why);
         }
+        self.chunks.put(record);
+    }
+
+    fn deserves_another_attempt(&self, record: &mut Record) -> bool {
+        if record.is_stored_whole() {
+            record.misses += u32::from(!record.is_all_here());
+            if record.misses < MOST_MISSES {
+                return true;
+            }
+            record.forget_missing();
+            return false;
+        }
+        // A key that has moved to another consumer goes on there only once we let go of its chunks.
+        let may_have_moved =
+            self.plan.kind == SubscriptionType::KeyShared && !self.plan.ack_evicted_chunks;
+        // A newly stored last chunk can overtake those that wait for redelivery.
+        let may_be_overtaken =
+            !self.plan.kind.is_ordered() && record.first.and(record.last).is_some();
+        record.asks == 0 && (may_have_moved || may_be_overtaken)
+    }
+
+    fn give_up(
+        &mut self,
+        cx: &mut Context,
+        commons: &mut Commons,
+        mut record: Box<Record>,
+        why: &str,
+    ) {
+        let (cause, chunks) = (record.damage(why), record.rest());
+        let position = record.positions().next_back().unwrap_or(record.begin);
+        let earlier = record.outcome.unwrap_or(Outcome {
+            position,
+            ..Outcome::default()
+        });
+        let position = earlier.position;
+        record.outcome = Some(Outcome {
+            is_queued: true,
+            is_report: true,
+            ..earlier
+        });
+        self.chunks.put(record);
+        if self.plan.ack_evicted_chunks && cause.code() == ErrorCode::IncompleteChunks {
+            self.deliveries.forget(position);
+            self.acknowledge(position);
+            self.counters.damaged += 1;
+            let partition = self.origin.partition;
+            let id = MessageId::from_parts(position, partition, None, Some(chunks.first));
+            let cause = cause.context(format_args!("message {id} of {}", self.topic()));
+            let cause = cause.in_source();
+            return self.notice(cx, |topic| Notice::Discarded { topic, id, cause });
+        }
+        let report = Stored {
+            fault: Some(cause),
+            chunks: Some(Box::new(chunks)),
+            ..Stored::default()
+        };
+        self.enqueue(commons, Queued::new(position, report), None);
     }
 
     /// The clock of an expiry stands while the broker has no credit. Once the consumer is at its end nobody takes
     /// the reports, and they would only fill the queue.
+    #[inline]
     pub(super) fn next_chunk_expiry(&self, commons: &Commons, now: Time) -> Option<Time> {
-        let expiry = self
-            .assembler
-            .next_expiry(&commons.plan)
-            .filter(|_| !commons.has_ended)?;
-        let left = expiry.saturating_sub(self.credit.time_with_credit(now));
+        let deadline = self.chunks.next_deadline().filter(|_| !commons.has_ended)?;
+        let left = deadline.saturating_sub(self.credit.time_with_credit(now));
         (self.credit.balance > 0 || left.is_zero()).then(|| now + left)
     }
 
     pub(super) fn expire_chunks(&mut self, cx: &mut Context, commons: &mut Commons) {
-        let mut outcomes = Vec::new();
-        let time = self.credit.time_with_credit(cx.now());
-        self.assembler.expire(
-            time,
-            &commons.plan,
-            &mut commons.chunk_memory,
-            &mut outcomes,
+        let (time, expiry) = (
+            self.credit.time_with_credit(cx.now()),
+            self.plan.chunk_expiry,
         );
-        self.handle_assembled(cx, commons, outcomes, None);
-    }
-
-    fn handle_assembled(
-        &mut self,
-        cx: &mut Context,
-        commons: &mut Commons,
-        outcomes: Vec<Assembled>,
-        mut arrival: Option<Queued>,
-    ) {
-        for outcome in outcomes {
-            match outcome {
-                Assembled::Message(chunks) => {
-                    let Some(mut entry) = arrival.take() else {
-                        continue;
-                    };
-                    self.deliveries.forget_partial_damage(&chunks.positions);
-                    entry.behind_chunks = !self.assembler.is_empty();
-                    entry.own_bytes += held_bytes(&chunks);
-                    entry.stored.chunks = Some(Box::new(chunks));
-                    self.enqueue(commons, entry);
-                }
-                Assembled::Superfluous(position) => self.acks.whole(&[position]),
-                Assembled::SetAside(cause) => {
-                    cx.events.warn(commons.id, cause.context(self.topic()))
-                }
-                Assembled::Refetch(positions) => {
-                    self.deliveries.forget_partial_damage(&positions);
-                    self.fetch_again(commons, positions, cx.now());
-                }
-                Assembled::Incomplete {
-                    chunks,
-                    cause,
-                    has_gap,
-                } => {
-                    self.handle_incomplete(cx, commons, chunks, cause, has_gap);
-                }
+        let (reached, when) = self.chunks.traffic;
+        while let Some(mut record) = self.chunks.take_expired(time) {
+            // A replay that has yet to reach the end of a message is not the producer's delay.
+            if Some(reached) < record.last && when.saturating_add(expiry) > time {
+                record.stage = Stage::Collecting(when.saturating_add(expiry));
+                self.chunks.put(record);
+            } else {
+                let why = format!("no more came in {expiry:?} (chunk_expiry)");
+                self.conclude(cx, commons, record, &why);
             }
         }
     }
 
-    fn fetch_again(&mut self, commons: &mut Commons, positions: Vec<Position>, now: Time) {
-        // A dead producer's message may keep the room until it expires.
-        let time = now + REFETCH_PAUSE * (commons.chunk_memory.turned_away / 8).clamp(1, 20);
-        if commons.plan.kind.is_ordered() {
-            self.rewinds.want_rewind(time);
-        } else {
-            self.assembler
-                .forget_entries(&mut commons.chunk_memory, &positions);
-            self.deliveries.set_aside(&positions);
-            self.refetch.push(positions);
-            self.refetch_by(time);
-        }
+    /// A chunked message or a report has left the lane. Returns whether it is still the record's outcome.
+    pub(super) fn dequeue_chunks(&mut self, entry: &Queued) -> bool {
+        let is_current = self.chunks.edit_at(entry.run.first, |record| {
+            let is_report = entry.stored.form() == Form::Report;
+            let outcome = record.outcome.as_mut();
+            outcome.filter(|it| it.is_report == is_report)?.is_queued = false;
+            self.end.handle_taken(record.positions_here());
+            Some(())
+        });
+        is_current.flatten().is_some()
     }
 
-    fn handle_incomplete(
-        &mut self,
-        cx: &mut Context,
-        commons: &mut Commons,
-        chunks: Chunks,
-        cause: Error,
-        has_gap: bool,
-    ) {
-        let Some(&position) = chunks.positions.last() else {
-            return;
-        };
-        // Asking again has not brought all of it, so another consumer has discarded some. The first chunk
-        // would have come at once, while the others may only be slow.
-        let is_in_vain = if chunks.has_first {
-            self.deliveries.count_partial_return(position) >= ASKS_IN_VAIN
-        } else {
-            self.deliveries.times_set_aside(position) > 0
-        };
-        // A report without the last chunk stands beside the message, which keeps its count should it yet come.
-        if is_in_vain && (has_gap || !chunks.has_first) {
-            self.deliveries.forget_due_chunked(position);
-        }
-        // If it was whole once, a report would take its place, and its count of failures.
-        let due = self.deliveries.is_chunk_due(position);
-        let is_returning = due.is_some_and(|is_due| !(is_due && is_in_vain));
-        // A key that has moved to another consumer goes on there only once we let go of its chunks.
-        let may_have_moved = commons.plan.kind == SubscriptionType::KeyShared
-            && (!commons.plan.ack_evicted_chunks || due == Some(true));
-        // A newly stored last chunk can overtake those that wait for redelivery.
-        let may_be_overtaken = has_gap && !commons.plan.kind.is_ordered();
-        let deserves_retry = (may_have_moved || may_be_overtaken)
-            && cause.code() == ErrorCode::IncompleteChunks
-            && self.deliveries.times_set_aside(position) == 0;
-        if is_returning || deserves_retry {
-            let context = format!("a chunked message of {} is asked for again", self.topic());
-            cx.events.warn(commons.id, cause.context(context));
-            // Its first chunks were given back while these were on their way, and may go to another consumer.
-            let was_split = self.deliveries.has_returned_in_part(position);
-            if !commons.plan.kind.is_ordered() && (deserves_retry || chunks.has_first || was_split)
-            {
-                self.fetch_again(commons, chunks.positions, cx.now());
-            } else if !commons.plan.kind.is_ordered() {
-                // When it is given back, what comes of it must count as new.
-                self.assembler
-                    .forget_entries(&mut commons.chunk_memory, &chunks.positions);
+    /// The entries to name to a Shared or Key_Shared broker. Those that have yet to come are on their way anyway.
+    pub(super) fn give_back_chunks(&mut self, id: u64) -> Vec<Position> {
+        self.chunks.edit(id, |record| {
+            if matches!(record.stage, Stage::Collecting(_)) {
+                return Vec::new();
             }
-            return;
-        }
-        // After another consumer's seek, a message that was acknowledged begins again with its first chunk.
-        // If that alone were acknowledged, the rest would be lost, and a Shared broker would stop at it.
-        let may_be_replay = chunks.has_first && commons.plan.durable;
-        let was_acked = !may_be_replay
-            && chunks
-                .positions
-                .iter()
-                .all(|at| self.acks.covered_chunk_once(*at));
-        if was_acked
-            || (commons.plan.ack_evicted_chunks && cause.code() == ErrorCode::IncompleteChunks)
-        {
-            self.acks.whole(&chunks.positions);
-            if !was_acked {
-                let id = MessageId::from_parts(
-                    position,
-                    self.origin.partition,
-                    None,
-                    Some(chunks.first),
-                );
-                let cause = cause
-                    .context(format_args!("message {id} of {}", self.topic()))
-                    .in_source();
-                self.counters.damaged += 1;
-                cx.events.notice(
-                    commons.id,
-                    Notice::Discarded {
-                        topic: self.topic().clone(),
-                        id,
-                        cause,
-                    },
-                );
+            let positions: Vec<Position> = record.positions_here().collect();
+            record.asks += u32::from(!positions.is_empty());
+            record.rest();
+            record.let_go();
+            positions
+        })
+    }
+
+    /// Ends every attempt, since the rest of each message is to come from its start, or to go to another consumer.
+    pub(super) fn release_chunks(&mut self) {
+        let queued: BTreeSet<Position> = self.lane.iter().map(|it| it.run.first).collect();
+        for id in self.chunks.ids(|record| record.stage != Stage::Acked) {
+            let mut record = self.chunks.take(id);
+            record.rest();
+            record.let_go();
+            record.outcome.take_if(|outcome| {
+                outcome.is_queued &= queued.contains(&outcome.position);
+                !outcome.is_queued && !self.deliveries.contains(outcome.position)
+            });
+            if record.outcome.is_some() || record.asks > 0 {
+                self.chunks.put(record);
             }
-            return;
         }
-        let entry = Queued {
-            position,
-            size: 1,
-            weight: 1,
-            broker_count: 0,
-            ack_set: Vec::new(),
-            behind_chunks: true,
-            pin: None,
-            own_bytes: size_of::<Queued>() + held_bytes(&chunks),
-            stored: Stored {
-                raw: Bytes::new(),
-                layout: Err(cause),
-                chunks: Some(Box::new(chunks)),
-            },
-        };
-        self.enqueue(commons, entry);
+        self.chunks.expect_all_again();
+    }
+
+    /// For an entry that the broker will not send again, or not to us.
+    pub(super) fn forget_if_due(&mut self, position: Position) {
+        let has = |state| self.deliveries.has(position, state);
+        if has(State::Due) && !has(State::Forwarding) {
+            self.deliveries.forget(position);
+            self.chunks
+                .edit_at(position, |record| record.outcome = None);
+        }
     }
 }
 
-fn held_bytes(chunks: &Chunks) -> usize {
-    chunks.earlier.iter().map(Bytes::len).sum::<usize>()
-        + chunks.positions.len() * size_of::<Position>()
+fn stated_size(chunk: &Stored) -> usize {
+    let stated = chunk.layout.metadata.chunk.total_size.max(0);
+    (stated as usize).max(chunk.raw.len())
 }

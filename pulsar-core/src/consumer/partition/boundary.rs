@@ -1,16 +1,15 @@
 //! Keeps a Shared subscription's credit from running out in the middle of a chunked message.
 //!
 //! The broker binds such a message to the consumer that got its first chunk, and Pulsar 4.2 does not undo
-//! that when the consumer leaves. The message, and often all that follows it, is then held back until the
+//! that when the consumer leaves (`SharedConsumerAssignor`). The message, and often all that follows it, is then held back until the
 //! topic is unloaded. No client can mend that afterwards, so this one tries never to be there: it grants
 //! permits in whole messages, tops them up when a message turns out longer, and closes between messages.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use pulsar_proto::view::Chunk;
-
 use crate::Time;
+use crate::entry::Stored;
 
 /// More open messages than this are the remains of producers that died.
 const MAX_OPEN: usize = 1000;
@@ -41,17 +40,14 @@ impl Boundary {
 
     /// The permits to add at once, whatever the window says. A message never gets more than its own
     /// chunks need, so this cannot keep a stream going by itself.
-    pub fn handle_arrival(
-        &mut self,
-        chunk: Option<(&[u8], &Chunk)>,
-        balance: i64,
-        now: Time,
-    ) -> u64 {
+    pub fn handle_arrival(&mut self, stored: &Stored, balance: i64, now: Time) -> u64 {
         self.last_arrival = now;
-        let Some((uuid, chunk)) = chunk else {
+        if !stored.is_chunk() {
             self.chunks_per_message = self.chunks_per_message.min(1);
             return 0;
-        };
+        }
+        let chunk = &stored.layout.metadata.chunk;
+        let uuid = chunk.uuid.of(&stored.raw);
         self.chunks_per_message = chunk.count as u64;
         let left = (chunk.count - 1 - chunk.index) as u64;
         if left == 0 {

@@ -8,10 +8,13 @@ use std::time::Duration;
 
 use pulsar_proto::{MessageId, Position, wire};
 
+use crate::config::Plan;
+use crate::discovery::Found;
 use crate::ids::RequestId;
+use crate::run::Run;
 use crate::{Start, Time};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Cursor {
     /// The first entry to ask for. [`Position::LATEST`] is replaced by a real one before any message
     /// is asked for, so that a reconnect skips nothing.
@@ -41,20 +44,9 @@ pub(super) struct Cursor {
 #[derive(Debug)]
 pub(super) struct Seek {
     pub to: Start,
-    pub destination: Destination,
+    /// Where the broker is to put the cursor, unless that is a time.
+    pub destination: Option<wire::MessageIdData>,
     pub stage: SeekStage,
-}
-
-/// Where the broker is to put the cursor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Destination {
-    Entry(Position),
-    Member {
-        position: Position,
-        index: u32,
-        batch_size: u32,
-    },
-    Time(u64),
 }
 
 /// The broker detaches every consumer before it answers, so a seek ends with a new attachment.
@@ -69,26 +61,17 @@ pub(super) enum SeekStage {
 
 #[derive(Debug)]
 enum Target {
-    Member {
-        from: Position,
-        position: Position,
-        first_wanted: u32,
-    },
+    /// The entries of a message, and the first member of the last that is wanted.
+    Member(Run, u32),
     Time(u64),
 }
 
 impl Cursor {
     pub fn new(start: &Start) -> Self {
         let member = |id: &MessageId, first_wanted| {
-            let from = id.first_position();
-            (
-                from,
-                Some(Target::Member {
-                    from,
-                    position: id.position(),
-                    first_wanted,
-                }),
-            )
+            let (first, last) = (id.first_position(), id.position());
+            let target = Target::Member(Run { first, last }, first_wanted);
+            (first, Some(target))
         };
         let (resume, target) = match start {
             Start::Earliest => (Position::EARLIEST, None),
@@ -99,17 +82,9 @@ impl Cursor {
         };
         let mut cursor = Self {
             resume,
-            seek: None,
-            seek_failures: 0,
-            look_again_at: None,
-            last_arrival: None,
-            stale_attachment_until: Duration::ZERO,
-            left_by_choice: false,
-            shed_at: None,
-            landmark: None,
-            is_same_topic: false,
             unmet_start: start.id().filter(|id| names_entry(id)).cloned(),
             target,
+            ..Self::default()
         };
         cursor.seek_time_again();
         cursor
@@ -124,25 +99,18 @@ impl Cursor {
         }
     }
 
-    /// `messages` is how many the entry holds.
+    /// `messages` is how many each of the entries holds.
     #[inline]
-    pub fn handle_met(&mut self, position: Position, messages: u32) {
+    pub fn handle_met(&mut self, run: Run, messages: u32) {
         let is_here = |id: &mut MessageId| {
-            id.first_position() == position && id.batch_index().unwrap_or(0) < messages
+            run.contains(id.first_position()) && id.batch_index().unwrap_or(0) < messages
         };
         self.unmet_start.take_if(is_here);
     }
 
-    pub fn awaits(&self, request: RequestId) -> bool {
-        self.seek
-            .as_ref()
-            .is_some_and(|seek| seek.stage == SeekStage::Sent(request))
-    }
-
-    pub fn has_moved(&self) -> bool {
-        self.seek
-            .as_ref()
-            .is_some_and(|seek| seek.stage == SeekStage::Moved)
+    #[inline]
+    pub fn seek_stage(&self) -> Option<SeekStage> {
+        self.seek.as_ref().map(|seek| seek.stage)
     }
 
     /// From now on the broker's cursor is trusted, wherever someone may move it.
@@ -150,29 +118,30 @@ impl Cursor {
         self.target = None;
     }
 
+    /// Whether all from this entry on is wanted.
+    #[inline]
+    pub fn is_behind(&self, position: Position) -> bool {
+        match self.target {
+            Some(Target::Member(run, _)) => run.last < position,
+            Some(Target::Time(_)) => false,
+            None => true,
+        }
+    }
+
     /// The first member of an entry that does not lie before the target; `u32::MAX` if all do.
     #[inline]
     pub fn first_wanted(&mut self, at: Position, publish_time: Option<u64>, in_order: bool) -> u32 {
-        match self.target {
-            None => 0,
-            Some(Target::Member {
-                position,
-                first_wanted,
-                ..
-            }) if at == position => first_wanted,
-            Some(Target::Member { from, position, .. }) if (from..position).contains(&at) => {
+        match (&self.target, publish_time) {
+            (Some(Target::Member(run, first_wanted)), _) if at == run.last => *first_wanted,
+            (Some(Target::Member(run, _)), _) if run.contains(at) => u32::MAX,
+            (Some(Target::Time(time)), Some(published)) if in_order && published < *time => {
                 u32::MAX
             }
-            Some(Target::Member { .. }) => 0,
-            Some(Target::Time(time))
-                if in_order && publish_time.is_some_and(|published| published < time) =>
-            {
-                u32::MAX
-            }
-            Some(Target::Time(_)) => {
-                self.target.take_if(|_| publish_time.is_some());
+            (Some(Target::Time(_)), Some(_)) => {
+                self.target = None;
                 0
             }
+            _ => 0,
         }
     }
 }
@@ -182,59 +151,45 @@ pub(super) fn names_entry(id: &MessageId) -> bool {
     id.entry_id() >= 0 && id.position() != Position::LATEST
 }
 
-/// Where a non-durable subscription is to begin.
-pub(super) fn start_message_id(first: Position) -> wire::MessageIdData {
-    // With a batch index, brokers of every version begin at this entry rather than after it.
-    let is_real = first != Position::EARLIEST && first != Position::LATEST;
-    wire::MessageIdData {
-        batch_index: is_real.then_some(0),
-        ..first.to_wire()
+/// Where to start a partition that holds nothing old: one that appeared later, or a retry topic.
+///
+/// With when the consumer `began`, it is on the cluster that its topic has migrated to. Producers go over first, so
+/// the latest message there is too late a start. The earliest may be from long before, but a durable subscription
+/// is not ours alone to move.
+pub(super) fn late_start(plan: &Plan, found: &Found, began: Option<Time>) -> Start {
+    match (plan.start_for(&found.topic), began) {
+        _ if found.is_retry || !found.topic.is_persistent() => Start::Earliest,
+        (Start::Time(time), _) => Start::Time(*time),
+        (Start::Latest, Some(began)) if !plan.durable => Start::Time(began.epoch_millis()),
+        _ => Start::Earliest,
     }
 }
 
 impl Seek {
     /// The broker is sent to the target's first entry, and what lies before the target in there is settled when it comes.
     pub fn new(to: &Start, stage: SeekStage) -> Self {
-        let destination = match to {
-            Start::Earliest => Destination::Entry(Position::EARLIEST),
-            Start::Latest => Destination::Entry(Position::LATEST),
-            Start::At(id) | Start::After(id) => Destination::Entry(id.first_position()),
-            Start::Time(time) => Destination::Time(*time),
+        let entry = match to {
+            Start::Earliest => Some(Position::EARLIEST),
+            Start::Latest => Some(Position::LATEST),
+            Start::At(id) | Start::After(id) => Some(id.first_position()),
+            Start::Time(_) => None,
         };
         Self {
             to: to.clone(),
-            destination,
+            destination: entry.map(Position::to_wire),
             stage,
         }
     }
 
-    pub fn command(&self, consumer_id: u64, request_id: u64) -> wire::Seek {
-        let (message_id, message_publish_time) = match self.destination {
-            Destination::Entry(position) => (Some(position.to_wire()), None),
-            Destination::Member {
-                position,
-                index,
-                batch_size,
-            } => {
-                let mut ack_set = vec![0; batch_size.div_ceil(64) as usize];
-                for unacknowledged in index..batch_size {
-                    ack_set[unacknowledged as usize / 64] |= 1 << (unacknowledged % 64);
-                }
-                (
-                    Some(wire::MessageIdData {
-                        ack_set,
-                        ..position.to_wire()
-                    }),
-                    None,
-                )
-            }
-            Destination::Time(time) => (None, Some(time)),
-        };
+    pub fn command(&self, request_id: u64, consumer_id: u64) -> wire::Seek {
         wire::Seek {
             consumer_id,
             request_id,
-            message_id,
-            message_publish_time,
+            message_id: self.destination.clone(),
+            message_publish_time: match self.to {
+                Start::Time(time) => Some(time),
+                _ => None,
+            },
         }
     }
 }

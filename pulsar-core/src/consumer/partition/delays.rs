@@ -8,20 +8,13 @@ use std::time::Duration;
 
 use pulsar_proto::Position;
 
+use super::deliveries::DeliveryRef;
 use crate::Time;
 use crate::message::Members;
 use crate::time::earliest;
 
 /// Messages taken within this time of each other may share the later one's ack timeout.
 const TIMEOUT_GRAIN: Duration = Duration::from_millis(10);
-
-/// Some members of one delivery.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct DeliveryRef {
-    pub position: Position,
-    pub members: Members,
-    pub serial: u32,
-}
 
 #[derive(Debug, Default)]
 pub(super) struct Delays {
@@ -51,34 +44,25 @@ impl Delays {
             last.members.end = delivery.members.end;
             return;
         }
-        let is_batched = delivery.members != Members::ALL;
-        self.timeouts.push_back((
-            if is_batched {
-                deadline + TIMEOUT_GRAIN
-            } else {
-                deadline
-            },
-            delivery,
-        ));
+        let grain = TIMEOUT_GRAIN * u32::from(delivery.members != Members::ALL);
+        self.timeouts.push_back((deadline + grain, delivery));
         if self.timeouts.len() > 2 * self.timeouts_after_pruning + 64 {
-            self.timeouts
-                .retain(|(_, delivery)| is_held(delivery.position));
+            self.timeouts.retain(|(_, it)| is_held(it.position));
             self.timeouts_after_pruning = self.timeouts.len();
         }
     }
 
     pub fn take_timed_out(&mut self, now: Time) -> Option<DeliveryRef> {
-        self.timeouts
-            .front()
-            .filter(|(deadline, _)| now.has_reached(*deadline))?;
-        self.timeouts.pop_front().map(|(_, delivery)| delivery)
+        let (deadline, delivery) = *self.timeouts.front()?;
+        now.has_reached(deadline)
+            .then(|| self.timeouts.pop_front())?;
+        Some(delivery)
     }
 
     pub fn take_due(&mut self, now: Time) -> Option<DeliveryRef> {
-        self.delays
-            .peek()
-            .filter(|Reverse((deadline, _))| now.has_reached(*deadline))?;
-        self.delays.pop().map(|Reverse((_, delivery))| delivery)
+        let Reverse((deadline, delivery)) = *self.delays.peek()?;
+        now.has_reached(deadline).then(|| self.delays.pop())?;
+        Some(delivery)
     }
 
     #[inline]

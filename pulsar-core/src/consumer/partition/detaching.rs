@@ -5,12 +5,8 @@
 
 use pulsar_proto::Position;
 
-use super::acks::Acks;
-use super::delays::Delays;
-use super::deliveries::Deliveries;
 use super::gaps::Gaps;
-use super::rewinds::Rewinds;
-use super::scout::Errand;
+use super::redelivery::Redelivery;
 use super::{Attachment, Partition};
 use crate::Time;
 use crate::consumer::commons::Commons;
@@ -19,51 +15,41 @@ use crate::context::{Context, Timer};
 impl Partition {
     /// Ends the pause before the next attachment, if it is in one.
     pub fn attach_now(&mut self, now: Time) {
-        if let Attachment::Down { retry_at } = &mut self.attachment {
+        if let Attachment::Down(retry_at) = &mut self.attachment {
             *retry_at = Some(now);
         }
     }
 
     /// Gives up the attachment of our own accord, for a new one.
-    pub(super) fn reattach(
-        &mut self,
-        cx: &mut Context,
-        commons: &mut Commons,
-        keep_first_entry: bool,
-    ) {
-        self.cursor.left_by_choice = self.link.channel().is_some();
+    pub(super) fn reattach(&mut self, cx: &mut Context, keep_first: bool) {
+        self.cursor.left_by_choice = self.channel().is_some();
         self.link.close(&mut cx.net);
-        self.leave_attachment(cx, commons, Some(cx.now()), keep_first_entry);
+        self.leave_attachment(cx, Some(cx.now()), keep_first);
     }
 
     /// Follows the link's going down.
     pub(super) fn leave_attachment(
         &mut self,
         cx: &mut Context,
-        commons: &mut Commons,
         retry_at: Option<Time>,
-        keep_first_entry: bool,
+        keep_first: bool,
     ) {
         if !self.is_closing() {
-            self.attachment = Attachment::Down { retry_at };
+            self.attachment = Attachment::Down(retry_at);
         }
-        self.takeover = None;
+        if let Redelivery::Rewind(rewind) = &mut self.redelivery {
+            rewind.handle_detached();
+        }
         self.boundary.handle_detached();
         self.deliveries.handle_detached();
-        let recount = self.recount.take().and_then(|recount| recount.request);
-        for request in self
-            .acks
-            .handle_detached()
-            .into_iter()
-            .chain(self.probe.reset())
-            .chain(recount)
-        {
-            cx.net.cancel(request);
-        }
+        cx.net.cancel_all(self.acks.handle_detached());
+        cx.net.cancel_all(self.probe.reset());
+        cx.net
+            .cancel_all(self.recount.take().and_then(|it| it.request));
         self.end.forget_taken();
         // Nobody will send non-persistent messages again.
         if self.is_persistent {
-            self.drop_received(cx, commons, keep_first_entry);
+            self.drop_received(cx.now(), keep_first);
         }
         self.credit.adjust(-self.credit.balance, cx.now());
         if let Some(gaps) = &mut self.gaps {
@@ -75,92 +61,66 @@ impl Partition {
     }
 
     /// Drops what has arrived and was not handed out, having noted where to get it again.
-    pub(super) fn drop_received(
-        &mut self,
-        cx: &Context,
-        commons: &mut Commons,
-        keep_first_entry: bool,
-    ) {
-        let has_no_gaps =
-            self.credit.time_with_credit(cx.now()) >= self.cursor.stale_attachment_until;
-        let reached = self
-            .cursor
-            .last_arrival
-            .take()
-            .filter(|_| has_no_gaps)
-            .unwrap_or(self.cursor.resume);
-        if !commons.plan.durable {
-            let queued = self
-                .lane
-                .iter()
-                .flat_map(|entry| entry.positions())
-                .copied();
-            let wanted = queued
-                .chain(self.deliveries.lowest())
-                .chain(self.assembler.lowest());
-            self.cursor.resume = wanted.fold(reached, Position::min);
+    pub(super) fn drop_received(&mut self, now: Time, mut keep_first: bool) {
+        let has_no_gaps = self.credit.time_with_credit(now) >= self.cursor.stale_attachment_until;
+        let reached = self.cursor.last_arrival.take().filter(|_| has_no_gaps);
+        if !self.plan.durable {
+            let queued = self.lane.iter().map(|entry| entry.run.first);
+            let wanted = queued.chain(self.lowest_unacknowledged());
+            self.cursor.resume = wanted.fold(reached.unwrap_or(self.cursor.resume), Position::min);
         }
-        let kept = self
-            .lane
-            .front()
-            .filter(|_| keep_first_entry)
-            .map(|entry| entry.position);
-        self.assembler.clear(&mut commons.chunk_memory, kept);
-        self.refetch.clear();
+        for dropped in self.lane.extract(|_| !std::mem::take(&mut keep_first)) {
+            self.credit.queued -= dropped.weight;
+        }
+        if self.lane.front().is_none() {
+            self.lane.release();
+        }
+        self.release_chunks();
         self.end.handle_dropped();
-        self.credit.queued -= self.lane.clear(&mut commons.queue, keep_first_entry);
     }
 
     /// Stops the walks through entries that were handed out, and drops those that were not.
-    pub fn withdraw(&mut self, cx: &Context, commons: &mut Commons) {
+    pub fn withdraw(&mut self, now: Time) {
         self.origin.withdraw();
-        self.drop_received(cx, commons, false);
+        self.drop_received(now, false);
     }
 
     /// Forgets every message of the partition, and makes their tokens void.
-    pub(super) fn forget_messages(&mut self, cx: &mut Context, commons: &mut Commons) {
-        self.drop_received(cx, commons, false);
-        for request in self.acks.handle_detached() {
-            cx.net.cancel(request);
-        }
-        self.generation = commons.next_generation();
-        self.deliveries =
-            Deliveries::new(commons.plan.max_deliveries(), commons.plan.batch_index_acks);
-        self.acks = Acks::in_round(commons.round);
-        self.delays = Delays::default();
-        self.rewinds = Rewinds::default();
-        self.refetch_at = None;
-        if let Some(gaps) = &mut self.gaps {
-            *gaps = Gaps::default();
-        }
+    pub(super) fn forget_messages(&mut self, cx: &mut Context) {
+        self.drop_received(cx.now(), false);
+        cx.net.cancel_all(self.acks.handle_detached());
+        self.first_ticket = cx.next_ticket;
+        self.acks.forget_all();
+        self.chunks = Default::default();
+        self.deliveries = Default::default();
+        self.delays = Default::default();
+        self.redelivery = Redelivery::new(self.plan.kind);
+        self.gaps = self.gaps.take().map(|_| Gaps::default());
     }
 
     pub(super) fn recall_scout(&mut self, cx: &mut Context, commons: &mut Commons) {
-        let Some(scout) = self.scout.take() else {
-            return;
-        };
+        if let Some((_, scout)) = self.scout.take() {
+            scout.recall(&mut cx.net);
+        }
         // Other partitions may have been waiting for its answer.
-        if scout.errand() == Errand::Migration {
-            commons
-                .whereabouts
-                .asking
-                .take_if(|asker| *asker == self.slot);
+        if commons.asks_about_migration == Some(self.slot) {
+            commons.asks_about_migration = None;
             commons.concerns_all = true;
         }
-        scout.recall(&mut cx.net);
     }
 
     /// Gives back all that it has of its consumer's and of the network, without waiting for the broker.
     pub fn dissolve(mut self, cx: &mut Context, commons: &mut Commons) {
-        self.withdraw(cx, commons);
+        self.origin.withdraw();
         self.recall_scout(cx, commons);
         self.link.close(&mut cx.net);
-        for request in self.acks.handle_detached() {
-            cx.net.cancel(request);
-        }
+        cx.net.cancel_all(self.acks.handle_detached());
         commons.window.remove(&mut self.credit);
-        commons.at_end -= usize::from(self.end.counted);
+        commons.turns.remove(self.slot);
+        commons.withheld.remove(self.slot);
+        commons.at_end -= usize::from(self.end.is_reached);
         commons.once_ready -= usize::from(self.was_ready);
-        cx.timers.cancel((commons.id, Timer::Partition(self.slot)));
+        cx.timers
+            .cancel((self.consumer, Timer::Partition(self.slot)));
     }
 }

@@ -1,40 +1,33 @@
 //! Follows a partition to its end, for a consumer that is to stop, and a reader across its gaps.
 
-use pulsar_proto::wire::{self, Command};
 use pulsar_proto::{MessageId, Position};
 
 use super::Partition;
-use super::end::Progress;
-use super::gaps::{CHECK_PAUSE, Sighting};
+use super::deliveries::State;
+use super::gaps::{CHECK_PAUSE, Gaps};
 use super::probe::{Backlog, Hindrance, WORTH_A_LOOK, WORTH_EXPLAINING};
-use super::scout::Errand;
-use crate::config::Plan;
+use super::scouting::Errand;
 use crate::consumer::commons::Commons;
 use crate::context::Context;
+use crate::net::{LastId, Reply, stats_in};
 use crate::time::earliest;
 use crate::{Error, ErrorCode, Notice, Time};
 
 impl Partition {
     /// A non-durable subscription at Latest has yet to learn where that is.
-    pub(super) fn needs_pinning(&self, plan: &Plan) -> bool {
-        !plan.durable && self.is_persistent && self.cursor.resume == Position::LATEST
+    pub(super) fn needs_pinning(&self) -> bool {
+        !self.plan.durable && self.is_persistent && self.cursor.resume == Position::LATEST
     }
 
     /// A durable subscription that has to be made again needs something to recognise its topic by.
-    pub(super) fn needs_landmark(&self, plan: &Plan) -> bool {
-        plan.durable
-            && self.is_persistent
-            && self.cursor.landmark.is_none()
-            && self.probe.failures == 0
+    pub(super) fn needs_landmark(&self) -> bool {
+        let is_unknown = self.cursor.landmark.is_none() && self.probe.failures == 0;
+        self.plan.durable && self.is_persistent && is_unknown
     }
 
     /// Beyond its end a reader wants nothing, and so can miss nothing.
     fn keeps_acks_back(&self) -> bool {
-        !self.end.counted
-            && self
-                .gaps
-                .as_ref()
-                .is_some_and(|gaps| gaps.ceiling().is_some())
+        !self.end.is_reached && self.gaps.as_ref().and_then(Gaps::ceiling).is_some()
     }
 
     /// Whether a reader may have missed messages below `end`, without that being known yet.
@@ -42,420 +35,306 @@ impl Partition {
         self.gaps.as_ref().is_some_and(|gaps| gaps.is_in_doubt(end))
     }
 
+    fn has_given_all(&self) -> bool {
+        let (end, leaving) = (&self.end, [State::Due, State::Waiting, State::Forwarding]);
+        let is_any_left = leaving.into_iter().any(|it| self.deliveries.has_any(it));
+        let is_done = end.has_all_come(&self.plan) && !is_any_left && !self.chunks.awaits(end.last);
+        let has_no_more = end.is_settled || end.is_terminated || is_done;
+        end.is_passed || (has_no_more && !self.lane.has_within(end.last))
+    }
+
     /// Works out whether the partition is at its end, which a nack or a seek can take it back from.
     pub(super) fn review_end(&mut self, cx: &mut Context, commons: &mut Commons) {
-        let last = self.end.last();
-        let progress = Progress {
-            first_queued: self.lane.first_within(last),
-            outstanding: self.deliveries.has_outstanding()
-                || self.assembler.awaits_refetch(last)
-                || self
-                    .refetch
-                    .iter()
-                    .any(|chunks| chunks.last().copied() <= last),
-        };
-        let mut is_reached = self.end.is_reached(&commons.plan, &progress);
-        if is_reached && self.is_in_doubt(last) {
+        let mut is_reached = self.has_given_all();
+        if is_reached && self.is_in_doubt(self.end.last) {
             is_reached = false;
             if self.may_plan_probe(commons) && self.probe.failures == 0 {
                 self.probe.wake_by(Some(cx.now()));
             }
         }
-        is_reached = is_reached && self.may_end_on_this_cluster(cx, commons);
-        if is_reached == self.end.counted {
-            return;
+        is_reached = is_reached && self.may_end_here(cx, commons);
+        if is_reached && !self.end.is_reached && commons.is_open() {
+            self.report_unmet_end(cx);
         }
-        self.end.counted = is_reached;
-        if is_reached {
-            commons.at_end += 1;
-            self.report_unmet_end(cx, commons);
-        } else {
-            commons.at_end -= 1;
-            self.refetch_by(cx.now());
-        }
+        commons.at_end += usize::from(is_reached);
+        commons.at_end -= usize::from(self.end.is_reached);
+        self.end.is_reached = is_reached;
     }
 
     /// A broker begins at whatever follows an id that it does not store. Call once that would have come.
     #[inline]
-    pub(super) fn report_unmet_start(&mut self, cx: &mut Context, commons: &Commons) {
-        if self.cursor.unmet_start.is_some()
-            && let Some(id) = self.cursor.unmet_start.take()
-            && commons.plan.watches_gaps()
-            && !commons.plan.compacted
+    pub(super) fn report_unmet_start(&mut self, cx: &mut Context) {
+        if let Some(id) = self.cursor.unmet_start.take()
+            && self.plan.watches_gaps()
+            && !self.plan.compacted
         {
             let message = format!(
                 "the id to start at, {id}, is not among its messages. It is another topic's, or has been deleted, \
                  perhaps with later ones"
             );
             let cause = Error::new(ErrorCode::InvalidMessageId, message).in_source();
-            cx.events.notice(
-                commons.id,
-                Notice::Expired {
-                    topic: self.topic().clone(),
-                    cause,
-                },
-            );
+            self.notice(cx, |topic| Notice::Expired { topic, cause });
         }
     }
 
-    fn report_unmet_end(&mut self, cx: &mut Context, commons: &Commons) {
-        if !commons.is_open() {
-            return;
-        }
-        let topic = self.topic();
+    fn report_unmet_end(&mut self, cx: &mut Context) {
+        let (topic, missed) = (self.topic(), self.end.missed_to_the_last());
         if let Some(id) = self.end.unmet_until() {
-            if !commons.plan.compacted {
+            if !self.plan.compacted {
                 let message = format!(
                     "the id to stop at, {id}, was not among the messages read from {topic}"
                 );
-                cx.events
-                    .warn(commons.id, Error::new(ErrorCode::InvalidMessageId, message));
+                self.warn(cx, ErrorCode::InvalidMessageId, message);
             }
             return;
         }
-        let missed = self.end.missed_to_the_last();
         if missed > 0 {
             let message = format!(
                 "{missed} entries of the backlog of {topic} were settled without this consumer: by another one, \
                  by an operator, or by their time to live"
             );
-            cx.events
-                .warn(commons.id, Error::new(ErrorCode::Incomplete, message));
+            self.warn(cx, ErrorCode::Incomplete, message);
         }
-        self.report_unmet_start(cx, commons);
+        self.report_unmet_start(cx);
     }
 
     /// Call before the first permits of an attachment.
-    pub(super) fn ask_first_backlog(&mut self, cx: &mut Context, commons: &Commons) {
+    pub(super) fn ask_first_backlog(&mut self, cx: &mut Context) {
         // An entry that was kept from the last attachment would be counted, but may not be in the backlog.
         let is_fresh = self.lane.front().is_none() && !self.end.has_taken_any();
-        if let Some(channel) = self.link.channel()
-            && is_fresh
-            && self.end.is_open()
-            && !commons.plan.is_reader
-            && !commons.plan.compacted
-        {
-            let question = |request_id| wire::ConsumerStats {
-                consumer_id: channel.link.0,
-                request_id,
-            };
-            self.probe.first_stats_request = Some(cx.net.request(
-                self.link.owner,
-                channel.connection,
-                question,
-            ));
+        if is_fresh && self.end.is_open() && !self.plan.is_reader && !self.plan.compacted {
+            self.probe.first_stats_request = self.link.ask_stats(&mut cx.net);
         }
     }
 
-    pub(super) fn handle_first_backlog(&mut self, reply: Result<Command, Error>) {
+    pub(super) fn handle_first_backlog(&mut self, reply: Reply) {
         self.probe.first_stats_request = None;
-        if let Ok(Command::ConsumerStatsResponse(stats)) = reply
-            && let Some(backlog) = stats.msg_backlog.filter(|backlog| *backlog > 0)
-        {
+        if let Ok(Some(backlog @ 1..)) = stats_in(reply).map(|stats| stats.msg_backlog) {
             self.end.handle_first_backlog(backlog);
         }
     }
 
     fn may_plan_probe(&self, commons: &Commons) -> bool {
         let is_backing_off = self.probe.failures > 0 && self.probe.due.is_some();
-        self.is_flowing()
-            && commons.is_open()
-            && self.probe.last_id_request.is_none()
-            && !is_backing_off
+        let is_idle = self.probe.last_id_request.is_none() && !is_backing_off;
+        self.is_flowing() && commons.is_open() && is_idle
     }
 
     /// Without credit a silence is our own doing, and says nothing about the end.
     fn may_learn_from_probe(&self) -> bool {
-        self.credit.balance > 0
-            || self.is_in_doubt(self.end.last())
-            || self.end.snapshot_at().is_some()
+        self.credit.balance > 0 || self.is_in_doubt(self.end.last) || self.end.snapshot_at.is_some()
     }
 
     /// Settles when to ask the broker next where it stands, if there is anything to learn.
     pub(super) fn plan_probe(&mut self, commons: &Commons, now: Time) {
-        if !self.may_plan_probe(commons) || !self.may_learn_from_probe() {
-            return;
+        if self.may_plan_probe(commons) && self.may_learn_from_probe() {
+            let soon = now + self.probe.pause(self.counters.bytes);
+            let when_shown = |time| now.when_wall_clock_shows(time).max(soon);
+            let time = earliest([
+                self.end.snapshot_at.map(when_shown),
+                self.end.is_open().then_some(soon),
+                self.keeps_acks_back().then(|| now + CHECK_PAUSE),
+            ]);
+            self.probe.wake_by(time);
         }
-        let soon = || now + self.probe.pause(self.counters.bytes);
-        let time = earliest([
-            self.end
-                .snapshot_at()
-                .map(|time| now.when_wall_clock_shows(time).max(soon())),
-            self.end.is_open().then(soon),
-            self.keeps_acks_back().then(|| now + CHECK_PAUSE),
-        ]);
-        self.probe.wake_by(time);
     }
 
-    pub(super) fn handle_probe_time(&mut self, cx: &mut Context, commons: &Commons) {
-        if self.link.channel().is_none() || self.cursor.seek.is_some() {
+    pub(super) fn handle_probe_time(&mut self, cx: &mut Context) {
+        self.probe.due = None;
+        if self.channel().is_none() || self.cursor.seek.is_some() {
             return;
         }
         if self.probe.last_id_request.is_none() {
-            if !self.is_flowing() || self.is_worth_probing(&commons.plan, cx.now()) {
+            if !self.is_flowing() || self.is_worth_probing(cx.now()) {
                 self.send_probe(cx);
             }
         } else if self.probe.finds_storage_silent(cx.now()) {
-            self.explain_wait(cx, commons, Hindrance::Storage);
+            self.explain_wait(cx, Hindrance::Storage);
         } else if self.end.is_open() {
-            self.probe.wake_by(Some(cx.now() + WORTH_EXPLAINING));
+            self.probe.due = Some(cx.now() + WORTH_EXPLAINING);
         }
     }
 
-    fn is_worth_probing(&self, plan: &Plan, now: Time) -> bool {
-        if self.end.needs_snapshot(now) || self.needs_landmark(plan) {
-            return true;
-        }
-        let first_queued = self.lane.front().map(|entry| entry.position);
-        let is_for_end = self.end.is_open() && !self.end.is_before(first_queued);
-        let is_for_gaps =
-            self.is_in_doubt(self.end.last()) || (self.keeps_acks_back() && !self.end.is_open());
-        self.may_learn_from_probe() && (is_for_end || is_for_gaps)
+    fn is_worth_probing(&self, now: Time) -> bool {
+        // A queued entry can show, with no need to ask, that the end is yet to come.
+        let first_queued = self.lane.front().map(|entry| entry.run.first);
+        let is_for_end =
+            self.end.is_open() && first_queued.is_none_or(|it| Some(it) > self.end.last);
+        let is_for_acks = self.keeps_acks_back() && !self.end.is_open();
+        let is_of_use = is_for_end || is_for_acks || self.is_in_doubt(self.end.last);
+        let is_needed = self.end.needs_snapshot(now) || self.needs_landmark();
+        is_needed || (is_of_use && self.may_learn_from_probe())
     }
 
     pub(super) fn send_probe(&mut self, cx: &mut Context) {
         // The answers are of most use once the broker has every ack.
         self.flush_acks(cx);
-        let Some(channel) = self.link.channel() else {
-            return;
-        };
-        let owner = self.link.owner;
-        let consumer_id = channel.link.0;
-        self.probe.begin(
-            self.counters.bytes,
-            self.credit.time_with_credit(cx.now()),
-            cx.now(),
-        );
+        let time = self.credit.time_with_credit(cx.now());
+        self.probe.begin(self.counters.bytes, time, cx.now());
         if let Some(gaps) = &mut self.gaps {
             gaps.begin_check();
         }
-        if let Some(overdue) = self.probe.stats_request.take() {
-            cx.net.cancel(overdue);
-        }
+        cx.net.cancel_all(self.probe.stats_request.take());
         if self.is_flowing() && (self.end.is_open() || self.gaps.is_some()) {
-            let question = |request_id| wire::ConsumerStats {
-                consumer_id,
-                request_id,
-            };
-            self.probe.stats_request = Some(cx.net.request(owner, channel.connection, question));
+            self.probe.stats_request = self.link.ask_stats(&mut cx.net);
         }
-        let question = |request_id| wire::GetLastMessageId {
-            consumer_id,
-            request_id,
-        };
-        self.probe.last_id_request = Some(cx.net.request(owner, channel.connection, question));
+        self.probe.last_id_request = self.link.ask_last_id(&mut cx.net);
         self.probe.due = self.end.is_open().then(|| cx.now() + WORTH_EXPLAINING);
     }
 
-    pub(super) fn handle_probe_stats(&mut self, commons: &Commons, reply: Result<Command, Error>) {
+    pub(super) fn handle_probe_stats(&mut self, reply: Reply) {
         self.probe.stats_request = None;
-        let Ok(Command::ConsumerStatsResponse(stats)) = reply else {
+        let Ok((Some(entries), stats)) = stats_in(reply).map(|it| (it.msg_backlog, it)) else {
             return;
         };
-        let Some(entries) = stats.msg_backlog else {
-            return;
-        };
-        let mut all_held_but = None;
         // Counting takes a look at each held entry, so it waits until the end may be near.
-        if self.end.is_open() && (self.probe.is_quiet() || self.end.has_last_arrived()) {
-            let is_counted = |at: &Position| {
-                self.end.was_taken(*at) && !self.acks.covers(*at) && Some(*at) > self.probe.cursor
-            };
-            let mut held = self.deliveries.held_entries().filter(is_counted).count() as u64;
-            if !commons.plan.kind.is_ordered() {
+        let may_be_near = self.probe.is_quiet() || self.end.has_last_arrived();
+        let is_all_held = self.end.is_open() && may_be_near && {
+            let mut held = self.count_held();
+            if !self.plan.kind.is_ordered() {
                 // A consumer that had one of them earlier may have acknowledged it since.
                 held = held.min(stats.unacked_messages());
             }
             // With nothing held the cursor tells, and more surely: the broker only estimates its backlog.
-            let is_needed = held > 0 || self.probe.cursor.is_none();
-            if is_needed && entries <= held {
-                all_held_but = Some(self.deliveries.due_entries().collect());
-            }
-        }
-        let is_blocked = stats.blocked_consumer_on_unacked_msgs();
+            (held > 0 || self.probe.cursor.is_none()) && entries <= held
+        };
         self.probe.backlog = Some(Backlog {
             entries,
-            is_blocked,
-            all_held_but,
+            is_blocked: stats.blocked_consumer_on_unacked_msgs(),
+            all_held_but: is_all_held.then(|| self.deliveries.due_entries()),
         });
     }
 
-    pub(super) fn handle_probe_reply(
-        &mut self,
-        cx: &mut Context,
-        commons: &mut Commons,
-        reply: Result<Command, Error>,
-    ) {
+    /// How many entries of the broker's backlog are surely with the application.
+    fn count_held(&self) -> u64 {
+        let is_counted = |at: &Position| {
+            self.end.was_taken(*at) && !self.acks.covers(*at) && Some(*at) > self.probe.cursor
+        };
+        let count = |position| match self.chunks.of_outcome(position) {
+            Some(record) => record.positions().filter(is_counted).count(),
+            None => usize::from(is_counted(&position)),
+        };
+        self.deliveries.held_entries().map(count).sum::<usize>() as u64
+    }
+
+    pub(super) fn handle_last_id(&mut self, cx: &mut Context, commons: &mut Commons, reply: Reply) {
         self.probe.last_id_request = None;
         self.probe.due = None;
-        let reply = match reply {
-            Ok(Command::GetLastMessageIdResponse(reply)) => reply,
-            Ok(other) => return self.handle_failed_probe(cx, commons, Error::unexpected(&other)),
-            Err(cause) => return self.handle_failed_probe(cx, commons, cause),
+        let answer = match LastId::of(reply) {
+            Ok(answer) => answer,
+            Err(cause) => {
+                self.link.last_error = Some(cause.context("cannot learn the last message's id"));
+                self.probe.due = Some(cx.net.retry_time(&mut self.probe.failures));
+                if self.probe.finds_storage_silent(cx.now()) {
+                    self.explain_wait(cx, Hindrance::Storage);
+                }
+                return;
+            }
         };
-        let last_stored = Position::from_wire(&reply.last_message_id);
-        let cursor = reply
-            .consumer_mark_delete_position
-            .as_ref()
-            .map(Position::from_wire);
-        if self.needs_pinning(&commons.plan) {
-            self.cursor.resume = cursor.unwrap_or(last_stored).next();
+        let (last_stored, is_compacted) = (answer.last_stored, self.plan.compacted);
+        if self.needs_pinning() {
+            self.cursor.resume = answer.cursor.unwrap_or(last_stored).next();
         }
         self.cursor.landmark = self.cursor.landmark.max(Some(last_stored));
-        if self.end.needs_snapshot(cx.now()) {
-            self.end.take_snapshot(last_stored);
-        } else if commons.plan.compacted {
-            self.end.handle_compaction(last_stored);
+        self.end.handle_last_id(last_stored, is_compacted, cx.now());
+        self.check_gaps(cx, answer);
+        if self.end.is_open() {
+            self.weigh_evidence(cx, commons, answer);
         }
-        self.check_gaps(cx, commons, cursor, last_stored);
-        self.weigh_evidence(cx, commons, cursor, last_stored);
-        self.probe.handle_answer(cursor);
+        self.probe.handle_answer(answer.cursor);
         self.explain_silence(cx, commons, last_stored);
     }
 
-    fn handle_failed_probe(&mut self, cx: &mut Context, commons: &Commons, cause: Error) {
-        self.link.last_error = Some(cause.context("cannot learn the last message's id"));
-        self.probe.due = Some(cx.net.retry_time(&mut self.probe.failures));
-        if self.probe.finds_storage_silent(cx.now()) {
-            self.explain_wait(cx, commons, Hindrance::Storage);
-        }
-    }
-
-    fn check_gaps(
-        &mut self,
-        cx: &mut Context,
-        commons: &Commons,
-        cursor: Option<Position>,
-        last_stored: Position,
-    ) {
-        let Some(gaps) = &mut self.gaps else { return };
-        if let Some(cursor) = cursor {
+    fn check_gaps(&mut self, cx: &mut Context, answer: LastId) {
+        let Some(mut gaps) = self.gaps.take() else {
+            return;
+        };
+        if let Some(cursor) = answer.cursor {
             let backlog = self.probe.backlog.as_ref().map(|backlog| backlog.entries);
-            let sighting = Sighting {
-                cursor,
-                last_stored,
-                backlog,
-            };
-            if let Some(from) =
-                gaps.handle_sighting(&sighting, self.end.last(), commons.plan.compacted)
-            {
+            let (seen, end) = ((cursor, answer.last_stored), self.end.last);
+            if let Some(from) = gaps.handle_sighting(seen, backlog, end, self.plan.compacted) {
                 let id = MessageId::from_parts(from, self.origin.partition, None, None);
                 let message = format!(
                     "the broker expired or deleted entries after {id} before they were read, by the topic's time \
                      to live or retention"
                 );
                 let cause = Error::new(ErrorCode::Incomplete, message).in_source();
-                cx.events.notice(
-                    commons.id,
-                    Notice::Expired {
-                        topic: self.topic().clone(),
-                        cause,
-                    },
-                );
+                self.notice(cx, |topic| Notice::Expired { topic, cause });
             }
-        } else {
-            self.gaps = None;
+            self.gaps = Some(gaps);
         }
-        self.acks
-            .set_ceiling(self.gaps.as_ref().and_then(|gaps| gaps.ceiling()));
+        let ceiling = self.gaps.as_ref().and_then(Gaps::ceiling);
+        self.acks.set_ceiling(ceiling);
         self.flush_acks(cx);
     }
 
-    fn weigh_evidence(
-        &mut self,
-        cx: &mut Context,
-        commons: &mut Commons,
-        cursor: Option<Position>,
-        last_stored: Position,
-    ) {
-        if !self.end.is_open() {
-            return;
-        }
+    fn weigh_evidence(&mut self, cx: &mut Context, commons: &mut Commons, answer: LastId) {
+        let (cursor, plan) = (answer.cursor, &self.plan);
         // A compacted read from the earliest message, or from a cursor at the start of a ledger, begins with all
         // of the compacted view (`PersistentDispatcherSingleActiveConsumer.readMoreEntries`). If the original
         // entries are deleted, the cursor is beyond the end while everything is yet to come.
-        let may_read_behind_cursor = commons.plan.compacted
-            && (commons.plan.durable || self.cursor.resume == Position::EARLIEST)
+        let may_read_behind_cursor = plan.compacted
+            && (plan.durable || self.cursor.resume == Position::EARLIEST)
             && cursor.is_none_or(|cursor| cursor.entry < 0);
-        if cursor.is_some_and(|cursor| self.end.is_behind(cursor)) {
+        if cursor >= self.end.last {
             if !may_read_behind_cursor || self.probe.has_originals == Some(true) {
-                self.end.settle();
+                self.end.is_settled = true;
             } else if self.probe.has_originals.is_none() && self.scout.is_none() {
                 self.send_scout(cx, commons, Errand::Originals);
             }
             return;
         }
-        let held = self
-            .probe
-            .backlog
-            .as_mut()
-            .and_then(|backlog| backlog.all_held_but.take());
         // A cursor that has moved since the count may have passed entries that were counted as held.
         let is_count_sound = cursor == self.probe.cursor
-            && self.end.last() <= Some(last_stored)
+            && self.end.last <= Some(answer.last_stored)
             && !may_read_behind_cursor
-            && !(commons.plan.compacted && cursor.is_none());
+            && !(plan.compacted && cursor.is_none());
         // The count takes a message that is due for one that was acknowledged elsewhere. But the broker only
         // estimates its backlog, so that is believed only if the message has been asked for and nothing has come.
-        let has_nothing_come =
-            self.probe.is_quiet() && self.lane.front().is_none() && !self.rewinds.has_unsent();
-        if let Some(settled_elsewhere) = held
+        let is_unasked = self.redelivery.rewind().is_some_and(|it| it.has_unsent());
+        let has_nothing_come = self.probe.is_quiet() && self.lane.front().is_none() && !is_unasked;
+        if let Some(backlog) = &mut self.probe.backlog
+            && let Some(settled_elsewhere) = backlog.all_held_but.take()
             && is_count_sound
             && (settled_elsewhere.is_empty() || has_nothing_come)
         {
-            self.end.handle_backlog_held();
+            self.end.is_all_taken = true;
             for position in settled_elsewhere {
-                self.deliveries.forget_if_due(position);
+                self.forget_if_due(position);
             }
         }
     }
 
     fn explain_silence(&mut self, cx: &mut Context, commons: &mut Commons, last_stored: Position) {
-        let Some(backlog) = &self.probe.backlog else {
-            return;
+        let hindrance = match &self.probe.backlog {
+            None => return,
+            Some(backlog) if backlog.is_blocked => Hindrance::Blocked,
+            _ if self.standby => Hindrance::Standby,
+            _ if self.end.last > Some(last_stored) => Hindrance::NotStoredYet,
+            _ if self.plan.kind.is_ordered() => Hindrance::Throttled,
+            _ => Hindrance::ThrottledOrElsewhere,
         };
-        let silence = self
-            .probe
-            .silence(self.counters.bytes, self.credit.time_with_credit(cx.now()));
-        let hindrance = if backlog.is_blocked {
-            Hindrance::Blocked
-        } else if self.standby {
-            Hindrance::Standby
-        } else if self.end.last() > Some(last_stored) {
-            Hindrance::NotStoredYet
-        } else if commons.plan.kind.is_ordered() {
-            Hindrance::Throttled
-        } else {
-            Hindrance::ThrottledOrElsewhere
-        };
-        let is_unexplained = matches!(
-            hindrance,
-            Hindrance::Throttled | Hindrance::ThrottledOrElsewhere
-        );
-        if silence >= WORTH_A_LOOK && is_unexplained && self.waits_for_broker(&commons.plan) {
+        let time = self.credit.time_with_credit(cx.now());
+        let silence = self.probe.silence(self.counters.bytes, time);
+        let guesses = [Hindrance::Throttled, Hindrance::ThrottledOrElsewhere];
+        if silence >= WORTH_A_LOOK && guesses.contains(&hindrance) && self.waits_for_broker() {
             self.look_for_empty_batch(cx, commons);
         }
         if silence >= WORTH_EXPLAINING {
-            self.explain_wait(cx, commons, hindrance);
+            self.explain_wait(cx, hindrance);
         }
     }
 
     /// Once all has come, the wait is for the application's own nacks.
-    fn waits_for_broker(&self, plan: &Plan) -> bool {
-        self.end.is_open() && !self.end.has_all_come(plan)
+    fn waits_for_broker(&self) -> bool {
+        self.end.is_open() && !self.end.has_all_come(&self.plan)
     }
 
-    fn explain_wait(&mut self, cx: &mut Context, commons: &Commons, hindrance: Hindrance) {
-        if self.waits_for_broker(&commons.plan)
+    fn explain_wait(&mut self, cx: &mut Context, hindrance: Hindrance) {
+        if self.waits_for_broker()
             && let Some(cause) = self.probe.explain(hindrance, cx.now())
         {
-            cx.events.notice(
-                commons.id,
-                Notice::Waiting {
-                    topic: self.topic().clone(),
-                    cause,
-                },
-            );
+            self.notice(cx, |topic| Notice::Waiting { topic, cause });
         }
     }
 }

@@ -14,6 +14,8 @@ use std::time::Duration;
 
 use pulsar_proto::Position;
 
+use crate::run::Run;
+
 pub(super) const CHECK_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
@@ -30,28 +32,21 @@ pub(super) struct Gaps {
     first_cursor: Option<Position>,
 }
 
-/// A broker's answer to a probe.
-#[derive(Debug)]
-pub(super) struct Sighting {
-    pub cursor: Position,
-    pub last_stored: Position,
-    pub backlog: Option<u64>,
-}
-
 impl Gaps {
     #[inline]
-    pub fn handle_arrival(&mut self, position: Position) {
-        if Some(position) <= self.newest {
+    pub fn handle_arrival(&mut self, run: Run) {
+        if Some(run.last) <= self.newest {
             return;
         }
-        let was_pinned = std::mem::replace(&mut self.is_pinned, true);
-        if let Some(before) = self.newest.replace(position)
-            && was_pinned
-            && position != before.next()
+        if let Some(before) = self
+            .newest
+            .filter(|it| self.is_pinned && run.first > it.next())
         {
             let start = self.unchecked.as_ref().map_or(before, |span| span.start);
-            self.unchecked = Some(start..position);
+            self.unchecked = Some(start..run.first);
         }
+        self.newest = Some(run.last);
+        self.is_pinned = true;
     }
 
     /// The lowest entry whose ack has to be kept back.
@@ -70,11 +65,7 @@ impl Gaps {
 
     pub fn begin_check(&mut self) {
         if let Some(later) = self.unchecked.take() {
-            let start = self
-                .checking
-                .as_ref()
-                .map_or(later.start, |span| span.start);
-            self.checking = Some(start..later.end);
+            self.checking.get_or_insert(later.clone()).end = later.end;
         }
     }
 
@@ -82,12 +73,9 @@ impl Gaps {
     pub fn handle_detached(&mut self, resume: Position, was_delivered: bool) {
         let known_last = self.known_last.max(self.newest);
         let is_real = resume != Position::EARLIEST && resume != Position::LATEST;
-        let before = if was_delivered {
-            resume
-        } else {
-            resume.previous()
-        };
-        let newest = Some(before).filter(|_| is_real && self.newest.is_some());
+        let before = Some(resume).filter(|_| was_delivered);
+        let newest =
+            Some(before.unwrap_or(resume.previous())).filter(|_| is_real && self.newest.is_some());
         *self = Self {
             newest,
             is_pinned: newest.is_some(),
@@ -96,18 +84,14 @@ impl Gaps {
         };
     }
 
-    /// The entry after which messages below `end` were missed, if any were.
+    /// Takes a broker's answer to a probe. Returns the entry after which messages below `end` were missed, if any were.
     pub fn handle_sighting(
         &mut self,
-        sighting: &Sighting,
+        (cursor, last_stored): (Position, Position),
+        backlog: Option<u64>,
         end: Option<Position>,
         is_compacted: bool,
     ) -> Option<Position> {
-        let Sighting {
-            cursor,
-            last_stored,
-            backlog,
-        } = *sighting;
         let checked = self.checking.take();
         let first_cursor = *self.first_cursor.get_or_insert(cursor);
         let known_last = self.known_last;

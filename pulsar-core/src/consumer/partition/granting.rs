@@ -2,14 +2,24 @@
 
 use std::time::Duration;
 
-use pulsar_proto::wire::{self, Command};
-
-use super::{Partition, Recount};
+use super::Partition;
 use crate::consumer::commons::Commons;
+use crate::consumer::queue::Queued;
 use crate::context::Context;
+use crate::ids::RequestId;
+use crate::net::{Reply, stats_in};
 use crate::{Error, ErrorCode, Time};
 
 const RECOUNT_PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Recount {
+    ask_at: Option<Time>,
+    pub request: Option<RequestId>,
+    /// The balance and the bytes received when it was asked for. Our count and the broker's can be compared only if
+    /// neither has changed since.
+    asked_with: (i64, u64),
+}
 
 impl Partition {
     #[inline]
@@ -20,44 +30,27 @@ impl Partition {
     }
 
     pub(super) fn wants_entries(&self, commons: &Commons) -> bool {
-        self.is_flowing()
-            && commons.is_open()
-            && !commons.paused
-            && !self.end.is_passed()
-            && !self.end.counted
+        let has_ended = self.end.is_passed || self.end.is_reached;
+        self.is_flowing() && commons.is_open() && !commons.paused && !has_ended
     }
 
     fn fill_window(&mut self, cx: &mut Context, commons: &mut Commons) {
-        let is_stuck = self.lane.is_held_back() && commons.is_short_of_memory();
+        let is_stuck = self.lane.is_held_back && commons.is_short_of_memory();
         if is_stuck || !commons.has_room() {
-            if !self.withheld {
-                self.withheld = true;
-                commons.withheld.push_back(self.slot);
-            }
-            return;
+            return commons.withheld.add(self.slot);
         }
         let permits = commons.window.grant(&mut self.credit, cx.now());
-        if permits > 0
-            && let Some(channel) = self.link.channel()
-        {
-            let extra = self.boundary.round_up(self.credit.balance);
-            self.credit.adjust(extra as i64, cx.now());
-            cx.net.add_permits(channel, permits + extra);
+        if let Some(channel) = self.channel().filter(|_| permits > 0) {
+            cx.net.add_permits(channel, permits);
+            self.grant_extra(cx, self.boundary.round_up(self.credit.balance));
             // There is a write anyway, and a broker stops at too many unacknowledged messages.
             self.flush_acks(cx);
         }
     }
 
-    /// It has been taken off the consumer's list of partitions that want permits.
-    pub fn stop_withholding(&mut self) {
-        self.withheld = false;
-    }
-
     /// Sends permits that the window did not call for.
     pub(super) fn grant_extra(&mut self, cx: &mut Context, permits: u64) {
-        if permits > 0
-            && let Some(channel) = self.link.channel()
-        {
+        if let Some(channel) = self.channel().filter(|_| permits > 0) {
             self.credit.adjust(permits as i64, cx.now());
             cx.net.add_permits(channel, permits);
         }
@@ -66,59 +59,34 @@ impl Partition {
     /// An entry that was damaged on its way here may hide how many messages the broker charged for it. We would
     /// then believe in credit that the broker does not have, and wait for ever.
     pub(super) fn doubt_balance(&mut self, now: Time) {
-        self.recount
-            .get_or_insert_default()
-            .ask_at
-            .get_or_insert(now + RECOUNT_PAUSE);
+        let recount = self.recount.get_or_insert_default();
+        recount.ask_at.get_or_insert(now + RECOUNT_PAUSE);
     }
 
     /// A partition at its end needs no credit, and a blocked one would ask in vain for ever.
     #[inline]
     pub(super) fn next_recount(&self) -> Option<Time> {
-        self.recount.as_ref()?.ask_at.filter(|_| !self.end.counted)
+        self.recount?.ask_at.filter(|_| !self.end.is_reached)
     }
 
     pub(super) fn ask_for_recount(&mut self, cx: &mut Context) {
-        let Some(recount) = &mut self.recount else {
-            return;
-        };
+        let recount = self.recount.get_or_insert_default();
         recount.ask_at = None;
-        if recount.request.is_none()
-            && let Some(channel) = self.link.channel()
-        {
-            let question = |request_id| wire::ConsumerStats {
-                request_id,
-                consumer_id: channel.link.0,
-            };
-            *recount = Recount {
-                ask_at: None,
-                request: Some(cx.net.request_after_permits(
-                    self.link.owner,
-                    channel.connection,
-                    question,
-                )),
-                balance: self.credit.balance,
-                bytes_received: self.counters.bytes,
-            };
+        if recount.request.is_none() {
+            recount.request = self.link.ask_stats(&mut cx.net);
+            recount.asked_with = (self.credit.balance, self.counters.bytes);
         }
     }
 
-    pub(super) fn handle_recount(&mut self, now: Time, reply: Result<Command, Error>) {
+    pub(super) fn handle_recount(&mut self, now: Time, reply: Reply) {
         let ours = self.credit.balance;
-        let was_quiet = self.recount.take().is_some_and(|asked| {
-            asked.balance == ours && asked.bytes_received == self.counters.bytes
-        });
-        match reply {
+        let asked_with = self.recount.take().map(|recount| recount.asked_with);
+        let was_quiet = asked_with == Some((ours, self.counters.bytes));
+        match stats_in(reply) {
             // A blocked consumer's statistics leave out what was granted since.
-            Ok(Command::ConsumerStatsResponse(stats))
-                if was_quiet && !stats.blocked_consumer_on_unacked_msgs() =>
-            {
-                let theirs = i64::from(
-                    stats
-                        .available_permits
-                        .map_or(ours as i32, |permits| permits as i32),
-                );
-                self.credit.adjust(theirs - ours, now);
+            Ok(stats) if was_quiet && !stats.blocked_consumer_on_unacked_msgs() => {
+                let theirs = stats.available_permits.map(|it| i64::from(it as i32));
+                self.credit.adjust(theirs.unwrap_or(ours) - ours, now);
             }
             Err(cause) if !cause.is_retryable() => {}
             _ => self.doubt_balance(now),
@@ -131,48 +99,49 @@ impl Partition {
         cx: &mut Context,
         commons: &mut Commons,
         limit: usize,
-        keep_first_entry: bool,
+        keep_first: bool,
     ) {
-        self.cursor.shed_at = Some(cx.now());
         let fate = if self.is_persistent {
             "will be sent again"
         } else {
             "are lost, as it is non-persistent"
         };
+        let topic = self.topic();
         let message = format!(
-            "the queues reached the limit of {limit} bytes (memory_limit); the queued messages of {} {fate}",
-            self.topic()
+            "the queues reached the limit of {limit} bytes (memory_limit); the queued messages of {topic} {fate}"
         );
-        cx.events.warn(
-            commons.id,
-            Error::new(ErrorCode::LimitExceeded, message).with_retryable(true),
-        );
+        let cause = Error::new(ErrorCode::LimitExceeded, message).with_retryable(true);
+        cx.events.warn(self.consumer, cause);
+        self.cursor.shed_at = Some(cx.now());
         commons.shed = true;
-        let was_held_back = self.lane.is_held_back();
-        self.drop_received(cx, commons, keep_first_entry);
-        self.reattach(cx, commons, keep_first_entry);
-        commons.window.start_over(&mut self.credit);
         // Its next entry would be held back too.
-        if was_held_back {
-            self.lane.hold_back(&mut commons.queue);
-        }
+        let (is_held_back, release_at) = (self.lane.is_held_back, self.lane.release_at);
+        self.drop_received(cx.now(), keep_first);
+        self.reattach(cx, keep_first);
+        self.lane.is_held_back = is_held_back;
+        self.lane.release_at = release_at;
+        commons.window.start_over(&mut self.credit);
     }
 
     /// Whether the lane had entries with nothing for the application.
-    pub fn drop_copies(&mut self, commons: &mut Commons) -> bool {
-        let copies = self.lane.retain(&mut commons.queue, |entry| {
-            let is_acked = self.acks.covers(entry.position);
-            if is_acked {
-                self.acks.whole(entry.positions_to_repeat());
-            }
-            let is_outdated = entry.reports_chunks() && !self.assembler.is_given_up(entry.position);
-            let is_held = self.deliveries.hides(entry.position, entry.positions());
-            if is_held && self.end.last().is_some() {
-                self.end.handle_taken(entry.positions());
-            }
-            !is_acked && !is_outdated && !is_held
+    pub fn drop_copies(&mut self) -> bool {
+        let copies = self.lane.extract(|entry: &Queued| {
+            let is_held = |at| entry.stored.chunks.is_none() && self.deliveries.hides(at);
+            entry
+                .run
+                .positions()
+                .all(|at| self.acks.covers(at) || is_held(at))
         });
-        self.credit.queued -= copies;
-        copies > 0
+        for copy in &copies {
+            self.credit.queued -= copy.weight;
+            for position in copy.run.positions() {
+                if self.acks.covers(position) {
+                    self.acknowledge(position);
+                } else {
+                    self.end.handle_taken([position]);
+                }
+            }
+        }
+        !copies.is_empty()
     }
 }

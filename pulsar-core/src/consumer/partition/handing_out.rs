@@ -1,4 +1,4 @@
-//! Gives the application the lane's first entry.
+//! Gives the application the lane's first entry, or a run of them.
 //!
 //! Whether a queued entry is wanted is decided only now, when the application's acks and nacks of any
 //! earlier copy are known.
@@ -7,84 +7,85 @@ use std::sync::Arc;
 
 use pulsar_proto::SchemaInfo;
 
+use super::Partition;
+use super::chunks::Record;
 use super::deliveries::Offer;
-use super::{Partition, key_hash};
-use crate::config::Plan;
 use crate::consumer::commons::Commons;
 use crate::consumer::queue::Queued;
 use crate::context::Context;
-use crate::entry::{Fate, Fates, Sealed};
-use crate::message::{Delivery, SHORTEST_SCHEMA_VERSION};
-use crate::{ErrorCode, Time};
+use crate::entry::{Fates, Sealed, key_hash};
+use crate::message::{Delivery, Form, SHORTEST_SCHEMA_VERSION};
+use crate::run::Run;
+use crate::{Error, ErrorCode, Notice};
 
 impl Partition {
-    /// Takes the partition's turn. Gives the entry and its weight, unless it has to wait or has nothing for the
-    /// application. All of that weight but one message still counts as queued: see [`put_down`](Self::put_down).
+    /// Takes the partition's turn. `None` if its entry has to wait, or has nothing for the application.
     #[inline(always)]
-    pub fn hand_out(&mut self, cx: &mut Context, commons: &mut Commons) -> Option<(Sealed, u64)> {
+    pub fn hand_out(&mut self, cx: &mut Context, commons: &mut Commons) -> Option<Sealed> {
         let Some(schema) = self.clear_for_delivery(cx, commons) else {
-            self.lane.hold_back(&mut commons.queue);
+            self.lane.is_held_back = true;
             return None;
         };
-        self.report_unmet_start(cx, commons);
-        let chosen = self.choose_members(&commons.plan);
-        let taken = self.lane.pop(&mut commons.queue, |queued| {
-            let Some((serial, fates)) = chosen else {
-                self.credit.queued -= queued.weight;
-                return None;
-            };
-            self.credit.queued -= 1;
-            self.counters.messages += match &fates {
-                Fates::All(_) => queued.size.into(),
-                Fates::Each(fates) => fates
-                    .iter()
-                    .filter(|fate| matches!(fate, Fate::Deliver(_)))
-                    .count() as u64,
-            };
-            let delivery = Delivery {
-                consumer: commons.id,
-                slot: self.slot,
-                generation: self.generation,
-                position: queued.position,
-                serial,
-                behind_chunks: queued.behind_chunks,
-                ticket: cx.next_ticket.issue(queued.size),
-            };
-            Some((
-                Sealed::new(
-                    self.origin.clone(),
-                    delivery,
-                    &mut queued.stored,
-                    fates,
-                    schema,
-                ),
-                queued.weight,
-            ))
-        });
-        taken.flatten()
+        self.report_unmet_start(cx);
+        let run = self.lane.front()?.run;
+        let is_whole = run.first == run.last || self.is_all_wanted(run);
+        let most = if is_whole {
+            commons.window.longest_run()
+        } else {
+            1
+        };
+        let entry = self.lane.take(most)?;
+        let Some((serial, fates)) = self.choose_members(&entry) else {
+            self.credit.queued -= entry.weight;
+            return None;
+        };
+        let size = entry.stored.messages().max(1);
+        self.counters.messages += fates.delivered(size);
+        self.credit.queued -= 1;
+        self.in_hand = entry.weight - 1;
+        commons.window.handle_taken(entry.weight, cx.now());
+        let delivery = Delivery {
+            consumer: self.consumer,
+            slot: self.slot,
+            position: entry.run.first,
+            serial,
+            form: entry.stored.form(),
+            behind_chunks: entry.behind_chunks,
+            ticket: cx.next_ticket.issue(size),
+        };
+        let origin = self.origin.clone();
+        Some(Sealed::new(origin, delivery, entry.stored, fates, schema))
     }
 
-    /// The application has finished with so many messages of the last batch.
-    pub fn put_down(&mut self, messages: u64) {
-        self.credit.queued -= messages;
+    #[inline]
+    pub fn has_in_hand(&self) -> bool {
+        self.in_hand > 0
     }
 
-    pub fn release_lane(&mut self, commons: &mut Commons) {
-        self.held_back_until = None;
-        self.lane.release(&mut commons.queue);
+    /// The application has finished with the last batch or run.
+    pub fn put_down(&mut self) {
+        self.credit.queued -= std::mem::take(&mut self.in_hand);
     }
 
-    /// Opening the entry has shown it to be damaged.
-    pub fn handle_damage(&mut self, delivery: &Delivery, code: ErrorCode, now: Time) {
+    pub fn release_lane(&mut self) {
+        self.lane.release();
+    }
+
+    /// Opening an entry has shown it to be damaged.
+    pub fn handle_damage(&mut self, cx: &mut Context, error: Error, discard: bool) {
+        let Some(damage) = error.damage() else { return };
+        let Delivery {
+            position, serial, ..
+        } = damage.token.delivery;
         self.counters.damaged += 1;
-        self.deliveries
-            .mark_damaged(delivery.position, delivery.serial);
-        match code {
-            ErrorCode::IncompleteChunks => self
-                .deliveries
-                .mark_incomplete(delivery.position, delivery.serial),
-            ErrorCode::ChecksumMismatch => self.doubt_balance(now),
-            _ => {}
+        self.deliveries.mark_damaged(position, serial);
+        if error.code() == ErrorCode::ChecksumMismatch {
+            self.doubt_balance(cx.now());
+        }
+        if discard {
+            self.ack(&damage.token);
+            let (id, cause) = (damage.id.clone(), error.without_raw());
+            self.notice(cx, |topic| Notice::Discarded { topic, id, cause });
         }
     }
 
@@ -95,151 +96,122 @@ impl Partition {
         cx: &mut Context,
         commons: &mut Commons,
     ) -> Option<Option<Arc<SchemaInfo>>> {
-        if !commons.plan.fetch_schemas {
-            return Some(None);
-        }
-        let stored = &self.lane.front()?.stored;
-        let Ok(layout) = &stored.layout else {
+        let head = self.lane.front()?.stored.head();
+        let Some((metadata, raw)) = head.filter(|_| self.plan.fetch_schemas) else {
             return Some(None);
         };
         // Only Shared and Key_Shared brokers hold a delayed message back themselves.
-        if self.is_retry
-            && commons.plan.kind.is_ordered()
-            && let Some(due) = layout.metadata.deliver_at_time.map(|due| due.max(0) as u64)
-            && due > cx.now().epoch_millis()
-        {
-            self.held_back_until = Some(cx.now().when_wall_clock_shows(due));
+        let due = metadata.deliver_at_time.unwrap_or(0).max(0).cast_unsigned();
+        if self.is_retry() && self.plan.kind.is_ordered() && due > cx.now().epoch_millis() {
+            self.lane.release_at = Some(cx.now().when_wall_clock_shows(due));
             return None;
         }
-        match layout
-            .metadata
-            .schema_version
-            .map(|span| span.of(&stored.raw))
-        {
+        let (schemas, owner) = (&mut commons.schemas, self.schema_owner());
+        match metadata.schema_version.map(|span| span.of(raw)) {
             None | Some([]) => Some(None),
             Some(version) if version.len() < SHORTEST_SCHEMA_VERSION => {
-                if let Some(cause) = commons.schemas.note_unusable(self.schema_owner(), version) {
-                    cx.events.warn(commons.id, cause);
+                if let Some(cause) = schemas.note_unusable(owner, version) {
+                    cx.events.warn(self.consumer, cause);
                 }
                 Some(None)
             }
-            Some(version) => {
-                commons
-                    .schemas
-                    .get(&mut cx.net, &self.link, self.schema_owner(), version)
-            }
+            Some(version) => schemas.get(&mut cx.net, &self.link, owner, version),
         }
     }
 
-    /// For the lane's first entry, the delivery's serial number and its members' fates, or `None` if it has
-    /// nothing for the application.
+    /// Whether none of the entries needs a look of its own.
     #[inline]
-    fn choose_members(&mut self, plan: &Plan) -> Option<(u32, Fates)> {
-        if !self.is_persistent {
+    fn is_all_wanted(&self, run: Run) -> bool {
+        self.cursor.is_behind(run.first)
+            && self.end.is_after(run.last)
+            && !self.acks.covers(run)
+            && !self.deliveries.overlaps(run)
+            && !self.plan.filters_keys_itself()
+    }
+
+    /// The delivery's serial number and its members' fates, or `None` if it has nothing for the application.
+    #[inline(always)]
+    fn choose_members(&mut self, entry: &Queued) -> Option<(u32, Fates)> {
+        let (position, stored) = (entry.run.first, &entry.stored);
+        if stored.chunks.is_some() && !self.dequeue_chunks(entry) {
+            return None;
+        } else if !self.is_persistent {
+            self.chunks.edit_at(position, Record::acknowledge);
             return Some((0, Fates::All(0)));
-        }
-        let queued = self.lane.front()?;
-        let position = queued.position;
-        if self.acks.covers(position) {
+        } else if self.acks.covers(position) {
             // The broker may have missed the ack, and would then keep the entry for ever.
-            self.acks.whole(queued.positions_to_repeat());
+            self.acknowledge(position);
             return None;
         }
-        if queued.reports_chunks() && !self.assembler.is_given_up(position) {
-            return None;
-        }
-        // The rest of a half-received message may lie beyond the target.
-        let is_open_ended = queued.reports_chunks()
-            && queued
-                .stored
-                .chunks
-                .as_ref()
-                .is_some_and(|chunks| chunks.has_first);
         // A non-durable cursor that is lost just after a seek begins again at the earliest message.
-        let in_order = plan.kind.is_ordered() || !plan.durable;
-        let first_wanted = if is_open_ended {
-            0
-        } else {
-            self.cursor
-                .first_wanted(position, queued.publish_time(), in_order)
+        let in_order = self.plan.kind.is_ordered() || !self.plan.durable;
+        let first_wanted = match &stored.chunks {
+            // The rest of a half-received message may lie beyond the target.
+            Some(chunks) if !chunks.has_last => 0,
+            _ => self
+                .cursor
+                .first_wanted(position, stored.publish_time(), in_order),
         };
-        if plan.is_reader {
-            return self
-                .choose_for_reader(plan, first_wanted)
-                .map(|fates| (0, fates));
+        if self.plan.is_reader {
+            return Some((0, self.choose_for_reader(entry, first_wanted)?));
         }
-        if self.end.last().is_some() {
-            self.end.handle_taken(queued.positions());
+        if stored.chunks.is_none() {
+            self.end.handle_taken(entry.run.positions());
         }
-        let chunks = queued
-            .stored
-            .chunks
-            .as_ref()
-            .map_or(&[][..], |chunks| &chunks.positions);
-        let Queued {
-            size,
-            ref ack_set,
-            broker_count,
-            ..
-        } = *queued;
-        let offer = Offer {
+        let is_first = entry.broker_count == 0 && first_wanted == 0;
+        if is_first
+            && stored.is_plain()
+            && entry.ack_set.is_empty()
+            && !self.deliveries.overlaps(entry.run)
+        {
+            return Some((self.deliveries.hand_out_run(entry.run), Fates::All(0)));
+        }
+        let (serial, fates, tell) = self.deliveries.hand_out(Offer {
             position,
-            size,
-            chunks,
-            ack_set,
-            broker_count,
+            size: stored.messages().max(1),
+            ack_set: &entry.ack_set,
+            broker_count: Some(entry.broker_count).filter(|_| stored.form() != Form::Report),
             first_wanted,
-        };
-        self.deliveries.hand_out(&offer, &mut self.acks)
+        });
+        self.tell_broker(position, tell);
+        fates.has_any().then_some((serial, fates))
     }
 
     /// A reader acknowledges an entry as it begins on it.
     #[inline]
-    fn choose_for_reader(&mut self, plan: &Plan, first_wanted: u32) -> Option<Fates> {
-        let queued = self.lane.front()?;
-        let position = queued.position;
-        let before = Some(position.previous());
-        let has_overtaken = || {
-            // An entry that was kept at the memory limit has outlived the record of the chunks before it.
-            (queued.behind_chunks && self.cursor.last_arrival < Some(position))
-                || self.assembler.awaits_refetch(before)
-                || self
-                    .lane
-                    .first_within(before)
-                    .is_some_and(|other| other < position)
-        };
-        let mut wanted = first_wanted
-            ..self
-                .end
-                .members_wanted(position, queued.publish_time(), has_overtaken)
-                .min(queued.size);
-        if self.end.is_passed() {
+    fn choose_for_reader(&mut self, entry: &Queued, first_wanted: u32) -> Option<Fates> {
+        let (position, size) = (entry.run.first, entry.stored.messages().max(1));
+        let within_end = self
+            .end
+            .members_wanted(position, entry.stored.publish_time());
+        // An entry beyond the end also ends the partition, unless it has overtaken an earlier message. One that
+        // was kept at the memory limit has outlived the record of the chunks before it.
+        if within_end.is_none() {
+            let before = Some(position.previous());
+            let was_kept = entry.behind_chunks && self.cursor.last_arrival < Some(position);
+            self.end.is_passed |=
+                !(was_kept || self.chunks.awaits(before) || self.lane.has_within(before));
+        }
+        if self.end.is_passed {
             return None;
         }
-        if plan.filters_keys_itself()
-            && let Ok(layout) = &queued.stored.layout
+        let mut wanted = first_wanted..within_end.unwrap_or(0).min(size);
+        if let Some((metadata, raw)) = entry
+            .stored
+            .head()
+            .filter(|_| self.plan.filters_keys_itself())
         {
-            let hash = key_hash::of(&layout.metadata, &queued.stored.raw);
-            if !plan.hash_ranges.iter().any(|range| range.contains(&hash)) {
+            let hash = key_hash(metadata, raw);
+            if !self.plan.hash_ranges.iter().any(|it| it.contains(&hash)) {
                 wanted = 0..0;
             }
         }
-        if queued.behind_chunks {
-            self.acks.whole(queued.positions());
+        if entry.behind_chunks {
+            entry.run.positions().for_each(|at| self.acknowledge(at));
         } else {
-            self.acks.cumulative(position);
+            self.chunks.edit_at(position, Record::acknowledge);
+            self.acks.cumulative(entry.run.last);
         }
-        let fate = |index| {
-            if wanted.contains(&index) {
-                Fate::Deliver(0)
-            } else {
-                Fate::Hide
-            }
-        };
-        match wanted.len() {
-            0 => None,
-            count if count == queued.size as usize => Some(Fates::All(0)),
-            _ => Some(Fates::Each((0..queued.size).map(fate).collect())),
-        }
+        (!wanted.is_empty()).then(|| Fates::of_range(wanted, size))
     }
 }

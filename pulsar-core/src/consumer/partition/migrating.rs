@@ -5,9 +5,9 @@
 
 use pulsar_proto::{Position, ServiceUrl};
 
-use super::cursor::{Cursor, Seek, SeekStage};
+use super::cursor::{Cursor, Seek, SeekStage, late_start};
 use super::end::End;
-use super::scout::Errand;
+use super::scouting::Errand;
 use super::{Escalation, Partition};
 use crate::consumer::commons::Commons;
 use crate::context::Context;
@@ -15,59 +15,36 @@ use crate::{Error, ErrorCode, Notice, Start, Until};
 
 impl Partition {
     /// A reader would end at the old cluster's last message before the broker has sent it on, so it asks first.
-    pub(super) fn may_end_on_this_cluster(
-        &mut self,
-        cx: &mut Context,
-        commons: &mut Commons,
-    ) -> bool {
-        let plan = &commons.plan;
-        if self.end.counted || !plan.is_reader || !plan.has_end() || !commons.is_open() {
+    pub(super) fn may_end_here(&mut self, cx: &mut Context, commons: &mut Commons) -> bool {
+        let plan = &self.plan;
+        if self.end.is_reached || !plan.is_reader || !plan.has_end() || !commons.is_open() {
             return true;
         }
         let ends_at_id = plan.until_for(self.topic()).and_then(Until::id).is_some();
-        let is_too_old = self
-            .channel()
-            .is_some_and(|channel| !cx.net.abilities(channel.connection).migrations());
-        let may_have_migrated = self.is_persistent && self.link.cluster().is_none() && !is_too_old;
+        let abilities = self.channel().map(|it| cx.net.abilities(it.connection));
+        let can_migrate = self.is_persistent && abilities.is_none_or(|it| it.migrations());
+        let may_have_migrated = can_migrate && self.link.cluster().is_none();
         let name = self.name_to_ask_about(cx);
-        if ends_at_id || !may_have_migrated || commons.whereabouts.stayed.contains(name) {
+        if ends_at_id || !may_have_migrated || commons.unmigrated.contains(name) {
             return true;
         }
         let is_asked_for_us =
-            name == self.topic().namespace() && commons.whereabouts.asking.is_some();
+            name == self.topic().namespace() && commons.asks_about_migration.is_some();
         if !is_asked_for_us && self.errand() != Some(Errand::Migration) {
             self.send_scout(cx, commons, Errand::Migration);
-            commons.whereabouts.asking = Some(self.slot);
+            commons.asks_about_migration = Some(self.slot);
         }
         false
     }
 
     /// A namespace migrates as a whole, but its topics are sent on one by one. So one answer does for all of them,
     /// until that namespace is known to be on its way.
-    fn name_to_ask_about(&self, cx: &Context) -> &str {
+    pub(super) fn name_to_ask_about(&self, cx: &Context) -> &str {
         let topic = self.topic();
         if cx.net.migrations.contains_key(topic.namespace()) {
-            topic.as_str()
-        } else {
-            topic.namespace()
+            return topic.as_str();
         }
-    }
-
-    /// A scout that failed names no cluster, and the reader ends at the last message that it was shown.
-    pub(super) fn handle_whereabouts(
-        &mut self,
-        cx: &mut Context,
-        commons: &mut Commons,
-        cluster: Option<ServiceUrl>,
-    ) -> Option<Escalation> {
-        if let Some(cluster) = cluster {
-            return Some(self.migrate(cx, commons, cluster));
-        }
-        commons
-            .whereabouts
-            .stayed
-            .insert(self.name_to_ask_about(cx).to_owned());
-        None
+        topic.namespace()
     }
 
     pub(super) fn migrate(
@@ -76,85 +53,51 @@ impl Partition {
         commons: &mut Commons,
         cluster: ServiceUrl,
     ) -> Escalation {
-        let topic = self.topic().clone();
-        let unreached = self.unreached_start(commons.plan.durable);
-        let cause = Error::new(
-            ErrorCode::BrokerUnavailable,
-            format!("the topic has migrated to {cluster}"),
-        );
-        let loses_seek = unreached.is_none() && !self.is_flowing();
-        let lost_seek = loses_seek.then(|| {
+        let (topic, unreached) = (self.topic().clone(), self.unreached_start());
+        let message = format!("the topic has migrated to {cluster}");
+        let cause = Error::new(ErrorCode::BrokerUnavailable, message);
+        let lost_seek = Some(
             cause
                 .clone()
-                .context("the id to seek to is not on the old cluster")
-        });
+                .context("the id to seek to is not on the old cluster"),
+        )
+        .filter(|_| unreached.is_none() && !self.is_flowing());
         if !commons.is_subscribing() {
             self.reported = Some(cause.code());
-            cx.events.notice(
-                commons.id,
-                Notice::Detached {
-                    topic: topic.clone(),
-                    cause: cause.clone().in_source(),
-                },
-            );
+            let cause = cause.clone().in_source();
+            self.notice(cx, |topic| Notice::Detached { topic, cause });
         }
         self.link.close(&mut cx.net);
         self.link.move_to(cluster.clone());
         self.link.last_error = Some(cause);
         let retry_time = self.link.retry_time(&mut cx.net);
-        cx.net
-            .migrations
-            .insert(topic.namespace().to_owned(), cluster.clone());
+        let namespace = topic.namespace().to_owned();
+        cx.net.migrations.insert(namespace, cluster.clone());
         commons.schemas.forget(&topic);
         self.recall_scout(cx, commons);
-        self.leave_attachment(cx, commons, Some(retry_time), false);
+        self.leave_attachment(cx, Some(retry_time), false);
         // A reader acknowledges a batch as it begins on it, so the rest of that batch must still be handed out.
-        self.forget_messages(cx, commons);
+        self.forget_messages(cx);
 
-        let plan = &commons.plan;
-        let start = unreached.unwrap_or_else(|| self.start_after_migration(commons));
+        let start =
+            unreached.unwrap_or_else(|| late_start(&self.plan, &self.found, Some(commons.began)));
         let old = std::mem::replace(&mut self.cursor, Cursor::new(&start));
-        if plan.durable && old.seek.is_some_and(|seek| seek.to == start) {
+        if self.plan.durable && old.seek.is_some_and(|seek| seek.to == start) {
             self.cursor.seek = Some(Seek::new(&start, SeekStage::Unsent));
         }
-        let counted = self.end.counted;
-        self.end = End::new(plan, plan.until_for(&topic), self.is_persistent);
-        self.end.counted = counted;
-        self.may_create = true;
-        Escalation::Migrated { cluster, lost_seek }
-    }
-
-    /// For a partition that only the new cluster has.
-    pub fn begin_on_new_cluster(&mut self, commons: &Commons, cluster: ServiceUrl, is_late: bool) {
-        self.link.move_to(cluster);
-        if is_late {
-            self.cursor = Cursor::new(&self.start_after_migration(commons));
-        }
-    }
-
-    /// Producers go over first, so the new cluster's latest message is too late a start. Its earliest may be
-    /// from long before the consumer began, but a durable subscription is not ours alone to move.
-    fn start_after_migration(&self, commons: &Commons) -> Start {
-        if !self.is_persistent || self.is_retry {
-            return Start::Earliest;
-        }
-        match commons.plan.start_for(self.topic()) {
-            Start::Time(time) => Start::Time(*time),
-            Start::Latest if !commons.plan.durable => Start::Time(commons.began.epoch_millis()),
-            _ => Start::Earliest,
-        }
+        let was_reached = self.end.is_reached;
+        self.end = End::new(&self.plan, &topic);
+        self.end.is_reached = was_reached;
+        self.found.may_create = true;
+        Escalation::Migrated(topic, cluster, lost_seek)
     }
 
     /// The start or the seek's target that the partition was on its way to, if that holds on any cluster.
-    fn unreached_start(&self, is_durable: bool) -> Option<Start> {
+    fn unreached_start(&self) -> Option<Start> {
         if let Some(seek) = &self.cursor.seek {
             return Some(seek.to.clone()).filter(|to| to.id().is_none());
         }
-        let has_arrived = if is_durable {
-            self.was_ready
-        } else {
-            self.is_flowing()
-        };
+        let has_arrived = self.is_flowing() || (self.plan.durable && self.was_ready);
         match self.cursor.resume {
             Position::LATEST if !has_arrived => Some(Start::Latest),
             Position::EARLIEST if !has_arrived => Some(Start::Earliest),

@@ -4,30 +4,30 @@
 //! handler can forget a follow-up. The files are listed from the bottom up: each calls only those before it.
 
 // Machines, each with one concern.
-mod acks;
 mod boundary;
+mod chunks;
 mod cursor;
-mod delays;
-mod deliveries;
-mod end;
 mod gaps;
-mod key_hash;
 mod probe;
 mod ranges;
-mod rewinds;
-mod scout;
-mod takeover;
+mod redelivery;
+
+mod acks;
+mod deliveries;
+mod end;
+
+mod delays;
 
 // What the partition does with them.
-mod detaching;
-
 mod acking;
+
+mod assembling;
+
+mod detaching;
 
 mod granting;
 
 mod redelivering;
-
-mod assembling;
 
 mod scouting;
 
@@ -36,57 +36,59 @@ mod migrating;
 mod ending;
 
 mod arriving;
-
 mod handing_out;
-
 mod seeking;
 
 mod attaching;
-
 mod closing;
 
 mod reconcile;
-
 mod status;
 
 use std::sync::Arc;
 
-use pulsar_proto::{Position, ServiceUrl, TopicName};
+use pulsar_proto::{ServiceUrl, TopicName};
 
+pub(super) use self::acks::AckMark;
 use self::acks::Acks;
 use self::boundary::Boundary;
-use self::cursor::Cursor;
+use self::chunks::ChunkTable;
+use self::cursor::{Cursor, late_start};
 use self::delays::Delays;
 use self::deliveries::Deliveries;
 pub(super) use self::deliveries::State;
 use self::end::End;
 use self::gaps::Gaps;
+use self::granting::Recount;
 use self::probe::Probe;
-use self::rewinds::Rewinds;
-use self::scout::Scout;
-use self::takeover::Takeover;
-use super::chunks::Assembler;
+use self::redelivery::Redelivery;
+use self::scouting::Errand;
 use super::commons::Commons;
 use super::queue::Lane;
 use super::window::Credit;
+use crate::config::Plan;
+use crate::context::Context;
 use crate::discovery::Found;
 use crate::entry::Origin;
-use crate::ids::{Generation, RequestId, Slot};
-use crate::net::{Channel, Link, LinkKind, Part};
-use crate::{Counters, Error, ErrorCode, Start, Time};
+use crate::ids::{RequestId, Slot};
+use crate::message::Delivery;
+use crate::net::{Channel, Link, LinkKind, Owner, Part, Scout};
+use crate::{ConsumerId, Counters, Error, ErrorCode, Notice, Ticket, Time};
 
 /// It is wanted for as long as it is in its consumer's table, whether or not it is attached.
 #[derive(Debug)]
 pub(super) struct Partition {
+    consumer: ConsumerId,
     slot: Slot,
+    plan: Arc<Plan>,
+    /// How it came to be among the consumer's partitions.
+    found: Found,
     origin: Arc<Origin>,
     /// The topic's name without its partition suffix.
     base: TopicName,
-    generation: Generation,
+    /// Tokens with an earlier one are void: they are from before a seek or a migration, or another partition's.
+    first_ticket: Ticket,
     is_persistent: bool,
-    is_retry: bool,
-    is_required: bool,
-    may_create: bool,
     /// Whether its broker creates a partitioned topic when it is only asked about one.
     may_be_made_by_asking: bool,
     subscription: String,
@@ -95,39 +97,27 @@ pub(super) struct Partition {
     /// Whether messages have ever been free to flow.
     was_ready: bool,
     standby: bool,
-    /// The last time that this attachment was made the active one.
-    takeover: Option<Takeover>,
-    /// The broker stamps messages with this, so that those from before a redelivery of everything can be told.
-    epoch: u64,
-    /// Whether the last entry had none, as with brokers before Pulsar 2.10.
-    lacks_epochs: bool,
     /// The cause of the current outage, as last reported.
     reported: Option<ErrorCode>,
     reported_stopped_ack: bool,
     credit: Credit,
-    /// Whether it is in the consumer's list of partitions that want permits.
-    withheld: bool,
     /// Set while its balance of permits is in doubt.
     recount: Option<Recount>,
     lane: Lane,
-    /// When the retry at the front of its lane is due.
-    held_back_until: Option<Time>,
+    /// The rest of the last batch or run handed out. It counts as queued until the application is back for more.
+    in_hand: u64,
     cursor: Cursor,
     end: End,
     probe: Probe,
     /// Only for a reader that is sent every entry, by a broker that tells where its cursor is.
     gaps: Option<Gaps>,
-    scout: Option<Scout>,
-    assembler: Assembler,
+    scout: Option<(Errand, Box<Scout>)>,
+    chunks: ChunkTable,
     boundary: Boundary,
     deliveries: Deliveries,
     acks: Acks,
-    flush: Flush,
     delays: Delays,
-    rewinds: Rewinds,
-    /// The chunks of each message that was set aside, to ask a Shared subscription for again.
-    refetch: Vec<Vec<Position>>,
-    refetch_at: Option<Time>,
+    redelivery: Redelivery,
     counters: Counters,
     /// As its broker last stated it.
     max_message_size: usize,
@@ -137,10 +127,8 @@ pub(super) struct Partition {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Attachment {
-    /// With no time, it waits to be told.
-    Down {
-        retry_at: Option<Time>,
-    },
+    /// With when to try again. Without, it waits to be told.
+    Down(Option<Time>),
     /// It is looking for its broker, or waits for the answer to its Subscribe.
     Subscribing,
     /// It has to seek, or to learn where the topic ends, before it asks for messages.
@@ -150,91 +138,72 @@ enum Attachment {
     Closing(RequestId),
 }
 
-/// Whether it is in the consumer's list of partitions with acks to send, and why.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Flush {
-    Unplanned,
-    Planned,
-    AfterRefusal,
-}
-
-/// Our count of permits and the broker's can be compared only if nothing was granted or received in between.
-#[derive(Clone, Copy, Debug, Default)]
-struct Recount {
-    ask_at: Option<Time>,
-    request: Option<RequestId>,
-    balance: i64,
-    bytes_received: u64,
-}
-
 /// What has happened to a partition that concerns its whole consumer.
 #[derive(Debug)]
 pub(super) enum Escalation {
     Fatal(Error),
-    Deleted(Error),
-    Migrated {
-        cluster: ServiceUrl,
-        lost_seek: Option<Error>,
-    },
+    Deleted(TopicName, Error),
+    /// With the cause, if a seek cannot go on in that cluster.
+    Migrated(TopicName, ServiceUrl, Option<Error>),
     SeekFailed(Error),
     /// With the cause, if it could not unsubscribe.
     Closed(Option<Error>),
 }
 
 impl Partition {
-    pub fn new(commons: &mut Commons, slot: Slot, found: &Found) -> Self {
-        let generation = commons.next_generation();
-        let plan = &commons.plan;
-        let is_persistent = found.topic.is_persistent();
-        let start = plan.start_for(&found.topic);
-        let from_beginning =
-            (found.is_late && !matches!(start, Start::Time(_))) || found.is_retry || !is_persistent;
+    pub fn new(
+        cx: &Context,
+        commons: &mut Commons,
+        plan: Arc<Plan>,
+        (consumer, slot): (ConsumerId, Slot),
+        found: Found,
+    ) -> Self {
+        let (topic, is_persistent) = (&found.topic, found.topic.is_persistent());
+        let start = if found.is_late || found.is_retry || !is_persistent {
+            late_start(&plan, &found, found.cluster.as_ref().map(|_| commons.began))
+        } else {
+            plan.start_for(topic).clone()
+        };
+        let owner = Owner::new(consumer, Part::Partition(slot));
+        let mut link = Link::new(owner, LinkKind::Consumer);
+        if let Some(cluster) = &found.cluster {
+            link.move_to(cluster.clone());
+        }
         Self {
+            consumer,
             slot,
-            origin: Arc::new(Origin::new(found.topic.clone(), commons.rules.clone())),
-            base: found.topic.base(),
-            generation,
+            origin: Arc::new(Origin::new(topic.clone(), commons.rules.clone())),
+            base: topic.base(),
+            first_ticket: cx.next_ticket,
             is_persistent,
-            is_retry: found.is_retry,
-            is_required: found.is_required,
-            may_create: found.may_create,
             may_be_made_by_asking: false,
             subscription: plan.name.clone(),
-            link: Link::new(commons.owner(Part::Partition(slot)), LinkKind::Consumer),
-            attachment: Attachment::Down { retry_at: None },
+            link,
+            attachment: Attachment::Down(None),
             was_ready: false,
             standby: false,
-            takeover: None,
-            epoch: 0,
-            lacks_epochs: false,
             reported: None,
             reported_stopped_ack: false,
             credit: commons.window.add(slot, !is_persistent),
-            withheld: false,
             recount: None,
-            lane: Lane::new(slot),
-            held_back_until: None,
-            cursor: Cursor::new(if from_beginning {
-                &Start::Earliest
-            } else {
-                start
-            }),
-            end: End::new(plan, plan.until_for(&found.topic), is_persistent),
+            lane: Lane::default(),
+            in_hand: 0,
+            cursor: Cursor::new(&start),
+            end: End::new(&plan, topic),
             probe: Probe::default(),
             gaps: (is_persistent && plan.watches_gaps()).then(Gaps::default),
             scout: None,
-            assembler: Assembler::default(),
+            chunks: ChunkTable::default(),
             boundary: Boundary::default(),
-            deliveries: Deliveries::new(plan.max_deliveries(), plan.batch_index_acks),
-            acks: Acks::in_round(commons.round),
-            flush: Flush::Unplanned,
+            deliveries: Deliveries::default(),
+            acks: Acks::default(),
             delays: Delays::default(),
-            rewinds: Rewinds::default(),
-            refetch: Vec::new(),
-            refetch_at: None,
+            redelivery: Redelivery::new(plan.kind),
             counters: Counters::default(),
             max_message_size: 0,
             timer: None,
+            plan,
+            found,
         }
     }
 
@@ -242,25 +211,22 @@ impl Partition {
         self.slot
     }
 
-    #[inline]
-    pub fn generation(&self) -> Generation {
-        self.generation
-    }
-
     pub fn topic(&self) -> &TopicName {
         &self.origin.topic
+    }
+
+    /// Whether tokens of this delivery count.
+    #[inline]
+    pub fn owns(&self, delivery: &Delivery) -> bool {
+        delivery.slot == self.slot && delivery.ticket.0 >= self.first_ticket.0
     }
 
     pub fn is_part_of(&self, topic: &TopicName) -> bool {
         *topic == self.base || topic == self.topic()
     }
 
-    pub fn is_persistent(&self) -> bool {
-        self.is_persistent
-    }
-
     pub fn is_retry(&self) -> bool {
-        self.is_retry
+        self.found.is_retry
     }
 
     #[inline]
@@ -272,20 +238,9 @@ impl Partition {
         matches!(self.attachment, Attachment::Closing(_))
     }
 
+    #[inline]
     pub fn channel(&self) -> Option<Channel> {
         self.link.channel()
-    }
-
-    pub fn last_error(&self) -> Option<&Error> {
-        self.link.last_error.as_ref()
-    }
-
-    pub fn max_message_size(&self) -> usize {
-        self.max_message_size
-    }
-
-    pub fn counters(&self) -> &Counters {
-        &self.counters
     }
 
     pub fn lane(&self) -> &Lane {
@@ -300,30 +255,18 @@ impl Partition {
         &mut self.credit
     }
 
-    pub fn assembler(&self) -> &Assembler {
-        &self.assembler
-    }
-
     /// The name under which its schemas are kept. A topic's partitions migrate one by one, and each cluster
     /// numbers the versions in its own way, so only those that have stayed share theirs.
     #[inline]
     fn schema_owner(&self) -> &TopicName {
-        if self.link.cluster().is_some() {
-            self.topic()
-        } else {
-            &self.base
-        }
+        self.link.cluster().map_or(&self.base, |_| self.topic())
     }
 
-    /// Notes an entry that has come and is wanted.
-    #[inline]
-    fn note_arrival(&mut self, position: Position) {
-        self.cursor.last_arrival = Some(position);
-        self.cursor.landmark = self.cursor.landmark.max(Some(position));
-        self.end.handle_arrival(position);
-        if let Some(gaps) = &mut self.gaps {
-            gaps.handle_arrival(position);
-            self.acks.set_ceiling(gaps.ceiling());
-        }
+    fn notice(&self, cx: &mut Context, about: impl FnOnce(TopicName) -> Notice) {
+        cx.events.notice(self.consumer, about(self.topic().clone()));
+    }
+
+    fn warn(&self, cx: &mut Context, code: ErrorCode, message: String) {
+        cx.events.warn(self.consumer, Error::new(code, message));
     }
 }

@@ -35,10 +35,13 @@ pub(super) struct Probe {
     pub has_originals: Option<bool>,
     /// The entry that was last suspected of being an empty batch.
     pub suspect: Option<Position>,
+    /// When it was last asked for its last id.
+    pub asked_at: Option<Time>,
     /// Since when a last id has been asked for in vain.
     unanswered_since: Option<Time>,
     fruitless: u32,
-    bytes_received: u64,
+    /// The partition's running total when that last changed between probes, which spares each arrival a call.
+    pub bytes_received: u64,
     /// On the clock that stands while the broker has no credit.
     silent_since: Duration,
     explained: Option<(Hindrance, Time)>,
@@ -68,13 +71,8 @@ impl Probe {
     /// Forgets what held for one attachment, and returns the requests that are no longer awaited.
     pub fn reset(&mut self) -> impl Iterator<Item = RequestId> + use<> {
         let old = std::mem::take(self);
-        [
-            old.last_id_request,
-            old.stats_request,
-            old.first_stats_request,
-        ]
-        .into_iter()
-        .flatten()
+        let for_stats = old.stats_request.into_iter().chain(old.first_stats_request);
+        for_stats.chain(old.last_id_request)
     }
 
     #[inline]
@@ -82,20 +80,17 @@ impl Probe {
         self.due = earliest([self.due, time]);
     }
 
-    /// `bytes_received` is the partition's running total, which spares each arrival a call.
     pub fn pause(&self, bytes_received: u64) -> Duration {
-        let fruitless = if bytes_received == self.bytes_received {
-            self.fruitless
-        } else {
-            0
-        };
-        FIRST_PAUSE
-            .saturating_mul(fruitless.max(1))
-            .min(LONGEST_PAUSE)
+        if bytes_received != self.bytes_received {
+            return FIRST_PAUSE;
+        }
+        let pause = FIRST_PAUSE.saturating_mul(self.fruitless);
+        pause.clamp(FIRST_PAUSE, LONGEST_PAUSE)
     }
 
     pub fn begin(&mut self, bytes_received: u64, time_with_credit: Duration, now: Time) {
         self.backlog = None;
+        self.asked_at = Some(now);
         self.unanswered_since.get_or_insert(now);
         if bytes_received == self.bytes_received && self.fruitless > 0 {
             self.fruitless = self.fruitless.saturating_add(1);
@@ -119,11 +114,10 @@ impl Probe {
 
     /// For how long the broker has had credit and sent nothing.
     pub fn silence(&self, bytes_received: u64, time_with_credit: Duration) -> Duration {
-        if bytes_received == self.bytes_received {
-            time_with_credit.saturating_sub(self.silent_since)
-        } else {
-            Duration::ZERO
+        if bytes_received != self.bytes_received {
+            return Duration::ZERO;
         }
+        time_with_credit.saturating_sub(self.silent_since)
     }
 
     /// Whether the broker answers from its memory, and has not for a good while from its storage.
@@ -132,54 +126,41 @@ impl Probe {
     }
 
     pub fn is_overdue(&self, now: Time) -> bool {
-        self.unanswered_since
-            .is_some_and(|since| now.since(since) >= WORTH_EXPLAINING)
+        now.since(self.unanswered_since.unwrap_or(now)) >= WORTH_EXPLAINING
     }
 
     /// `None` if the same was said a short while ago.
     pub fn explain(&mut self, hindrance: Hindrance, now: Time) -> Option<Error> {
-        if self
-            .explained
-            .is_some_and(|(said, at)| said == hindrance && now.since(at) < EXPLAIN_AGAIN)
-        {
+        let was_said = |(said, at)| said == hindrance && now.since(at) < EXPLAIN_AGAIN;
+        if self.explained.is_some_and(was_said) {
             return None;
         }
         self.explained = Some((hindrance, now));
         let backlog = self.backlog.as_ref().map_or(0, |backlog| backlog.entries);
-        let (code, message) = match hindrance {
-            Hindrance::Storage => (
-                ErrorCode::Timeout,
-                "the broker's storage is not answering".to_owned(),
-            ),
-            Hindrance::Blocked => (
-                ErrorCode::LimitExceeded,
+        let throttled = format!(
+            "the broker sends nothing of a backlog of {backlog} entries. It is throttled by a dispatch rate \
+             limit, or its storage is slow"
+        );
+        let message = match hindrance {
+            Hindrance::Storage => "the broker's storage is not answering",
+            Hindrance::Blocked => {
                 "the broker has blocked this consumer on too many unacknowledged messages"
-                    .to_owned(),
+            }
+            Hindrance::Standby => &format!(
+                "another Failover consumer is active, and has a backlog of {backlog} entries"
             ),
-            Hindrance::Standby => (
-                ErrorCode::ConsumerBusy,
-                format!(
-                    "another Failover consumer is active, and has a backlog of {backlog} entries"
-                ),
-            ),
-            Hindrance::NotStoredYet => (
-                ErrorCode::InvalidMessageId,
-                "the id to stop at lies beyond the last message".to_owned(),
-            ),
-            Hindrance::Throttled => (
-                ErrorCode::BrokerUnavailable,
-                format!(
-                    "the broker sends nothing of a backlog of {backlog} entries. It is throttled by a dispatch rate \
-                     limit, or its storage is slow"
-                ),
-            ),
-            Hindrance::ThrottledOrElsewhere => (
-                ErrorCode::BrokerUnavailable,
-                format!(
-                    "the broker sends nothing of a backlog of {backlog} entries. It is throttled by a dispatch rate \
-                     limit, or its storage is slow, or they are delayed, or for other consumers to acknowledge"
-                ),
-            ),
+            Hindrance::NotStoredYet => "the id to stop at lies beyond the last message",
+            Hindrance::Throttled => &throttled,
+            Hindrance::ThrottledOrElsewhere => {
+                &format!("{throttled}, or they are delayed, or for other consumers to acknowledge")
+            }
+        };
+        let code = match hindrance {
+            Hindrance::Storage => ErrorCode::Timeout,
+            Hindrance::Blocked => ErrorCode::LimitExceeded,
+            Hindrance::Standby => ErrorCode::ConsumerBusy,
+            Hindrance::NotStoredYet => ErrorCode::InvalidMessageId,
+            Hindrance::Throttled | Hindrance::ThrottledOrElsewhere => ErrorCode::BrokerUnavailable,
         };
         Some(Error::new(code, message).with_retryable(true).in_source())
     }

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use pulsar_proto::Position;
 
+use crate::run::Run;
+
 /// Past this many runs the lowest is forgotten. The cost is at worst a duplicate.
 const MAX_RUNS: usize = 16_384;
 
@@ -17,26 +19,32 @@ pub(super) struct Ranges {
 impl Ranges {
     #[inline]
     pub fn contains(&self, position: Position) -> bool {
-        match self.runs.last_key_value() {
-            Some((_, last)) if position <= *last => self
-                .runs
-                .range(..=position)
-                .next_back()
-                .is_some_and(|(_, last)| position <= *last),
-            _ => false,
-        }
+        self.overlaps(position.into())
     }
 
+    #[inline]
+    pub fn overlaps(&self, run: Run) -> bool {
+        let reaches = |(_, last): (&Position, &Position)| run.first <= *last;
+        self.runs.last_key_value().is_some_and(reaches)
+            && self
+                .runs
+                .range(..=run.last)
+                .next_back()
+                .is_some_and(reaches)
+    }
+
+    #[inline]
     pub fn insert(&mut self, position: Position) {
         if let Some(mut highest) = self.runs.last_entry()
             && highest.get().next() == position
         {
             *highest.get_mut() = position;
-            return;
+        } else if !self.contains(position) {
+            self.insert_anywhere(position);
         }
-        if self.contains(position) {
-            return;
-        }
+    }
+
+    fn insert_anywhere(&mut self, position: Position) {
         let last = self.runs.remove(&position.next()).unwrap_or(position);
         match self.runs.range_mut(..position).next_back() {
             Some((_, below)) if below.next() == position => *below = last,
@@ -57,24 +65,14 @@ impl Ranges {
         self.has_forgotten
     }
 
-    /// Its positions from `first` on.
-    pub fn from(&self, first: Position) -> impl Iterator<Item = Position> {
-        let runs = self.runs.iter().filter(move |(_, last)| first <= **last);
-        runs.flat_map(move |(start, last)| {
-            std::iter::successors(Some(first.max(*start)), move |at| {
-                (at < last).then(|| at.next())
-            })
-        })
+    pub fn runs(&self) -> impl Iterator<Item = Run> {
+        self.runs.iter().map(|(&first, &last)| Run { first, last })
     }
 
     /// Forgets the runs that end at or below `position`.
     pub fn forget_through(&mut self, position: Position) {
-        while self
-            .runs
-            .first_key_value()
-            .is_some_and(|(_, last)| *last <= position)
-        {
-            self.runs.pop_first();
+        while let Some(lowest) = self.runs.first_entry().filter(|it| *it.get() <= position) {
+            lowest.remove();
         }
     }
 }

@@ -1,19 +1,18 @@
 //! Routes signals and the timer to their handlers, and then works out what the partition owes.
 
-use pulsar_proto::Position;
-use pulsar_proto::view::EntryLayout;
 use pulsar_proto::wire::Command;
 
 use super::closing::CloseStep;
-use super::scout::{Errand, Survey};
-use super::scouting::LONGEST_READ;
-use super::{Attachment, Escalation, Flush, Partition};
+use super::cursor::SeekStage;
+use super::scouting::{Errand, LONGEST_READ};
+use super::{Attachment, Escalation, Partition};
 use crate::consumer::commons::{Commons, Phase};
+use crate::consumer::queue::Arrival;
 use crate::context::{Context, Timer};
 use crate::entry::is_empty_batch;
-use crate::ids::RequestId;
 use crate::invariants::{Checked, ensure};
-use crate::net::{Signal, Step};
+use crate::net::{Signal, Step, Survey};
+use crate::run::Run;
 use crate::time::earliest;
 use crate::{Error, Notice, Time};
 
@@ -25,24 +24,36 @@ impl Partition {
         if !self.is_flowing() {
             self.advance_attachment(cx, commons);
         }
-        self.forget_acknowledged_chunks(commons);
-        let has_end = self.end.is_bounded() || self.end.counted;
+        if self.lane.is_ready() {
+            commons.turns.add(self.slot);
+        } else {
+            commons.turns.remove(self.slot);
+        }
+        let has_end = self.end.is_bounded() || self.end.is_reached;
         if has_end {
             self.review_end(cx, commons);
+        }
+        if commons.is_open() {
+            self.advance_redelivery(cx);
         }
         self.grant(cx, commons);
         self.schedule_acks(cx, commons);
         if has_end || self.gaps.is_some() {
             self.plan_probe(commons, cx.now());
         }
-        if let Phase::Closing { unsubscribe, .. } = commons.phase {
-            match self.advance_close(cx, commons, unsubscribe) {
-                CloseStep::Waiting(deadline) => self.wake_by(cx, commons, deadline),
+        let mut deadline = self.next_deadline(commons, cx.now());
+        if let Phase::Closing(_) = commons.phase {
+            match self.advance_close(cx, commons) {
+                CloseStep::Waiting(time) => deadline = earliest([deadline, time]),
                 CloseStep::Done => return true,
             }
         }
-        let deadline = self.next_deadline(commons, cx.now());
-        self.wake_by(cx, commons, deadline);
+        // The timer is never put off, so it may fire needlessly.
+        if let Some(deadline) = deadline.filter(|it| self.timer.is_none_or(|timer| *it < timer)) {
+            self.timer = Some(deadline);
+            let timer = (self.consumer, Timer::Partition(self.slot));
+            cx.timers.set(timer, deadline);
+        }
         false
     }
 
@@ -51,39 +62,16 @@ impl Partition {
         if !commons.is_open() {
             return self.next_attempt();
         }
-        let mut deadline = None;
-        let mut note = |time: Option<Time>| {
-            if time.is_some() {
-                deadline = earliest([deadline, time]);
-            }
-        };
-        note(self.next_attempt());
-        note(self.cursor.look_again_at);
-        note(self.probe.due);
-        note(self.held_back_until);
-        note(self.next_redelivery());
-        note(self.next_recount());
-        note(
-            self.takeover
-                .as_ref()
-                .and_then(|takeover| takeover.next_check()),
-        );
-        if !self.assembler.is_empty() {
-            note(self.next_chunk_expiry(commons, now));
-        }
-        deadline
-    }
-
-    /// The timer is never put off, so it may fire needlessly.
-    #[inline]
-    fn wake_by(&mut self, cx: &mut Context, commons: &Commons, deadline: Option<Time>) {
-        if let Some(deadline) = deadline
-            && self.timer.is_none_or(|timer| deadline < timer)
-        {
-            self.timer = Some(deadline);
-            cx.timers
-                .set((commons.id, Timer::Partition(self.slot)), deadline);
-        }
+        earliest([
+            self.next_attempt(),
+            self.cursor.look_again_at,
+            self.probe.due,
+            self.lane.release_at,
+            self.delays.next_deadline(),
+            self.next_redelivery(),
+            self.next_recount(),
+            self.next_chunk_expiry(commons, now),
+        ])
     }
 
     pub fn handle_timeout(&mut self, cx: &mut Context, commons: &mut Commons) {
@@ -94,25 +82,21 @@ impl Partition {
         let now = cx.now();
         let is_due = |time: Option<Time>| time.is_some_and(|time| now.has_reached(time));
         if is_due(self.cursor.look_again_at) {
-            self.cursor.look_again_at = None;
             self.look_for_seek_target(cx, commons);
         }
-        if is_due(self.next_redelivery()) {
-            self.run_redelivery(cx, commons);
-        }
+        self.run_delays(now);
         if is_due(self.next_chunk_expiry(commons, now)) {
             self.expire_chunks(cx, commons);
         }
         if is_due(self.next_recount()) {
             self.ask_for_recount(cx);
         }
-        self.check_takeover(cx, commons);
+        self.check_takeover(cx);
         if is_due(self.probe.due) {
-            self.probe.due = None;
-            self.handle_probe_time(cx, commons);
+            self.handle_probe_time(cx);
         }
-        if is_due(self.held_back_until) {
-            self.release_lane(commons);
+        if is_due(self.lane.release_at) {
+            self.lane.release();
         }
     }
 
@@ -122,55 +106,31 @@ impl Partition {
         commons: &mut Commons,
         signal: Signal,
     ) -> Option<Escalation> {
+        let (probe, recount) = (&self.probe, self.recount.and_then(|it| it.request));
         match self.link.handle(&mut cx.net, signal) {
             Step::Located(connection) => self.subscribe(cx, commons, connection),
             Step::Opened(..) => self.handle_subscribed(cx, commons),
             Step::Down(cause) => return self.handle_down(cx, commons, cause),
             Step::Migrated(cluster) => return Some(self.migrate(cx, commons, cluster)),
-            Step::Reply(request, reply) => return self.handle_reply(cx, commons, request, reply),
-            Step::Pushed(Command::ActiveConsumerChange(change)) => {
-                self.handle_role(cx, commons, change.is_active())
+            Step::Reply(id, reply) if self.attachment == Attachment::Closing(id) => {
+                return self.handle_last_reply(cx, commons.is_unsubscribing(), reply);
             }
-            Step::Pushed(Command::ReachedEndOfTopic(_)) if !self.end.terminated => {
-                self.end.terminated = true;
-                cx.events.notice(
-                    commons.id,
-                    Notice::Terminated {
-                        topic: self.topic().clone(),
-                    },
-                );
+            Step::Reply(id, reply) if self.cursor.seek_stage() == Some(SeekStage::Sent(id)) => {
+                return self.handle_seek_reply(cx, reply);
+            }
+            Step::Reply(id, reply) => match Some(id) {
+                id if id == probe.last_id_request => self.handle_last_id(cx, commons, reply),
+                id if id == probe.stats_request => self.handle_probe_stats(reply),
+                id if id == probe.first_stats_request => self.handle_first_backlog(reply),
+                id if id == recount => self.handle_recount(cx.now(), reply),
+                _ => self.handle_ack_receipt(cx, commons, id, reply),
+            },
+            Step::Pushed(Command::ActiveConsumerChange(to)) => self.handle_role(cx, to.is_active()),
+            Step::Pushed(Command::ReachedEndOfTopic(_)) if !self.end.is_terminated => {
+                self.end.is_terminated = true;
+                self.notice(cx, |topic| Notice::Terminated { topic });
             }
             Step::Pushed(_) | Step::Nothing => {}
-        }
-        None
-    }
-
-    fn handle_reply(
-        &mut self,
-        cx: &mut Context,
-        commons: &mut Commons,
-        request: RequestId,
-        reply: Result<Command, Error>,
-    ) -> Option<Escalation> {
-        if self.attachment == Attachment::Closing(request) {
-            return self.handle_last_reply(cx, commons, reply);
-        }
-        if self.cursor.awaits(request) {
-            return self.handle_seek_reply(cx, commons, reply);
-        }
-        if self.probe.last_id_request == Some(request) {
-            self.handle_probe_reply(cx, commons, reply);
-        } else if self.probe.stats_request == Some(request) {
-            self.handle_probe_stats(commons, reply);
-        } else if self.probe.first_stats_request == Some(request) {
-            self.handle_first_backlog(reply);
-        } else if self
-            .recount
-            .is_some_and(|recount| recount.request == Some(request))
-        {
-            self.handle_recount(cx.now(), reply);
-        } else {
-            self.handle_ack_receipt(cx, commons, request, reply);
         }
         None
     }
@@ -181,111 +141,90 @@ impl Partition {
         commons: &mut Commons,
         signal: Signal,
     ) -> Option<Escalation> {
-        let result = self.scout.as_mut()?.handle(&mut cx.net, signal)?;
-        self.handle_survey(cx, commons, result)
+        let survey = self.scout.as_mut()?.1.handle(&mut cx.net, signal)?;
+        self.handle_survey(cx, commons, survey, None)
     }
 
-    pub fn handle_scouted_entry(
+    pub fn handle_scouted(
         &mut self,
         cx: &mut Context,
         commons: &mut Commons,
-        position: Position,
-        raw: &[u8],
+        arrival: Arrival,
     ) -> Option<Escalation> {
-        let scout = self.scout.as_mut()?;
-        let survey = scout.handle_entry(position, raw);
-        if let Errand::EmptyBatches { from, entries } = scout.errand()
-            && EntryLayout::scan(raw).is_ok_and(|layout| is_empty_batch(&layout, raw))
+        let (position, stored) = (arrival.deliver.position, &arrival.stored);
+        let (errand, scout) = self.scout.as_mut()?;
+        let (errand, survey) = (
+            *errand,
+            scout.handle_entries(Run::new(position, stored.entries())),
+        );
+        if let Errand::EmptyBatches(from, entries) = errand
+            && is_empty_batch(&stored.layout, &stored.raw)
         {
-            self.settle_empty_batch(commons, position);
+            self.settle_empty_batch(position);
             if survey.is_some_and(|survey| Some(position) < survey.last) && entries < LONGEST_READ {
-                self.send_scout(
-                    cx,
-                    commons,
-                    Errand::EmptyBatches {
-                        from,
-                        entries: LONGEST_READ,
-                    },
-                );
+                self.send_scout(cx, commons, Errand::EmptyBatches(from, LONGEST_READ));
                 return None;
             }
         }
-        self.handle_survey(cx, commons, Ok(survey?))
+        self.handle_survey(cx, commons, Ok(survey?), Some(&arrival))
     }
 
     fn handle_survey(
         &mut self,
         cx: &mut Context,
         commons: &mut Commons,
-        result: Result<Survey, Error>,
+        survey: Result<Survey, Error>,
+        entry: Option<&Arrival>,
     ) -> Option<Escalation> {
-        let scout = self.scout.as_ref()?;
-        let errand = scout.errand();
-        let cluster = scout.cluster().cloned();
+        let (errand, cluster) = (self.errand()?, self.scout.as_ref()?.1.cluster().cloned());
         self.recall_scout(cx, commons);
-        match errand {
-            Errand::Migration => return self.handle_whereabouts(cx, commons, cluster),
-            Errand::SeekTarget { .. } => return self.handle_seek_target(cx, commons, result),
-            Errand::SameTopic(landmark) => {
-                let is_stored = |survey: Survey| {
-                    survey.last >= Some(landmark)
-                        && survey.before.is_some_and(|before| before < landmark)
-                };
-                self.cursor.is_same_topic = result.is_ok_and(is_stored);
+        match (errand, cluster) {
+            (Errand::SeekTarget(_), _) => return self.handle_seek_target(cx, survey, entry),
+            (Errand::Migration, Some(cluster)) => return Some(self.migrate(cx, commons, cluster)),
+            // A scout that failed names no cluster either, and the reader ends at the last message that it was shown.
+            (Errand::Migration, None) => {
+                commons.unmigrated.insert(self.name_to_ask_about(cx).into());
+                commons.concerns_all = true;
+            }
+            (Errand::SameTopic(landmark), _) => {
+                self.cursor.is_same_topic = survey.is_ok_and(|it| it.has(landmark));
                 self.attach_now(cx.now());
             }
             // After a failure the next probe asks again.
-            Errand::Originals => {
-                self.probe.has_originals = result.ok().map(|survey| survey.last.is_some())
+            (Errand::Originals, _) => {
+                self.probe.has_originals = survey.ok().map(|it| it.last.is_some())
             }
-            Errand::EmptyBatches { .. } => {}
+            (Errand::EmptyBatches(..), _) => {}
         }
         None
     }
 
-    /// What holds once it has been reconciled. `in_hand` is what it has yet to [put down](Self::put_down).
-    pub fn check_invariants(&self, commons: &Commons, in_hand: u64, now: Time) -> Checked {
-        let is_attached = self.link.channel().is_some();
+    /// What holds once it has been reconciled.
+    pub fn check_invariants(&self, commons: &Commons, now: Time) -> Checked {
+        let (slot, is_attached) = (self.slot, self.channel().is_some());
         let fits_link = match self.attachment {
-            Attachment::Down { .. } => self.link.is_down(),
+            Attachment::Down(_) => self.link.is_down(),
             Attachment::Subscribing => !self.link.is_down() && !is_attached,
-            Attachment::Positioning | Attachment::Flowing => is_attached,
+            Attachment::Positioning => is_attached,
+            Attachment::Flowing => is_attached && self.cursor.seek.is_none(),
             Attachment::Closing(_) => !commons.is_open(),
         };
-        ensure(fits_link, "the attachment is in its link's state")?;
-        ensure(
-            !self.is_flowing() || self.cursor.seek.is_none(),
-            "no messages flow during a seek",
-        )?;
-        let queued: u64 = self.lane.iter().map(|entry| entry.weight).sum();
-        ensure(
-            self.credit.queued == queued + in_hand,
-            "the credit counts what is queued",
-        )?;
-        let has_room = self.wants_entries(commons) && self.credit.queued == 0 && !self.withheld;
-        ensure(
-            !has_room || self.credit.balance > 0,
-            "a partition with room has credit",
-        )?;
-        ensure(
-            !self.withheld || commons.withheld.contains(&self.slot),
-            "withheld permits are remembered",
-        )?;
-        let is_listed =
-            self.flush != Flush::Unplanned && commons.awaiting_flush.contains(&self.slot);
-        ensure(
-            is_listed || !is_attached || !self.acks.has_unsent(),
-            "unsent acks are planned to go out",
-        )?;
-        let deadline = self.next_deadline(commons, now);
-        let is_in_time =
-            |deadline: Time| self.timer.is_some_and(|timer| deadline.has_reached(timer));
-        ensure(
-            deadline.is_none_or(is_in_time),
-            "the timer is set for the next deadline",
-        )?;
+        ensure(fits_link, "the attachment fits its link and its cursor")?;
+        let queued = self.in_hand + self.lane.iter().map(|entry| entry.weight).sum::<u64>();
+        ensure(self.credit.queued == queued, "what is queued is counted")?;
+        let has_turn = commons.turns.contains(slot);
+        ensure(has_turn == self.lane.is_ready(), "a ready lane has a turn")?;
+        let has_room = self.wants_entries(commons) && queued == 0;
+        let has_credit = self.credit.balance > 0 || commons.withheld.contains(slot);
+        ensure(has_credit || !has_room, "a partition with room has credit")?;
+        let is_planned = commons.awaiting_flush.contains(slot) || !self.acks.has_unsent();
+        ensure(is_planned || !is_attached, "unsent acks will go out")?;
+        let is_in_time = |due: Time| self.timer.is_some_and(|timer| due.has_reached(timer));
+        let is_set = self.next_deadline(commons, now).is_none_or(is_in_time);
+        ensure(is_set, "the timer is set for the next deadline")?;
         self.acks
             .check_invariants(is_attached || self.is_closing())?;
+        self.chunks.check_invariants()?;
         self.deliveries.check_invariants()
     }
 }

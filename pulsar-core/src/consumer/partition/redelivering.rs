@@ -5,319 +5,236 @@ use std::time::Duration;
 use pulsar_proto::{Position, wire};
 
 use super::Partition;
-use super::delays::DeliveryRef;
-use super::deliveries::State;
-use super::takeover::Takeover;
-use crate::consumer::commons::Commons;
+use super::deliveries::{DeliveryRef, State};
+use super::redelivery::Redelivery;
 use crate::context::Context;
 use crate::message::Members;
 use crate::targets::REDELIVERY;
-use crate::time::earliest;
 use crate::{AckToken, Backoff, Notice, Time};
 
 const IDS_PER_COMMAND: usize = 1000;
 
-fn reference(token: &AckToken) -> DeliveryRef {
-    DeliveryRef {
-        position: token.delivery.position,
-        members: token.members,
-        serial: token.delivery.serial,
-    }
-}
-
 impl Partition {
     /// Returns whether the message has had its last delivery, and is for the caller to dead-letter. That takes its
     /// bytes. Without them, it is fetched at once and dead-lettered when it is opened.
-    pub fn nack(
-        &mut self,
-        commons: &Commons,
-        token: &AckToken,
-        has_bytes: bool,
-        now: Time,
-    ) -> bool {
-        self.fail_delivery(reference(token), commons.plan.nack_delay, has_bytes, now)
+    pub fn nack(&mut self, token: &AckToken, has_bytes: bool, now: Time) -> bool {
+        self.fail(token.into(), self.plan.nack_delay, has_bytes, now)
     }
 
     pub fn start_ack_timeout(&mut self, token: &AckToken, deadline: Time) {
+        let is_unacked = |position| self.deliveries.contains(position);
         self.delays
-            .start_timeout(deadline, reference(token), |position| {
-                self.deliveries.holds(position)
-            });
+            .start_timeout(deadline, token.into(), is_unacked);
     }
 
-    fn fail_delivery(
+    fn fail(
         &mut self,
-        delivery: DeliveryRef,
+        mut delivery: DeliveryRef,
         backoff: Backoff,
         has_bytes: bool,
         now: Time,
     ) -> bool {
-        let failures = self
-            .deliveries
-            .fail(delivery.position, delivery.members, delivery.serial);
-        self.counters.nacks += failures.len() as u64;
-        if has_bytes && failures.iter().any(|failure| failure.exhausted) {
+        let failed = self.deliveries.fail(delivery, self.plan.max_deliveries());
+        self.counters.nacks += failed.len() as u64;
+        if has_bytes && failed.iter().any(|(_, member)| member.is_exhausted) {
             return true;
         }
-        for failure in failures {
-            let delay = if failure.exhausted {
-                Duration::ZERO
-            } else {
-                backoff.delay(failure.failures - 1)
-            };
-            self.delays.delay(
-                now + delay,
-                DeliveryRef {
-                    members: Members::one(failure.index),
-                    ..delivery
-                },
-            );
+        for (index, member) in failed {
+            let mut delay = backoff.delay(member.failures.saturating_sub(1));
+            if member.is_exhausted && !self.deliveries.is_damaged(delivery.position) {
+                delay = Duration::ZERO;
+            }
+            delivery.members = Members::one(index);
+            self.delays.delay(now + delay, delivery);
         }
         false
     }
 
     /// The message is to be dead-lettered, and never delivered again.
     pub fn condemn(&mut self, token: &AckToken) {
-        self.deliveries.condemn(
-            token.delivery.position,
-            token.members,
-            token.delivery.serial,
-        );
+        self.deliveries
+            .change(token.into(), State::Held, |it| it.is_exhausted = true);
     }
 
-    /// False unless the message is in the state `from`, so that it is copied at most once.
-    pub fn begin_copy(&mut self, token: &AckToken, from: State) -> bool {
-        self.shift(reference(token), from, State::Forwarding) || !self.is_persistent
+    /// The most bytes in an entry of the copy, if the message is in the state `from`. So it is copied at most once.
+    pub fn begin_copy(&mut self, token: &AckToken, from: State) -> Option<usize> {
+        let was_there = self.deliveries.shift(token.into(), from, State::Forwarding);
+        (was_there || !self.is_persistent).then_some(self.max_message_size)
     }
 
-    pub fn handle_copy_stored(
-        &mut self,
-        commons: &Commons,
-        token: &AckToken,
-        is_dead_letter: bool,
-    ) {
+    pub fn handle_copy_stored(&mut self, token: &AckToken, is_dead_letter: bool) {
         self.counters.dead_letters += u64::from(is_dead_letter);
-        self.ack(commons, token);
+        self.ack(token);
     }
 
     /// The original waits like a nacked message.
     pub fn handle_copy_failed(&mut self, token: &AckToken, next_try: Time) {
-        self.shift(reference(token), State::Forwarding, State::Waiting);
-        self.delays.delay(next_try, reference(token));
+        self.deliveries
+            .shift(token.into(), State::Forwarding, State::Waiting);
+        self.delays.delay(next_try, token.into());
     }
 
-    pub fn is_waiting(&mut self, token: &AckToken) -> bool {
-        self.deliveries.is_waiting(
-            token.delivery.position,
-            token.members,
-            token.delivery.serial,
-        )
+    pub fn is_waiting(&self, token: &AckToken) -> bool {
+        self.owns(&token.delivery)
+            && !self
+                .deliveries
+                .find(token.into(), State::Waiting)
+                .is_empty()
     }
 
-    fn shift(&mut self, delivery: DeliveryRef, from: State, to: State) -> bool {
-        self.deliveries.shift(
-            delivery.position,
-            delivery.members,
-            delivery.serial,
-            from,
-            to,
-        )
-    }
-
-    /// Whether there was any.
-    fn fail_timed_out(&mut self, commons: &Commons, now: Time) -> bool {
+    /// Fails the deliveries that have timed out, and makes those Due whose delay has ended.
+    pub(super) fn run_delays(&mut self, now: Time) {
         let nacks_before = self.counters.nacks;
         while let Some(delivery) = self.delays.take_timed_out(now) {
-            self.fail_delivery(delivery, commons.plan.ack_timeout_delay, false, now);
+            self.fail(delivery, self.plan.ack_timeout_delay, false, now);
         }
         let messages = self.counters.nacks - nacks_before;
         if messages > 0 {
-            let subscription = &commons.plan.name;
-            tracing::warn!(target: REDELIVERY, subscription, topic = self.topic().as_str(), messages, "ack timeout");
+            let (subscription, topic) = (&self.plan.name, self.topic().as_str());
+            tracing::warn!(target: REDELIVERY, subscription, topic, messages, "ack timeout");
         }
-        messages > 0
-    }
-
-    pub(super) fn refetch_by(&mut self, time: Time) {
-        self.refetch_at = earliest([self.refetch_at, Some(time)]);
-    }
-
-    #[inline]
-    pub(super) fn next_redelivery(&self) -> Option<Time> {
-        earliest([
-            self.delays.next_deadline(),
-            self.rewinds.next_deadline(),
-            self.refetch_at,
-        ])
-    }
-
-    /// Asks for what has fallen due: a Shared or Key_Shared broker by id, and the others by a rewind.
-    pub(super) fn run_redelivery(&mut self, cx: &mut Context, commons: &Commons) {
-        let now = cx.now();
-        // A failure takes the partition back from its end, so it has to be reconciled before anything is asked for.
-        if self.fail_timed_out(commons, now) {
-            return;
-        }
-        self.refetch_at = None;
-        let mut due = Vec::new();
         while let Some(delivery) = self.delays.take_due(now) {
-            if self.shift(delivery, State::Waiting, State::Due) {
-                due.push(delivery.position);
+            if self.deliveries.shift(delivery, State::Waiting, State::Due) {
+                self.redelivery.request(delivery.position, now);
             }
-        }
-        if !commons.plan.kind.is_ordered() {
-            return self.give_back(cx, commons, due);
-        }
-        if !self.is_flowing() {
-            return self.rewinds.handle_attached(now);
-        }
-        if !due.is_empty() {
-            self.rewinds.want_rewind(now);
-        }
-        let anything_due = !self.end.counted
-            && (self.deliveries.count(State::Due) > 0
-                || self.assembler.awaits_refetch(None)
-                || self.rewinds.awaits_gap());
-        let drained = self.credit.balance > 0 && self.lane.front().is_none();
-        if self
-            .rewinds
-            .take_rewind(now, anything_due, drained, cx.net.round_trip)
-        {
-            self.request_redelivery(cx, commons, &[]);
         }
     }
 
     /// Takes back everything that the application holds or has nacked. This does not count as a failure.
-    pub fn redeliver_all(&mut self, cx: &mut Context, commons: &mut Commons) {
-        if commons.plan.is_reader || !self.is_persistent {
+    pub fn redeliver_all(&mut self, cx: &mut Context) {
+        if self.plan.is_reader || !self.is_persistent {
             return;
         }
         self.origin.withdraw();
-        let due = self.deliveries.recall_all();
-        if !commons.plan.kind.is_ordered() {
-            self.give_back(cx, commons, due);
-        } else if self.lacks_epochs && self.is_flowing() {
+        self.deliveries.recall_all();
+        let due = self.deliveries.due_entries();
+        let (is_flowing, is_subscribing) = (
+            self.is_flowing(),
+            self.channel().is_none() && !self.link.is_down(),
+        );
+        match &mut self.redelivery {
+            Redelivery::ById(by_id) => by_id.due.extend(due),
             // Only a new attachment tells what is still on its way from the replay. If that came first, a
             // cumulative ack of it would cover messages that the application has not seen.
-            self.drop_received(cx, commons, false);
-            self.reattach(cx, commons, false);
-        } else {
-            // A Subscribe that is on its way has the old epoch, and the broker would stamp that.
-            let is_opening = !self.link.is_down() && self.link.channel().is_none();
-            self.epoch += u64::from(!is_opening);
-            self.hold_rewind();
-            let queued = self.lane.front().map(|entry| entry.position);
-            self.rewinds
-                .start_over(due.first().copied().into_iter().chain(queued).min());
-            self.drop_received(cx, commons, false);
-            self.request_redelivery(cx, commons, &[]);
+            Redelivery::Rewind(rewind) if rewind.lacks_epochs && is_flowing => {
+                self.reattach(cx, false)
+            }
+            Redelivery::Rewind(rewind) => {
+                let queued = self.lane.front().map(|entry| entry.run.first);
+                rewind.start_over(due.into_iter().chain(queued).min(), is_subscribing);
+                self.drop_received(cx.now(), false);
+            }
         }
-    }
-
-    /// Whether an entry that has come is from before the last rewind.
-    #[inline]
-    pub(super) fn is_stale(&mut self, epoch: Option<u64>) -> bool {
-        self.lacks_epochs = epoch.is_none();
-        let is_stale = epoch.is_some_and(|epoch| epoch < self.epoch);
-        // The rewind crossed the takeover, so the broker may take its epoch and go on from here.
-        if is_stale && self.hold_rewind() {
-            self.epoch += 1;
-        }
-        is_stale
-    }
-
-    /// Rewinds again, because the last rewind has left a gap. The new epoch voids what is on its way.
-    pub(super) fn rewind_over_gap(&mut self, cx: &mut Context, commons: &Commons) {
-        self.epoch += 1;
-        self.hold_rewind();
-        self.rewinds.check_rewind(cx.now());
-        self.request_redelivery(cx, commons, &[]);
     }
 
     /// An Exclusive or Failover broker has rewound by itself. What stays due after that is asked for.
-    pub(super) fn expect_replay(&mut self, commons: &Commons, now: Time) {
-        if commons.plan.kind.is_ordered() && self.deliveries.count(State::Due) > 0 {
-            self.rewinds.check_rewind(now);
+    pub(super) fn expect_replay(&mut self, now: Time) {
+        if let Redelivery::Rewind(rewind) = &mut self.redelivery
+            && self.deliveries.has_any(State::Due)
+        {
+            rewind.expect_replay(now);
         }
     }
 
     /// Follows a Failover broker's choice of the active consumer.
-    pub(super) fn handle_role(&mut self, cx: &mut Context, commons: &mut Commons, is_active: bool) {
+    pub(super) fn handle_role(&mut self, cx: &mut Context, is_active: bool) {
         self.standby = !is_active;
-        let topic = self.topic().clone();
         if is_active {
-            cx.events.notice(commons.id, Notice::Active { topic });
-            self.takeover = Some(Takeover::new(cx.now(), self.takeover));
-            self.expect_replay(commons, cx.now());
+            self.notice(cx, |topic| Notice::Active { topic });
+            if let Redelivery::Rewind(rewind) = &mut self.redelivery {
+                rewind.handle_takeover(cx.now());
+            }
+            self.expect_replay(cx.now());
         } else {
-            cx.events.notice(commons.id, Notice::Standby { topic });
+            self.notice(cx, |topic| Notice::Standby { topic });
             // The rest of each message goes to another consumer, so it must not expire here.
-            let lowest = self.assembler.lowest();
-            self.cursor.last_arrival = self
-                .cursor
-                .last_arrival
-                .map(|last| lowest.unwrap_or(last).min(last));
-            self.assembler.clear(&mut commons.chunk_memory, None);
+            let lowest = self.chunks.lowest().unwrap_or(Position::LATEST);
+            self.cursor.last_arrival = self.cursor.last_arrival.min(Some(lowest));
+            self.release_chunks();
             self.end.forget_taken();
         }
     }
 
-    pub(super) fn check_takeover(&mut self, cx: &mut Context, commons: &Commons) {
-        let Some(takeover) = &mut self.takeover else {
-            return;
-        };
-        let reminder = takeover.check(cx.now(), self.credit.last_grant, cx.net.round_trip);
+    pub(super) fn check_takeover(&mut self, cx: &mut Context) {
         // Without credit, the next grant will do. A pause does not count: resuming grants only what is missing.
-        if reminder.permit && self.credit.balance > 0 {
+        if let Redelivery::Rewind(rewind) = &mut self.redelivery
+            && rewind.check_takeover(cx.now(), self.credit.last_grant, cx.net.round_trip)
+            && self.credit.balance > 0
+        {
             self.grant_extra(cx, 1);
         }
-        if reminder.rewind {
-            self.request_redelivery(cx, commons, &[]);
+    }
+
+    /// At its end a partition assembles nothing, and would only defer the chunks again.
+    #[inline]
+    pub(super) fn next_redelivery(&self) -> Option<Time> {
+        match &self.redelivery {
+            Redelivery::Rewind(rewind) => rewind.next_deadline(),
+            Redelivery::ById(by_id) => by_id.chunks_at.filter(|_| !self.end.is_reached),
         }
     }
 
-    /// Whether a takeover keeps a rewind for later, and did not before.
-    fn hold_rewind(&mut self) -> bool {
-        self.takeover.as_mut().is_some_and(Takeover::hold_rewind)
+    /// Asks for what has fallen due.
+    #[inline]
+    pub(super) fn advance_redelivery(&mut self, cx: &mut Context) {
+        let (now, is_flowing) = (cx.now(), self.is_flowing());
+        match &mut self.redelivery {
+            Redelivery::Rewind(rewind) if rewind.needs_poll(now) => {
+                let is_due = self.deliveries.has_any(State::Due) || self.chunks.awaits(None);
+                let is_wanted =
+                    (is_due || rewind.awaits_gap()) && is_flowing && !self.end.is_reached;
+                let drained = self.credit.balance > 0 && self.lane.front().is_none();
+                if rewind.poll(now, is_wanted, drained, cx.net.round_trip) {
+                    self.request_redelivery(cx, &[]);
+                }
+            }
+            Redelivery::Rewind(_) => {}
+            Redelivery::ById(by_id) => {
+                let is_time = |at: &mut Time| now.has_reached(*at) && !self.end.is_reached;
+                let with_chunks = by_id.chunks_at.take_if(is_time).is_some();
+                if with_chunks || !by_id.due.is_empty() {
+                    let mut due = std::mem::take(&mut by_id.due);
+                    due.sort_unstable();
+                    due.dedup();
+                    let excess = by_id.remember(&due, |at| self.deliveries.has(at, State::Due));
+                    self.give_back(cx, &due, with_chunks);
+                    excess.into_iter().for_each(|at| self.forget_if_due(at));
+                }
+            }
+        }
     }
 
-    /// Asks a Shared or Key_Shared subscription for these entries, and for chunks that were set aside.
-    fn give_back(&mut self, cx: &mut Context, commons: &Commons, mut entries: Vec<Position>) {
-        entries.sort_unstable();
-        entries.dedup();
-        // At its end a partition assembles nothing, and would only set them aside again.
-        let mut ids = if self.end.counted {
-            Vec::new()
-        } else {
-            std::mem::take(&mut self.refetch).concat()
-        };
-        for position in entries {
-            // A command is ended only between messages: a broker stalls on chunks without their first.
+    /// A command is ended only between messages: a broker stalls on chunks without their first.
+    #[inline(never)]
+    fn give_back(&mut self, cx: &mut Context, entries: &[Position], with_chunks: bool) {
+        let mut ids = Vec::new();
+        for id in self.chunks.deferred().into_iter().filter(|_| with_chunks) {
+            ids.extend(self.give_back_chunks(id));
+        }
+        for &position in entries {
             if ids.len() >= IDS_PER_COMMAND {
-                self.request_redelivery(cx, commons, &ids);
-                ids.clear();
+                self.request_redelivery(cx, &std::mem::take(&mut ids));
             }
-            self.deliveries.give_back(position, &mut ids);
+            if let Some(record) = self.chunks.of_outcome(position) {
+                ids.extend(self.give_back_chunks(record.id));
+            } else {
+                self.deliveries.expect_redelivery(position);
+                ids.push(position);
+            }
         }
         if !ids.is_empty() {
-            self.request_redelivery(cx, commons, &ids);
+            self.request_redelivery(cx, &ids);
         }
     }
 
     /// No ids mean everything. Without an attachment there is nothing to ask: the next one gets everything.
-    fn request_redelivery(&mut self, cx: &mut Context, commons: &Commons, ids: &[Position]) {
+    #[inline(never)]
+    fn request_redelivery(&mut self, cx: &mut Context, ids: &[Position]) {
         self.flush_acks(cx);
-        let Some(channel) = self.link.channel() else {
+        let Some(channel) = self.channel() else {
             return;
         };
-        if self
-            .takeover
-            .is_some_and(|takeover| takeover.holds_rewind())
-        {
-            return;
-        }
-        let subscription = &commons.plan.name;
-        let topic = self.topic().as_str();
+        let (subscription, topic) = (&self.plan.name, self.topic().as_str());
         if ids.is_empty() {
             tracing::debug!(target: REDELIVERY, subscription, topic, "asking for all unacknowledged messages again");
         } else {
@@ -326,7 +243,7 @@ impl Partition {
         let command = wire::Redeliver {
             consumer_id: channel.link.0,
             message_ids: ids.iter().map(|position| position.to_wire()).collect(),
-            consumer_epoch: ids.is_empty().then_some(self.epoch),
+            consumer_epoch: self.redelivery.rewind().map(|rewind| rewind.epoch),
         };
         cx.net.send(channel.connection, command);
     }

@@ -3,70 +3,96 @@
 use pulsar_proto::Position;
 
 use super::Partition;
-use super::scout::{Errand, Scout};
 use crate::consumer::commons::Commons;
 use crate::context::Context;
-use crate::net::Part;
+use crate::net::{Look, Part, Scout};
+use crate::run::Run;
 
 /// The broker's `dispatcherMaxReadBatchSize`.
 pub(super) const LONGEST_READ: u32 = 100;
 /// How many entries after the cursor are searched for the first one that has not come.
 const FURTHEST_SUSPECT: u32 = 100_000;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Errand {
+    /// Whether a seek's target is one of the topic's entries, and what it holds.
+    SeekTarget(Position),
+    /// Whether the topic still stores this entry, and so is the one that it was.
+    SameTopic(Position),
+    /// Whether the topic stores anything outside its compacted view.
+    Originals,
+    /// Whether the topic has migrated. A broker tells that only to a consumer with nothing left to read.
+    Migration,
+    /// Which of so many entries from this one on are batches of no messages.
+    EmptyBatches(Position, u32),
+}
+
 impl Partition {
     /// It takes the place of one that is under way.
     pub(super) fn send_scout(&mut self, cx: &mut Context, commons: &mut Commons, errand: Errand) {
         self.recall_scout(cx, commons);
-        let link = self.link.sibling(commons.owner(Part::Scout(self.slot)));
-        self.scout = Some(Scout::send(
-            &mut cx.net,
-            link,
-            self.topic(),
-            &commons.plan.name,
-            errand,
-        ));
+        let (from, entries, compacted) = match errand {
+            Errand::SeekTarget(position) => (position, 1, self.plan.compacted),
+            Errand::SameTopic(position) => (position, 0, false),
+            Errand::Originals => (Position::EARLIEST, 0, false),
+            Errand::Migration => (Position::LATEST, 0, false),
+            Errand::EmptyBatches(from, entries) => (from, entries, false),
+        };
+        let look = Look {
+            from,
+            entries,
+            compacted,
+        };
+        let link = self.link.sibling(Part::Scout(self.slot));
+        let scout = Scout::send(&mut cx.net, link, self.topic(), &self.plan.name, look);
+        self.scout = Some((errand, Box::new(scout)));
     }
 
+    #[inline]
     pub(super) fn errand(&self) -> Option<Errand> {
-        self.scout.as_ref().map(Scout::errand)
+        self.scout.as_ref().map(|(errand, _)| *errand)
     }
 
     /// A broker drops what it has read if that adds up to no messages (`Consumer.sendMessages`), so an empty batch
     /// that it read alone stays in the backlog and never comes. It does come to a scout that also reads the entry
     /// before it. The first look is short, since the silence may be that of a throttled topic.
     pub(super) fn look_for_empty_batch(&mut self, cx: &mut Context, commons: &mut Commons) {
-        let is_free = matches!(self.errand(), None | Some(Errand::EmptyBatches { .. }));
+        let is_free = matches!(self.errand(), None | Some(Errand::EmptyBatches(..)));
         let Some(cursor) = self.probe.cursor.filter(|_| is_free) else {
             return;
         };
-        let mut suspect = cursor.next();
-        for _ in 0..FURTHEST_SUSPECT {
-            if !self.acks.covers(suspect) && !self.end.was_taken(suspect) {
-                break;
-            }
-            suspect = suspect.next();
-        }
-        if Some(suspect) <= self.end.last() && self.probe.suspect != Some(suspect) {
-            self.probe.suspect = Some(suspect);
-            let from = if suspect.entry > 0 {
-                suspect.previous()
-            } else {
-                suspect
-            };
-            self.send_scout(cx, commons, Errand::EmptyBatches { from, entries: 2 });
+        let mut later = Run::new(cursor.next(), FURTHEST_SUSPECT).positions();
+        let suspect = later.find(|it| !self.acks.covers(*it) && !self.end.was_taken(*it));
+        if let Some(mut from) =
+            suspect.filter(|_| suspect <= self.end.last && self.probe.suspect != suspect)
+        {
+            self.probe.suspect = suspect;
+            from.entry = (from.entry - 1).max(0);
+            self.send_scout(cx, commons, Errand::EmptyBatches(from, 2));
         }
     }
 
-    pub(super) fn settle_empty_batch(&mut self, commons: &Commons, position: Position) {
+    pub(super) fn settle_empty_batch(&mut self, position: Position) {
         // A reader keeps its acks back until it has come to the entry in order.
-        if commons.plan.is_reader
-            && self.probe.suspect == Some(position)
-            && self.cursor.last_arrival < Some(position)
-        {
+        let is_next =
+            self.probe.suspect == Some(position) && self.cursor.last_arrival < Some(position);
+        if self.plan.is_reader && is_next {
             self.probe.suspect = Some(position.next());
-            self.note_arrival(position);
+            self.note_arrival(position.into());
         }
-        self.end.handle_met(position);
-        self.acks.whole(&[position]);
+        self.end.handle_met(position.into());
+        self.acks.whole([position]);
+    }
+
+    /// Notes entries that have come and are wanted.
+    #[inline]
+    pub(super) fn note_arrival(&mut self, run: Run) {
+        self.cursor.last_arrival = Some(run.last);
+        self.cursor.landmark = self.cursor.landmark.max(Some(run.last));
+        self.end.handle_arrival(run);
+        if let Some(gaps) = &mut self.gaps {
+            gaps.handle_arrival(run);
+            self.acks.set_ceiling(gaps.ceiling());
+        }
     }
 }

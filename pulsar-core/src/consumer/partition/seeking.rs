@@ -3,44 +3,42 @@
 //! A broker takes any id or time, and one that is mistyped would drop the subscription's backlog. So a durable
 //! subscription moves only to an id that a scout has found in its topic.
 
-use pulsar_proto::wire::Command;
-use pulsar_proto::{MessageId, Position};
+use pulsar_proto::{MessageId, Position, wire};
 
-use super::cursor::{Cursor, Destination, Seek, SeekStage, names_entry};
-use super::scout::{Errand, Survey};
+use super::cursor::{Cursor, Seek, SeekStage, names_entry};
+use super::scouting::Errand;
 use super::{Attachment, Escalation, Partition};
 use crate::consumer::commons::Commons;
+use crate::consumer::queue::Arrival;
 use crate::context::Context;
+use crate::net::{Reply, Survey};
+use crate::run::Run;
 use crate::{Error, ErrorCode, Start};
 
 impl Partition {
     pub fn seek(&mut self, cx: &mut Context, commons: &mut Commons, to: &Start) {
         self.flush_acks(cx);
         self.origin.withdraw();
-        self.forget_messages(cx, commons);
+        self.forget_messages(cx);
         self.recall_scout(cx, commons);
         if self.is_flowing() {
             self.attachment = Attachment::Positioning;
         }
-        for request in self.probe.reset() {
-            cx.net.cancel(request);
-        }
+        cx.net.cancel_all(self.probe.reset());
         self.end.restart();
         let old = std::mem::replace(&mut self.cursor, Cursor::new(to));
-        if commons.plan.durable {
+        if self.plan.is_reader {
+            // Nobody shares its cursor, so a new one at the right place will do.
+            return self.reattach(cx, false);
+        }
+        let mut stage = SeekStage::Unsent;
+        if self.plan.durable {
             self.cursor.resume = old.resume;
             self.cursor.landmark = old.landmark;
+            if to.id().is_some_and(names_entry) {
+                stage = SeekStage::Unchecked;
+            }
         }
-        if commons.plan.is_reader {
-            // Nobody shares its cursor, so a new one at the right place will do.
-            return self.reattach(cx, commons, false);
-        }
-        let needs_check = commons.plan.durable && to.id().is_some_and(names_entry);
-        let stage = if needs_check {
-            SeekStage::Unchecked
-        } else {
-            SeekStage::Unsent
-        };
         self.cursor.seek = Some(Seek::new(to, stage));
         self.look_for_seek_target(cx, commons);
         self.attach_now(cx.now());
@@ -48,44 +46,36 @@ impl Partition {
 
     /// Unless the broker has moved it, a durable subscription goes on from wherever its cursor is.
     pub fn abandon_seek(&mut self, cx: &mut Context, commons: &mut Commons) {
-        if commons.plan.durable
-            && self
-                .cursor
-                .seek
-                .take_if(|seek| seek.stage != SeekStage::Moved)
-                .is_some()
-        {
+        let stage = self.cursor.seek_stage();
+        if self.plan.durable && stage.is_some_and(|stage| stage != SeekStage::Moved) {
+            self.cursor.seek = None;
             self.cursor.forget_target();
             self.recall_scout(cx, commons);
-            self.reattach(cx, commons, false);
+            self.reattach(cx, false);
         }
     }
 
     pub(super) fn look_for_seek_target(&mut self, cx: &mut Context, commons: &mut Commons) {
+        self.cursor.look_again_at = None;
         if let Some(seek) = &self.cursor.seek
             && seek.stage == SeekStage::Unchecked
             && let Some(id) = seek.to.id()
         {
-            let errand = Errand::SeekTarget {
-                position: id.first_position(),
-                compacted: commons.plan.compacted,
-            };
-            self.send_scout(cx, commons, errand);
+            self.send_scout(cx, commons, Errand::SeekTarget(id.first_position()));
         }
     }
 
+    /// `first` is the entry that the scout was sent, if any.
     pub(super) fn handle_seek_target(
         &mut self,
         cx: &mut Context,
-        commons: &Commons,
-        result: Result<Survey, Error>,
+        survey: Result<Survey, Error>,
+        first: Option<&Arrival>,
     ) -> Option<Escalation> {
-        let seek = self.cursor.seek.as_mut()?;
-        match result.and_then(|survey| {
-            exact_destination(&seek.to, &survey, commons.plan.max_batch_messages)
-        }) {
+        let (seek, most) = (self.cursor.seek.as_mut()?, self.plan.max_batch_messages);
+        match survey.and_then(|survey| exact_destination(&seek.to, survey, first, most)) {
             Ok(exact) => {
-                seek.destination = exact.unwrap_or(seek.destination);
+                seek.destination = exact.or(seek.destination.take());
                 seek.stage = SeekStage::Unsent;
             }
             Err(cause) if cause.is_retryable() => {
@@ -100,11 +90,10 @@ impl Partition {
     pub(super) fn send_seek(&mut self, cx: &mut Context) {
         if let Some(seek) = &mut self.cursor.seek
             && seek.stage == SeekStage::Unsent
-            && let Some(channel) = self.link.channel()
+            && let Some(request) = self
+                .link
+                .request(&mut cx.net, |id, link| seek.command(id, link))
         {
-            let request = cx.net.request(self.link.owner, channel.connection, |id| {
-                seek.command(channel.link.0, id)
-            });
             seek.stage = SeekStage::Sent(request);
         }
     }
@@ -112,29 +101,24 @@ impl Partition {
     pub(super) fn handle_seek_reply(
         &mut self,
         cx: &mut Context,
-        commons: &mut Commons,
-        reply: Result<Command, Error>,
+        reply: Reply,
     ) -> Option<Escalation> {
         let seek = self.cursor.seek.as_mut()?;
         match reply {
-            Ok(_) => {
-                seek.stage = SeekStage::Moved;
-                self.reattach(cx, commons, false);
-            }
-            Err(cause) if cause.is_retryable() && !commons.plan.is_reader => {
+            Ok(_) => seek.stage = SeekStage::Moved,
+            Err(cause) if cause.is_retryable() && !self.plan.is_reader => {
                 seek.stage = SeekStage::Unsent;
                 self.link.close(&mut cx.net);
                 self.link.last_error = Some(cause);
                 let retry_time = cx.net.retry_time(&mut self.cursor.seek_failures);
-                self.leave_attachment(cx, commons, Some(retry_time), false);
+                self.leave_attachment(cx, Some(retry_time), false);
+                return None;
             }
-            Err(cause) if commons.plan.durable => return Some(self.seek_failed(cause)),
+            Err(cause) if self.plan.durable => return Some(self.seek_failed(cause)),
             // A non-durable subscription gets there by its start id, or by passing over what is too old.
-            Err(_) => {
-                self.cursor.seek = None;
-                self.reattach(cx, commons, false);
-            }
+            Err(_) => self.cursor.seek = None,
         }
+        self.reattach(cx, false);
         None
     }
 
@@ -147,65 +131,51 @@ impl Partition {
 /// entry. An error says why it must not move.
 fn exact_destination(
     to: &Start,
-    survey: &Survey,
+    survey: Survey,
+    first: Option<&Arrival>,
     max_batch_messages: u32,
-) -> Result<Option<Destination>, Error> {
+) -> Result<Option<wire::MessageIdData>, Error> {
     let (Some(id), Some(last)) = (to.id(), survey.last) else {
         return Ok(None);
     };
-    let refuse = |why: String| {
-        Err(Error::new(
-            ErrorCode::InvalidMessageId,
-            format!("the id {id} {why}"),
-        ))
-    };
-    let is_after = matches!(to, Start::After(_));
-    let Some(first) = survey.first.filter(|_| id.position() <= last) else {
+    let refusal = |why: &str| Error::new(ErrorCode::InvalidMessageId, format!("the id {id} {why}"));
+    let (position, is_after) = (id.position(), matches!(to, Start::After(_)));
+    let Some(first) = first.filter(|_| position <= last) else {
         let last = MessageId::from_parts(last, id.partition(), None, None);
-        return refuse(format!(
-            "lies beyond the last message, {last}; is it another topic's?"
-        ));
+        let why = format!("lies beyond the last message, {last}; is it another topic's?");
+        return Err(refusal(&why));
     };
-    if first.position != id.first_position() {
+    let (begin, metadata) = (first.deliver.position, &first.stored.layout.metadata);
+    if begin != id.first_position() {
         // A stored position may outlive its message. All that is left then comes after it.
-        let precedes_all = survey.before.is_some_and(|before| before.entry < 0);
-        if is_after && precedes_all {
-            return Ok(Some(Destination::Entry(Position::EARLIEST)));
+        if is_after && survey.before.is_some_and(|before| before.entry < 0) {
+            return Ok(Some(Position::EARLIEST.to_wire()));
         }
-        return refuse(
-            "is not among its messages: it is another topic's, or its message has been deleted"
-                .into(),
-        );
+        let why =
+            "is not among its messages: it is another topic's, or its message has been deleted";
+        return Err(refusal(why));
     }
-    let position = id.position();
+    let messages = metadata.batch_size.unwrap_or(1).max(1).cast_unsigned();
     let next_member = match id.batch_index() {
-        Some(index) if index >= first.messages => {
-            return refuse(format!(
-                "lies beyond the {} messages of its entry",
-                first.messages
-            ));
+        Some(index) if index >= messages => {
+            let why = format!("lies beyond the {messages} messages of its entry");
+            return Err(refusal(&why));
         }
         Some(index) => index + u32::from(is_after),
-        None if is_after => first.messages,
-        None => 0,
+        None => messages * u32::from(is_after),
     };
     // Between the chunks of one message there may be those of later ones, which must not be passed.
-    let last_chunk = Position {
-        entry: first.position.entry + i64::from(first.chunks) - 1,
-        ..first.position
-    };
-    let is_interleaved = position != first.position && position != last_chunk;
-    Ok(
-        if next_member == 0 || is_interleaved || first.messages > max_batch_messages {
-            None
-        } else if next_member == first.messages {
-            Some(Destination::Entry(position.next()))
-        } else {
-            Some(Destination::Member {
-                position,
-                index: next_member,
-                batch_size: first.messages,
-            })
-        },
-    )
+    let chunks = Run::new(begin, metadata.chunk.count.max(1).cast_unsigned());
+    let is_interleaved = position != chunks.first && position != chunks.last;
+    if next_member == 0 || is_interleaved || messages > max_batch_messages {
+        return Ok(None);
+    } else if next_member == messages {
+        return Ok(Some(position.next().to_wire()));
+    }
+    let mut destination = position.to_wire();
+    destination.ack_set = vec![0; messages.div_ceil(64) as usize];
+    for unacknowledged in next_member..messages {
+        destination.ack_set[unacknowledged as usize / 64] |= 1 << (unacknowledged % 64);
+    }
+    Ok(Some(destination))
 }

@@ -3,37 +3,41 @@
 use super::Partition;
 use crate::consumer::commons::Commons;
 use crate::context::Context;
-use crate::{PartitionState, PartitionStatus};
+use crate::{AckToken, BrokerAddress, Counters, Error, PartitionState, PartitionStatus};
 
 impl Partition {
     pub fn is_at_end(&self) -> bool {
-        self.end.counted
+        self.end.is_reached
     }
 
-    /// `in_hand` is what it has yet to [put down](Self::put_down).
-    pub fn status(&self, cx: &Context, commons: &Commons, in_hand: u64) -> PartitionStatus {
-        let in_streak = cx
-            .streak
-            .as_ref()
-            .map_or(0, |streak| streak.count_in(commons.id, self.slot));
-        let mut counters = self.counters;
-        counters.acks += in_streak;
-        PartitionStatus {
-            topic: self.topic().clone(),
-            state: self.state(commons),
-            broker: self
-                .link
-                .channel()
-                .and_then(|channel| cx.net.broker(channel.connection))
-                .cloned(),
-            last_error: self.link.last_error.clone().filter(|_| !self.is_flowing()),
-            permits: self.credit.balance,
-            window: self.credit.share,
-            queued: self.credit.queued - in_hand,
-            queued_bytes: self.lane.bytes(),
-            unacknowledged: self.deliveries.unacknowledged() - in_streak,
-            counters,
-        }
+    pub fn last_error(&self) -> Option<&Error> {
+        self.link.last_error.as_ref()
+    }
+
+    pub fn counters(&self) -> &Counters {
+        &self.counters
+    }
+
+    pub fn broker<'a>(&self, cx: &'a Context) -> Option<&'a BrokerAddress> {
+        cx.net.broker(self.channel()?.connection)
+    }
+
+    pub fn status(&self, cx: &Context, commons: &Commons) -> PartitionStatus {
+        let is_own =
+            |token: &AckToken| token.consumer() == self.consumer && self.owns(&token.delivery);
+        let gathered = cx.ack_run.gathered().filter(is_own);
+        let acks = gathered.map_or(0, |token| self.deliveries.unacknowledged_of(&token));
+        let mut status = self.last_status();
+        status.state = self.state(commons);
+        status.broker = self.broker(cx).cloned();
+        status.last_error = self.last_error().filter(|_| !self.is_flowing()).cloned();
+        status.permits = self.credit.balance;
+        status.window = self.credit.share;
+        status.queued = self.credit.queued - self.in_hand;
+        status.queued_bytes = self.lane.bytes();
+        status.unacknowledged = self.deliveries.unacknowledged() - acks;
+        status.counters.acks += acks;
+        status
     }
 
     pub fn last_status(&self) -> PartitionStatus {
@@ -53,8 +57,8 @@ impl Partition {
 
     fn state(&self, commons: &Commons) -> PartitionState {
         // Past its end it gets no credit, however empty its queue is.
-        let is_full = self.credit.balance <= 0 && !self.end.is_passed();
-        if self.end.counted {
+        let is_full = self.credit.balance <= 0 && !self.end.is_passed;
+        if self.end.is_reached {
             PartitionState::AtEnd
         } else if self.cursor.seek.is_some() {
             PartitionState::Seeking
@@ -64,7 +68,7 @@ impl Partition {
             PartitionState::Standby
         } else if commons.paused {
             PartitionState::Paused
-        } else if self.lane.is_held_back() {
+        } else if self.lane.is_held_back {
             PartitionState::HeldBack
         } else if is_full {
             PartitionState::QueueFull

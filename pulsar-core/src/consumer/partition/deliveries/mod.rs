@@ -8,667 +8,510 @@
 //!                     Forwarding ─────────────────────┘
 //! ```
 //!
-//! An ack moves a message from any state to Acked. The broker redelivers whole entries, and only the
-//! Due members of such a copy are handed out again. An entry is forgotten when all are Acked.
-//!
-//! While a batch is acknowledged in order and nothing fails, its state is one number. Anything else
-//! expands it to a state for each member.
+//! An ack takes a message out of any state. The broker redelivers whole entries, and only the Due members of such
+//! a copy are handed out again. A message that is Held from its first delivery costs a bit, or nothing in a run.
 
-mod position_map;
+mod runs;
 mod tracked;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::BTreeMap;
+use std::ops::Range;
 
 use pulsar_proto::Position;
 
-use self::position_map::PositionMap;
-pub(in crate::consumer) use self::tracked::State;
-use self::tracked::{Member, Tally, Tracked, acknowledge};
-use super::acks::Acks;
+use self::runs::Runs;
+use self::tracked::Tracked;
+use crate::AckToken;
 use crate::entry::{Fate, Fates};
 use crate::invariants::{Checked, ensure};
 use crate::message::Members;
+use crate::run::Run;
 
-/// Entries that were given back to a Shared subscription may never return, so only this many are
-/// remembered. Forgetting one loses its count of failures and its acknowledged members.
-const MAX_GIVEN_BACK: usize = 65_536;
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::consumer) enum State {
+    Due,
+    Held,
+    Waiting,
+    Forwarding,
+}
+
+/// Some members of one delivery.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct DeliveryRef {
+    pub position: Position,
+    pub members: Members,
+    pub serial: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Member {
+    pub state: State,
+    /// Of the delivery that last handed it out.
+    pub serial: u32,
+    pub failures: u32,
+    /// Whether its last delivery has failed here. The broker's count alone condemns no message: it also
+    /// rises with redeliveries that no failure caused, and for a whole batch at once.
+    pub is_exhausted: bool,
+}
 
 /// An entry that is about to be handed out.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Offer<'a> {
     pub position: Position,
     pub size: u32,
-    pub chunks: &'a [Position],
     pub ack_set: &'a [i64],
-    pub broker_count: u32,
+    /// `None` for a report, which no broker has sent.
+    pub broker_count: Option<u32>,
     /// Members before this one lie before a seek's target, which settles them.
     pub first_wanted: u32,
 }
 
-/// One member whose delivery has failed.
+/// What the broker has yet to be told of an entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct FailedMember {
-    pub index: u32,
-    /// This one included.
-    pub failures: u32,
-    /// Whether it is to be dead-lettered.
-    pub exhausted: bool,
+pub(super) enum Tell {
+    Nothing,
+    AckSet,
+    Whole,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Deliveries {
-    entries: PositionMap<Tracked>,
-    /// How many members are in each state but Acked.
-    tally: Tally,
-    /// From the first chunk of each chunked entry to its last.
-    spans: BTreeMap<Position, Position>,
-    given_back: VecDeque<(Position, u32)>,
-    /// How often each chunk was given back for want of room or of its fellows. The broker counts that as
-    /// a redelivery, but no delivery has failed.
-    set_aside: BTreeMap<Position, u32>,
+    runs: Runs,
+    entries: BTreeMap<Position, Tracked>,
+    /// Those of the entries that are anything but Held from their first delivery.
+    members: BTreeMap<(Position, u32), Member>,
+    /// How many of those are in each state.
+    tally: [u64; 4],
+    unacknowledged: u64,
     last_serial: u32,
     attachment: u8,
-    max_deliveries: Option<u32>,
-    partial_acks: bool,
+}
+
+impl From<&AckToken> for DeliveryRef {
+    #[inline]
+    fn from(token: &AckToken) -> Self {
+        Self {
+            position: token.delivery.position,
+            members: token.members,
+            serial: token.delivery.serial,
+        }
+    }
 }
 
 impl Deliveries {
-    pub fn new(max_deliveries: Option<u32>, partial_acks: bool) -> Self {
-        Self {
-            max_deliveries,
-            partial_acks,
-            ..Self::default()
-        }
-    }
-
     pub fn handle_detached(&mut self) {
         self.attachment = self.attachment.wrapping_add(1);
     }
 
-    pub fn count(&self, state: State) -> u64 {
-        self.tally.0[state as usize]
-    }
-
-    /// Whether any message is on its way back, or to another topic.
-    #[inline]
-    pub fn has_outstanding(&self) -> bool {
-        self.count(State::Due) | self.count(State::Waiting) | self.count(State::Forwarding) != 0
-    }
-
     pub fn unacknowledged(&self) -> u64 {
-        self.tally.0.iter().sum()
+        self.unacknowledged
+    }
+
+    /// How many messages an ack of the token would add.
+    pub fn unacknowledged_of(&self, token: &AckToken) -> u64 {
+        let count = |position| match self.entries.get(&position) {
+            Some(entry) if token.run().len() == 1 => entry.unacked_among(token.members).count(),
+            _ => usize::from(self.contains(position)),
+        };
+        token.run().positions().map(count).sum::<usize>() as u64
+    }
+
+    #[inline]
+    pub fn has_any(&self, state: State) -> bool {
+        self.tally[state as usize] > 0
     }
 
     pub fn contains(&self, position: Position) -> bool {
-        self.entries.contains_key(&position)
+        self.overlaps(position.into())
     }
 
-    /// Whether the sound message that this chunk belongs to is Due, if it was handed out.
-    pub fn is_chunk_due(&self, chunk: Position) -> Option<bool> {
-        let mut later = self.entries.range(chunk..).map(|(_, entry)| entry);
-        later
-            .find(|entry| !entry.damaged && entry.chunks.contains(&chunk))
-            .map(|entry| entry.has(State::Due))
+    #[inline]
+    pub fn overlaps(&self, run: Run) -> bool {
+        self.runs.find(run).is_some() || self.entries_in(run).next().is_some()
     }
 
-    /// The lowest position of any unacknowledged message.
+    /// Those that are not part of a run.
+    #[inline]
+    pub fn entries_in(&self, run: Run) -> impl Iterator<Item = Position> {
+        self.entries.range(run.first..=run.last).map(|(at, _)| *at)
+    }
+
     pub fn lowest(&self) -> Option<Position> {
-        let handed_out = self
-            .entries
-            .iter()
-            .flat_map(|(position, entry)| entry.positions(position));
-        handed_out
-            .chain(self.set_aside.keys().next())
-            .copied()
+        let of_runs = self.runs.iter().next().map(|run| run.first);
+        of_runs
+            .into_iter()
+            .chain(self.entries.keys().next().copied())
             .min()
+    }
+
+    /// Whether a member that has failed or come again is in this state.
+    pub fn has(&self, position: Position, state: State) -> bool {
+        self.members_of(position).any(|it| it.state == state)
+    }
+
+    /// Whether a copy of the entry would have nothing for the application now.
+    pub fn hides(&self, position: Position) -> bool {
+        self.contains(position) && !self.has(position, State::Due)
+    }
+
+    pub fn is_damaged(&self, position: Position) -> bool {
+        self.entries.get(&position).is_some_and(|it| it.is_damaged)
+    }
+
+    /// Whether the application has not seen the entry by the time of a delivery: it came later, or was recalled.
+    pub fn is_unseen_at(&self, position: Position, serial: u32) -> bool {
+        let member = self.member(position, 0);
+        let is_recalled = member.state == State::Due && member.failures == 0;
+        is_recalled || member.serial.wrapping_sub(serial).cast_signed() > 0
     }
 
     /// The entries that only wait for the application: no member is on its way back or to another topic.
     pub fn held_entries(&self) -> impl Iterator<Item = Position> {
-        let is_at_rest = |member: &Member| matches!(member.state, State::Held | State::Acked);
-        let held = self
-            .entries
-            .iter()
-            .filter(move |(_, entry)| entry.members.iter().all(is_at_rest));
-        // Successive reports of an incomplete message name some of the same chunks.
-        let positions: BTreeSet<Position> = held
-            .flat_map(|(position, entry)| entry.positions(position))
-            .copied()
-            .collect();
-        positions.into_iter()
+        let is_held = |at: &Position| self.members_of(*at).all(|it| it.state == State::Held);
+        let held = self.entries.keys().copied().filter(is_held);
+        held.chain(self.runs.iter().flat_map(Run::positions))
     }
 
-    pub fn due_entries(&self) -> impl Iterator<Item = Position> {
-        self.entries
-            .iter()
-            .filter(|(_, entry)| entry.has(State::Due))
-            .map(|(position, _)| *position)
+    pub fn due_entries(&self) -> Vec<Position> {
+        let due = self.members.iter().filter(|(_, it)| it.state == State::Due);
+        let mut positions: Vec<Position> = due.map(|((at, _), _)| *at).collect();
+        positions.dedup();
+        positions
     }
 
-    /// For an entry that the broker will not send again.
-    pub fn forget_if_due(&mut self, position: Position) {
-        let is_awaited = |entry: &Tracked| entry.has(State::Due) && !entry.has(State::Forwarding);
-        if self.entries.get(&position).is_some_and(is_awaited) {
-            self.forget(position);
-        }
-    }
-
-    /// The delivery's serial number and its members' fates, or `None` if it has nothing for the application.
-    pub fn hand_out(&mut self, offer: &Offer<'_>, acks: &mut Acks) -> Option<(u32, Fates)> {
+    /// For entries that it does not have, of one message each, which nobody has failed. Returns the serial number.
+    #[inline]
+    pub fn hand_out_run(&mut self, run: Run) -> u32 {
         self.last_serial = self.last_serial.wrapping_add(1);
-        let serial = self.last_serial;
-        let set_aside = offer
-            .chunks
-            .first()
-            .and_then(|_| self.set_aside.get(&offer.position));
-        let broker_count = offer
-            .broker_count
-            .saturating_sub(set_aside.copied().unwrap_or(0));
-        if let Some(first) = offer
-            .chunks
-            .first()
-            .filter(|first| **first < offer.position)
-        {
-            self.spans.insert(*first, offer.position);
-        }
-        let mut is_new = false;
-        let entry = self.entries.get_or_insert_with(offer.position, || {
-            is_new = true;
-            self.tally.0[State::Held as usize] += u64::from(offer.size);
-            Tracked {
-                size: offer.size,
-                unacked: offer.size,
-                serial,
-                broker_count,
-                attachment: self.attachment,
-                partial_returns: 0,
-                damaged: false,
-                incomplete: false,
-                is_size_new: true,
-                partial_ack_queued: false,
-                members: Box::default(),
-                chunks: offer.chunks.into(),
+        self.runs.insert(run, self.last_serial);
+        self.unacknowledged += run.len();
+        self.last_serial
+    }
+
+    /// The delivery's serial number, its members' fates, and what the broker does not know.
+    #[inline]
+    pub fn hand_out(&mut self, offer: Offer<'_>) -> (u32, Fates, Tell) {
+        self.last_serial = self.last_serial.wrapping_add(1);
+        let (position, count) = (offer.position, offer.broker_count.unwrap_or(0));
+        let is_new = !self.contains(position);
+        if is_new {
+            self.track(position, offer.size, self.last_serial, count);
+            self.unacknowledged += u64::from(offer.size);
+            if offer.ack_set.is_empty() && offer.first_wanted == 0 {
+                return (self.last_serial, Fates::All(count), Tell::Nothing);
             }
-        });
-        if is_new && offer.ack_set.is_empty() && offer.first_wanted == 0 {
-            return Some((serial, Fates::All(broker_count)));
         }
-        entry.expand();
-        let is_resized = entry.damaged && entry.size != offer.size && entry.has(State::Due);
-        if is_resized {
-            // The damage hid how many messages there are.
-            let member = Member {
-                state: State::Due,
-                ..entry.members[0]
-            };
-            for member in &mut entry.members {
-                self.tally.shift(member, State::Acked);
-            }
-            self.tally.0[State::Due as usize] += u64::from(offer.size);
-            entry.size = offer.size;
-            entry.unacked = offer.size;
-            entry.members = vec![member; offer.size as usize].into();
+        let (fates, tell) = self.hand_out_some(offer, is_new);
+        (self.last_serial, Fates::Each(fates), tell)
+    }
+
+    #[inline(never)]
+    fn hand_out_some(&mut self, offer: Offer<'_>, is_new: bool) -> (Vec<Fate>, Tell) {
+        let (position, serial) = (offer.position, self.last_serial);
+        let is_due = self.has(position, State::Due);
+        let Some(entry) = self.entries.get_mut(&position) else {
+            return (Vec::new(), Tell::Nothing);
+        };
+        let count = offer.broker_count.unwrap_or(entry.broker_count);
+        let failures_elsewhere = count.saturating_sub(entry.broker_count);
+        if entry.attachment != self.attachment || failures_elsewhere > 0 {
+            entry.attachment = self.attachment;
+            entry.broker_count = count;
         }
-        let failures_elsewhere = broker_count.saturating_sub(entry.broker_count);
-        if std::mem::replace(&mut entry.attachment, self.attachment) != self.attachment
-            || failures_elsewhere > 0
-        {
-            entry.broker_count = broker_count;
+        let (mut size, hid_its_size) = (entry.size, entry.is_damaged && entry.size != offer.size);
+        if is_due {
+            entry.was_sound |= !entry.is_damaged;
+            entry.is_damaged = false;
         }
+        if is_due && hid_its_size {
+            size = offer.size;
+            self.resize(position, size, serial);
+        }
+        let mut fates = vec![Fate::Hide; size as usize];
         let mut broker_lacks_ack = false;
-        let mut fates = vec![Fate::Hide; entry.members.len()];
-        for ((index, member), fate) in (0..).zip(&mut entry.members).zip(&mut fates) {
+        for (index, fate) in (0..).zip(&mut fates) {
             let word = offer.ack_set.get(index as usize / 64).copied().unwrap_or(0);
             let broker_has_ack = !offer.ack_set.is_empty() && word >> (index % 64) & 1 == 0;
-            let is_due = is_new || member.state == State::Due;
-            if is_due && (broker_has_ack || index < offer.first_wanted) {
-                self.tally.shift(member, State::Acked);
-                entry.unacked -= 1;
-            } else if is_due {
-                self.tally.shift(member, State::Held);
-                member.serial = serial;
+            let mut member = self.member(position, index);
+            let is_wanted = is_new || member.state == State::Due;
+            if is_wanted && (broker_has_ack || index < offer.first_wanted) {
+                self.clear(position, Members::one(index));
+            } else if is_wanted {
                 member.failures = member.failures.saturating_add(failures_elsewhere);
-                *fate = if member.is_exhausted {
-                    Fate::DeadLetter
-                } else {
-                    Fate::Deliver(member.failures)
-                };
+                member.serial = serial;
+                member.state = State::Held;
+                self.set(position, index, member);
+                *fate = member.fate();
             }
-            broker_lacks_ack |= member.state == State::Acked && !broker_has_ack;
+            broker_lacks_ack |= !broker_has_ack && !self.entries[&position].is_unacked(index);
         }
-        let has_any = fates.iter().any(|fate| *fate != Fate::Hide);
-        if has_any {
-            entry.serial = serial;
-            entry.damaged = false;
-            entry.incomplete = false;
-            entry.partial_returns = 0;
-            entry.is_size_new = is_new || is_resized;
-        }
-        // An ack of damage must not reach chunks that its report did not name.
-        if !entry.damaged
-            && !offer
-                .chunks
-                .iter()
-                .all(|chunk| entry.chunks.contains(chunk))
-        {
-            let others = entry
-                .chunks
-                .iter()
-                .filter(|chunk| !offer.chunks.contains(chunk));
-            entry.chunks = others.chain(offer.chunks).copied().collect();
-        }
-        if broker_lacks_ack || entry.unacked == 0 {
-            self.tell_broker(offer.position, acks);
-        }
-        has_any.then_some((serial, Fates::Each(fates)))
+        (fates, self.review(position, broker_lacks_ack))
     }
 
-    /// Returns how many messages were not acknowledged before.
+    /// Takes out the lowest entries of `run` that are on their first delivery.
     #[inline]
-    pub fn ack(&mut self, position: Position, run: Members, serial: u32, acks: &mut Acks) -> u32 {
-        let Some(entry) = self.entries.get_mut(&position) else {
-            return 0;
-        };
-        let count = acknowledge(entry, &mut self.tally, run, serial);
-        if entry.unacked == 0 || (count > 0 && !entry.partial_ack_queued) {
-            self.tell_broker(position, acks);
-        }
-        count
+    pub fn ack_run(&mut self, run: Run) -> Option<Run> {
+        let (acked, _) = self.runs.take(run)?;
+        self.unacknowledged -= acked.len();
+        Some(acked)
     }
 
-    /// The size of a batch whose first `acked` members are Acked, the rest Held, and whose ack set is due to be sent.
+    /// Returns how many messages were not acknowledged before. A message's own ack counts from whichever delivery.
+    /// That of an unsplit batch or of damage stands only for what its delivery handed out.
     #[inline]
-    pub fn size_if_in_order(&self, position: Position, acked: u32) -> Option<u32> {
-        let entry = self.entries.get(&position)?;
-        (entry.members.is_empty()
-            && entry.partial_ack_queued
-            && entry.size - entry.unacked == acked)
-            .then_some(entry.size)
+    pub fn ack(&mut self, delivery: DeliveryRef) -> (u32, Tell) {
+        let (position, members) = (delivery.position, delivery.members);
+        if members == Members::ALL && self.entries.get(&position).is_some_and(|it| it.size > 1) {
+            return self.ack_each(position, members, |it| it.serial == delivery.serial);
+        }
+        let count = self.clear(position, members);
+        (count, self.review(position, count > 0))
     }
 
-    /// Acknowledges everything up to the end of `run`, except damage and messages being forwarded.
-    /// Returns how many that was, and the first entry that it had to leave.
-    ///
-    /// The wire's cumulative ack is used only if it covers nothing else; otherwise each entry is named.
-    pub fn ack_through(
+    pub fn ack_each(
         &mut self,
         position: Position,
-        run: Members,
-        serial: u32,
-        behind_chunks: bool,
-        acks: &mut Acks,
-    ) -> (u64, Option<Position>) {
-        // A chunked message that was set aside comes out of turn, and may still wait in a batch in the making.
-        // One that was recalled from there has not been seen either.
-        let is_recalled = |entry: &Tracked| {
-            entry
-                .members
-                .first()
-                .is_some_and(|it| it.state == State::Due && it.failures == 0)
-        };
-        let came_later = |entry: &Tracked| {
-            !entry.chunks.is_empty()
-                && (entry.serial.wrapping_sub(serial).cast_signed() > 0 || is_recalled(entry))
-        };
-        let is_spared =
-            |at: Position, entry: &Tracked| at != position && (entry.damaged || came_later(entry));
-        let must_stay =
-            |at: Position, entry: &Tracked| is_spared(at, entry) || entry.has(State::Forwarding);
-        let earlier: Vec<(Position, bool)> = self
-            .entries
-            .range(..position)
-            .map(|(at, e)| (*at, must_stay(*at, e)))
-            .collect();
-        let forwarding_here = self
-            .entries
-            .get(&position)
-            .is_some_and(|entry| must_stay(position, entry));
-        let left = earlier
-            .iter()
-            .find_map(|(at, stays)| stays.then_some(*at))
-            .or(forwarding_here.then_some(position));
-        let is_tracked = |last: &Position| self.entries.contains_key(last);
-        let splits_message = self
-            .spans
-            .range(..=position)
-            .any(|(_, last)| *last > position && is_tracked(last));
-        let on_wire = left.is_none() && !behind_chunks && !splits_message;
+        members: Members,
+        is_acked: impl Fn(Member) -> bool,
+    ) -> (u32, Tell) {
         let mut count = 0;
-        for (at, end) in earlier
-            .iter()
-            .map(|(at, _)| (*at, u32::MAX))
-            .chain([(position, run.end)])
-        {
-            let Some(entry) = self
-                .entries
-                .get_mut(&at)
-                .filter(|entry| !is_spared(at, entry))
-            else {
-                continue;
-            };
-            let before = entry.unacked;
-            if entry.members.is_empty() {
-                entry.unacked = before.min(entry.size.saturating_sub(end));
-                self.tally.0[State::Held as usize] -= u64::from(before - entry.unacked);
+        if self.members_of(position).next().is_some() {
+            for (index, _) in self.select(position, members, &is_acked) {
+                count += self.clear(position, Members::one(index));
             }
-            for member in entry.members.iter_mut().take(end as usize) {
-                if !matches!(member.state, State::Acked | State::Forwarding) {
-                    self.tally.shift(member, State::Acked);
-                    entry.unacked -= 1;
-                }
-            }
-            count += u64::from(before - entry.unacked);
-            if entry.unacked == 0 && on_wire {
-                self.remove(at);
-            } else if entry.unacked < before {
-                self.tell_broker(at, acks);
-            }
+        } else if is_acked(self.member(position, 0)) {
+            count = self.clear(position, members);
         }
-        if on_wire {
-            acks.cumulative(if self.contains(position) {
-                position.previous()
-            } else {
-                position
-            });
-        }
-        (count, left)
+        (count, self.review(position, count > 0))
     }
 
-    /// Moves the members that this delivery still holds to Waiting.
-    pub fn fail(&mut self, position: Position, run: Members, serial: u32) -> Vec<FailedMember> {
-        let Some(entry) = self.entries.get_mut(&position) else {
-            return Vec::new();
-        };
-        let max = self.max_deliveries.filter(|_| !entry.damaged);
-        let fail = |(index, member): (u32, &mut Member)| {
-            self.tally.shift(member, State::Waiting);
-            member.failures = member.failures.saturating_add(1);
-            member.is_exhausted = max.is_some_and(|max| member.failures >= max);
-            FailedMember {
-                index,
-                failures: member.failures,
-                exhausted: member.is_exhausted,
-            }
-        };
-        entry.select(run, serial, State::Held).map(fail).collect()
+    /// Changes the members of a delivery that are still in `state` from it, and returns them as they are then.
+    pub fn change(
+        &mut self,
+        delivery: DeliveryRef,
+        state: State,
+        change: impl Fn(&mut Member),
+    ) -> Vec<(u32, Member)> {
+        self.split_run(delivery.position.into());
+        let mut chosen = self.find(delivery, state);
+        for (index, member) in &mut chosen {
+            change(member);
+            self.set(delivery.position, *index, *member);
+        }
+        chosen
     }
 
     /// Whether any member of this delivery was in `from`.
-    pub fn shift(
+    pub fn shift(&mut self, delivery: DeliveryRef, from: State, to: State) -> bool {
+        !self.change(delivery, from, |it| it.state = to).is_empty()
+    }
+
+    /// Those members of a delivery that are in `state` from it, unless it is part of a run.
+    pub fn find(&self, delivery: DeliveryRef, state: State) -> Vec<(u32, Member)> {
+        let fits = |member: Member| member.state == state && member.serial == delivery.serial;
+        self.select(delivery.position, delivery.members, fits)
+    }
+
+    /// Moves the members that this delivery still holds to Waiting. Damage is never exhausted, and in place of an
+    /// entry that was sound it is no failure of its messages.
+    pub fn fail(
         &mut self,
-        position: Position,
-        run: Members,
-        serial: u32,
-        from: State,
-        to: State,
-    ) -> bool {
-        let members = self
-            .entries
-            .get_mut(&position)
-            .into_iter()
-            .flat_map(|entry| entry.select(run, serial, from));
-        members
-            .map(|(_, member)| self.tally.shift(member, to))
-            .count()
-            > 0
+        delivery: DeliveryRef,
+        max_deliveries: Option<u32>,
+    ) -> Vec<(u32, Member)> {
+        let entry = self.entries.get(&delivery.position);
+        let damaged = entry.filter(|entry| entry.is_damaged);
+        let counts = damaged.is_none_or(|entry| !entry.was_sound);
+        let most = max_deliveries.filter(|_| damaged.is_none());
+        self.change(delivery, State::Held, |member| {
+            member.state = State::Waiting;
+            member.failures = member.failures.saturating_add(counts.into());
+            member.is_exhausted |= most.is_some_and(|most| member.failures >= most);
+        })
     }
 
-    /// The members that this delivery still holds are to be dead-lettered, and never delivered again.
-    pub fn condemn(&mut self, position: Position, run: Members, serial: u32) {
+    /// Makes the entry's Held and Waiting members Due.
+    pub fn recall(&mut self, position: Position) {
+        let is_out = |member: Member| matches!(member.state, State::Held | State::Waiting);
+        for (index, mut member) in self.select(position, Members::ALL, is_out) {
+            member.state = State::Due;
+            self.set(position, index, member);
+        }
+    }
+
+    pub fn recall_all(&mut self) {
+        self.split_run(Run::through(Position::LATEST));
+        for position in Vec::from_iter(self.entries.keys().copied()) {
+            self.recall(position);
+        }
+    }
+
+    /// A Shared or Key_Shared broker is being asked for the entry, and will count that.
+    pub fn expect_redelivery(&mut self, position: Position) {
         if let Some(entry) = self.entries.get_mut(&position) {
-            for (_, member) in entry.select(run, serial, State::Held) {
-                member.is_exhausted = true;
-            }
+            entry.broker_count = entry.broker_count.saturating_add(1);
+            entry.attachment = self.attachment;
         }
-    }
-
-    /// Whether any member of this delivery is Waiting.
-    pub fn is_waiting(&mut self, position: Position, run: Members, serial: u32) -> bool {
-        let entry = self.entries.get_mut(&position);
-        entry.is_some_and(|entry| entry.select(run, serial, State::Waiting).next().is_some())
-    }
-
-    /// Whether a copy of the entry would have nothing for the application now.
-    pub fn hides(&self, position: Position, positions: &[Position]) -> bool {
-        let is_same = |entry: &Tracked| {
-            entry.chunks.is_empty() || (!entry.damaged && *entry.chunks == *positions)
-        };
-        self.entries
-            .get(&position)
-            .is_some_and(|entry| is_same(entry) && !entry.has(State::Due))
-    }
-
-    pub fn holds(&self, position: Position) -> bool {
-        self.entries
-            .get(&position)
-            .is_some_and(|entry| entry.has(State::Held))
-    }
-
-    /// Makes every Held and Waiting member Due, and returns the entries with Due members.
-    pub fn recall_all(&mut self) -> Vec<Position> {
-        for entry in self.entries.values_mut() {
-            let recalled = entry
-                .expand()
-                .iter_mut()
-                .filter(|member| matches!(member.state, State::Held | State::Waiting));
-            recalled.for_each(|member| self.tally.shift(member, State::Due));
-        }
-        self.due_entries().collect()
-    }
-
-    /// Notes that a Shared subscription is being asked to redeliver this entry, and adds its ids.
-    pub fn give_back(&mut self, position: Position, ids: &mut Vec<Position>) {
-        let Some(entry) = self
-            .entries
-            .get_mut(&position)
-            .filter(|entry| entry.has(State::Due))
-        else {
-            return;
-        };
-        entry.broker_count = entry.broker_count.saturating_add(1);
-        entry.attachment = self.attachment;
-        ids.extend_from_slice(entry.positions(&position));
-        if entry.damaged {
-            note_set_aside(&mut self.set_aside, &entry.chunks);
-        }
-        self.given_back.push_back((position, entry.serial));
-        // Most have come back since, and would only fill the list.
-        while let Some((oldest, serial)) = self.given_back.front()
-            && self
-                .entries
-                .get(oldest)
-                .is_none_or(|entry| entry.serial != *serial)
-        {
-            self.given_back.pop_front();
-        }
-        if self.given_back.len() > MAX_GIVEN_BACK
-            && let Some((oldest, serial)) = self.given_back.pop_front()
-            && let Some(entry) = self
-                .entries
-                .get(&oldest)
-                .filter(|entry| entry.serial == serial)
-            && entry
-                .members
-                .iter()
-                .all(|member| matches!(member.state, State::Due | State::Acked))
-        {
-            self.forget(oldest);
-        }
-    }
-
-    /// Notes that a Shared subscription is being asked for chunks that were never handed out.
-    pub fn set_aside(&mut self, chunks: &[Position]) {
-        note_set_aside(&mut self.set_aside, chunks);
-    }
-
-    pub fn times_set_aside(&self, chunk: Position) -> u32 {
-        self.set_aside.get(&chunk).copied().unwrap_or(0)
-    }
-
-    /// Gives up on the Due message that this chunk belongs to, if there is one.
-    pub fn forget_due_chunked(&mut self, chunk: Position) -> bool {
-        let Some(position) = self.due_chunked(chunk) else {
-            return false;
-        };
-        self.forget(position);
-        true
-    }
-
-    /// Notes that the Due message of this chunk came back incomplete, and tells how often it has.
-    pub fn count_partial_return(&mut self, chunk: Position) -> u8 {
-        let Some(entry) = self
-            .due_chunked(chunk)
-            .and_then(|at| self.entries.get_mut(&at))
-        else {
-            return 0;
-        };
-        entry.partial_returns = entry.partial_returns.saturating_add(1);
-        entry.partial_returns
-    }
-
-    /// Whether the Due message of this chunk has come back incomplete since its last delivery.
-    pub fn has_returned_in_part(&self, chunk: Position) -> bool {
-        let entry = self.due_chunked(chunk).and_then(|at| self.entries.get(&at));
-        entry.is_some_and(|entry| entry.partial_returns > 0)
-    }
-
-    fn due_chunked(&self, chunk: Position) -> Option<Position> {
-        let mut later = self.entries.range(chunk..);
-        later
-            .find(|(_, entry)| entry.chunks.contains(&chunk) && entry.has(State::Due))
-            .map(|(at, _)| *at)
     }
 
     pub fn mark_damaged(&mut self, position: Position, serial: u32) {
-        if let Some(entry) = self
+        self.split_run(position.into());
+        let members = self.select(position, Members::ALL, |it| it.serial == serial);
+        let Some(entry) = self
             .entries
             .get_mut(&position)
-            .filter(|entry| entry.serial == serial)
-        {
-            entry.damaged = true;
-            entry.forget_claimed_size(&mut self.tally);
+            .filter(|_| !members.is_empty())
+        else {
+            return;
+        };
+        entry.is_damaged = true;
+        // Damage is settled as a whole, so the members that it only claims to have need no state of their own.
+        if entry.serial == serial && members.len() == entry.size as usize {
+            self.resize(position, 1, serial);
         }
     }
 
-    pub fn mark_incomplete(&mut self, position: Position, serial: u32) {
-        if let Some(entry) = self
-            .entries
-            .get_mut(&position)
-            .filter(|entry| entry.serial == serial)
-        {
-            entry.incomplete = true;
-        }
-    }
-
-    /// Forgets the report of an incomplete chunked message, now that all of it can be had.
-    pub fn forget_partial_damage(&mut self, chunks: &[Position]) {
-        for position in chunks {
-            if self.entries.get(position).is_some_and(|entry| {
-                entry.damaged && (entry.incomplete || entry.chunks.len() < chunks.len())
-            }) {
-                self.forget(*position);
-            }
-        }
+    pub fn forget(&mut self, position: Position) {
+        self.clear(position, Members::ALL);
+        self.entries.remove(&position);
     }
 
     /// The batch's size and a bit for each unacknowledged member, if it still has some.
     pub fn take_ack_set(&mut self, position: Position) -> Option<(u32, Vec<i64>)> {
         let entry = self.entries.get_mut(&position)?;
-        entry.partial_ack_queued = false;
-        let words = if entry.members.is_empty() {
-            let below = |count: u32, first: u32| {
-                u64::MAX.unbounded_shr(64 - count.saturating_sub(first).min(64))
-            };
-            let word = |first| {
-                (below(entry.size, first) & !below(entry.size - entry.unacked, first)).cast_signed()
-            };
-            (0..entry.size).step_by(64).map(word).collect()
-        } else {
-            // With no branch, which acks in random order would make unpredictable.
-            let add =
-                |word: i64, member: &Member| word << 1 | i64::from(member.state != State::Acked);
-            entry
-                .members
-                .chunks(64)
-                .map(|members| members.iter().rfold(0, add))
-                .collect()
-        };
-        Some((entry.size, words))
+        entry.is_ack_set_queued = false;
+        let words = entry.unacked.iter().map(|word| word.cast_signed());
+        Some((entry.size, words.collect()))
     }
 
     pub fn check_invariants(&self) -> Checked {
+        let mut counts = self
+            .entries
+            .values()
+            .map(|it| u64::from(it.count_unacked()));
+        let total: u64 = counts.clone().chain(self.runs.iter().map(Run::len)).sum();
+        ensure(total == self.unacknowledged, "each message counts once")?;
+        ensure(counts.all(|it| it > 0), "a settled entry is forgotten")?;
         let mut tally = [0; 4];
-        for (_, entry) in self.entries.iter() {
-            ensure(
-                (1..=entry.size).contains(&entry.unacked),
-                "only an entry with unacknowledged members is tracked",
-            )?;
-            if entry.members.is_empty() {
-                tally[State::Held as usize] += u64::from(entry.unacked);
-                continue;
-            }
-            let mut unacked = 0;
-            for member in entry
-                .members
-                .iter()
-                .filter(|member| member.state != State::Acked)
-            {
-                tally[member.state as usize] += 1;
-                unacked += 1;
-            }
-            ensure(
-                entry.members.len() == entry.size as usize && entry.unacked == unacked,
-                "an entry's counts are those of its members",
-            )?;
+        for ((position, index), member) in &self.members {
+            let entry = self.entries.get(position);
+            tally[member.state as usize] +=
+                u64::from(entry.is_some_and(|it| it.is_unacked(*index)));
         }
-        ensure(
-            tally == self.tally.0,
-            "the tally counts each unacknowledged message once",
-        )
+        ensure(tally == self.tally, "only the unacknowledged have a state")
     }
 
-    fn remove(&mut self, position: Position) -> Option<Tracked> {
-        let entry = self.entries.remove(&position)?;
-        for chunk in &entry.chunks {
-            self.spans.remove(chunk);
-        }
-        Some(entry)
+    #[inline]
+    fn track(&mut self, position: Position, size: u32, serial: u32, count: u32) {
+        let entry = self.entries.entry(position).or_default();
+        entry.serial = serial;
+        entry.failures = count;
+        entry.broker_count = count;
+        entry.attachment = self.attachment;
+        entry.resize(size);
     }
 
-    fn forget(&mut self, position: Position) {
-        if let Some(mut entry) = self.remove(position) {
-            for member in entry.expand() {
-                self.tally.shift(member, State::Acked);
+    /// Gives each entry of `run` a state of its own.
+    fn split_run(&mut self, run: Run) {
+        while let Some((taken, serial)) = self.runs.take(run) {
+            for position in taken.positions() {
+                self.track(position, 1, serial, 0);
             }
         }
     }
 
-    fn tell_broker(&mut self, position: Position, acks: &mut Acks) {
-        let Some(entry) = self.entries.get_mut(&position) else {
-            return;
+    /// Replaces the entry's members by so many that are like its first unacknowledged one.
+    fn resize(&mut self, position: Position, size: u32, serial: u32) {
+        let like = self.members_of(position).next().copied();
+        self.clear(position, Members::ALL);
+        if let Some(entry) = self.entries.get_mut(&position) {
+            entry.serial = serial;
+            entry.resize(size);
+            self.unacknowledged += u64::from(size);
+        }
+        if let Some(like) = like {
+            (0..size).for_each(|index| self.set(position, index, like));
+        }
+    }
+
+    fn members_of(&self, position: Position) -> impl Iterator<Item = &Member> {
+        let own = self.members.range(keys(position, Members::ALL));
+        own.map(|(_, member)| member)
+    }
+
+    fn member(&self, position: Position, index: u32) -> Member {
+        let entry = self.entries.get(&position);
+        let first = Member {
+            state: State::Held,
+            serial: entry.map_or(0, |entry| entry.serial),
+            failures: entry.map_or(0, |entry| entry.failures),
+            is_exhausted: false,
         };
-        if entry.unacked > 0 {
-            if !std::mem::replace(&mut entry.partial_ack_queued, true) && self.partial_acks {
-                acks.partial(position);
-            }
-        } else if let Some(entry) = self.entries.remove(&position) {
-            for chunk in &entry.chunks {
-                self.spans.remove(chunk);
-                self.set_aside.remove(chunk);
-            }
-            acks.whole(entry.positions(&position));
+        *self.members.get(&(position, index)).unwrap_or(&first)
+    }
+
+    fn select(
+        &self,
+        position: Position,
+        members: Members,
+        fits: impl Fn(Member) -> bool,
+    ) -> Vec<(u32, Member)> {
+        let entry = self.entries.get(&position).into_iter();
+        let unacked = entry.flat_map(|entry| entry.unacked_among(members));
+        let all = unacked.map(|index| (index, self.member(position, index)));
+        all.filter(|(_, member)| fits(*member)).collect()
+    }
+
+    fn set(&mut self, position: Position, index: u32, member: Member) {
+        self.tally[member.state as usize] += 1;
+        if let Some(old) = self.members.insert((position, index), member) {
+            self.tally[old.state as usize] -= 1;
+        }
+    }
+
+    /// Returns how many of the members were unacknowledged.
+    #[inline]
+    fn clear(&mut self, position: Position, members: Members) -> u32 {
+        let entry = self.entries.get_mut(&position);
+        let count = entry.map_or(0, |entry| entry.ack(members));
+        self.unacknowledged -= u64::from(count);
+        while let Some((&key, member)) = self.members.range(keys(position, members)).next() {
+            self.tally[member.state as usize] -= 1;
+            self.members.remove(&key);
+        }
+        count
+    }
+
+    /// Forgets an entry that is acknowledged whole.
+    #[inline]
+    fn review(&mut self, position: Position, has_news: bool) -> Tell {
+        let Some(entry) = self.entries.get_mut(&position) else {
+            return Tell::Nothing;
+        };
+        if entry.unacked.iter().all(|word| *word == 0) {
+            self.entries.remove(&position);
+            Tell::Whole
+        } else if has_news && !entry.is_ack_set_queued {
+            entry.is_ack_set_queued = true;
+            Tell::AckSet
+        } else {
+            Tell::Nothing
         }
     }
 }
 
-fn note_set_aside(counts: &mut BTreeMap<Position, u32>, chunks: &[Position]) {
-    for chunk in chunks {
-        let count = counts.entry(*chunk).or_default();
-        *count = count.saturating_add(1);
-        if counts.len() > MAX_GIVEN_BACK {
-            counts.pop_first();
+impl Member {
+    fn fate(self) -> Fate {
+        if self.is_exhausted {
+            return Fate::DeadLetter;
         }
+        Fate::Deliver(self.failures)
     }
+}
+
+#[inline]
+fn keys(position: Position, members: Members) -> Range<(Position, u32)> {
+    (position, members.start)..(position, members.end)
 }
 
 #[cfg(test)]

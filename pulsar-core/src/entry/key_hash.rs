@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use pulsar_proto::view::Metadata;
 
 /// `raw` is the entry that `metadata` was read from.
-pub(super) fn of(metadata: &Metadata, raw: &[u8]) -> u16 {
+pub(crate) fn key_hash(metadata: &Metadata, raw: &[u8]) -> u16 {
     let key = match (metadata.ordering_key, metadata.key) {
         (Some(key), _) => key.of(raw).to_vec(),
         (None, Some(key)) if metadata.key_is_base64 => {

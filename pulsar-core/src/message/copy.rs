@@ -9,8 +9,8 @@ use bytes::Bytes;
 use prost::Message as _;
 use pulsar_proto::wire::{self, KeyValue};
 
+use super::builder::as_member;
 use crate::config::Plan;
-use crate::message::as_member;
 use crate::producer::{Outgoing, OutgoingPart};
 use crate::{DataKey, EncryptionContext, Error, ErrorCode, Message, Time};
 
@@ -26,7 +26,7 @@ const STAMP_ROOM: usize = 512;
 
 /// The application's request to see a message again later.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::consumer) struct Retry {
+pub(crate) struct Retry {
     pub delay: Duration,
     /// How many deliveries have ended in this request, this one included.
     pub times: u32,
@@ -48,7 +48,7 @@ impl Retry {
     }
 }
 
-pub(super) fn write(
+pub(crate) fn write_copy(
     message: &Message,
     retry: Option<Retry>,
     plan: &Plan,

@@ -1,0 +1,221 @@
+//! A partition's chunked messages, in each order that they are asked for.
+//!
+//! Thousands of unfinished ones can stay for good, so no arrival or ack may have to look at all of them. A record is
+//! taken out to be changed and then put back, which keeps the indexes true.
+
+mod record;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use bytes::Bytes;
+use pulsar_proto::Position;
+
+pub(super) use self::record::{Outcome, Record, Stage};
+use crate::invariants::{Checked, ensure};
+
+const MAX_UNFINISHED: usize = 10_000;
+const MAX_GIVEN_BACK: usize = 4096;
+const MAX_ACKED: usize = 256;
+
+type Id = u64;
+
+#[derive(Debug, Default)]
+pub(super) struct ChunkTable {
+    /// The latest entry to come, and when.
+    pub traffic: (Position, Duration),
+    records: BTreeMap<Id, Box<Record>>,
+    last_id: Id,
+    by_name: BTreeSet<(Bytes, Position, Id)>,
+    by_outcome: BTreeSet<(Position, Id)>,
+    by_deadline: BTreeSet<(Duration, Id)>,
+    /// By their first chunks.
+    with_room: BTreeSet<(Position, Id)>,
+    /// By their last chunks.
+    awaited: BTreeSet<(Position, Id)>,
+    reported: BTreeSet<Id>,
+    /// Those without an outcome, each of which is in one of these.
+    unfinished: BTreeSet<Id>,
+    given_back: BTreeSet<Id>,
+    acked: BTreeSet<Id>,
+    /// Where the lowest unfinished one that had to be forgotten began.
+    forgotten: Option<Position>,
+}
+
+impl ChunkTable {
+    /// Whether a cumulative ack of what comes next would pass chunks that the application has not had as a message.
+    #[inline]
+    pub fn has_open(&self) -> bool {
+        !self.unfinished.is_empty() || !self.reported.is_empty() || self.forgotten.is_some()
+    }
+
+    /// Whether a message that was deferred is still to come, of those that do not lie beyond `end`.
+    #[inline]
+    pub fn awaits(&self, end: Option<Position>) -> bool {
+        let lowest = self.awaited.first();
+        lowest.is_some_and(|(last, _)| end.is_none_or(|end| *last <= end))
+    }
+
+    #[inline]
+    pub fn next_deadline(&self) -> Option<Duration> {
+        self.by_deadline.first().map(|(deadline, _)| *deadline)
+    }
+
+    /// The lowest of all chunks that are not acknowledged.
+    pub fn lowest(&self) -> Option<Position> {
+        let lowest = self.records.values().map(|it| it.positions().next());
+        lowest.flatten().chain(self.forgotten).min()
+    }
+
+    /// Whether a message has begun by this entry, and is named by a later one.
+    pub fn spans(&self, position: Position) -> bool {
+        let mut later = self.by_outcome.range((position.next(), 0)..);
+        later.any(|(_, id)| self.records[id].begin <= position)
+    }
+
+    /// The record whose outcome this position names.
+    #[inline]
+    pub fn of_outcome(&self, position: Position) -> Option<&Record> {
+        let (named, id) = self.by_outcome.range((position, 0)..).next()?;
+        (*named == position).then(|| &*self.records[id])
+    }
+
+    /// Those that have room, by their first chunks.
+    pub fn with_room(&self) -> impl DoubleEndedIterator<Item = &(Position, Id)> {
+        self.with_room.iter()
+    }
+
+    pub fn ids(&self, is_wanted: impl Fn(&Record) -> bool) -> Vec<Id> {
+        let wanted = self.records.values().filter(|record| is_wanted(record));
+        wanted.map(|record| record.id).collect()
+    }
+
+    pub fn deferred(&self) -> Vec<Id> {
+        let ids = self.awaited.iter().map(|(_, id)| *id);
+        let is_deferred = |id: &Id| self.records[id].stage == Stage::Deferred;
+        ids.filter(is_deferred).collect()
+    }
+
+    /// The record that a chunk belongs to, which may be a new one.
+    pub fn take_for(&mut self, uuid: &[u8], position: Position, is_first: bool) -> Box<Record> {
+        let name = (Bytes::copy_from_slice(uuid), position, Id::MAX);
+        let same = |(other, _, id): &(Bytes, Position, Id)| {
+            Some(&self.records[id]).filter(|_| other == uuid)
+        };
+        let fits = match self.by_name.range(..=&name).next_back().and_then(same) {
+            // A first chunk after the end of one message begins another.
+            Some(earlier) => Some(earlier).filter(|it| {
+                let has_ended = it.last.is_some_and(|last| last < position);
+                !is_first || !(has_ended || it.stage == Stage::Acked)
+            }),
+            // Later chunks can overtake those that wait for redelivery.
+            None => (self.by_name.range(&name..).next().and_then(same))
+                .filter(|later| later.first.is_none() && later.stage != Stage::Acked),
+        };
+        if let Some(id) = fits.map(|record| record.id) {
+            return self.take(id);
+        }
+        self.last_id += 1;
+        let mut record = Box::<Record>::default();
+        record.id = self.last_id;
+        record.uuid = name.0;
+        record.begin = position;
+        record
+    }
+
+    pub fn take_expired(&mut self, time: Duration) -> Option<Box<Record>> {
+        let (deadline, id) = *self.by_deadline.first()?;
+        (deadline <= time).then(|| self.take(id))
+    }
+
+    pub fn take(&mut self, id: Id) -> Box<Record> {
+        let record = self
+            .records
+            .remove(&id)
+            .expect("only its ids are asked for");
+        self.list(&record, false);
+        record
+    }
+
+    pub fn put(&mut self, record: Box<Record>) {
+        self.list(&record, true);
+        self.records.insert(record.id, record);
+    }
+
+    pub fn edit<T>(&mut self, id: Id, change: impl FnOnce(&mut Record) -> T) -> T {
+        let mut record = self.take(id);
+        let result = change(&mut record);
+        self.put(record);
+        result
+    }
+
+    /// Changes the record whose outcome this position names, if there is one.
+    #[inline]
+    pub fn edit_at<T>(&mut self, at: Position, change: impl FnOnce(&mut Record) -> T) -> Option<T> {
+        let id = self.of_outcome(at)?.id;
+        Some(self.edit(id, change))
+    }
+
+    /// Forgets the oldest records past each limit.
+    pub fn trim(&mut self) {
+        let has_no_room = |id: &&Id| self.records[id].parts.is_none();
+        if self.unfinished.len() > MAX_UNFINISHED
+            && let Some(&id) = self.unfinished.iter().find(has_no_room)
+        {
+            let begin = self.take(id).begin;
+            self.forgotten = Some(self.forgotten.map_or(begin, |other| other.min(begin)));
+        }
+        let excess = |ids: &BTreeSet<Id>, most| ids.first().copied().filter(|_| ids.len() > most);
+        while let Some(id) =
+            excess(&self.given_back, MAX_GIVEN_BACK).or(excess(&self.acked, MAX_ACKED))
+        {
+            self.take(id);
+        }
+    }
+
+    /// Everything that is unacknowledged is to come again, so a chunk that was forgotten will be met anew.
+    pub fn expect_all_again(&mut self) {
+        self.forgotten = None;
+    }
+
+    pub fn check_invariants(&self) -> Checked {
+        let sets = [&self.unfinished, &self.given_back, &self.acked];
+        let listed = self.by_outcome.len() + sets.map(BTreeSet::len).iter().sum::<usize>();
+        ensure(listed == self.records.len(), "each record is listed once")?;
+        let is_collecting = |id| matches!(self.records[id].stage, Stage::Collecting(_));
+        let will_expire = self.with_room.iter().all(|(_, id)| is_collecting(id));
+        ensure(will_expire, "only an attempt with a deadline has room")
+    }
+
+    fn list(&mut self, record: &Record, is_listed: bool) {
+        fn set<T: Ord>(index: &mut BTreeSet<T>, item: T, holds: bool) {
+            if holds {
+                index.insert(item);
+            } else {
+                index.remove(&item);
+            }
+        }
+        let (id, begin) = (record.id, record.begin);
+        let name = (record.uuid.clone(), begin, id);
+        set(&mut self.by_name, name, is_listed);
+        if let Stage::Collecting(deadline) = record.stage {
+            set(&mut self.by_deadline, (deadline, id), is_listed);
+        }
+        if record.parts.is_some() {
+            set(&mut self.with_room, (begin, id), is_listed);
+        }
+        if record.is_awaited {
+            let last = record.last.unwrap_or(Position::LATEST);
+            set(&mut self.awaited, (last, id), is_listed);
+        }
+        match (record.outcome, record.stage) {
+            (Some(outcome), _) => {
+                set(&mut self.by_outcome, (outcome.position, id), is_listed);
+                set(&mut self.reported, id, is_listed && outcome.is_report);
+            }
+            (None, Stage::Resting) => set(&mut self.given_back, id, is_listed),
+            (None, Stage::Acked) => set(&mut self.acked, id, is_listed),
+            (None, _) => set(&mut self.unfinished, id, is_listed),
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Looks at what a topic stores from one position on, without touching any subscription.
+//!
+//! The protocol has no such question, so a scout attaches as a reader of its own, asks, and leaves.
+
+use pulsar_proto::{Position, ServiceUrl, TopicName, wire};
+
+use super::{LastId, Link, Net, Signal, Step};
+use crate::Error;
+use crate::config::start_message_id;
+use crate::ids::RequestId;
+use crate::run::Run;
+
+#[derive(Debug)]
+pub(crate) struct Scout {
+    link: Link,
+    look: Look,
+    command: wire::Subscribe,
+    request: Option<RequestId>,
+    /// Set while it waits for entries.
+    survey: Option<Survey>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Look {
+    /// At [`Position::LATEST`] there is nothing to see, and the scout only attaches.
+    pub from: Position,
+    /// How many to have sent, if there are any.
+    pub entries: u32,
+    pub compacted: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Survey {
+    /// `None` if the topic is empty.
+    pub last: Option<Position>,
+    /// The entry before the first one at or after the position. If nothing is stored before that, it is entry
+    /// -1 of its ledger. `None` if the broker is too old to tell.
+    pub before: Option<Position>,
+}
+
+impl Survey {
+    /// Whether the topic stores the entry that the look began at.
+    pub fn has(&self, position: Position) -> bool {
+        self.last >= Some(position) && self.before.is_some_and(|before| before < position)
+    }
+}
+
+impl Scout {
+    /// `subscription` begins the scout's own name, since a role may be confined to names with a prefix.
+    pub fn send(
+        net: &mut Net,
+        mut link: Link,
+        topic: &TopicName,
+        subscription: &str,
+        look: Look,
+    ) -> Self {
+        let command = wire::Subscribe {
+            topic: topic.to_string(),
+            subscription: format!("{subscription}-look-{:010x}", net.rng.next() >> 24),
+            sub_type: wire::SubType::Exclusive.into(),
+            durable: Some(false),
+            start_message_id: Some(start_message_id(look.from)),
+            read_compacted: Some(look.compacted),
+            force_topic_creation: Some(false),
+            ..Default::default()
+        };
+        link.start(net, topic);
+        Self {
+            link,
+            look,
+            command,
+            request: None,
+            survey: None,
+        }
+    }
+
+    /// Where it was sent, or where the broker has sent it on to.
+    pub fn cluster(&self) -> Option<&ServiceUrl> {
+        self.link.cluster()
+    }
+
+    pub fn recall(mut self, net: &mut Net) {
+        net.cancel_all(self.request);
+        self.link.close(net);
+    }
+
+    /// `None` while it is under way.
+    pub fn handle(&mut self, net: &mut Net, signal: Signal) -> Option<Result<Survey, Error>> {
+        match self.link.handle(net, signal) {
+            Step::Located(connection) => self.link.subscribe(net, connection, self.command.clone()),
+            Step::Opened(..) | Step::Migrated(_) if self.look.from == Position::LATEST => {
+                return Some(Ok(Survey::default()));
+            }
+            Step::Opened(..) => self.request = self.link.ask_last_id(net),
+            Step::Reply(request, reply) if self.request == Some(request) => {
+                return LastId::of(reply)
+                    .map(|answer| self.handle_last_id(net, answer))
+                    .transpose();
+            }
+            Step::Down(cause) => return Some(Err(cause)),
+            _ => {}
+        }
+        None
+    }
+
+    /// The survey, if these entries are the last to come.
+    pub fn handle_entries(&mut self, run: Run) -> Option<Survey> {
+        self.look.entries = self.look.entries.saturating_sub(run.len() as u32);
+        self.survey
+            .take_if(|survey| self.look.entries == 0 || Some(run.last) >= survey.last)
+    }
+
+    fn handle_last_id(&mut self, net: &mut Net, answer: LastId) -> Option<Survey> {
+        let survey = Survey {
+            last: Some(answer.last_stored).filter(|last| last.entry >= 0),
+            before: answer.cursor,
+        };
+        if self.look.entries > 0
+            && Some(self.look.from) <= survey.last
+            && let Some(channel) = self.link.channel()
+        {
+            net.add_permits(channel, self.look.entries.into());
+            self.survey = Some(survey);
+            return None;
+        }
+        Some(survey)
+    }
+}
