@@ -23,6 +23,8 @@ pub(super) struct Commons {
     pub shed: bool,
     /// Whether the whole consumer was at its end when it was last reconciled.
     pub has_ended: bool,
+    /// Whether the end of some partition has seemed to be up to the subscription's other consumers.
+    pub may_wait_for_others: bool,
     /// Set by a change that every partition has to be reconciled with.
     pub concerns_all: bool,
     /// How many partitions have reached their end.

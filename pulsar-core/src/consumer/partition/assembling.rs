@@ -16,7 +16,7 @@ use crate::message::Form;
 use crate::{Error, ErrorCode, Notice, SubscriptionType, Time};
 
 /// Lets the messages under way finish before one that was deferred comes again.
-const REFETCH_PAUSE: Duration = Duration::from_millis(100);
+pub(super) const REFETCH_PAUSE: Duration = Duration::from_millis(100);
 /// Reports that are nacked as fast as they are made would use up the credit that the rest needs, so each return
 /// adds to the wait.
 const LONGEST_EXPIRY: u32 = 8;
@@ -77,10 +77,10 @@ impl Partition {
         self.chunks.trim();
     }
 
-    /// The limit that keeps the message of this chunk from being admitted, if any does.
-    fn limit_reached(&self, commons: &Commons, chunk: &Stored) -> Option<&'static str> {
+    /// The limit that keeps a message of this size from being admitted, if any does.
+    fn limit_reached(&self, commons: &Commons, size: usize) -> Option<&'static str> {
         let messages = commons.chunk_memory.reservations();
-        let bytes = commons.chunk_memory.bytes() + stated_size(chunk);
+        let bytes = commons.chunk_memory.bytes() + size;
         if messages >= self.plan.max_pending_chunked {
             return Some("max_pending_chunked");
         }
@@ -102,9 +102,16 @@ impl Partition {
             record.refusal = Some(Error::new(ErrorCode::LimitExceeded, message));
             return;
         }
-        while let Some(limit) = self.limit_reached(commons, first) {
-            let oldest = self.chunks.with_room().next().copied();
-            let latest = self.chunks.with_room().next_back().copied();
+        record.size = size;
+        while let Some(limit) = self.limit_reached(commons, size) {
+            // One that is known to be whole will finish by itself.
+            let may_evict = |it: &&Record| self.plan.ack_evicted_chunks && !it.is_stored_whole();
+            let oldest = self.chunks.with_room().find(may_evict).map(|it| it.id);
+            let latest = self
+                .chunks
+                .with_room()
+                .next_back()
+                .map(|it| (it.begin, it.id));
             // A Shared or Key_Shared broker sends what was given back before anything new. If that alone reaches its
             // limit of unacknowledged messages, the rest of the later message never comes.
             if let Some((begin, id)) = latest
@@ -112,7 +119,7 @@ impl Partition {
                 && !self.plan.kind.is_ordered()
             {
                 self.chunks.edit(id, |later| later.parts = None);
-            } else if let Some((_, id)) = oldest.filter(|_| self.plan.ack_evicted_chunks) {
+            } else if let Some(id) = oldest {
                 let why = format!("it was the oldest when {limit} was reached");
                 let oldest = self.chunks.take(id);
                 self.conclude(cx, commons, oldest, &why);
@@ -133,11 +140,20 @@ impl Partition {
     /// would then come out of order.
     pub fn yield_chunk_room(&mut self, commons: &Commons, chunk: &Stored) {
         let is_first = chunk.layout.metadata.chunk.index == 0;
-        if self.end.is_reached && is_first && self.limit_reached(commons, chunk).is_some() {
+        if self.is_idle_at_end(commons)
+            && is_first
+            && self.limit_reached(commons, stated_size(chunk)).is_some()
+        {
             for id in self.chunks.ids(|record| record.parts.is_some()) {
                 self.chunks.edit(id, |record| record.parts = None);
             }
         }
+    }
+
+    /// Whether a rewind would only keep the messages that have the room from finishing, and find none itself.
+    pub(super) fn waits_for_own_room(&self, commons: &Commons) -> bool {
+        let finds_none = |it: &Record| self.limit_reached(commons, it.size).is_some();
+        self.chunks.with_room().next().is_some() && self.chunks.deferred().all(finds_none)
     }
 
     /// Whether its outcome is queued or with the application, so that a copy is of no use.
@@ -215,7 +231,7 @@ impl Partition {
             if record.misses < MOST_MISSES {
                 return true;
             }
-            record.forget_missing();
+            record.stop_expecting();
             return false;
         }
         // A key that has moved to another consumer goes on there only once we let go of its chunks.

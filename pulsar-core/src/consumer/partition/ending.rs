@@ -9,9 +9,10 @@ use super::probe::{Backlog, Hindrance, WORTH_A_LOOK, WORTH_EXPLAINING};
 use super::scouting::Errand;
 use crate::consumer::commons::Commons;
 use crate::context::Context;
+use crate::message::Members;
 use crate::net::{LastId, Reply, stats_in};
 use crate::time::earliest;
-use crate::{Error, ErrorCode, Notice, Time};
+use crate::{Error, ErrorCode, Notice, SubscriptionType, Time};
 
 impl Partition {
     /// A non-durable subscription at Latest has yet to learn where that is.
@@ -190,10 +191,10 @@ impl Partition {
         // Counting takes a look at each held entry, so it waits until the end may be near.
         let may_be_near = self.probe.is_quiet() || self.end.has_last_arrived();
         let is_all_held = self.end.is_open() && may_be_near && {
-            let mut held = self.count_held();
+            let (mut held, messages) = self.count_held();
             if !self.plan.kind.is_ordered() {
-                // A consumer that had one of them earlier may have acknowledged it since.
-                held = held.min(stats.unacked_messages());
+                // A consumer that had some of them earlier may have acknowledged those since.
+                held = held.saturating_sub(messages.saturating_sub(stats.unacked_messages()));
             }
             // With nothing held the cursor tells, and more surely: the broker only estimates its backlog.
             (held > 0 || self.probe.cursor.is_none()) && entries <= held
@@ -205,16 +206,22 @@ impl Partition {
         });
     }
 
-    /// How many entries of the broker's backlog are surely with the application.
-    fn count_held(&self) -> u64 {
+    /// How many entries of the broker's backlog the application holds, and how many messages the broker counts
+    /// for those at the least.
+    fn count_held(&self) -> (u64, u64) {
         let is_counted = |at: &Position| {
             self.end.was_taken(*at) && !self.acks.covers(*at) && Some(*at) > self.probe.cursor
         };
-        let count = |position| match self.chunks.of_outcome(position) {
-            Some(record) => record.positions().filter(is_counted).count(),
-            None => usize::from(is_counted(&position)),
-        };
-        self.deliveries.held_entries().map(count).sum::<usize>() as u64
+        let (mut entries, mut messages) = (0, 0);
+        for position in self.deliveries.held_entries() {
+            let count = match self.chunks.of_outcome(position) {
+                Some(record) => record.positions().filter(is_counted).count() as u64,
+                None => u64::from(is_counted(&position)),
+            };
+            entries += count;
+            messages += count * self.deliveries.count_unacked(position, Members::ALL);
+        }
+        (entries, messages)
     }
 
     pub(super) fn handle_last_id(&mut self, cx: &mut Context, commons: &mut Commons, reply: Reply) {
@@ -321,6 +328,11 @@ impl Partition {
             self.look_for_empty_batch(cx, commons);
         }
         if silence >= WORTH_EXPLAINING {
+            let is_elsewhere = self.standby || self.plan.kind == SubscriptionType::KeyShared;
+            if is_elsewhere && self.waits_for_broker() && !commons.may_wait_for_others {
+                commons.may_wait_for_others = true;
+                commons.concerns_all = true;
+            }
             self.explain_wait(cx, hindrance);
         }
     }

@@ -30,7 +30,7 @@ impl Partition {
     }
 
     pub(super) fn wants_entries(&self, commons: &Commons) -> bool {
-        let has_ended = self.end.is_passed || self.end.is_reached;
+        let has_ended = self.end.is_passed || self.is_idle_at_end(commons);
         self.is_flowing() && commons.is_open() && !commons.paused && !has_ended
     }
 
@@ -65,8 +65,10 @@ impl Partition {
 
     /// A partition at its end needs no credit, and a blocked one would ask in vain for ever.
     #[inline]
-    pub(super) fn next_recount(&self) -> Option<Time> {
-        self.recount?.ask_at.filter(|_| !self.end.is_reached)
+    pub(super) fn next_recount(&self, commons: &Commons) -> Option<Time> {
+        self.recount?
+            .ask_at
+            .filter(|_| !self.is_idle_at_end(commons))
     }
 
     pub(super) fn ask_for_recount(&mut self, cx: &mut Context) {

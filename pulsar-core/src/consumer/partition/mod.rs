@@ -234,6 +234,13 @@ impl Partition {
         matches!(self.attachment, Attachment::Flowing)
     }
 
+    /// Two consumers can each be at the end of a partition whose keys, or active role, the other one is waiting
+    /// for. So once a consumer may be waiting for others, it serves all its partitions until it has ended.
+    #[inline]
+    fn is_idle_at_end(&self, commons: &Commons) -> bool {
+        self.end.is_reached && (commons.has_ended || !commons.may_wait_for_others)
+    }
+
     pub fn is_closing(&self) -> bool {
         matches!(self.attachment, Attachment::Closing(_))
     }

@@ -34,7 +34,7 @@ impl Partition {
             self.review_end(cx, commons);
         }
         if commons.is_open() {
-            self.advance_redelivery(cx);
+            self.advance_redelivery(cx, commons);
         }
         self.grant(cx, commons);
         self.schedule_acks(cx, commons);
@@ -68,8 +68,8 @@ impl Partition {
             self.probe.due,
             self.lane.release_at,
             self.delays.next_deadline(),
-            self.next_redelivery(),
-            self.next_recount(),
+            self.next_redelivery(commons),
+            self.next_recount(commons),
             self.next_chunk_expiry(commons, now),
         ])
     }
@@ -88,7 +88,7 @@ impl Partition {
         if is_due(self.next_chunk_expiry(commons, now)) {
             self.expire_chunks(cx, commons);
         }
-        if is_due(self.next_recount()) {
+        if is_due(self.next_recount(commons)) {
             self.ask_for_recount(cx);
         }
         self.check_takeover(cx);

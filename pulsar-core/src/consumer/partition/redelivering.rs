@@ -5,8 +5,10 @@ use std::time::Duration;
 use pulsar_proto::{Position, wire};
 
 use super::Partition;
+use super::assembling::REFETCH_PAUSE;
 use super::deliveries::{DeliveryRef, State};
 use super::redelivery::Redelivery;
+use crate::consumer::commons::Commons;
 use crate::context::Context;
 use crate::message::Members;
 use crate::targets::REDELIVERY;
@@ -167,51 +169,62 @@ impl Partition {
 
     /// At its end a partition assembles nothing, and would only defer the chunks again.
     #[inline]
-    pub(super) fn next_redelivery(&self) -> Option<Time> {
+    pub(super) fn next_redelivery(&self, commons: &Commons) -> Option<Time> {
         match &self.redelivery {
             Redelivery::Rewind(rewind) => rewind.next_deadline(),
-            Redelivery::ById(by_id) => by_id.chunks_at.filter(|_| !self.end.is_reached),
+            Redelivery::ById(by_id) => by_id.chunks_at.filter(|_| !self.is_idle_at_end(commons)),
         }
     }
 
     /// Asks for what has fallen due.
     #[inline]
-    pub(super) fn advance_redelivery(&mut self, cx: &mut Context) {
-        let (now, is_flowing) = (cx.now(), self.is_flowing());
-        match &mut self.redelivery {
-            Redelivery::Rewind(rewind) if rewind.needs_poll(now) => {
-                let is_due = self.deliveries.has_any(State::Due) || self.chunks.awaits(None);
-                let is_wanted =
-                    (is_due || rewind.awaits_gap()) && is_flowing && !self.end.is_reached;
-                let drained = self.credit.balance > 0 && self.lane.front().is_none();
-                if rewind.poll(now, is_wanted, drained, cx.net.round_trip) {
-                    self.request_redelivery(cx, &[]);
-                }
+    pub(super) fn advance_redelivery(&mut self, cx: &mut Context, commons: &Commons) {
+        let is_time = self
+            .next_redelivery(commons)
+            .is_some_and(|at| cx.now().has_reached(at));
+        match &self.redelivery {
+            Redelivery::Rewind(rewind) if is_time || rewind.is_owed => self.rewind(cx, commons),
+            Redelivery::ById(by_id) if is_time || !by_id.due.is_empty() => {
+                self.give_back(cx, is_time)
             }
-            Redelivery::Rewind(_) => {}
-            Redelivery::ById(by_id) => {
-                let is_time = |at: &mut Time| now.has_reached(*at) && !self.end.is_reached;
-                let with_chunks = by_id.chunks_at.take_if(is_time).is_some();
-                if with_chunks || !by_id.due.is_empty() {
-                    let mut due = std::mem::take(&mut by_id.due);
-                    due.sort_unstable();
-                    due.dedup();
-                    let excess = by_id.remember(&due, |at| self.deliveries.has(at, State::Due));
-                    self.give_back(cx, &due, with_chunks);
-                    excess.into_iter().for_each(|at| self.forget_if_due(at));
-                }
-            }
+            _ => {}
+        }
+    }
+
+    #[inline(never)]
+    fn rewind(&mut self, cx: &mut Context, commons: &Commons) {
+        let is_active = self.is_flowing() && !self.is_idle_at_end(commons);
+        let (awaits_chunks, lacks_room) =
+            (self.chunks.awaits(None), self.waits_for_own_room(commons));
+        let Redelivery::Rewind(rewind) = &mut self.redelivery else {
+            return;
+        };
+        let is_due = self.deliveries.has_any(State::Due) || rewind.awaits_gap();
+        let is_wanted = is_active && (is_due || (awaits_chunks && !lacks_room));
+        let drained = self.credit.balance > 0 && self.lane.front().is_none();
+        let is_sent = rewind.poll(cx.now(), is_wanted, drained, cx.net.round_trip);
+        if is_active && !is_wanted && awaits_chunks {
+            rewind.request(cx.now() + REFETCH_PAUSE * 5);
+        }
+        if is_sent {
+            self.request_redelivery(cx, &[]);
         }
     }
 
     /// A command is ended only between messages: a broker stalls on chunks without their first.
     #[inline(never)]
-    fn give_back(&mut self, cx: &mut Context, entries: &[Position], with_chunks: bool) {
+    fn give_back(&mut self, cx: &mut Context, with_chunks: bool) {
+        let Redelivery::ById(by_id) = &mut self.redelivery else {
+            return;
+        };
+        by_id.chunks_at.take_if(|_| with_chunks);
+        let (entries, excess) = by_id.take_due(|at| self.deliveries.has(at, State::Due));
         let mut ids = Vec::new();
-        for id in self.chunks.deferred().into_iter().filter(|_| with_chunks) {
+        let deferred = self.chunks.deferred().take_while(|_| with_chunks);
+        for id in Vec::from_iter(deferred.map(|record| record.id)) {
             ids.extend(self.give_back_chunks(id));
         }
-        for &position in entries {
+        for position in entries {
             if ids.len() >= IDS_PER_COMMAND {
                 self.request_redelivery(cx, &std::mem::take(&mut ids));
             }
@@ -225,6 +238,7 @@ impl Partition {
         if !ids.is_empty() {
             self.request_redelivery(cx, &ids);
         }
+        excess.into_iter().for_each(|at| self.forget_if_due(at));
     }
 
     /// No ids mean everything. Without an attachment there is nothing to ask: the next one gets everything.

@@ -26,7 +26,10 @@ impl Partition {
         let is_own =
             |token: &AckToken| token.consumer() == self.consumer && self.owns(&token.delivery);
         let gathered = cx.ack_run.gathered().filter(is_own);
-        let acks = gathered.map_or(0, |token| self.deliveries.unacknowledged_of(&token));
+        let acks = gathered.map_or(0, |token| {
+            let count = |position| self.deliveries.count_unacked(position, token.members);
+            token.run().positions().map(count).sum()
+        });
         let mut status = self.last_status();
         status.state = self.state(commons);
         status.broker = self.broker(cx).cloned();

@@ -81,8 +81,8 @@ impl ChunkTable {
     }
 
     /// Those that have room, by their first chunks.
-    pub fn with_room(&self) -> impl DoubleEndedIterator<Item = &(Position, Id)> {
-        self.with_room.iter()
+    pub fn with_room(&self) -> impl DoubleEndedIterator<Item = &Record> {
+        self.with_room.iter().map(|(_, id)| &*self.records[id])
     }
 
     pub fn ids(&self, is_wanted: impl Fn(&Record) -> bool) -> Vec<Id> {
@@ -90,10 +90,9 @@ impl ChunkTable {
         wanted.map(|record| record.id).collect()
     }
 
-    pub fn deferred(&self) -> Vec<Id> {
-        let ids = self.awaited.iter().map(|(_, id)| *id);
-        let is_deferred = |id: &Id| self.records[id].stage == Stage::Deferred;
-        ids.filter(is_deferred).collect()
+    pub fn deferred(&self) -> impl Iterator<Item = &Record> {
+        let awaited = self.awaited.iter().map(|(_, id)| &*self.records[id]);
+        awaited.filter(|record| record.stage == Stage::Deferred)
     }
 
     /// The record that a chunk belongs to, which may be a new one.

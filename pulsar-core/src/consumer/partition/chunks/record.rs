@@ -49,6 +49,8 @@ pub(in crate::consumer::partition) struct Record {
     /// Its latest chunk 0, and the first chunk after that which says that it is the last.
     pub first: Option<Position>,
     pub last: Option<Position>,
+    /// The room that it needs.
+    pub size: usize,
     count: i32,
     entries: BTreeMap<Position, Entry>,
 }
@@ -83,8 +85,16 @@ pub(in crate::consumer::partition) struct Parts {
 #[derive(Clone, Copy, Debug)]
 struct Entry {
     index: i32,
-    /// Whether it has come since it was last given back, rewound over, or lost with an attachment.
-    is_here: bool,
+    place: Place,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Place {
+    /// It has come since it was last given back, rewound over, or lost with an attachment.
+    Here,
+    Away,
+    /// It has been asked for in vain. An ack still names it, in case it is only slow.
+    Gone,
 }
 
 impl Record {
@@ -93,26 +103,30 @@ impl Record {
     }
 
     pub fn positions_here(&self) -> impl Iterator<Item = Position> {
-        let here = self.entries.iter().filter(|(_, entry)| entry.is_here);
+        let here = self
+            .entries
+            .iter()
+            .filter(|(_, it)| it.place == Place::Here);
         here.map(|(position, _)| *position)
     }
 
     pub fn knows(&self, position: Position) -> bool {
-        self.entries.contains_key(&position)
+        let entry = self.entries.get(&position);
+        entry.is_some_and(|entry| entry.place != Place::Gone)
     }
 
     /// Whether the chunk lies beyond the end of the message, which has one like it.
     pub fn is_superfluous(&self, position: Position, chunk: &Chunk) -> bool {
         self.last.is_some_and(|last| last < position)
-            && !self.knows(position)
+            && !self.entries.contains_key(&position)
             && self.current().any(|entry| entry.index == chunk.index)
     }
 
     /// `in_order` if the chunks after it can only come again behind it.
     pub fn note(&mut self, position: Position, chunk: &Chunk, in_order: bool) {
-        let (index, is_here) = (chunk.index, true);
+        let (index, place) = (chunk.index, Place::Here);
         if self.entries.len() < 4 * MAX_CHUNKS || self.knows(position) {
-            self.entries.insert(position, Entry { index, is_here });
+            self.entries.insert(position, Entry { index, place });
         }
         self.begin = self.begin.min(position);
         if self.count == 0 || (index == 0 && Some(position) > self.first) {
@@ -125,8 +139,8 @@ impl Record {
             self.last = Some(self.last.map_or(position, |last| last.min(position)));
         }
         let later = self.entries.range_mut(position..).skip(1);
-        for (_, entry) in later.take_while(|(_, entry)| in_order && entry.is_here) {
-            entry.is_here = false;
+        for (_, entry) in later.take_while(|(_, entry)| in_order && entry.place == Place::Here) {
+            entry.place = Place::Away;
         }
     }
 
@@ -163,7 +177,7 @@ impl Record {
 
     pub fn has_last_here(&self) -> bool {
         let last = self.last.and_then(|last| self.entries.get(&last));
-        last.is_some_and(|entry| entry.is_here)
+        last.is_some_and(|entry| entry.place == Place::Here)
     }
 
     /// Whether each of its chunks is known to have been stored, in order.
@@ -172,7 +186,7 @@ impl Record {
     }
 
     pub fn is_all_here(&self) -> bool {
-        self.is_whole(self.current().filter(|entry| entry.is_here))
+        self.is_whole(self.current().filter(|entry| entry.place == Place::Here))
     }
 
     /// Ends the attempt, and gives up its room.
@@ -188,16 +202,12 @@ impl Record {
 
     /// Its chunks are back with the broker.
     pub fn let_go(&mut self) {
-        for entry in self.entries.values_mut() {
-            entry.is_here = false;
-        }
+        self.move_all(Place::Here, Place::Away);
     }
 
     /// Takes the chunks that have not come as gone.
-    pub fn forget_missing(&mut self) {
-        self.entries.retain(|_, entry| entry.is_here);
-        self.first = self.first.filter(|first| self.knows(*first));
-        self.last = self.last.filter(|last| self.knows(*last));
+    pub fn stop_expecting(&mut self) {
+        self.move_all(Place::Away, Place::Gone);
         self.misses = 0;
     }
 
@@ -222,7 +232,14 @@ impl Record {
     /// Leaves out what its producer sent before starting again.
     fn current(&self) -> impl Iterator<Item = &Entry> {
         let first = self.first.unwrap_or(self.begin);
-        self.entries.range(first..).map(|(_, entry)| entry)
+        let entries = self.entries.range(first..).map(|(_, entry)| entry);
+        entries.filter(|entry| entry.place != Place::Gone)
+    }
+
+    fn move_all(&mut self, from: Place, to: Place) {
+        for entry in self.entries.values_mut().filter(|it| it.place == from) {
+            entry.place = to;
+        }
     }
 
     fn is_whole<'a>(&self, entries: impl Iterator<Item = &'a Entry>) -> bool {

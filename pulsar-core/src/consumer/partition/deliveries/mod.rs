@@ -107,13 +107,11 @@ impl Deliveries {
         self.unacknowledged
     }
 
-    /// How many messages an ack of the token would add.
-    pub fn unacknowledged_of(&self, token: &AckToken) -> u64 {
-        let count = |position| match self.entries.get(&position) {
-            Some(entry) if token.run().len() == 1 => entry.unacked_among(token.members).count(),
-            _ => usize::from(self.contains(position)),
-        };
-        token.run().positions().map(count).sum::<usize>() as u64
+    pub fn count_unacked(&self, position: Position, members: Members) -> u64 {
+        match self.entries.get(&position) {
+            Some(entry) => entry.unacked_among(members).count() as u64,
+            None => self.contains(position).into(),
+        }
     }
 
     #[inline]

@@ -18,19 +18,21 @@ pub(in crate::consumer::partition) struct ById {
 }
 
 impl ById {
-    /// Notes that these are given back, and returns those that now have to be forgotten.
-    pub fn remember(
+    /// The entries to give back now, and earlier ones that have to be forgotten for them.
+    pub fn take_due(
         &mut self,
-        entries: &[Position],
         is_due: impl Fn(Position) -> bool,
-    ) -> Vec<Position> {
-        self.given_back.extend(entries);
+    ) -> (Vec<Position>, Vec<Position>) {
+        let mut due = std::mem::take(&mut self.due);
+        due.sort_unstable();
+        due.dedup();
+        self.given_back.extend(&due);
         // Most have come back since, and would only fill the list.
         while self.given_back.front().is_some_and(|it| !is_due(*it)) {
             self.given_back.pop_front();
         }
         let excess = self.given_back.len().saturating_sub(MAX_GIVEN_BACK);
-        self.given_back.drain(..excess).collect()
+        (due, self.given_back.drain(..excess).collect())
     }
 }
 
@@ -41,10 +43,11 @@ mod tests {
     #[test]
     fn entries_are_listed_only_while_they_are_due_and_up_to_a_limit() {
         let at = |entry| Position { ledger: 1, entry };
-        let entries: Vec<Position> = (0..=MAX_GIVEN_BACK as i64).map(at).collect();
         let mut by_id = ById::default();
-        assert_eq!(by_id.remember(&entries, |_| true), [at(0)]);
-        assert_eq!(by_id.remember(&[at(-1)], |it| it == at(-1)), []);
+        by_id.due.extend((0..=MAX_GIVEN_BACK as i64).map(at));
+        assert_eq!(by_id.take_due(|_| true).1, [at(0)]);
+        by_id.due.extend([at(-1), at(-1)]);
+        assert_eq!(by_id.take_due(|it| it == at(-1)), (vec![at(-1)], vec![]));
         assert_eq!(by_id.given_back, [at(-1)]);
     }
 }

@@ -35,7 +35,7 @@ pub(in crate::consumer::partition) struct Rewind {
     /// When the next one may be sent, and how often it has been without all due messages coming back.
     planned: Option<(Time, usize)>,
     /// Whether one is to be sent at once, and whether that waits until a takeover is over.
-    is_owed: bool,
+    pub is_owed: bool,
     is_held: bool,
     takeover: Option<Takeover>,
     /// The highest position received, and whether a rewind has yet to get past it.
@@ -153,11 +153,6 @@ impl Rewind {
     pub fn next_deadline(&self) -> Option<Time> {
         let check = self.takeover.and_then(Takeover::next_check);
         earliest([self.planned.map(|(at, _)| at), check])
-    }
-
-    #[inline]
-    pub fn needs_poll(&self, now: Time) -> bool {
-        self.is_owed || self.planned.is_some_and(|(at, _)| now.has_reached(at))
     }
 
     /// Whether to send the command now. `drained` is whether the broker has credit and nothing is queued.
