@@ -1,8 +1,9 @@
 //! The options that `read`, `consume` and `run` all have.
 
 use clap::Args;
-use pulsar_io_mio::{Client, Error, ErrorCode, Subscription};
+use pulsar_io_mio::{Error, ErrorCode, Subscription};
 
+use crate::cluster::Cluster;
 use crate::conclusion::Goal;
 use crate::connection::ConnectionArgs;
 use crate::output::OutputArgs;
@@ -28,14 +29,14 @@ impl CommonArgs {
         &self,
         defaults: Subscription,
         goal: Goal,
-    ) -> Result<(Reporter, Client, Subscription), Error> {
+    ) -> Result<(Reporter, Cluster, Subscription), Error> {
         if crate::inherited::stdout_was_closed() {
             let cause = "stdout is closed; to throw the output away, send it to /dev/null";
             return Err(Error::new(ErrorCode::Io, cause));
         }
         let reporter = Reporter::new(&self.report);
         catch_signals(goal.has_end);
-        let (client, subscription) = self.connection.connect(defaults, &reporter)?;
-        Ok((reporter, client, subscription))
+        let (cluster, subscription) = self.connection.connect(defaults, &reporter)?;
+        Ok((reporter, cluster, subscription))
     }
 }

@@ -9,8 +9,9 @@ use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, ValueHint};
-use pulsar_io_mio::{Client, ClientOptions, Config, Error, OAuth2, Settings, Subscription, Token};
+use pulsar_io_mio::{ClientOptions, Config, Error, OAuth2, Settings, Subscription, Token};
 
+use crate::cluster::Cluster;
 use crate::ending::usage;
 use crate::parse;
 use crate::report::Reporter;
@@ -103,7 +104,7 @@ impl ConnectionArgs {
         &self,
         defaults: Subscription,
         reporter: &Reporter,
-    ) -> Result<(Client, Subscription), Error> {
+    ) -> Result<(Cluster, Subscription), Error> {
         // Unquoted, the token itself would be taken for a topic, and so be sent and printed.
         if self
             .token
@@ -124,7 +125,7 @@ impl ConnectionArgs {
                 .for_each(|warning| reporter.warn(warning));
         }
         Ok((
-            Client::connect(self.with_credential(options))?,
+            Cluster::connect(self.with_credential(options))?,
             subscription.subscribe_timeout(self.timeout),
         ))
     }

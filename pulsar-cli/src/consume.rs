@@ -28,9 +28,10 @@ pub struct ConsumeArgs {
 pub fn run(args: &ConsumeArgs) -> Result<Ending, Error> {
     let CommonArgs { source, output, .. } = &args.common;
     let goal = args.subscription.goal();
-    let (reporter, client, subscription) = args.common.start(args.subscription.defaults(), goal)?;
+    let (reporter, cluster, subscription) =
+        args.common.start(args.subscription.defaults(), goal)?;
     let (printer, subscription) = output.prepare(source.apply(subscription)?)?;
-    let consumer = args.subscription.join(&client, subscription, output)?;
+    let consumer = args.subscription.join(&cluster, subscription, output)?;
     source.check_matches(&consumer, !goal.has_end, &reporter)?;
     args.subscription
         .warn_if_all_was_skipped(&consumer, &reporter);

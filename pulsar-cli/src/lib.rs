@@ -3,6 +3,7 @@
 //! This library is the body of the command, for its `main` and for the fuzz targets. It is outside the
 //! compatibility promise.
 
+mod cluster;
 mod common;
 mod conclusion;
 mod connection;

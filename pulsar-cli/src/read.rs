@@ -49,7 +49,7 @@ pub fn run(args: &ReadArgs) -> Result<Ending, Error> {
         has_end: !args.follow || !args.until.is_empty(),
         unsubscribes: false,
     };
-    let (reporter, client, reader) = args.common.start(Subscription::reader(), goal)?;
+    let (reporter, cluster, reader) = args.common.start(Subscription::reader(), goal)?;
     let prefix = args
         .subscription_prefix
         .as_ref()
@@ -68,7 +68,7 @@ pub fn run(args: &ReadArgs) -> Result<Ending, Error> {
         .with(args.tail.map(|_| Start::Latest), Subscription::start);
     let whole = starts.into_iter().fold(whole, Subscription::start);
     let whole = ends.into_iter().fold(whole, Subscription::until);
-    let consumer = client
+    let consumer = cluster
         .subscribe(whole.stop_at_end(!args.follow))
         .map_err(|cause| with_clock_hint(cause, args))?;
     source.check_matches(&consumer, args.follow, &reporter)?;
@@ -76,7 +76,7 @@ pub fn run(args: &ReadArgs) -> Result<Ending, Error> {
         Some(count) => {
             let reader = source.tune(reader);
             tail::Search {
-                client: &client,
+                client: &cluster.client,
                 reader,
                 filter: &args.filter,
                 count,

@@ -1,8 +1,9 @@
 //! The options of the subcommands that join a subscription, and the joining itself.
 
 use clap::{Args, ValueEnum};
-use pulsar_io_mio::{Client, Consumer, Error, Start, Subscription, SubscriptionType};
+use pulsar_io_mio::{Consumer, Error, Start, Subscription, SubscriptionType};
 
+use crate::cluster::Cluster;
 use crate::conclusion::Goal;
 use crate::ending::usage;
 use crate::output::OutputArgs;
@@ -79,7 +80,7 @@ impl SubscriptionArgs {
     /// This may create or move the subscription, so every other argument must have been checked.
     pub fn join(
         &self,
-        client: &Client,
+        cluster: &Cluster,
         subscription: Subscription,
         output: &OutputArgs,
     ) -> Result<Consumer, Error> {
@@ -117,7 +118,7 @@ impl SubscriptionArgs {
             .flag(self.replicated, Subscription::replicated)
             .flag(self.ack_evicted_chunks, Subscription::ack_evicted_chunks)
             .flag(self.seek.is_some(), Subscription::paused);
-        let consumer = client.subscribe(subscription)?;
+        let consumer = cluster.subscribe(subscription)?;
         if let Some(to) = &self.seek {
             consumer.seek(to.clone())?;
             consumer.resume();

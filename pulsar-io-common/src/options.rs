@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pulsar_core::{Config, Error};
+use pulsar_core::{Config, Error, ServiceUrl};
 use pulsar_security::Authenticator;
 #[cfg(feature = "tls")]
 use pulsar_security::Tls;
@@ -29,6 +29,11 @@ impl ClientOptions {
             #[cfg(feature = "metrics")]
             metrics_interval: None,
         }
+    }
+
+    /// The service URL.
+    pub fn url(&self) -> &ServiceUrl {
+        self.config.url()
     }
 
     /// Where credentials come from.

@@ -84,7 +84,7 @@ ENTRANTS = {entrant.name: entrant for entrant in [
             usual={"runtime": "current-thread", "queue": 50_000, "batch": 1, "ack-ms": 100, "ack-list": 0},
             changes={"batches": [{"ack-list": 5000}], "single": [{}, {"batch": 500}, {"ack-list": 5000}]}),
     Entrant("bare", "bare socket", "floor", lambda: builds.ours("bare"),
-            all_but("shuffled", "tls", "avro", "latency", "idle", "first")),
+            all_but("shuffled", "tls", "avro", "live", "latency", "idle", "first")),
 ]}
 
 

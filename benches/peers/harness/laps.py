@@ -12,7 +12,7 @@ from rig import Failure
 from .child import Child, cpu_ns
 from .results import Round
 from .track import Filled, Subscription, Track
-from .workloads import LATENCY_RATE, Topic
+from .workloads import Topic
 
 STALL_SECONDS = 5
 IDLE_SHARE = 0.03
@@ -51,18 +51,21 @@ def drain(track: Track, entrant: Child, topic: Filled, frames_only: bool) -> Rou
                 "broker_cpu_ns": broker_cpu / topic.count, "peak_bytes": entrant.peak_bytes()}
 
 
-def latency(track: Track, entrant: Child, topic: Topic) -> Round:
+def latency(track: Track, entrant: Child, topic: Topic, rate: int) -> Round:
     name = track.create(topic)
     with track.subscription(name) as subscription:
+        cpu = cpu_ns(entrant.pid)
         entrant.tell(f"{subscription.full_topic} {subscription.name} {topic.count}")
         subscription.await_consumer()
-        expected = track.publish(name, topic, LATENCY_RATE)
+        expected = track.publish(name, topic, rate)
         checksum, *microseconds = entrant.answer(STALL_SECONDS)
         if checksum != expected:
             raise Failure("wrong checksum")
         subscription.await_no_backlog()
+        cpu = cpu_ns(entrant.pid) - cpu
     delays = [1000 * delay for delay in microseconds[topic.count // 5:]]
-    return {"median_ns": median(delays), "p99_ns": quantiles(delays, n=100, method="inclusive")[-1]}
+    return {"cpu_ns": cpu / topic.count, "median_ns": median(delays),
+            "p99_ns": quantiles(delays, n=100, method="inclusive")[-1]}
 
 
 def run(command: list[str], stdout: int) -> tuple[Round, bytes]:

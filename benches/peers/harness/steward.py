@@ -153,7 +153,7 @@ class Steward:
             return [laps.read_first(self.track, runner.command, topic) for _ in range(READS_A_ROUND)]
         if workload.work == "latency":
             assert runner.child
-            return [laps.latency(self.track, runner.child, workload.topic)]
+            return [laps.latency(self.track, runner.child, workload.topic, workload.rate)]
         return [self.drain(runner, self.track.filled(runner.topic))]
 
     def drain(self, runner: Runner, topic: Filled, warming: bool = False) -> Round:

@@ -10,7 +10,7 @@ from .entrants import Entrant
 from .results import Cell, Measure, Results
 from .units import duration, figure
 
-TIMES_LESS_CPU = {"batch-lz4": 20, "batch-zstd": 15, "batch-none": 20, "single": 5, "chunked": 1.5,
+TIMES_LESS_CPU = {"batch-lz4": 20, "batch-zstd": 12, "batch-none": 20, "single": 6, "chunked": 2, "live": 3,
                   "shuffled": 5, "partitions": 5, "batch-10": 5}
 MAIN_WORKLOADS = ("batch-lz4", "batch-zstd", "batch-none", "single", "chunked")
 PRINTING_TIMES_LESS_CPU = 3

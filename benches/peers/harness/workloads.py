@@ -38,12 +38,14 @@ class Workload:
     work: Work = "plain"
     tls: bool = False
     scale: float = 1.0
+    rate: int = 0
+    """Messages a second, for a topic that is published during the lap."""
 
     @property
     def warm_up(self) -> Topic:
         """A quarter of the topic's size, and so the first fifth of what an entrant receives."""
         if self.work == "latency":
-            return replace(self.topic, count=self.topic.count * 8)
+            return replace(self.topic, count=round(LIVE_WARM_UP * self.scale))
         return self.topic.scaled(1 / 4)
 
     @property
@@ -55,7 +57,7 @@ class Workload:
 
 
 EVENTS = Topic(1_200_000, codec="LZ4", batch=500)
-LATENCY_RATE = 1000
+LIVE_WARM_UP = 24_000
 
 WORKLOADS = [
     Workload("batch-lz4", "Batches of 500, LZ4", EVENTS),
@@ -68,7 +70,8 @@ WORKLOADS = [
     Workload("batch-10", "Batches of 10, LZ4", replace(EVENTS, count=400_000, batch=10)),
     Workload("tls", "Batches of 500, LZ4, over TLS", EVENTS, tls=True),
     Workload("avro", "Avro into a typed value", replace(EVENTS, count=800_000, content="avro"), "avro"),
-    Workload("latency", "Publish to receive, at 1,000 a second", Topic(3000, "clock", 160), "latency"),
+    Workload("live", "Live, unbatched, at 5,000 a second", Topic(25_000, "clock", 160), "latency", rate=5000),
+    Workload("latency", "Publish to receive, at 1,000 a second", Topic(3000, "clock", 160), "latency", rate=1000),
     Workload("idle", "An idle consumer", Topic(1), "idle"),
     Workload("first", "`pulsarcat read -n 1`", EVENTS, "first"),
 ]

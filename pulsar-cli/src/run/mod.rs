@@ -66,7 +66,7 @@ pub fn run(args: &RunArgs) -> Result<Ending, Error> {
     // An ack costs little beside a process, and one that waits is a job run twice after a crash.
     let defaults = args.subscription.defaults().ack_group_time(Duration::ZERO);
     let goal = args.subscription.goal();
-    let (reporter, client, subscription) = args.common.start(defaults, goal)?;
+    let (reporter, cluster, subscription) = args.common.start(defaults, goal)?;
     let stdin = if args.jobs.batch {
         Medium {
             default: Output::Json,
@@ -90,7 +90,7 @@ pub fn run(args: &RunArgs) -> Result<Ending, Error> {
             .flatten()
             .chain(printer.template_in_use()),
     );
-    let mut consumer = args.subscription.join(&client, subscription, output)?;
+    let mut consumer = args.subscription.join(&cluster, subscription, output)?;
     source.check_matches(&consumer, !goal.has_end, &reporter)?;
     args.subscription
         .warn_if_all_was_skipped(&consumer, &reporter);

@@ -13,7 +13,11 @@ use crate::{Entry, Opened};
 impl Consumer {
     #[inline]
     pub fn handle_arrival(&mut self, cx: &mut Context, slot: Slot, arrival: Arrival) -> Traffic {
-        if self.commons.at_end > 0 && arrival.stored.is_chunk() {
+        if self.commons.at_end > 0
+            && arrival.stored.is_chunk()
+            && let Some(partition) = self.partitions.get(slot)
+            && partition.needs_room_for(arrival.deliver.position, &arrival.stored)
+        {
             // Earlier entries of the same read may have taken a partition back from its end.
             self.reconcile(cx);
             self.partitions

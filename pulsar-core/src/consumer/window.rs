@@ -236,7 +236,10 @@ impl Window {
 
     pub fn check_invariants<'a>(&self, credits: impl Iterator<Item = &'a Credit>) -> Checked {
         let shares = credits.filter(|it| !it.lossy).map(|it| it.share);
-        ensure(self.total_shares == shares.sum(), "the shares add up")
+        ensure(
+            self.total_shares == shares.sum::<u64>(),
+            "the shares add up",
+        )
     }
 
     /// For a share that has turned out too small.

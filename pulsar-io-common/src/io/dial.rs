@@ -13,9 +13,6 @@ pub(crate) struct Dialler {
     timeout: Duration,
     #[cfg(feature = "tls")]
     tls: Option<pulsar_security::TlsConnector>,
-    /// One for each host of the service URL.
-    #[cfg(feature = "tls")]
-    ports: std::collections::BTreeMap<BrokerAddress, std::sync::Arc<crate::tls::PlainPort>>,
 }
 
 impl Dialler {
@@ -30,14 +27,6 @@ impl Dialler {
             timeout: options.config.dial_timeout().max(Duration::from_millis(1)),
             #[cfg(feature = "tls")]
             tls: crate::tls::connector(options)?,
-            #[cfg(feature = "tls")]
-            ports: options
-                .config
-                .url()
-                .addresses()
-                .iter()
-                .map(|host| (host.clone(), Default::default()))
-                .collect(),
         })
     }
 
@@ -55,9 +44,6 @@ impl Dialler {
         if let Some(connector) = &self.tls {
             let channel = crate::tls::shake_hands(connector, &socket, address, self.timeout)?;
             return Ok((socket, Layer::Tls(Box::new(channel))));
-        } else if let Some(port) = self.ports.get(address) {
-            port.check(address, socket.peer_addr().map_err(failed_by)?)?;
-            return Ok((socket, Layer::Unanswered(port.clone())));
         }
         Ok((socket, Layer::Plain))
     }

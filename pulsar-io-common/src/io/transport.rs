@@ -7,9 +7,6 @@ use pulsar_core::{Error, ErrorCode};
 #[derive(Debug)]
 pub(crate) enum Layer {
     Plain,
-    /// Plain, and nothing has come yet.
-    #[cfg(feature = "tls")]
-    Unanswered(std::sync::Arc<crate::tls::PlainPort>),
     #[cfg(feature = "tls")]
     Tls(Box<crate::tls::Channel>),
 }
@@ -23,14 +20,6 @@ impl Layer {
     ) -> io::Result<usize> {
         match self {
             Self::Plain => socket.read(buffer),
-            #[cfg(feature = "tls")]
-            Self::Unanswered(port) => {
-                let result = socket.read(buffer);
-                if port.observe(&result) {
-                    *self = Self::Plain;
-                }
-                result
-            }
             #[cfg(feature = "tls")]
             Self::Tls(channel) => channel.read(socket, buffer),
         }

@@ -9,7 +9,6 @@ use pulsar_security::TlsConnector;
 use pulsar_security::rustls::ClientConnection;
 
 use super::channel::Channel;
-use super::probe;
 use super::timed::Timed;
 use crate::options::ClientOptions;
 
@@ -36,7 +35,6 @@ pub(crate) fn shake_hands(
     limit: Duration,
 ) -> Result<Channel, Error> {
     let mut connection = connector.begin(address)?;
-    let peer = socket.peer_addr();
     let mut timed = Timed::new(socket, limit);
     let Err(cause) = finish_handshake(&mut connection, &mut timed) else {
         return Ok(Channel::new(connection, connector.clone()));
@@ -49,12 +47,6 @@ pub(crate) fn shake_hands(
         return Err(Error::new(ErrorCode::ConnectFailed, message));
     }
     let is_answered = connection.protocol_version().is_some();
-    if !is_answered && peer.and_then(probe::answers_plain_ping).unwrap_or(false) {
-        let advice = format!("use its TLS port, usually 6651, or pulsar://{address}");
-        let message =
-            format!("that port does not speak TLS: it is the broker's plain port; {advice}");
-        return Err(Error::new(ErrorCode::WrongProtocol, message));
-    }
     let is_certificate_missing = is_answered && connector.settings().credentials().is_none();
     let guess = if is_certificate_missing {
         "does it want a client certificate"

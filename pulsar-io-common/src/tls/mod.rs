@@ -2,9 +2,7 @@
 
 mod channel;
 mod handshake;
-mod probe;
 mod timed;
 
 pub(crate) use channel::Channel;
 pub(crate) use handshake::{connector, shake_hands};
-pub(crate) use probe::PlainPort;

@@ -629,3 +629,21 @@ fn a_slow_replay_of_an_acknowledged_message_does_not_lose_its_first_chunk() {
     assert_eq!(sorted(pair.consume(consumer, seconds(100))), ["d", "abc"]);
     assert_drained(&mut pair, consumer);
 }
+
+#[test]
+fn a_standby_has_not_ended_while_a_message_that_it_set_aside_is_unacknowledged() {
+    let mut pair = Pair::default();
+    store(&mut pair, &[("ab", 0), ("cd", 0), ("cd", 1), ("ab", 1)]);
+    let narrow = failover().max_pending_chunked(1).stop_at_end(true);
+    let first = pair.subscribe(narrow.priority(1));
+    let message = pair.recv(first);
+    assert_eq!(message.payload(), b"ab");
+    pair.ack_all([&message]);
+    let second = pair.subscribe(failover().paused(true));
+    assert_eq!(pair.consume(first, seconds(60)), NOTHING);
+    assert_eq!(states(&pair, first), [PartitionState::Standby]);
+    assert_notice(&mut pair, first, "waiting");
+    pair.engine.resume(second, pair.now());
+    assert_eq!(pair.consume(second, seconds(1)), ["cd"]);
+    assert_eq!(pair.read_to_end(first), NOTHING);
+}

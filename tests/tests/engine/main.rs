@@ -22,6 +22,7 @@ mod receiving;
 mod recordings;
 mod recovery;
 mod redelivery;
+mod runs;
 mod schemas;
 mod seeking;
 mod subscribing;

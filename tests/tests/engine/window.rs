@@ -279,3 +279,21 @@ fn only_what_the_broker_has_more_behind_may_gather_in_the_socket_whatever_the_cl
         assert_eq!(until, may_gather.then(|| feed.now + millis(25)));
     }
 }
+
+#[test]
+fn what_an_attachment_keeps_past_an_unanswered_close_is_not_skipped() {
+    let mut pair = Pair::with_client(Model::default(), |config| config.memory_limit(4000));
+    pair.publish(TOPIC, (0..40).map(|byte| vec![byte; 3000]));
+    pair.cluster.inject(Request::CloseConsumer, Fault::Ignore);
+    let consumer = pair.subscribe(shared().durable(false).memory_budget(2000));
+    let mut seen = std::collections::BTreeSet::new();
+    for _ in 0..1000 {
+        pair.wait(millis(100));
+        if let Some(message) = pair.poll(consumer).map(Result::unwrap) {
+            seen.insert(message.payload()[0]);
+            pair.ack_all([&message]);
+        }
+    }
+    assert_notice(&mut pair, consumer, "could not be closed");
+    assert_eq!(Vec::from_iter(seen), Vec::from_iter(0..40));
+}

@@ -135,14 +135,20 @@ impl Partition {
         record.take_room(commons.chunk_memory.reserve(size));
     }
 
+    /// Whether this is a first chunk, and no copy of one whose message is out or acknowledged.
+    pub fn needs_room_for(&self, position: Position, chunk: &Stored) -> bool {
+        let is_copy = || {
+            let mut named = self.chunks.spanning(position);
+            named.any(|it| it.first == Some(position) && self.is_out(it))
+        };
+        chunk.layout.metadata.chunk.index == 0 && !self.acks.covers(position) && !is_copy()
+    }
+
     /// A partition at its end gets no more credit, so its half-received messages would keep their room for good.
     /// They lose it only when another needs it: a nack can take the partition back from its end, and they
     /// would then come out of order.
     pub fn yield_chunk_room(&mut self, commons: &Commons, chunk: &Stored) {
-        let is_first = chunk.layout.metadata.chunk.index == 0;
-        if self.is_idle_at_end(commons)
-            && is_first
-            && self.limit_reached(commons, stated_size(chunk)).is_some()
+        if self.is_idle_at_end(commons) && self.limit_reached(commons, stated_size(chunk)).is_some()
         {
             for id in self.chunks.ids(|record| record.parts.is_some()) {
                 self.chunks.edit(id, |record| record.parts = None);

@@ -162,17 +162,8 @@ impl Partition {
         let retry_time = self.link.retry_time(&mut cx.net);
         // What a scout has found may be out of date once the topic itself has been away.
         self.cursor.is_same_topic &= code != ErrorCode::ConnectionLost;
-        let is_ordered = self.plan.kind.is_ordered();
-        let close_time = cx.net.config.operation_timeout.saturating_mul(2);
-        if !is_ordered
-            && self
-                .cursor
-                .shed_at
-                .is_some_and(|at| now.since(at) < close_time)
-        {
-            self.cursor.last_arrival = None;
-        }
         self.leave_attachment(cx, Some(retry_time), false);
+        self.cursor.open_closes.clear();
         if was_flowing && self.plan.durable {
             // The broker also detaches a consumer to delete its subscription or its topic, and does not say which.
             let may_be_deleted = code == ErrorCode::BrokerUnavailable && retry_time > now;
@@ -182,7 +173,7 @@ impl Partition {
             }
         } else if was_flowing {
             self.cursor.seek_time_again();
-            if !is_ordered && self.cursor.seek.is_none() {
+            if !self.plan.kind.is_ordered() && self.cursor.seek.is_none() {
                 let time = self.credit.time_with_credit(now);
                 self.cursor.stale_attachment_until = time + STALE_ATTACHMENT_LIFE;
             }

@@ -94,18 +94,10 @@ mod tests {
     use super::*;
 
     fn arrive(boundary: &mut Boundary, index: i32, balance: i64) -> u64 {
-        boundary.handle_arrival(
-            Some((
-                b"a",
-                &Chunk {
-                    count: 5,
-                    index,
-                    ..Chunk::default()
-                },
-            )),
-            balance,
-            Time::default(),
-        )
+        let mut stored = Stored::default();
+        stored.layout.metadata.chunk.count = 5;
+        stored.layout.metadata.chunk.index = index;
+        boundary.handle_arrival(&stored, balance, Time::default())
     }
 
     #[test]

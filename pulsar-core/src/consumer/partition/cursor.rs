@@ -30,8 +30,8 @@ pub(super) struct Cursor {
     pub stale_attachment_until: Duration,
     /// Whether we gave up the last attachment ourselves. Otherwise someone may have moved the cursor.
     pub left_by_choice: bool,
-    /// When we last did that at the memory limit. A broker that never answered the close has kept that attachment's messages.
-    pub shed_at: Option<Time>,
+    /// The closes of such attachments that have not been confirmed. The broker may count those as consumers too.
+    pub open_closes: Vec<RequestId>,
     /// The highest entry that the topic is known to have stored, or an entry -1 if it was found empty.
     pub landmark: Option<Position>,
     /// Whether that entry was still there after the broker ended the last attachment.

@@ -23,8 +23,11 @@ impl Partition {
     /// Gives up the attachment of our own accord, for a new one.
     pub(super) fn reattach(&mut self, cx: &mut Context, keep_first: bool) {
         self.cursor.left_by_choice = self.channel().is_some();
-        self.link.close(&mut cx.net);
+        let close = self.link.close(&mut cx.net);
         self.leave_attachment(cx, Some(cx.now()), keep_first);
+        if !self.plan.kind.is_ordered() {
+            self.cursor.open_closes.extend(close);
+        }
     }
 
     /// Follows the link's going down.
@@ -62,7 +65,8 @@ impl Partition {
 
     /// Drops what has arrived and was not handed out, having noted where to get it again.
     pub(super) fn drop_received(&mut self, now: Time, mut keep_first: bool) {
-        let has_no_gaps = self.credit.time_with_credit(now) >= self.cursor.stale_attachment_until;
+        let has_no_gaps = self.credit.time_with_credit(now) >= self.cursor.stale_attachment_until
+            && self.cursor.open_closes.is_empty();
         let reached = self.cursor.last_arrival.take().filter(|_| has_no_gaps);
         if !self.plan.durable {
             let queued = self.lane.iter().map(|entry| entry.run.first);

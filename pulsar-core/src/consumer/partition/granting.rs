@@ -114,7 +114,6 @@ impl Partition {
         );
         let cause = Error::new(ErrorCode::LimitExceeded, message).with_retryable(true);
         cx.events.warn(self.consumer, cause);
-        self.cursor.shed_at = Some(cx.now());
         commons.shed = true;
         // Its next entry would be held back too.
         let (is_held_back, release_at) = (self.lane.is_held_back, self.lane.release_at);

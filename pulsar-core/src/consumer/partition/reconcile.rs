@@ -118,6 +118,11 @@ impl Partition {
             Step::Reply(id, reply) if self.cursor.seek_stage() == Some(SeekStage::Sent(id)) => {
                 return self.handle_seek_reply(cx, reply);
             }
+            Step::Reply(id, reply) if self.cursor.open_closes.contains(&id) => {
+                if reply.err().is_none_or(|cause| cause.is_unknown_consumer()) {
+                    self.cursor.open_closes.retain(|other| *other != id);
+                }
+            }
             Step::Reply(id, reply) => match Some(id) {
                 id if id == probe.last_id_request => self.handle_last_id(cx, commons, reply),
                 id if id == probe.stats_request => self.handle_probe_stats(reply),

@@ -152,6 +152,9 @@ impl Partition {
             // The rest of each message goes to another consumer, so it must not expire here.
             let lowest = self.chunks.lowest().unwrap_or(Position::LATEST);
             self.cursor.last_arrival = self.cursor.last_arrival.min(Some(lowest));
+            if self.chunks.awaits(self.end.last) {
+                self.end.handle_dropped();
+            }
             self.release_chunks();
             self.end.forget_taken();
         }

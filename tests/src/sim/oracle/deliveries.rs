@@ -341,14 +341,15 @@ impl Oracle {
             standing.failures.0 = 0;
             return Ok(());
         }
-        let may_be_forwarded = settings.max_deliveries.is_some() && !standing.is_at_rest();
+        let has_timed_out = standing
+            .timeout(settings)
+            .is_some_and(|timeout| timeout <= now);
+        let has_failed = has_timed_out || !standing.is_at_rest();
+        let may_be_forwarded = settings.max_deliveries.is_some() && has_failed;
         let may_be_acked = (record.settled || record.abandoned)
             && (may_be_forwarded || standing.is_in_doubt || record.condition != Condition::Whole);
         if may_lose_acks && may_be_acked {
             // The ack of a dead letter, or a cumulative one, can be lost like any other.
-            let has_timed_out = standing
-                .timeout(settings)
-                .is_some_and(|timeout| timeout <= now);
             standing.failures = (0, standing.failures.1 + u32::from(has_timed_out));
             return Ok(());
         }

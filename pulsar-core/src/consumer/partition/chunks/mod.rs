@@ -67,10 +67,11 @@ impl ChunkTable {
         lowest.flatten().chain(self.forgotten).min()
     }
 
-    /// Whether a message has begun by this entry, and is named by a later one.
-    pub fn spans(&self, position: Position) -> bool {
-        let mut later = self.by_outcome.range((position.next(), 0)..);
-        later.any(|(_, id)| self.records[id].begin <= position)
+    /// The messages that have begun by this entry, and are named by a later one.
+    pub fn spanning(&self, position: Position) -> impl Iterator<Item = &Record> {
+        let later = self.by_outcome.range((position.next(), 0)..);
+        let records = later.map(|(_, id)| &*self.records[id]);
+        records.filter(move |record| record.begin <= position)
     }
 
     /// The record whose outcome this position names.
