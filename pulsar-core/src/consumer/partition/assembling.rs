@@ -8,6 +8,7 @@ use pulsar_proto::{MessageId, Position};
 use super::Partition;
 use super::chunks::{Outcome, Record, Stage};
 use super::deliveries::State;
+use super::redelivery::Redelivery;
 use crate::consumer::commons::Commons;
 use crate::consumer::queue::{Pin, Queued};
 use crate::context::Context;
@@ -145,13 +146,15 @@ impl Partition {
     }
 
     /// A partition at its end gets no more credit, so its half-received messages would keep their room for good.
-    /// They lose it only when another needs it: a nack can take the partition back from its end, and they
-    /// would then come out of order.
+    /// A nack can take the partition back from its end, and a rewind then keeps them in their order.
     pub fn yield_chunk_room(&mut self, commons: &Commons, chunk: &Stored) {
         if self.is_idle_at_end(commons) && self.limit_reached(commons, stated_size(chunk)).is_some()
         {
             for id in self.chunks.ids(|record| record.parts.is_some()) {
                 self.chunks.edit(id, |record| record.parts = None);
+                if let Redelivery::Rewind(rewind) = &mut self.redelivery {
+                    rewind.start_over(None, false);
+                }
             }
         }
     }

@@ -10,7 +10,7 @@ use super::deliveries::{DeliveryRef, State};
 use super::redelivery::Redelivery;
 use crate::consumer::commons::Commons;
 use crate::context::Context;
-use crate::message::Members;
+use crate::message::{Form, Members};
 use crate::targets::REDELIVERY;
 use crate::{AckToken, Backoff, Notice, Time};
 
@@ -25,8 +25,11 @@ impl Partition {
 
     pub fn start_ack_timeout(&mut self, token: &AckToken, deadline: Time) {
         let is_unacked = |position| self.deliveries.contains(position);
-        self.delays
-            .start_timeout(deadline, token.into(), is_unacked);
+        let mut delivery = DeliveryRef::from(token);
+        if token.delivery.form == Form::Run {
+            delivery.members = Members::ALL;
+        }
+        self.delays.start_timeout(deadline, delivery, is_unacked);
     }
 
     fn fail(
