@@ -78,7 +78,7 @@ impl Config {
         /// fullest partition drops its queue unacknowledged and attaches again.
         memory_limit(bytes: usize) => memory_limit = bytes;
         /// How long the drivers, on Linux, may let a fast stream of small entries gather before they read
-        /// it, while all of those are over a second old. It saves most of the CPU that a backlog of
+        /// it, while the broker has more stored behind them. It saves most of the CPU that a backlog of
         /// unbatched messages costs. The default is 25 ms, the most is a second, and zero turns it off.
         catch_up_delay(delay: Duration) => catch_up_delay = delay.min(Duration::from_secs(1));
         /// Makes the engine ask for [`Credentials`] at each connect and refresh, by
