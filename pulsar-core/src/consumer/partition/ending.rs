@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::message::Members;
 use crate::net::{LastId, Reply, stats_in};
 use crate::time::earliest;
-use crate::{Error, ErrorCode, Notice, SubscriptionType, Time};
+use crate::{Error, ErrorCode, Notice, Time};
 
 impl Partition {
     /// A non-durable subscription at Latest has yet to learn where that is.
@@ -328,7 +328,7 @@ impl Partition {
             self.look_for_empty_batch(cx, commons);
         }
         if silence >= WORTH_EXPLAINING {
-            let is_elsewhere = self.standby || self.plan.kind == SubscriptionType::KeyShared;
+            let is_elsewhere = self.standby || !self.plan.kind.is_ordered();
             if is_elsewhere && self.waits_for_broker() && !commons.may_wait_for_others {
                 commons.may_wait_for_others = true;
                 commons.concerns_all = true;

@@ -73,7 +73,7 @@ use crate::entry::Origin;
 use crate::ids::{RequestId, Slot};
 use crate::message::Delivery;
 use crate::net::{Channel, Link, LinkKind, Owner, Part, Scout};
-use crate::{ConsumerId, Counters, Error, ErrorCode, Notice, Ticket, Time};
+use crate::{ConsumerId, Counters, Error, ErrorCode, Notice, SubscriptionType, Ticket, Time};
 
 /// It is wanted for as long as it is in its consumer's table, whether or not it is attached.
 #[derive(Debug)]
@@ -235,10 +235,13 @@ impl Partition {
     }
 
     /// Two consumers can each be at the end of a partition whose keys, or active role, the other one is waiting
-    /// for. So once a consumer may be waiting for others, it serves all its partitions until it has ended.
+    /// for. So once a consumer may be waiting for others, it serves all its partitions until it has ended. A Shared
+    /// broker binds only the chunks of a message to it.
     #[inline]
     fn is_idle_at_end(&self, commons: &Commons) -> bool {
-        self.end.is_reached && (commons.has_ended || !commons.may_wait_for_others)
+        let may_be_awaited = self.plan.kind != SubscriptionType::Shared || self.chunks.has_open();
+        let goes_on = commons.may_wait_for_others && may_be_awaited && !commons.has_ended;
+        self.end.is_reached && !goes_on
     }
 
     pub fn is_closing(&self) -> bool {

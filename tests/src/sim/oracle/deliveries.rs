@@ -147,6 +147,12 @@ impl Oracle {
             }
             number => {
                 journal.saw("delivered: a message that lacks chunks");
+                // A reader cannot nack, so the report is all that it gets.
+                if let Some(number) = number
+                    && self.scenario.settings.mode == Mode::Reader
+                {
+                    self.ledger.messages[number].abandoned = true;
+                }
                 let id = error.damage().expect("it was diagnosed").id();
                 Ok(Seen::Fragment(
                     number,
@@ -565,8 +571,7 @@ impl Oracle {
                 (is_unfinished || record.settled)
                     && !later.any(|(entry, held)| held.contains(&number) && is_left(entry))
             }
-            // A reader cannot nack, so the report is all that it gets.
-            _ => is_unfinished || may_be_cut || self.scenario.settings.mode == Mode::Reader,
+            _ => is_unfinished || may_be_cut,
         };
         self.ledger.messages[number].abandoned |= is_hopeless;
         is_hopeless
