@@ -1,4 +1,4 @@
-//! The first subscribe, and why it failed where the URL has the wrong scheme for its port.
+//! The first subscribe, and its early end where the URL has the wrong scheme for its port.
 //!
 //! A broker's plain port hangs up on TLS without a word, and its TLS port on plain bytes. So does a
 //! balancer whose brokers are down. One more connection, which greets the port the other way and
@@ -6,6 +6,8 @@
 
 use std::io::{self, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
 use std::time::Duration;
 
 use pulsar_core::{BrokerAddress, ServiceUrl};
@@ -13,6 +15,8 @@ use pulsar_io_mio::{Client, ClientOptions, Consumer, Error, ErrorCode, Subscript
 use pulsar_proto::{frame, wire};
 use pulsar_security::TlsConnector;
 
+/// A subscribe that takes longer has its URL checked.
+const PATIENCE: Duration = Duration::from_secs(2);
 const GREETING_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
@@ -30,28 +34,47 @@ impl Cluster {
     }
 
     pub fn subscribe(&self, subscription: Subscription) -> Result<Consumer, Error> {
-        self.client.subscribe(subscription).map_err(|cause| {
-            if cause.code() == ErrorCode::ConnectFailed
-                && let Some(advice) = self.url.addresses().iter().find_map(wrong_scheme)
-            {
-                return Error::new(ErrorCode::WrongProtocol, advice);
+        let (subscribing, ended) = mpsc::channel::<()>();
+        thread::scope(|scope| {
+            let check = scope.spawn(move || {
+                let is_slow = ended.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout);
+                let advice = is_slow.then(|| self.wrong_scheme()).flatten()?;
+                // The library would go on trying until its timeout.
+                _ = self.client.close();
+                Some(advice)
+            });
+            let result = self.client.subscribe(subscription);
+            drop(subscribing);
+            match check.join().expect("the check does not panic") {
+                Some(advice) => Err(Error::new(ErrorCode::WrongProtocol, advice)),
+                None => result,
             }
-            cause
         })
+    }
+
+    fn wrong_scheme(&self) -> Option<String> {
+        let mut advice = Vec::new();
+        for address in self.url.addresses() {
+            advice.push(wrong_scheme(address)?);
+        }
+        advice.into_iter().next()
     }
 }
 
+/// A port is first greeted as the URL says, so that a broker which is only slow has nothing to complain of.
 fn wrong_scheme(address: &BrokerAddress) -> Option<String> {
+    let is_plain = || answers_plain_ping(address).unwrap_or(false);
+    let is_tls = || answers_tls_hello(address).unwrap_or(false);
     if address.is_tls() {
-        answers_plain_ping(address).ok()?.then(|| {
+        (!is_tls() && is_plain()).then(|| {
             format!(
                 "{address} does not speak TLS: it is the broker's plain port; \
                  use its TLS port, usually 6651, or pulsar://{address}"
             )
         })
     } else {
-        let advice = format!("{address} speaks TLS; use pulsar+ssl://{address}");
-        answers_tls_hello(address).ok()?.then_some(advice)
+        (!is_plain() && is_tls())
+            .then(|| format!("{address} speaks TLS; use pulsar+ssl://{address}"))
     }
 }
 

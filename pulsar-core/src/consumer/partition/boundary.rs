@@ -70,14 +70,28 @@ impl Boundary {
         }
     }
 
-    /// Until when a close should wait, unless an entry arrives before.
-    pub fn close_delay(&mut self, balance: i64, now: Time, round_trip: Duration) -> Option<Time> {
+    /// Until when a close should wait, unless an entry arrives before. A busy broker can take seconds over one chunk,
+    /// so a short silence counts only if it is not known to have more `stored`.
+    /// The close itself needs the other half of its `timeout`.
+    pub fn close_delay(
+        &mut self,
+        balance: i64,
+        stored: bool,
+        now: Time,
+        round_trip: Duration,
+        timeout: Duration,
+    ) -> Option<Time> {
         let since = *self.closing_since.get_or_insert(now);
-        let is_between =
-            !self.is_inside_message() && (balance <= 0 || now.since(since) >= PATIENCE);
-        let until =
-            (self.last_arrival.max(since) + QUIET + round_trip * 4).min(since + LONGEST_WAIT);
-        (self.has_seen_chunks() && !is_between && !now.has_reached(until)).then_some(until)
+        let quiet = self.last_arrival.max(since) + QUIET + round_trip * 4;
+        let until = match (self.is_inside_message(), stored) {
+            (true, true) => since + LONGEST_WAIT,
+            (true, false) => quiet + PATIENCE,
+            (false, _) if balance <= 0 => now,
+            (false, true) => since + PATIENCE,
+            (false, false) => quiet.min(since + PATIENCE),
+        };
+        let until = until.min(since + LONGEST_WAIT.min(timeout / 2));
+        (self.has_seen_chunks() && !now.has_reached(until)).then_some(until)
     }
 
     pub fn handle_detached(&mut self) {
@@ -120,14 +134,21 @@ mod tests {
     #[test]
     fn a_close_waits_for_the_last_chunk_or_for_silence() {
         let (mut boundary, now) = (Boundary::default(), Time::default());
-        assert_eq!(boundary.close_delay(8, now, Duration::ZERO), None);
+        let delay = |it: &mut Boundary, balance, stored, at| {
+            it.close_delay(balance, stored, at, Duration::ZERO, Duration::MAX)
+        };
+        assert_eq!(delay(&mut boundary, 8, true, now), None);
         arrive(&mut boundary, 3, 1);
+        let silent = now + QUIET + PATIENCE;
+        assert_eq!(delay(&mut boundary, 1, false, now), Some(silent));
+        assert_eq!(delay(&mut boundary, 1, false, silent), None);
         assert_eq!(
-            boundary.close_delay(1, now, Duration::ZERO),
-            Some(now + QUIET)
+            delay(&mut boundary, 1, true, silent),
+            Some(now + LONGEST_WAIT)
         );
-        assert_eq!(boundary.close_delay(1, now + QUIET, Duration::ZERO), None);
         arrive(&mut boundary, 4, 0);
-        assert_eq!(boundary.close_delay(0, now, Duration::ZERO), None);
+        assert_eq!(delay(&mut boundary, 0, true, now), None);
+        assert_eq!(delay(&mut boundary, 5, true, now), Some(now + PATIENCE));
+        assert_eq!(delay(&mut boundary, 5, false, now), Some(now + QUIET));
     }
 }

@@ -40,7 +40,11 @@ impl Partition {
             self.link.request(&mut cx.net, command)
         } else {
             let (balance, round_trip) = (self.credit.balance, cx.net.round_trip);
-            let delay = self.boundary.close_delay(balance, cx.now(), round_trip);
+            let stored = self.cursor.landmark > self.cursor.last_arrival;
+            let timeout = cx.net.config.operation_timeout;
+            let delay = self
+                .boundary
+                .close_delay(balance, stored, cx.now(), round_trip, timeout);
             if delay.is_some() && is_attached {
                 return CloseStep::Waiting(delay);
             }

@@ -151,9 +151,10 @@ impl Probe {
             ),
             Hindrance::NotStoredYet => "the id to stop at lies beyond the last message",
             Hindrance::Throttled => &throttled,
-            Hindrance::ThrottledOrElsewhere => {
-                &format!("{throttled}, or they are delayed, or for other consumers to acknowledge")
-            }
+            Hindrance::ThrottledOrElsewhere => &format!(
+                "{throttled}, or they are delayed, or for other consumers to acknowledge. \
+                 Behind chunked messages a Shared subscription can also stall until its topic is unloaded"
+            ),
         };
         let code = match hindrance {
             Hindrance::Storage => ErrorCode::Timeout,
