@@ -191,10 +191,17 @@ impl Partition {
         // Counting takes a look at each held entry, so it waits until the end may be near.
         let may_be_near = self.probe.is_quiet() || self.end.has_last_arrived();
         let is_all_held = self.end.is_open() && may_be_near && {
-            let (mut held, messages) = self.count_held();
+            let (mut held, unacked, members) = self.count_held();
             if !self.plan.kind.is_ordered() {
                 // A consumer that had some of them earlier may have acknowledged those since.
-                held = held.saturating_sub(messages.saturating_sub(stats.unacked_messages()));
+                // A broker without batch-index acks counts every member of a batch that is partly acknowledged.
+                let counted = stats.unacked_messages();
+                let expected = if counted > unacked { members } else { unacked };
+                held = held.saturating_sub(expected.saturating_sub(counted));
+                // Holding more than the whole backlog shows such an ack too, but not how many there were.
+                if held > entries {
+                    held = 0;
+                }
             }
             // With nothing held the cursor tells, and more surely: the broker only estimates its backlog.
             (held > 0 || self.probe.cursor.is_none()) && entries <= held
@@ -206,22 +213,22 @@ impl Partition {
         });
     }
 
-    /// How many entries of the broker's backlog the application holds, and how many messages the broker counts
-    /// for those at the least.
-    fn count_held(&self) -> (u64, u64) {
+    /// How many entries of the broker's backlog the application holds, their unacknowledged members, and all.
+    fn count_held(&self) -> (u64, u64, u64) {
         let is_counted = |at: &Position| {
             self.end.was_taken(*at) && !self.acks.covers(*at) && Some(*at) > self.probe.cursor
         };
-        let (mut entries, mut messages) = (0, 0);
+        let (mut entries, mut unacked, mut members) = (0, 0, 0);
         for position in self.deliveries.held_entries() {
             let count = match self.chunks.of_outcome(position) {
                 Some(record) => record.positions().filter(is_counted).count() as u64,
                 None => u64::from(is_counted(&position)),
             };
             entries += count;
-            messages += count * self.deliveries.count_unacked(position, Members::ALL);
+            unacked += count * self.deliveries.count_unacked(position, Members::ALL);
+            members += count * self.deliveries.size(position);
         }
-        (entries, messages)
+        (entries, unacked, members)
     }
 
     pub(super) fn handle_last_id(&mut self, cx: &mut Context, commons: &mut Commons, reply: Reply) {

@@ -114,6 +114,10 @@ impl Deliveries {
         }
     }
 
+    pub fn size(&self, position: Position) -> u64 {
+        self.entries.get(&position).map_or(1, |it| it.size.into())
+    }
+
     #[inline]
     pub fn has_any(&self, state: State) -> bool {
         self.tally[state as usize] > 0
