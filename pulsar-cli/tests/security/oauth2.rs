@@ -6,7 +6,7 @@ use std::net::TcpListener;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pulsar_testkit::Config;
 
-use crate::support::{file, read, serve};
+use crate::support::{file, pulsarcat, read, serve};
 
 /// The token request that an issuer with these methods gets.
 fn token_request(methods: &str) -> String {
@@ -67,6 +67,53 @@ fn the_secret_goes_where_the_issuers_metadata_wants_it() {
         assert!(
             request.contains("client_secret=c%2Bd") && !request.contains("Basic"),
             "{request}"
+        );
+    }
+}
+
+#[test]
+fn each_proxy_variable_applies_to_the_issuer() {
+    let key =
+        file(r#"{"client_id": "a", "client_secret": "b", "issuer_url": "https://issuer.invalid"}"#);
+    let server = serve(Config::default());
+    let names = [
+        "ALL_PROXY",
+        "all_proxy",
+        "HTTPS_PROXY",
+        "https_proxy",
+        "HTTP_PROXY",
+        "http_proxy",
+    ];
+    for name in names {
+        let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
+        let (address, (heard, request)) = (proxy.local_addr().unwrap(), std::sync::mpsc::channel());
+        std::thread::spawn(move || {
+            let mut line = String::new();
+            BufReader::new(proxy.accept().unwrap().0)
+                .read_line(&mut line)
+                .unwrap();
+            heard.send(line).unwrap();
+        });
+        let url = format!("http://{address}");
+        let mut variables = Vec::from(names.map(|other| (other, "")));
+        variables.extend([("NO_PROXY", ""), ("no_proxy", ""), (name, url.as_str())]);
+        let arguments = [
+            "read",
+            "orders",
+            "--url",
+            server.url(),
+            "--timeout",
+            "2s",
+            "--oauth2-credentials",
+            &key,
+        ];
+        assert_eq!(pulsarcat(&arguments, &variables).status, Some(1));
+        let line = request
+            .recv_timeout(std::time::Duration::from_secs(30))
+            .unwrap();
+        assert!(
+            line.starts_with("CONNECT issuer.invalid:443 "),
+            "{name}: {line}"
         );
     }
 }
