@@ -14,7 +14,7 @@ use crate::time::earliest;
 use crate::{Error, ErrorCode, OperationId, Time, TransactionId};
 
 const ASSIGNMENTS: &str = "persistent://pulsar/system/transaction_coordinator_assign";
-const FIRST_VERSION: i32 = 19;
+pub(super) const FIRST_VERSION: i32 = 19;
 
 /// Each has one question at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -198,13 +198,8 @@ impl Coordinators {
     fn ask_for_count(&mut self, net: &mut Net) {
         self.count_retry_at.take_if(|at| net.now.has_reached(*at));
         if self.count_request.is_none() && self.count_retry_at.is_none() {
-            let question = |request_id| wire::PartitionMetadata {
-                topic: ASSIGNMENTS.into(),
-                request_id,
-                metadata_auto_creation_enabled: Some(false),
-            };
             let owner = Owner::of_engine(Part::Coordinator(self.kind, None));
-            self.count_request = Some(net.ask_cluster(owner, None, question));
+            self.count_request = Some(net.ask_cluster(owner, None, count_question));
         }
     }
 
@@ -302,6 +297,14 @@ impl Coordinators {
             may_have_counted: question.may_have_counted || question.request.is_some(),
             question: question.command,
         });
+    }
+}
+
+pub(super) fn count_question(request_id: u64) -> wire::PartitionMetadata {
+    wire::PartitionMetadata {
+        topic: ASSIGNMENTS.into(),
+        request_id,
+        metadata_auto_creation_enabled: Some(false),
     }
 }
 

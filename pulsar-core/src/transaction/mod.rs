@@ -5,6 +5,7 @@ mod commands;
 mod coordinators;
 
 mod open;
+mod presence;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -16,6 +17,7 @@ use self::commands::{begin_command, bounded, end_command, id_in};
 use self::coordinators::{Answer, Asker, Coordinators};
 pub(crate) use self::open::{Clearance, Pledge};
 use self::open::{Ending, Transaction};
+pub(crate) use self::presence::Presence;
 use crate::ids::TopicKind;
 use crate::net::{Net, Signal};
 use crate::time::earliest;

@@ -358,17 +358,10 @@ fn spare_shared_chunks(
         habits.seeks = vec![Place::Earliest];
     }
     // An eviction acknowledges the first chunks, so the rest must come on the same attachment.
-    let may_detach = !troubles.is_empty()
-        || settings.memory_limit < 1 << 20
-        || (settings.stop_at_end && seats > 1)
-        || may_forget;
+    let may_detach = !troubles.is_empty() || settings.memory_limit < 1 << 20 || may_forget;
     settings.ack_evicted_chunks &= !may_detach;
     if settings.discards_damage {
-        // To a consumer that gets only its first try, a restarted message is an unfinished one.
-        let may_stay_unfinished = |shape: &Shape| {
-            *shape == Shape::Unfinished || (*shape == Shape::Restarted && seats > 1)
-        };
-        load.shapes.retain(|shape| !may_stay_unfinished(shape));
+        load.shapes.retain(|shape| *shape != Shape::Unfinished);
         settings.chunk_expiry = NEVER;
     }
     // Only the consumer that has acknowledged a message knows its spare chunk, and only once that is next after the

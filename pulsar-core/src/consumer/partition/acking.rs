@@ -14,6 +14,7 @@ use crate::ids::RequestId;
 use crate::message::Form;
 use crate::net::Reply;
 use crate::run::{LONGEST_RUN, Run};
+use crate::transaction::Presence;
 use crate::{AckToken, Notice};
 
 /// Far below the 50,000 unacknowledged messages at which a broker stops sending.
@@ -147,6 +148,13 @@ impl Partition {
         match self.chunks.edit_at(position, Record::acknowledge) {
             Some(chunks) => self.acks.whole(chunks),
             None => self.acks.whole([position]),
+        }
+    }
+
+    pub(super) fn handle_presence(&mut self, reply: Reply) {
+        self.transactions.handle_reply(reply);
+        if self.transactions == Presence::Absent {
+            self.acks.whole(self.deliveries.settle_left_out());
         }
     }
 

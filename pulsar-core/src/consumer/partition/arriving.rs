@@ -75,6 +75,9 @@ impl Partition {
             self.acks.whole([run.first]);
             return traffic;
         }
+        if !deliver.ack_set.is_empty() && !self.plan.is_reader {
+            self.transactions.need(&mut cx.net, &self.link);
+        }
         let pin = arrival.pin.keep(&mut stored, self.plan.memory_budget);
         let entry = Queued {
             run,

@@ -16,6 +16,7 @@ use crate::context::Context;
 use crate::entry::{Fates, Sealed, lies_outside};
 use crate::message::{Delivery, Form, SHORTEST_SCHEMA_VERSION};
 use crate::run::Run;
+use crate::transaction::Presence;
 use crate::{Error, ErrorCode, Notice};
 
 impl Partition {
@@ -160,6 +161,7 @@ impl Partition {
             ack_set: &entry.ack_set,
             broker_count: Some(entry.broker_count).filter(|_| stored.form() != Form::Report),
             first_wanted,
+            lacks_transactions: self.transactions == Presence::Absent,
         });
         self.tell_broker(position, tell);
         fates.has_any().then_some((serial, fates))

@@ -80,6 +80,7 @@ use crate::ids::{RequestId, Slot};
 use crate::lag::Lag;
 use crate::message::Delivery;
 use crate::net::{Abilities, Channel, Link, LinkKind, Owner, Part, Scout};
+use crate::transaction::Presence;
 use crate::{ConsumerId, Counters, Error, ErrorCode, Notice, SubscriptionType, Ticket, Time};
 
 /// It is wanted for as long as it is in its consumer's table, whether or not it is attached.
@@ -98,6 +99,7 @@ pub(crate) struct Partition {
     is_persistent: bool,
     /// Of the broker that it last subscribed at.
     abilities: Abilities,
+    transactions: Presence,
     subscription: String,
     link: Link,
     attachment: Attachment,
@@ -173,6 +175,7 @@ impl Partition {
             first_ticket: cx.next_ticket,
             is_persistent,
             abilities: Abilities::default(),
+            transactions: Presence::default(),
             subscription: plan.name.clone(),
             link,
             attachment: Attachment::Down(None),

@@ -137,6 +137,7 @@ impl Partition {
             Step::Reply(id, reply) if self.lag.as_ref().is_some_and(|it| it.awaits(id)) => {
                 self.lag.get_or_insert_default().handle_reply(reply);
             }
+            Step::Reply(id, reply) if self.transactions.awaits(id) => self.handle_presence(reply),
             Step::Reply(id, reply) => match Some(id) {
                 id if id == probe.last_id_request => self.handle_last_id(cx, commons, reply),
                 id if id == probe.stats_request => self.handle_probe_stats(reply),

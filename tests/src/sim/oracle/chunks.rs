@@ -105,7 +105,6 @@ impl Oracle {
         let Some(&(life, topic)) = self.attachments.get(&(connection, deliver.consumer_id)) else {
             return;
         };
-        self.note_left_out(life, topic, deliver);
         if let Some(chunk) = self
             .ledger
             .chunks

@@ -98,8 +98,6 @@ impl Oracle {
         }
         let (consumer, record) = (&mut self.lives[life], &mut self.ledger.messages[number]);
         (record.delivered, consumer.last_delivered) = (true, record.id);
-        consumer.left_out.members.remove(&number);
-        consumer.left_out.acked.remove(&number);
         let partition = consumer.partitions.entry(record.topic).or_default();
         partition.newest = partition.newest.max(record.id);
         let held = State::Held { since: journal.now };
@@ -154,11 +152,7 @@ impl Oracle {
         );
         // Another consumer's ack or seek kept it from this one, and a lost ack or a seek has brought it back.
         let may_be_restored = !self.is_alone(life) && self.may_be_acked(number);
-        // A broker with no receipts can lose the ack by which a policy discarded it.
-        let was_discarded_in_vain =
-            record.abandoned && scenario.cluster.protocol_version < 17 && partition.attachments > 1;
-        let may_be_late =
-            may_be_restored || was_discarded_in_vain || self.claim(life, number) != Claim::Owed;
+        let may_be_late = may_be_restored || self.claim(life, number) != Claim::Owed;
         ensure!(
             !is_ordered || may_be_late || partition.newest < record.id,
             "order",
@@ -183,10 +177,6 @@ impl Oracle {
         let consumer = &mut self.lives[life];
         let partition = &consumer.partitions[&record.topic];
         let may_lose_acks = may_lose_acks || partition.is_adrift;
-        let is_earlier = |it: &u32| *it < partition.attachments;
-        let left_out = &consumer.left_out;
-        let was_forgotten = left_out.members.get(&number).is_some_and(is_earlier);
-        let is_member_ack_lost = left_out.acked.get(&number).is_some_and(is_earlier);
         let standing = consumer
             .standings
             .get_mut(&number)
@@ -197,8 +187,7 @@ impl Oracle {
             ..
         } = standing.state
         {
-            let is_lost = (may_lose_acks || was_forgotten || is_member_ack_lost)
-                && partition.attachments > attachment;
+            let is_lost = may_lose_acks && partition.attachments > attachment;
             ensure!(
                 in_reach || is_lost,
                 "acked came back",
@@ -214,13 +203,7 @@ impl Oracle {
         let may_be_forwarded = settings.max_deliveries.is_some() && has_failed;
         let may_be_acked = (record.settled || record.abandoned)
             && (may_be_forwarded || standing.is_in_doubt || record.condition != Condition::Whole);
-        let is_lost = (may_lose_acks && may_be_acked) || (was_forgotten && has_failed);
-        let is_dead_letter_back = is_member_ack_lost && may_be_forwarded && record.settled;
-        journal.saw_if(
-            is_dead_letter_back && !is_lost,
-            "redelivered: a dead letter whose ack the broker forgot",
-        );
-        if is_lost || is_dead_letter_back {
+        if may_lose_acks && may_be_acked {
             // The ack of a dead letter, or a cumulative one, can be lost like any other.
             standing.failures = (0, standing.failures.1 + u32::from(has_timed_out));
             return Ok(());

@@ -5,7 +5,6 @@ mod chunks;
 mod damage;
 mod deliveries;
 mod ledger;
-mod left_out;
 mod progress;
 mod settling;
 mod standing;
@@ -21,7 +20,6 @@ use self::chunks::Transit;
 pub use self::deliveries::{Receipt, Seen};
 pub use self::ledger::{Chunk, Condition, Floor, Number, Topic};
 use self::ledger::{Claim, Ledger};
-use self::left_out::LeftOut;
 use self::standing::Standing;
 use super::scenario::{Mode, Scenario};
 
@@ -67,7 +65,6 @@ struct Consumer {
     /// A dead letter may still be on its way when a seek forgets the standing.
     failures_before_seek: BTreeMap<Number, u32>,
     transit: Transit,
-    left_out: LeftOut,
     partitions: BTreeMap<Topic, Partition>,
     /// The floors of the seek under way.
     seeking: Vec<(Topic, usize)>,
@@ -125,7 +122,6 @@ impl Oracle {
             standings: BTreeMap::new(),
             failures_before_seek: BTreeMap::new(),
             transit: Transit::default(),
-            left_out: LeftOut::default(),
             partitions: BTreeMap::new(),
             seeking: Vec::new(),
             last_delivered: None,

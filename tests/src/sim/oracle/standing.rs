@@ -49,10 +49,6 @@ impl Standing {
         !matches!(self.state, State::Returning { .. })
     }
 
-    pub fn is_acked(&self) -> bool {
-        matches!(self.state, State::Acked { .. })
-    }
-
     /// How often it may have failed here. A request for a retry uses up the deliveries that the copy has had.
     pub fn most_failures(&self, retries: u32) -> u32 {
         let may_have_timed_out = matches!(self.state, State::Held { .. } | State::Acked { .. });

@@ -71,7 +71,7 @@ impl Oracle {
     }
 
     fn check_ack(
-        &mut self,
+        &self,
         connection: ConnectionId,
         ack: &wire::Ack,
         journal: &mut Journal,
@@ -87,7 +87,6 @@ impl Oracle {
             return Ok(());
         }
         for id in &ack.message_id {
-            self.note_member_acks(life, topic, id);
             journal.saw_if(is_cumulative, "acked: cumulatively");
             journal.saw_if(!id.ack_set.is_empty(), "acked: part of a batch");
             let named = EntryId::from(id);

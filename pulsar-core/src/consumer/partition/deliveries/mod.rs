@@ -281,6 +281,12 @@ impl Deliveries {
         self.ack_where(at, members, |it| is_own || it.serial == delivery.serial)
     }
 
+    /// Takes all members that were left out as acknowledged. Returns the entries that have no others.
+    pub fn settle_left_out(&mut self) -> impl Iterator<Item = Position> + use<> {
+        self.entries.values_mut().for_each(|it| it.left_out.clear());
+        std::mem::take(&mut self.spared).into_keys()
+    }
+
     /// The application may acknowledge an earlier delivery of members that the broker has since left out.
     pub fn claim_left_out(&mut self, position: Position, members: Members) {
         if let Some(entry) = self.find_any(position).filter(|_| members != Members::ALL) {

@@ -40,6 +40,8 @@ pub(in crate::consumer::partition) struct Offer<'a> {
     pub broker_count: Option<u32>,
     /// Members before this one lie before a seek's target, which settles them.
     pub first_wanted: u32,
+    /// Whether the members that the ack set leaves out are sure to be acknowledged.
+    pub lacks_transactions: bool,
 }
 
 /// Sums over all of a partition's entries.
@@ -177,7 +179,7 @@ impl Tracked {
         } else if !is_new && self.member(index).state != State::Due {
             return None;
         }
-        if !is_offered && index >= offer.first_wanted {
+        if !is_offered && index >= offer.first_wanted && !offer.lacks_transactions {
             self.left_out.insert(index, self.member(index));
             // Without batch-index acks, one that was called for so far has not been sent.
             self.is_ack_set_queued = false;
