@@ -28,7 +28,6 @@ pub(crate) enum Timer {
     Confirm,
     Acks,
     Discovery,
-    Schemas,
     Partition(Slot),
     Copies,
 }

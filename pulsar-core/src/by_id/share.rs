@@ -1,8 +1,6 @@
 //! One partition's share of an ack by id, for messages that its consumer does not hold.
 //!
-//! A broker without batch-index acks confirms an ack set and then ignores it, and the protocol does not say which
-//! kind it is. So the ack of a batch's members is first tried on a scout's own subscription, where the entry then
-//! shows whether it counted.
+//! The ack of a batch's members is first [tried by a scout](Look::trying_ack_set), since a broker may ignore it.
 
 use pulsar_proto::view::Deliver;
 use pulsar_proto::{MessageId, Position, ServiceUrl, TopicName, wire};
@@ -91,25 +89,28 @@ impl Share {
             let message = "this broker is too old to confirm acks (protocol version 17)";
             return Err(Error::new(ErrorCode::Unsupported, message));
         }
-        let from = match self.stage {
+        let look = match self.stage {
             Stage::AskingCursor => {
                 self.requests.push(net.ask_last_id(owner, channel));
                 None
             }
-            Stage::Searching => self.search.next_needed(),
+            Stage::Searching => self.search.next_needed().map(|from| Look::at(from, 0)),
             Stage::TryingAckSet if !plan.batch_index_acks => {
                 return Err(self.no_ack_sets("the subscription has batch_index_acks off"));
             }
-            Stage::TryingAckSet => self.targets().partial.keys().next().copied(),
+            Stage::TryingAckSet => {
+                let first = self.targets().partial.first_key_value();
+                first.map(|(batch, part)| Look::trying_ack_set(*batch, part.size))
+            }
             Stage::Checked | Stage::SendingAckSets | Stage::Done => {
-                self.send_ack_sets(net, channel, usize::MAX);
+                self.send_ack_sets(net, channel);
                 self.stage = Stage::SendingAckSets;
                 self.end_sending();
                 None
             }
         };
-        self.scout = from.map(|from| {
-            let look = Look::at(from, 0).compacted(plan.compacted);
+        self.scout = look.map(|look| {
+            let look = look.compacted(plan.compacted);
             let mut link = Link::new(owner, LinkKind::Consumer);
             if let Some(cluster) = access.cluster {
                 link.move_to(cluster);
@@ -143,10 +144,9 @@ impl Share {
                 self.search.sweep_from(cursor.unwrap_or(Position::EARLIEST));
                 self.stage = Stage::Searching;
             }
-            Stage::TryingAckSet => self.grant(net, 1),
             _ => self.end_sending(),
         }
-        Ok(self.stage != Stage::TryingAckSet)
+        Ok(true)
     }
 
     fn handle_scout_signal(&mut self, net: &mut Net, signal: Signal) -> Result<(), Error> {
@@ -155,10 +155,7 @@ impl Share {
         };
         self.search.check_end(survey?.last)?;
         self.permits = Some(0);
-        match (self.stage, self.scout.as_ref().and_then(Scout::channel)) {
-            (Stage::TryingAckSet, Some(channel)) => self.send_ack_sets(net, channel, 1),
-            _ => self.read_on(net),
-        }
+        self.read_on(net);
         Ok(())
     }
 
@@ -170,10 +167,7 @@ impl Share {
         mut stored: Stored,
         plan: &Plan,
     ) -> Result<bool, Error> {
-        let Some(permits) = self.permits else {
-            return Ok(false);
-        };
-        if self.stage == Stage::TryingAckSet {
+        if self.stage == Stage::TryingAckSet && self.scout.is_some() {
             if deliver.ack_set.is_empty() {
                 return Err(
                     self.no_ack_sets("the broker has acknowledgmentAtBatchIndexLevelEnabled off")
@@ -183,6 +177,9 @@ impl Share {
             self.stop(net);
             return Ok(true);
         }
+        let Some(permits) = self.permits else {
+            return Ok(false);
+        };
         self.permits = Some(permits.saturating_sub(stored.messages().max(1).into()));
         // A broker's balance goes below zero for a large batch, and that debt has to be paid first.
         let debt = u64::from(stored.messages()).saturating_sub(permits);
@@ -236,9 +233,8 @@ impl Share {
         }
     }
 
-    /// For at most so many batches.
-    fn send_ack_sets(&mut self, net: &mut Net, channel: Channel, most: usize) {
-        let mut batches = self.search.targets.partial.iter().take(most).peekable();
+    fn send_ack_sets(&mut self, net: &mut Net, channel: Channel) {
+        let mut batches = self.search.targets.partial.iter().peekable();
         while batches.peek().is_some() {
             let mut command = wire::Ack {
                 consumer_id: channel.link.0,

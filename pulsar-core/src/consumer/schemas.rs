@@ -18,14 +18,14 @@ const MAX_BYTES: usize = 64 << 20;
 #[derive(Debug)]
 enum Fetch {
     Asking(RequestId),
-    Resting,
+    /// When to ask again.
+    Resting(Time),
     /// `None` if the broker has no such version.
     Known(Option<Arc<SchemaInfo>>),
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Schemas {
-    pub next_retry: Option<Time>,
     /// By [`Partition::schema_owner`](super::partition::Partition::schema_owner) and version.
     fetches: BTreeMap<(TopicName, SmallVec<[u8; 8]>), Fetch>,
     /// Fetched since all were last forgotten.
@@ -34,22 +34,26 @@ pub(crate) struct Schemas {
 }
 
 impl Schemas {
-    /// `None` until the broker has answered.
+    /// Until the broker has answered, it gives when to call again, or `None` if that is at the answer.
     pub fn get(
         &mut self,
         net: &mut Net,
         link: &Link,
         topic: &TopicName,
         version: &[u8],
-    ) -> Option<Option<Arc<SchemaInfo>>> {
+    ) -> Result<Option<Arc<SchemaInfo>>, Option<Time>> {
         match self.fetches.get(&(topic.clone(), version.into())) {
-            Some(Fetch::Known(schema)) => return Some(schema.clone()),
-            Some(_) => return None,
-            None => {}
+            Some(Fetch::Known(schema)) => return Ok(schema.clone()),
+            Some(Fetch::Resting(until)) if !net.now.has_reached(*until) => {
+                return Err(Some(*until));
+            }
+            Some(Fetch::Asking(_)) => {}
+            Some(Fetch::Resting(_)) | None => {
+                let request = link.ask_schema(net, topic, version);
+                self.insert(topic, version, Fetch::Asking(request));
+            }
         }
-        let request = link.ask_schema(net, topic, version);
-        self.insert(topic, version, Fetch::Asking(request));
-        None
+        Err(None)
     }
 
     /// What to report of a version that cannot be asked for, unless it has been reported.
@@ -68,7 +72,7 @@ impl Schemas {
     fn insert(&mut self, topic: &TopicName, version: &[u8], fetch: Fetch) {
         if self.fetches.len() >= MAX_SCHEMAS || self.bytes >= MAX_BYTES {
             self.bytes = 0;
-            self.fetches.retain(|_, it| !matches!(it, Fetch::Known(_)));
+            self.fetches.retain(|_, it| matches!(it, Fetch::Asking(_)));
         }
         self.fetches.insert((topic.clone(), version.into()), fetch);
     }
@@ -90,17 +94,9 @@ impl Schemas {
         };
         *fetch = Fetch::Known(None);
         if cause.is_retryable() {
-            *fetch = Fetch::Resting;
-            let retry_time = || Some(net.retry_time(&mut self.failures));
-            self.next_retry = self.next_retry.or_else(retry_time);
+            *fetch = Fetch::Resting(net.retry_time(&mut self.failures));
         }
         Some(cause.context(format_args!("cannot fetch a schema of {topic}")))
-    }
-
-    /// Lets the next [`get`](Self::get) ask again for what failed.
-    pub fn handle_retry_time(&mut self) {
-        self.next_retry = None;
-        self.fetches.retain(|_, it| !matches!(it, Fetch::Resting));
     }
 
     /// A topic that is made again, or on another cluster, numbers its versions afresh. An answer that is on its

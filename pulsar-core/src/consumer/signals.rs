@@ -31,7 +31,6 @@ impl Consumer {
                 if let Some(cause) = schemas.handle_reply(&mut cx.net, request, reply) {
                     cx.events.warn(self.id, cause);
                 }
-                cx.wake_by(self.id, Timer::Schemas, schemas.next_retry);
                 self.partitions.change_all(Partition::release_lane);
             }
             _ => {}
@@ -53,10 +52,6 @@ impl Consumer {
             Timer::Discovery => {
                 self.discovery.advance(&mut cx.net, &self.plan);
                 self.follow_discovery(cx);
-            }
-            Timer::Schemas => {
-                self.commons.schemas.handle_retry_time();
-                self.partitions.change_all(Partition::release_lane);
             }
             Timer::Partition(slot) => {
                 if let Some(partition) = self.partitions.change(slot) {

@@ -5,10 +5,10 @@
 use pulsar_proto::{Position, ServiceUrl, TopicName, wire};
 
 use super::{Channel, LastId, Link, Net, Signal, Step};
-use crate::Error;
 use crate::config::start_message_id;
 use crate::ids::RequestId;
 use crate::run::Run;
+use crate::{Error, ack_set};
 
 #[derive(Debug)]
 pub(crate) struct Scout {
@@ -38,6 +38,8 @@ pub(crate) struct Look {
     entries: u32,
     compacted: bool,
     warm_up: WarmUp,
+    /// The size of the batch at `from`, if its first member is to be acknowledged before it is read.
+    trial_batch: Option<u32>,
 }
 
 impl Look {
@@ -47,6 +49,17 @@ impl Look {
             entries,
             compacted: false,
             warm_up: WarmUp::Needless,
+            trial_batch: None,
+        }
+    }
+
+    /// A broker without batch-index acks confirms an ack set and then ignores it, and the protocol does not say which
+    /// kind it is. So this tries one on the scout's own subscription. The batch then comes with an ack set, or without.
+    pub fn trying_ack_set(batch: Position, size: u32) -> Self {
+        let trial_batch = Some(size);
+        Self {
+            trial_batch,
+            ..Self::at(batch, 1)
         }
     }
 
@@ -156,6 +169,15 @@ impl Scout {
                 let (owner, name) = (self.link.owner, &self.command.subscription);
                 self.request = Some(net.ask_current_last_id(owner, channel, &self.topic, name));
             }
+            Step::Reply(request, reply)
+                if self.request == Some(request) && self.survey.is_some() =>
+            {
+                // The receipt of the trial's ack.
+                if let Err(cause) = reply {
+                    return Some(Err(cause));
+                }
+                net.add_permits(self.link.channel()?, 1);
+            }
             Step::Reply(request, reply) if self.request == Some(request) => {
                 return LastId::of(reply)
                     .map(|answer| self.handle_last_id(net, answer))
@@ -190,6 +212,20 @@ impl Scout {
         net.ack(self.link.owner, channel.connection, &[], ack)
     }
 
+    fn try_ack_set(&mut self, net: &mut Net, channel: Channel, size: u32) {
+        let mut id = ack_set::id(self.look.from, size, |index| index > 0);
+        id.batch_size = Some(size.cast_signed());
+        let ack = wire::Ack {
+            consumer_id: channel.link.0,
+            message_id: vec![id],
+            ..Default::default()
+        };
+        self.request = net.ack(self.link.owner, channel.connection, &[], ack);
+        if self.request.is_none() {
+            net.add_permits(channel, 1);
+        }
+    }
+
     fn handle_last_id(&mut self, net: &mut Net, answer: LastId) -> Option<Survey> {
         let survey = Survey {
             last: Some(answer.last_stored).filter(|last| last.entry >= 0),
@@ -199,7 +235,11 @@ impl Scout {
             && Some(self.look.from) <= survey.last
             && let Some(channel) = self.link.channel()
         {
-            if self.look.warm_up == WarmUp::IfOld && net.abilities(channel.connection).predates_4 {
+            if let Some(size) = self.look.trial_batch {
+                self.try_ack_set(net, channel, size);
+            } else if self.look.warm_up == WarmUp::IfOld
+                && net.abilities(channel.connection).predates_4
+            {
                 self.look.warm_up = WarmUp::UnderWay;
                 net.add_permits(channel, 1);
             } else {

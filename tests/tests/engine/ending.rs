@@ -1,5 +1,7 @@
 //! A stream ends on what the broker has shown, and never on its silence.
 
+use std::ops::Range;
+
 use pulsar_core::Until;
 use pulsar_testkit::DispatchRate;
 
@@ -580,4 +582,65 @@ fn an_entry_behind_a_gap_is_awaited_although_a_standby_has_acknowledged_a_held_m
     assert_eq!(texts(&held), ["0", "1"]);
     pair.engine.ack(&formers[1]);
     assert_eq!(pair.read_to_end(active), ["3"]);
+}
+
+#[test]
+fn a_throttled_message_is_awaited_although_a_standby_has_acknowledged_a_held_one() {
+    let (mut pair, former) = consuming(failover().priority(1), singles(0..10));
+    let formers = pair.take(former);
+    pair.cluster.throttle(Some(DispatchRate::Messages(1)));
+    let active = pair.subscribe(failover().stop_at_end(true));
+    let held = [(); 8].map(|()| pair.recv(active));
+    assert_eq!(texts(&held), numbers(0..8));
+    pair.engine.ack_all(&formers[1..3]);
+    assert_eq!(pair.read_to_end(active), ["8", "9"]);
+}
+
+/// The second consumer has acknowledged one member of each of its two batches. The first holds another message, and
+/// has held those batches too. Of these five it acknowledges the `early` ones before the second does, and the `late` after.
+fn ends_with_half_of_two_batches(
+    batch_index_acks: bool,
+    early: Range<usize>,
+    late: Range<usize>,
+) -> bool {
+    let mut pair = Pair::new(Model {
+        batch_index_acks,
+        ..Model::default()
+    });
+    pair.publish(TOPIC, ["elsewhere"]);
+    pair.cluster.publish(TOPIC, batch(0..2));
+    pair.cluster.publish(TOPIC, batch(2..4));
+    let first = pair.subscribe(shared().nack_delay(millis(10)));
+    let firsts = [(); 5].map(|()| pair.recv(first));
+    pair.engine.pause(first);
+    let filler = pair.engine.status(first).partitions[0].permits as usize;
+    pair.publish(TOPIC, numbers(0..filler));
+    assert_eq!(pair.consume(first, seconds(1)).len(), filler);
+    for message in &firsts[1..] {
+        pair.nack(message);
+    }
+
+    let second = pair.subscribe(shared().stop_at_end(true));
+    let held = [(); 4].map(|()| pair.recv(second));
+    assert_eq!(texts(&held), ["0", "1", "2", "3"]);
+    pair.engine.ack_all(&firsts[early]);
+    assert_eq!(pair.consume(second, seconds(1)), NOTHING);
+    pair.engine.ack_all([&held[0], &held[2]]);
+    pair.engine.ack_all(&firsts[late]);
+    assert_eq!(pair.consume(second, seconds(10)), NOTHING);
+    has_ended(&pair, second)
+}
+
+#[test]
+fn a_batch_that_another_consumer_has_acknowledged_does_not_pass_for_our_own_members() {
+    for batch_index_acks in each([false, true]) {
+        assert!(!ends_with_half_of_two_batches(batch_index_acks, 1..3, 0..0));
+    }
+}
+
+#[test]
+fn partly_acknowledged_batches_do_not_keep_a_shared_consumer_from_its_end() {
+    for batch_index_acks in each([false, true]) {
+        assert!(ends_with_half_of_two_batches(batch_index_acks, 0..0, 0..1));
+    }
 }

@@ -62,7 +62,7 @@ impl Partition {
     fn note_read_through(&mut self, token: &AckToken) {
         let last = token.run().last;
         let is_in_turn = !token.delivery.behind_chunks
-            && !self.redelivery.rewind().is_some_and(|it| it.has_rewound)
+            && !self.rewind.as_ref().is_some_and(|it| it.has_rewound)
             && Some(last) <= self.cursor.last_arrival
             && self.lane.front().is_none_or(|next| next.run.first > last);
         if is_in_turn {
@@ -165,11 +165,11 @@ impl Partition {
 
     /// Stands for the acks made so far, unless the broker has confirmed them.
     pub fn ack_mark(&self) -> Option<AckMark> {
-        self.acks.unconfirmed_marks().max()
+        self.acks.mark()
     }
 
     pub fn owes(&self, mark: AckMark) -> bool {
-        self.acks.unconfirmed_marks().any(|other| other <= mark)
+        self.acks.owes(mark)
     }
 
     /// The lowest entry that has left the lane, or is part of a message, and is not acknowledged.
@@ -208,14 +208,10 @@ impl Partition {
             self.acks.cumulative(through.min(limit.unwrap_or(through)));
         }
         let (owner, connection) = (self.link.owner, channel.connection);
-        while let Some(group) = self.acks.take_unsent() {
-            let ack_set = |position| self.deliveries.take_ack_set(position);
-            if let Some(rest) = group.command(channel.link.0, ack_set)
-                && let Some(request) = cx.net.ack(owner, connection, &group.whole, rest)
-            {
-                self.acks.sent(request, group);
-            }
-        }
+        self.acks.send_unsent(|group| {
+            let rest = group.command(channel.link.0, |at| self.deliveries.take_ack_set(at))?;
+            cx.net.ack(owner, connection, &group.whole, rest)
+        });
     }
 
     pub(super) fn handle_ack_receipt(

@@ -28,6 +28,8 @@ pub(crate) struct AckMark(u64);
 #[derive(Debug, Default)]
 pub(super) struct AckGroup {
     mark: AckMark,
+    /// Set while it is in flight.
+    request: Option<RequestId>,
     cumulative: Option<Position>,
     pub whole: Vec<Position>,
     /// Batches whose ack set is to be read when the command is written.
@@ -43,9 +45,8 @@ pub(super) struct Acks {
     /// The highest entry that is acknowledged with all before it.
     pub through: Option<Position>,
     last_mark: AckMark,
-    /// The one cumulative ack, if there is any, comes first.
-    unsent: VecDeque<AckGroup>,
-    in_flight: Vec<(RequestId, AckGroup)>,
+    /// Those that are not confirmed, in the order of their marks.
+    groups: VecDeque<AckGroup>,
     acked: RunSet,
     /// The acks of this entry and later ones are kept back, for a reader that watches its gaps.
     ceiling: Option<Position>,
@@ -58,25 +59,21 @@ impl Acks {
     /// All go in one command. A broker that had only some chunks of a message would keep the rest for ever.
     #[inline]
     pub fn whole(&mut self, positions: impl IntoIterator<Item = Position>) {
-        let mut group = self.take_open_group();
+        let mut room = IDS_PER_COMMAND;
         for position in positions {
             self.acked.insert(position);
             self.fresh.0 += 1;
             if self.ceiling.is_some_and(|ceiling| position >= ceiling) {
                 self.kept_back.insert(position);
             } else {
-                group.whole.push(position);
+                self.open_group(room).whole.push(position);
+                room = usize::MAX;
             }
-        }
-        if group.len() > 0 {
-            self.unsent.push_back(group);
         }
     }
 
     pub fn partial(&mut self, position: Position) {
-        let mut group = self.take_open_group();
-        group.partial.push(position);
-        self.unsent.push_back(group);
+        self.open_group(IDS_PER_COMMAND).partial.push(position);
     }
 
     #[inline]
@@ -95,9 +92,11 @@ impl Acks {
         let allowed = self.through.min(Some(limit));
         if allowed > self.queued_through {
             self.queued_through = allowed;
-            let mut group = self.new_group();
-            group.cumulative = allowed;
-            self.queue_first(group);
+            let latest = self.groups.iter_mut().rfind(|it| it.cumulative.is_some());
+            match latest.filter(|it| it.request.is_none()) {
+                Some(unsent) => unsent.cumulative = allowed,
+                None => self.new_group().cumulative = allowed,
+            }
         }
         while let Some(&position) = self.kept_back.first().filter(|it| **it <= limit) {
             self.kept_back.pop_first();
@@ -118,7 +117,7 @@ impl Acks {
 
     /// Drops what was meant for a reader's last cursor, since the next one begins at `resume`.
     pub fn start_over_at(&mut self, resume: Position) {
-        self.unsent.clear();
+        self.groups.clear();
         self.kept_back.clear();
         // Where the latest message lies is not known yet.
         self.queued_through = (resume != Position::LATEST).then(|| resume.previous());
@@ -132,62 +131,61 @@ impl Acks {
     }
 
     pub fn has_unsent(&self) -> bool {
-        !self.unsent.is_empty()
+        self.groups.iter().rev().any(|it| it.request.is_none())
     }
 
     pub fn count_kept_back(&self) -> usize {
         self.kept_back.len()
     }
 
-    pub fn unconfirmed_marks(&self) -> impl Iterator<Item = AckMark> {
-        let in_flight = self.in_flight.iter().map(|(_, group)| group);
-        self.unsent.iter().chain(in_flight).map(|group| group.mark)
+    /// Stands for the acks made so far, unless the broker has confirmed them.
+    pub fn mark(&self) -> Option<AckMark> {
+        self.groups.back().map(|group| group.mark)
     }
 
-    pub fn unsent_ack_sets(&self) -> BTreeSet<Position> {
-        let groups = self.unsent.iter();
-        groups.flat_map(|it| it.partial.iter().copied()).collect()
+    pub fn owes(&self, mark: AckMark) -> bool {
+        self.groups.front().is_some_and(|group| group.mark <= mark)
     }
 
-    pub fn take_unsent(&mut self) -> Option<AckGroup> {
-        self.unsent.pop_front()
-    }
-
-    pub fn sent(&mut self, request: RequestId, group: AckGroup) {
-        self.in_flight.push((request, group));
+    /// `send` gives the request whose receipt is to be awaited. Without one, the group is done with.
+    pub fn send_unsent(&mut self, mut send: impl FnMut(&AckGroup) -> Option<RequestId>) {
+        self.groups.retain_mut(|group| {
+            group.request = group.request.or_else(|| send(group));
+            group.request.is_some()
+        });
     }
 
     /// Whether the request was one of ours.
     pub fn handle_receipt(&mut self, request: RequestId, confirmed: bool) -> bool {
-        let Some(at) = self.in_flight.iter().position(|(id, _)| *id == request) else {
-            return false;
-        };
-        let (_, group) = self.in_flight.remove(at);
-        if !confirmed {
-            self.queue_first(group);
+        let found = self
+            .groups
+            .iter()
+            .position(|it| it.request == Some(request));
+        match found {
+            Some(at) if confirmed => _ = self.groups.remove(at),
+            Some(at) => self.groups[at].request = None,
+            None => {}
         }
-        true
+        found.is_some()
     }
 
     /// Returns the requests that will now never be answered.
     pub fn handle_detached(&mut self) -> Vec<RequestId> {
-        let mut requests = Vec::new();
-        while let Some((request, group)) = self.in_flight.pop() {
-            self.queue_first(group);
-            requests.push(request);
-        }
-        requests
+        let groups = self.groups.iter_mut();
+        groups.filter_map(|group| group.request.take()).collect()
     }
 
-    /// Call while none is in flight.
-    pub fn forget_confirmed(&mut self) {
+    /// Returns the batches whose ack sets are not confirmed.
+    pub fn forget_confirmed(&mut self) -> BTreeSet<Position> {
+        let groups = self.groups.iter();
         self.acked = RunSet::default();
-        for position in self.unsent.iter().flat_map(|group| &group.whole) {
+        for position in groups.clone().flat_map(|group| &group.whole) {
             self.acked.insert(*position);
         }
-        self.through = self.unsent.front().and_then(|group| group.cumulative);
+        self.through = groups.clone().filter_map(|group| group.cumulative).max();
         self.queued_through = self.through;
         self.read_through = None;
+        groups.flat_map(|it| it.partial.iter().copied()).collect()
     }
 
     pub fn forget_all(&mut self) {
@@ -196,48 +194,36 @@ impl Acks {
     }
 
     pub fn check_invariants(&self, is_attached: bool) -> Checked {
-        let can_be_answered = is_attached || self.in_flight.is_empty();
+        let can_be_answered = is_attached || self.groups.iter().all(|it| it.request.is_none());
         ensure(can_be_answered, "acks in flight have an attachment")?;
         let will_be_sent = self.ceiling.is_some() || self.kept_back.is_empty();
         ensure(will_be_sent, "acks are kept back only by a ceiling")
     }
 
-    /// Cumulative acks merge into the highest, which stands for the earliest of them too.
-    fn queue_first(&mut self, mut group: AckGroup) {
-        let has_cumulative = self.unsent.front().and_then(|it| it.cumulative).is_some();
-        if has_cumulative
-            && group.cumulative.is_some()
-            && let Some(other) = self.unsent.pop_front()
-        {
-            group.cumulative = group.cumulative.max(other.cumulative);
-            group.mark = group.mark.min(other.mark);
-        }
-        let is_second = has_cumulative && group.cumulative.is_none();
-        self.unsent.insert(usize::from(is_second), group);
-    }
-
+    /// The last group, if it is unsent and has fewer than `room` ids, or else a new one.
     #[inline]
-    fn take_open_group(&mut self) -> AckGroup {
-        let is_open = |it: &AckGroup| it.cumulative.is_none() && it.len() < IDS_PER_COMMAND;
-        let is_open = self.unsent.back().is_some_and(is_open);
-        let open = is_open.then(|| self.unsent.pop_back()).flatten();
-        open.unwrap_or_else(|| self.new_group())
+    fn open_group(&mut self, room: usize) -> &mut AckGroup {
+        let is_open = |it: &AckGroup| {
+            let ids = it.whole.len() + it.partial.len();
+            it.request.is_none() && it.cumulative.is_none() && ids < room
+        };
+        if !self.groups.back().is_some_and(is_open) {
+            return self.new_group();
+        }
+        self.groups.back_mut().expect("it is open")
     }
 
-    fn new_group(&mut self) -> AckGroup {
+    fn new_group(&mut self) -> &mut AckGroup {
         self.last_mark.0 += 1;
-        AckGroup {
+        self.groups.push_back(AckGroup {
             mark: self.last_mark,
             ..AckGroup::default()
-        }
+        });
+        self.groups.back_mut().expect("it was just added")
     }
 }
 
 impl AckGroup {
-    fn len(&self) -> usize {
-        self.whole.len() + self.partial.len()
-    }
-
     /// The command but for its whole entries, or `None` if there is nothing left to say. `ack_set` gives a
     /// batch's size and unacknowledged members, if it is still partly acknowledged.
     pub fn command(
@@ -273,17 +259,16 @@ mod tests {
         Position { ledger: 1, entry }
     }
 
-    fn send(acks: &mut Acks, request: u64) -> Vec<u64> {
-        let group = acks.take_unsent().unwrap();
-        let rest = group.command(0, |_| None).unwrap();
-        let ids = group
-            .whole
-            .iter()
-            .map(|position| position.to_wire())
-            .chain(rest.message_id);
-        let entries = ids.map(|id| id.entry_id).collect();
-        acks.sent(RequestId(request), group);
-        entries
+    /// The entries of each command. They all get the same request.
+    fn send(acks: &mut Acks, request: u64) -> Vec<Vec<u64>> {
+        let mut commands = Vec::new();
+        acks.send_unsent(|group| {
+            let rest = group.command(0, |_| None).unwrap();
+            let whole = group.whole.iter().map(|position| position.to_wire());
+            commands.push(whole.chain(rest.message_id).map(|id| id.entry_id).collect());
+            Some(RequestId(request))
+        });
+        commands
     }
 
     #[test]
@@ -297,7 +282,7 @@ mod tests {
         assert_eq!(acks.handle_detached(), [RequestId(2)]);
         acks.forget_confirmed();
         assert_eq!((acks.covers(at(1)), acks.covers(at(2))), (false, true));
-        assert_eq!(send(&mut acks, 3), [2]);
+        assert_eq!(send(&mut acks, 3), [[2]]);
     }
 
     #[test]
@@ -306,10 +291,9 @@ mod tests {
         (0..999).for_each(|entry| acks.whole([at(entry)]));
         acks.whole([at(1000), at(1001), at(1002)]);
         acks.whole([at(1003)]);
-        assert_eq!(
-            (send(&mut acks, 1).len(), send(&mut acks, 2)),
-            (1002, vec![1003])
-        );
+        let commands = send(&mut acks, 1);
+        assert_eq!(commands[0].len(), 1002);
+        assert_eq!(commands[1..], [[1003]]);
     }
 
     #[test]
@@ -318,7 +302,7 @@ mod tests {
         [3, 9, 5]
             .into_iter()
             .for_each(|entry| acks.cumulative(at(entry)));
-        assert_eq!(send(&mut acks, 1), [9]);
+        assert_eq!(send(&mut acks, 1), [[9]]);
         assert!(!acks.has_unsent() && acks.covers(at(9)) && !acks.covers(at(10)));
     }
 }

@@ -5,7 +5,6 @@ use std::time::Duration;
 use pulsar_proto::view::Deliver;
 
 use super::Partition;
-use super::redelivery::Redelivery;
 use crate::consumer::commons::Commons;
 use crate::consumer::queue::Queued;
 use crate::context::Context;
@@ -48,15 +47,13 @@ impl Partition {
             self.grant_extra(cx, extra);
         }
         let is_wanted = self.is_wanted(commons) && self.takes_entries();
-        let is_admitted = match &mut self.redelivery {
-            Redelivery::Rewind(rewind) => {
-                rewind.accept(run, deliver.consumer_epoch, is_wanted, now)
-            }
-            Redelivery::ById(_) => is_wanted,
+        let is_admitted = match &mut self.rewind {
+            Some(rewind) => rewind.accept(run, deliver.consumer_epoch, is_wanted, now),
+            None => is_wanted,
         };
         if !is_admitted {
             // Its message comes again from the start. Until then its room must not get another message evicted.
-            if stored.is_chunk() && self.redelivery.is_held() && self.plan.ack_evicted_chunks {
+            if stored.is_chunk() && self.awaits_rewind() && self.plan.ack_evicted_chunks {
                 self.chunks.give_up_room();
             }
             return traffic;
@@ -121,7 +118,7 @@ impl Partition {
         let is_recent = |at| cx.now().since(at) < BACKLOG_CHECK_PAUSE;
         let is_worth_asking = behind == 0
             && Traffic::of(size, u64::MAX, credit) == Traffic::Gatherable
-            && self.counters.bytes - self.probe.bytes_received >= GATHERED_BYTES as u64 / 8
+            && self.counters.bytes - self.probe.counters.bytes >= GATHERED_BYTES as u64 / 8
             && !self.probe.asked_at.is_some_and(is_recent);
         let is_free = self.is_flowing() && self.probe.last_id_request.is_none();
         if is_worth_asking && is_free && self.is_persistent {

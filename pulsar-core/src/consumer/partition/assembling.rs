@@ -12,6 +12,7 @@ use crate::consumer::queue::Queued;
 use crate::context::Context;
 use crate::entry::Stored;
 use crate::memory::Pin;
+use crate::time::earliest;
 use crate::{Error, ErrorCode, Notice, SubscriptionType, Time};
 
 /// Lets the messages under way finish before one that was deferred comes again.
@@ -245,10 +246,12 @@ impl Partition {
         } else {
             // A dead producer's message may keep the room until it expires.
             let pause = REFETCH_PAUSE * (record.asks / 8).clamp(1, 20);
-            self.redelivery.request_chunks(now + pause);
-            if self.is_ordered() {
+            if let Some(rewind) = &mut self.rewind {
+                rewind.request(now + pause);
                 record.asks += 1;
                 record.let_go();
+            } else {
+                self.by_id.chunks_at = earliest([self.by_id.chunks_at, Some(now + pause)]);
             }
         }
         record.rest();

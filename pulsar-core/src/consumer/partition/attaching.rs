@@ -6,7 +6,6 @@ use pulsar_proto::Position;
 use pulsar_proto::wire::InitialPosition;
 
 use super::cursor::SeekStage;
-use super::redelivery::Redelivery;
 use super::scouting::Errand;
 use super::{Attachment, Partition};
 use crate::config::start_message_id;
@@ -79,8 +78,8 @@ impl Partition {
         command.consumer_name = Some(commons.name.clone());
         command.start_message_id = (!plan.durable).then(|| start_message_id(self.cursor.resume));
         command.force_topic_creation = Some(self.found.may_create);
-        command.consumer_epoch = Some(self.redelivery.rewind().map_or(0, |it| it.epoch));
-        if let Redelivery::Rewind(rewind) = &mut self.redelivery {
+        command.consumer_epoch = Some(self.rewind.as_ref().map_or(0, |it| it.epoch));
+        if let Some(rewind) = &mut self.rewind {
             rewind.is_unchosen = self.is_persistent && abilities.announces_active(plan.kind);
         }
         // The broker also falls back on this when a start id lies beyond the end.
@@ -105,8 +104,7 @@ impl Partition {
         self.cursor.is_same_topic = false;
         let left_by_choice = std::mem::take(&mut self.cursor.left_by_choice);
         if self.plan.durable {
-            self.acks.forget_confirmed();
-            let unconfirmed = self.acks.unsent_ack_sets();
+            let unconfirmed = self.acks.forget_confirmed();
             self.deliveries.keep_spared(|it| unconfirmed.contains(it));
             if !left_by_choice && self.cursor.seek.is_none() {
                 self.cursor.forget_target();
@@ -119,7 +117,7 @@ impl Partition {
         if self.was_ready && (!left_by_choice || self.reported.is_some()) {
             commons.schemas.forget(self.schema_owner());
         }
-        if let Redelivery::Rewind(rewind) = &mut self.redelivery {
+        if let Some(rewind) = &mut self.rewind {
             rewind.handle_attached(self.found.is_assigned, cx.now());
         }
         self.cursor.seek.take_if(|it| it.stage == SeekStage::Moved);

@@ -6,7 +6,6 @@
 use pulsar_proto::Position;
 
 use super::gaps::Gaps;
-use super::redelivery::Redelivery;
 use super::{Attachment, Partition};
 use crate::Time;
 use crate::consumer::commons::Commons;
@@ -40,7 +39,7 @@ impl Partition {
         if !self.is_closing() {
             self.attachment = Attachment::Down(retry_at);
         }
-        if let Redelivery::Rewind(rewind) = &mut self.redelivery {
+        if let Some(rewind) = &mut self.rewind {
             rewind.handle_detached();
         }
         self.boundary.handle_detached();
@@ -99,7 +98,8 @@ impl Partition {
         self.chunks = Default::default();
         self.deliveries = Default::default();
         self.delays = Default::default();
-        self.redelivery = Redelivery::new(self.plan.kind);
+        self.rewind = self.is_ordered().then(Default::default);
+        self.by_id = Default::default();
         self.gaps = self.gaps.take().map(|_| Gaps::default());
     }
 

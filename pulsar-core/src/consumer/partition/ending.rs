@@ -1,5 +1,6 @@
 //! Follows a partition to its end, for a consumer that is to stop, and a reader across its gaps.
 
+use pulsar_proto::wire::ConsumerStatsResponse;
 use pulsar_proto::{MessageId, Position};
 
 use super::Partition;
@@ -10,7 +11,6 @@ use super::scouting::Errand;
 use crate::consumer::commons::{Commons, Escalation};
 use crate::context::Context;
 use crate::error::Hindrance;
-use crate::message::Members;
 use crate::net::{LastId, Reply, stats_in};
 use crate::time::earliest;
 use crate::{Error, ErrorCode, Notice, Start, Time};
@@ -187,7 +187,7 @@ impl Partition {
         // The answers are of most use once the broker has every ack.
         self.flush_acks(cx);
         let time = self.credit.time_with_credit(cx.now());
-        self.probe.begin(self.counters.bytes, time, cx.now());
+        self.probe.begin(self.counters, time, cx.now());
         if let Some(gaps) = &mut self.gaps {
             gaps.begin_check();
         }
@@ -214,7 +214,12 @@ impl Partition {
             || self.plan.compacted
     }
 
-    pub(super) fn handle_probe_stats(&mut self, reply: Reply) {
+    pub(super) fn handle_probe_stats(
+        &mut self,
+        cx: &mut Context,
+        commons: &mut Commons,
+        reply: Reply,
+    ) {
         self.probe.stats_request = None;
         let Ok((Some(entries), stats)) = stats_in(reply).map(|it| (it.msg_backlog, it)) else {
             return;
@@ -222,51 +227,62 @@ impl Partition {
         self.end.handle_backlog(entries);
         // Counting takes a look at each held entry, so it waits until the end may be near.
         let may_be_near = self.probe.is_quiet() || self.end.has_last_arrived();
-        let is_all_held = self.end.is_open() && may_be_near && {
-            let (mut held, unacked, members) = self.count_held();
-            if !self.is_ordered() {
-                // A consumer that had some of them earlier may have acknowledged those since, and the broker then
-                // counts fewer messages. But without batch-index acks it counts every member of a batch that is partly
-                // acknowledged, which can hide that. So it is taken to have those only while its count equals ours.
-                let counted = stats.unacked_messages();
-                let is_current = self.ack_mark().is_none() && self.lane.is_empty();
-                self.probe.counts_members |= is_current && counted > unacked && counted <= members;
-                let is_exact =
-                    counted == unacked && !self.probe.counts_members && self.plan.batch_index_acks;
-                let expected = if is_exact { unacked } else { members };
-                held = held.saturating_sub(expected.saturating_sub(counted));
-                // Holding more than the whole backlog shows such an ack too, but not how many there were.
-                if held > entries {
-                    held = 0;
-                }
-            }
+        let is_all_held = |heeds_ack_sets| {
+            let held = self.count_held(&stats, heeds_ack_sets);
             // With nothing held the cursor tells, and more surely: the broker only estimates its backlog.
             (held > 0 || self.probe.cursor.is_none()) && entries <= held
         };
+        let is_worth_counting = self.end.is_open() && may_be_near;
+        let is_sure = is_worth_counting && is_all_held(self.probe.heeds_ack_sets == Some(true));
+        let may_ask = self.probe.heeds_ack_sets.is_none() && self.scout.is_none();
+        if is_worth_counting
+            && !is_sure
+            && may_ask
+            && self.plan.batch_index_acks
+            && is_all_held(true)
+            && let Some((batch, size)) = self.deliveries.find_partly_acked()
+        {
+            self.send_scout(cx, commons, Errand::AckSets(batch, size));
+        }
         self.probe.backlog = Some(Backlog {
             entries,
             is_blocked: stats.blocked_consumer_on_unacked_msgs(),
-            all_held_at: is_all_held.then_some(self.deliveries.fallen_due()),
+            all_held_at: is_sure.then_some(self.deliveries.fallen_due()),
         });
     }
 
-    /// How many entries of the broker's backlog the application holds, their unacknowledged members, and all.
-    fn count_held(&self) -> (u64, u64, u64) {
+    /// How many entries of the backlog the application holds.
+    ///
+    /// A consumer that had some of them earlier may have acknowledged those since. A Shared or Key_Shared broker then
+    /// counts fewer of our messages, and each that it lacks may be an entry. That shows only while nothing else is in its count.
+    fn count_held(&self, stats: &ConsumerStatsResponse, heeds_ack_sets: bool) -> u64 {
         let is_counted = |at: &Position| {
             self.end.was_taken(*at) && !self.acks.covers(*at) && Some(*at) > self.probe.cursor
         };
-        let (mut entries, mut unacked, mut members) = (0, 0, 0);
+        let (mut entries, mut messages) = (0, 0);
         for position in self.deliveries.held_entries() {
             let count = match self.chunks.of_outcome(position) {
                 Some(record) => record.positions().filter(is_counted).count() as u64,
                 None => u64::from(is_counted(&position)),
             };
             entries += count;
-            let phantoms = u64::from(self.deliveries.phantoms(position));
-            unacked += count * (self.deliveries.count_unacked(position, Members::ALL) + phantoms);
-            members += count * (u64::from(self.deliveries.size(position)) + phantoms);
+            messages += count * self.deliveries.count_at_broker(position, heeds_ack_sets);
         }
-        (entries, unacked, members)
+        if self.is_ordered() {
+            return entries;
+        }
+        let has = |state| self.deliveries.has_any(state);
+        let is_at_rest = self.counters == self.probe.counters
+            && self.ack_mark().is_none()
+            && self.lane.is_empty()
+            && !(has(State::Waiting) || has(State::Forwarding));
+        let held = entries.saturating_sub(messages.saturating_sub(stats.unacked_messages()));
+        // Holding more than the whole backlog shows such an ack too, but not how many there were.
+        if is_at_rest && held <= stats.msg_backlog() {
+            held
+        } else {
+            0
+        }
     }
 
     pub(super) fn handle_last_id(&mut self, cx: &mut Context, commons: &mut Commons, reply: Reply) {
@@ -353,18 +369,20 @@ impl Partition {
             && self.end.last <= Some(answer.last_stored)
             && !may_read_behind_cursor
             && !(plan.compacted && cursor.is_none());
-        // The count takes a message that is due for one that was acknowledged elsewhere. But the broker only
-        // estimates its backlog, and held messages can be acknowledged elsewhere too. So that is believed only if the
-        // message has been asked for and has not come. The same goes for an entry that was dropped behind a gap.
-        let (rewind, backlog) = (self.redelivery.rewind(), self.probe.entries());
-        let is_asked = rewind.is_none_or(|it| it.has_replayed(backlog));
-        let has_nothing_come = self.probe.is_quiet() && self.lane.is_empty() && is_asked;
-        let all_held_at = self.probe.backlog.as_ref().and_then(|it| it.all_held_at);
-        let awaits_gap = rewind.is_some_and(|it| it.awaits_gap());
-        let is_believed = has_nothing_come || !(awaits_gap || self.deliveries.has_any(State::Due));
-        if all_held_at.is_some() && is_count_sound && is_believed {
+        let Some(backlog) = &self.probe.backlog else {
+            return;
+        };
+        let has_nothing_come = self.probe.is_quiet() && self.lane.is_empty();
+        let is_believed = match &mut self.rewind {
+            _ if backlog.all_held_at.is_none() || !is_count_sound => false,
+            Some(rewind) => has_nothing_come && rewind.confirms(backlog.entries, cx.now()),
+            // The count takes a message that is due for one that was acknowledged elsewhere. But the broker only
+            // estimates its backlog, so that is believed only if the message has been asked for and has not come.
+            None => has_nothing_come || !self.deliveries.has_any(State::Due),
+        };
+        if is_believed {
             self.end.is_all_taken = true;
-            self.end.due_settled_at = all_held_at;
+            self.end.due_settled_at = backlog.all_held_at;
         }
     }
 

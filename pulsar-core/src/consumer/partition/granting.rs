@@ -26,7 +26,7 @@ impl Partition {
             && self.is_wanted(commons)
             && self.turn != Turn::Later
             && !commons.paused
-            && !self.redelivery.is_held()
+            && !self.awaits_rewind()
             && !self.is_idle_at_end(commons)
     }
 

@@ -17,15 +17,19 @@ use crate::entry::{Fates, Sealed, lies_outside};
 use crate::message::{Delivery, Form, SHORTEST_SCHEMA_VERSION};
 use crate::run::Run;
 use crate::transaction::Presence;
-use crate::{Error, ErrorCode, Notice};
+use crate::{Error, ErrorCode, Notice, Time};
 
 impl Partition {
     /// Takes the partition's turn. `None` if its entry has to wait, or has nothing for the application.
     #[inline(always)]
     pub fn hand_out(&mut self, cx: &mut Context, commons: &mut Commons) -> Option<Sealed> {
-        let Some(schema) = self.clear_for_delivery(cx, commons) else {
-            self.lane.is_held_back = true;
-            return None;
+        let schema = match self.clear_for_delivery(cx, commons) {
+            Ok(schema) => schema,
+            Err(until) => {
+                self.lane.is_held_back = true;
+                self.lane.release_at = until;
+                return None;
+            }
         };
         self.report_unmet_start(cx);
         let run = self.lane.front()?.run;
@@ -78,31 +82,30 @@ impl Partition {
         }
     }
 
-    /// The schema of the lane's first entry, or `None` if that entry has to wait.
+    /// The schema of the lane's first entry, or until when that entry has to wait, unless that is for an answer.
     #[inline]
     fn clear_for_delivery(
-        &mut self,
+        &self,
         cx: &mut Context,
         commons: &mut Commons,
-    ) -> Option<Option<Arc<SchemaInfo>>> {
-        let head = self.lane.front()?.stored.head();
+    ) -> Result<Option<Arc<SchemaInfo>>, Option<Time>> {
+        let head = self.lane.front().and_then(|entry| entry.stored.head());
         let Some((metadata, raw)) = head.filter(|_| self.plan.fetch_schemas) else {
-            return Some(None);
+            return Ok(None);
         };
         // Only Shared and Key_Shared brokers hold a delayed message back themselves.
         let due = metadata.deliver_at_time.unwrap_or(0).max(0).cast_unsigned();
         if self.is_retry() && self.is_ordered() && due > cx.now().epoch_millis() {
-            self.lane.release_at = Some(cx.now().when_wall_clock_shows(due));
-            return None;
+            return Err(Some(cx.now().when_wall_clock_shows(due)));
         }
         let (schemas, owner) = (&mut commons.schemas, self.schema_owner());
         match metadata.schema_version.map(|span| span.of(raw)) {
-            None | Some([]) => Some(None),
+            None | Some([]) => Ok(None),
             Some(version) if version.len() < SHORTEST_SCHEMA_VERSION => {
                 if let Some(cause) = schemas.note_unusable(owner, version) {
                     self.warn(cx, cause);
                 }
-                Some(None)
+                Ok(None)
             }
             Some(version) => schemas.get(&mut cx.net, &self.link, owner, version),
         }

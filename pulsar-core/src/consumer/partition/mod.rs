@@ -67,7 +67,7 @@ use self::gaps::Gaps;
 use self::leaving::Hold;
 use self::lull::Lull;
 use self::probe::Probe;
-use self::redelivery::Redelivery;
+use self::redelivery::{ById, Rewind};
 use self::scouting::Errand;
 use super::commons::{Commons, Escalation};
 use super::queue::Lane;
@@ -128,7 +128,9 @@ pub(crate) struct Partition {
     delays: Delays,
     /// The last one, and by when its message should be back, on the clock that stands while the broker has no credit.
     copy_failure: Option<(Error, Duration)>,
-    redelivery: Redelivery,
+    /// Only on Exclusive and Failover. The other types ask by id.
+    rewind: Option<Rewind>,
+    by_id: ById,
     lull: Option<Lull>,
     counters: Counters,
     lag: Option<Lag>,
@@ -199,7 +201,8 @@ impl Partition {
             acks: Acks::default(),
             delays: Delays::default(),
             copy_failure: None,
-            redelivery: Redelivery::new(plan.kind),
+            rewind: plan.kind.is_ordered().then(Rewind::default),
+            by_id: ById::default(),
             lull: None,
             counters: Counters::default(),
             lag: commons.measures_lag.then(Lag::default),
@@ -257,6 +260,11 @@ impl Partition {
 
     fn takes_entries(&self) -> bool {
         self.is_flowing() && !self.end.is_passed && self.chunks.halted_until.is_none()
+    }
+
+    /// Whether a rewind has to wait, and meanwhile nothing is granted or taken.
+    fn awaits_rewind(&self) -> bool {
+        matches!(&self.rewind, Some(rewind) if rewind.held_until.is_some())
     }
 
     /// Two consumers can each be at the end of a partition whose keys, or active role, the other one is waiting

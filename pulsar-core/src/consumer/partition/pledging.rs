@@ -59,13 +59,12 @@ impl Partition {
     /// After an abort they come back, on Exclusive and Failover with all else that is out, so that none overtakes them.
     pub fn end_pledges(&mut self, cx: &mut Context, tokens: &[AckToken], is_committed: bool) {
         for token in tokens {
-            let delivery = DeliveryRef::from(token);
             if !self.owns(&token.delivery) {
                 continue;
             } else if is_committed {
                 self.ack(token);
-            } else if self.deliveries.shift(delivery, State::Pledged, State::Due) {
-                self.redelivery.request(delivery.position, cx.now());
+            } else {
+                self.bring_back(token.into(), State::Pledged, cx.now());
             }
         }
         if !is_committed && self.is_ordered() {

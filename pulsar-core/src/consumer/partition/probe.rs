@@ -10,7 +10,7 @@ use pulsar_proto::Position;
 use crate::error::Hindrance;
 use crate::ids::RequestId;
 use crate::time::earliest;
-use crate::{Error, Time};
+use crate::{Counters, Error, Time};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -40,8 +40,8 @@ pub(super) struct Probe {
     pub cursor: Option<Position>,
     /// Whether the topic's entries are stored outside its compacted view, if that has had to be asked.
     pub has_originals: Option<bool>,
-    /// Whether the broker has been seen to count every member of a batch that is partly acknowledged.
-    pub counts_members: bool,
+    /// Whether the broker has batch-index acks, if that has had to be asked.
+    pub heeds_ack_sets: Option<bool>,
     /// The entry that was last suspected of being an empty batch, and when to look again if no scout has seen it.
     pub suspect: Option<Position>,
     pub next_look: Option<Time>,
@@ -50,11 +50,11 @@ pub(super) struct Probe {
     /// When it was last asked for its last id, also on the clock that stands while the broker has no credit.
     pub asked_at: Option<Time>,
     pub asked_with_credit: Duration,
+    /// The partition's, as they were then.
+    pub counters: Counters,
     /// Since when a last id has been asked for in vain.
     unanswered_since: Option<Time>,
     fruitless: u32,
-    /// The partition's running total when that last changed between probes, which spares each arrival a call.
-    pub bytes_received: u64,
     /// On the clock that stands while the broker has no credit.
     silent_since: Duration,
     explained: Option<(Hindrance, Time)>,
@@ -82,25 +82,25 @@ impl Probe {
     }
 
     pub fn pause(&self, bytes_received: u64) -> Duration {
-        if bytes_received != self.bytes_received {
+        if bytes_received != self.counters.bytes {
             return FIRST_PAUSE;
         }
         let pause = FIRST_PAUSE.saturating_mul(self.fruitless);
         pause.clamp(FIRST_PAUSE, LONGEST_PAUSE)
     }
 
-    pub fn begin(&mut self, bytes_received: u64, time_with_credit: Duration, now: Time) {
+    pub fn begin(&mut self, counters: Counters, time_with_credit: Duration, now: Time) {
         self.backlog = None;
         self.asked_at = Some(now);
         self.asked_with_credit = time_with_credit;
         self.unanswered_since.get_or_insert(now);
-        if bytes_received == self.bytes_received && self.fruitless > 0 {
+        if counters.bytes == self.counters.bytes && self.fruitless > 0 {
             self.fruitless = self.fruitless.saturating_add(1);
         } else {
-            self.bytes_received = bytes_received;
             self.silent_since = time_with_credit;
             self.fruitless = 1;
         }
+        self.counters = counters;
     }
 
     pub fn handle_answer(&mut self, cursor: Option<Position>) {
@@ -121,7 +121,7 @@ impl Probe {
 
     /// For how long the broker has had credit and sent nothing.
     pub fn silence(&self, bytes_received: u64, time_with_credit: Duration) -> Duration {
-        if bytes_received != self.bytes_received {
+        if bytes_received != self.counters.bytes {
             return Duration::ZERO;
         }
         time_with_credit.saturating_sub(self.silent_since)

@@ -140,7 +140,7 @@ impl Partition {
             Step::Reply(id, reply) if self.transactions.awaits(id) => self.handle_presence(reply),
             Step::Reply(id, reply) => match Some(id) {
                 id if id == probe.last_id_request => self.handle_last_id(cx, commons, reply),
-                id if id == probe.stats_request => self.handle_probe_stats(reply),
+                id if id == probe.stats_request => self.handle_probe_stats(cx, commons, reply),
                 id if id == probe.first_stats_request => self.handle_first_backlog(reply),
                 id if id == probe.recount_request => self.handle_recount(cx.now(), reply),
                 _ => self.handle_ack_receipt(cx, commons, id, reply),
@@ -180,6 +180,9 @@ impl Partition {
             // The ack alone starts no read, and more spare chunks may follow.
             self.request_redelivery(cx, &[Position::LATEST]);
             self.probe.suspects_chunk = true;
+        }
+        if matches!(errand, Errand::AckSets(batch, _) if batch == position) {
+            self.probe.heeds_ack_sets = Some(!arrival.deliver.ack_set.is_empty());
         }
         if let Errand::EmptyBatches(from, entries) = errand
             && is_empty_batch(&stored.layout, &stored.raw)
@@ -225,7 +228,7 @@ impl Partition {
             (Errand::Originals, Ok(seen)) => self.probe.has_originals = Some(seen.last.is_some()),
             (Errand::EmptyBatches(..), Ok(_)) => self.probe.next_look = None,
             // The next probe or reminder asks again.
-            (Errand::Originals | Errand::EmptyBatches(..) | Errand::SpareChunk(_), _) => {}
+            _ => {}
         }
     }
 

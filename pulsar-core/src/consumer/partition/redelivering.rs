@@ -6,7 +6,7 @@ use pulsar_proto::Position;
 
 use super::chunks::Stage;
 use super::deliveries::{DeliveryRef, Member, State};
-use super::redelivery::{Redelivery, Takeover};
+use super::redelivery::Takeover;
 use super::{Attachment, Partition};
 use crate::consumer::commons::Commons;
 use crate::context::Context;
@@ -121,9 +121,21 @@ impl Partition {
             let held = self.deliveries.count_held(delivery.position);
             if !self.is_ordered() && 0 < held && held < held_before {
                 self.delays.delay(delivery, length, held, now);
-            } else if self.deliveries.shift(delivery, State::Waiting, State::Due) {
-                self.redelivery.request(delivery.position, now);
+            } else {
+                self.bring_back(delivery, State::Waiting, now);
             }
+        }
+    }
+
+    /// Makes the members of a delivery Due that are still in the state `from`.
+    pub(super) fn bring_back(&mut self, delivery: DeliveryRef, from: State, now: Time) {
+        let due = self
+            .deliveries
+            .change(delivery, from, |it| it.state = State::Due);
+        match &mut self.rewind {
+            _ if due.is_empty() => {}
+            Some(rewind) => rewind.request(now),
+            None => self.by_id.due.push(delivery.position),
         }
     }
 
@@ -134,9 +146,9 @@ impl Partition {
         }
         self.origin.withdraw();
         let due = self.deliveries.recall(Run::through(Position::LATEST));
-        match &mut self.redelivery {
-            Redelivery::ById(by_id) => by_id.due.extend(due),
-            Redelivery::Rewind(_) => self.start_over(cx),
+        match self.rewind {
+            Some(_) => self.start_over(cx),
+            None => self.by_id.due.extend(due),
         }
     }
 
@@ -155,8 +167,8 @@ impl Partition {
         let first = queued.into_iter().chain(self.lowest_unacknowledged()).min();
         let is_flowing = self.is_flowing();
         self.flush_acks(cx);
-        match &mut self.redelivery {
-            Redelivery::Rewind(rewind) if !rewind.lacks_epochs || !is_flowing => {
+        match &mut self.rewind {
+            Some(rewind) if !rewind.lacks_epochs || !is_flowing => {
                 rewind.start_over(first, self.attachment == Attachment::Subscribing);
                 rewind.expect_replay(cx.now());
                 self.drop_received(cx.now(), false);
@@ -167,7 +179,7 @@ impl Partition {
 
     /// An Exclusive or Failover broker has rewound by itself. What stays due after that is asked for.
     pub(super) fn expect_replay(&mut self, now: Time) {
-        if let Redelivery::Rewind(rewind) = &mut self.redelivery
+        if let Some(rewind) = &mut self.rewind
             && self.deliveries.has_any(State::Due)
         {
             rewind.expect_replay(now);
@@ -177,7 +189,7 @@ impl Partition {
     /// Follows a Failover broker's choice of the active consumer.
     pub(super) fn handle_role(&mut self, cx: &mut Context, is_active: bool) {
         if self.is_persistent
-            && let Redelivery::Rewind(rewind) = &mut self.redelivery
+            && let Some(rewind) = &mut self.rewind
         {
             rewind.handle_role(is_active, self.standby, cx.now());
         }
@@ -199,7 +211,7 @@ impl Partition {
     }
 
     pub(super) fn check_takeover(&mut self, cx: &mut Context) {
-        let (Redelivery::Rewind(rewind), now) = (&mut self.redelivery, cx.now()) else {
+        let (Some(rewind), now) = (&mut self.rewind, cx.now()) else {
             return;
         };
         let check = |it: &mut Takeover| it.check(now, self.credit.last_grant, cx.net.round_trip);
@@ -215,9 +227,12 @@ impl Partition {
     /// At its end a partition assembles nothing, and would only defer the chunks again.
     #[inline]
     pub(super) fn next_redelivery(&self, commons: &Commons) -> Option<Time> {
-        match &self.redelivery {
-            Redelivery::Rewind(rewind) => rewind.next_deadline(self.is_drained()),
-            Redelivery::ById(by_id) => by_id.chunks_at.filter(|_| !self.is_idle_at_end(commons)),
+        match &self.rewind {
+            Some(rewind) => rewind.next_deadline(self.is_drained()),
+            None => self
+                .by_id
+                .chunks_at
+                .filter(|_| !self.is_idle_at_end(commons)),
         }
     }
 
@@ -234,11 +249,9 @@ impl Partition {
             self.start_over(cx);
         }
         let is_time = cx.now().is_due(self.next_redelivery(commons));
-        match &self.redelivery {
-            Redelivery::Rewind(rewind) if is_time || rewind.is_owed => self.rewind(cx, commons),
-            Redelivery::ById(by_id) if is_time || !by_id.due.is_empty() => {
-                self.give_back(cx, is_time)
-            }
+        match &self.rewind {
+            Some(rewind) if is_time || rewind.is_owed => self.poll_rewind(cx, commons),
+            None if is_time || !self.by_id.due.is_empty() => self.give_back(cx, is_time),
             _ => {}
         }
     }
@@ -248,13 +261,13 @@ impl Partition {
     }
 
     #[inline(never)]
-    fn rewind(&mut self, cx: &mut Context, commons: &Commons) {
+    fn poll_rewind(&mut self, cx: &mut Context, commons: &Commons) {
         let is_active = self.is_flowing() && !self.is_idle_at_end(commons);
         let drained = self.is_drained();
-        let Redelivery::Rewind(rewind) = &mut self.redelivery else {
+        let Some(rewind) = &mut self.rewind else {
             return;
         };
-        let is_due = self.deliveries.has_any(State::Due) || rewind.awaits_gap();
+        let is_due = self.deliveries.has_any(State::Due) || rewind.awaits_replay();
         let is_wanted = is_active && (is_due || !self.chunks.turns.is_empty());
         if rewind.poll(cx.now(), is_wanted, drained, cx.net.round_trip) {
             self.request_redelivery(cx, &[]);
@@ -264,13 +277,11 @@ impl Partition {
     /// A command is ended only between messages: a broker stalls on chunks without their first.
     #[inline(never)]
     fn give_back(&mut self, cx: &mut Context, with_chunks: bool) {
-        let Redelivery::ById(by_id) = &mut self.redelivery else {
-            return;
-        };
-        by_id.chunks_at.take_if(|_| with_chunks);
-        let (entries, excess) = by_id.take_due(|at| self.deliveries.has(at, State::Due));
+        let is_due = |position| self.deliveries.has(position, State::Due);
+        let (entries, excess) = self.by_id.take_due(is_due);
         let mut ids = Vec::new();
         if with_chunks {
+            self.by_id.chunks_at = None;
             for id in self.chunks.ids(|record| record.stage == Stage::Deferred) {
                 ids.extend(self.give_back_chunks(id));
             }
@@ -312,7 +323,7 @@ impl Partition {
         } else {
             tracing::debug!(target: REDELIVERY, subscription, topic, entries = ids.len(), "asking for entries again");
         }
-        let epoch = self.redelivery.rewind().map(|rewind| rewind.epoch);
+        let epoch = self.rewind.as_ref().map(|rewind| rewind.epoch);
         cx.net.ask_again(channel, ids, epoch);
     }
 }

@@ -34,6 +34,8 @@ pub(super) enum Errand {
     EmptyBatches(Position, u32),
     /// Whether the first entry from here on is a spare chunk. All before it are acknowledged.
     SpareChunk(Position),
+    /// Whether the broker heeds ack sets, as tried on this batch of so many messages.
+    AckSets(Position, u32),
 }
 
 impl Partition {
@@ -47,6 +49,7 @@ impl Partition {
             Errand::Migration => Look::at(Position::LATEST, 0),
             Errand::EmptyBatches(from, entries) => Look::at(from, entries).in_one_read(),
             Errand::SpareChunk(from) => Look::at(from, 1),
+            Errand::AckSets(batch, size) => Look::trying_ack_set(batch, size),
         };
         let link = self.link.sibling(Part::Scout(self.slot));
         let scout = Scout::send(&mut cx.net, link, self.topic(), &self.plan.name, look);
@@ -63,7 +66,8 @@ impl Partition {
     }
 
     pub(super) fn is_scout_free(&self) -> bool {
-        let can_wait = |errand| matches!(errand, Errand::EmptyBatches(..) | Errand::SpareChunk(_));
+        use Errand::{AckSets, EmptyBatches, SpareChunk};
+        let can_wait = |errand| matches!(errand, EmptyBatches(..) | SpareChunk(_) | AckSets(..));
         self.errand().is_none_or(can_wait)
     }
 

@@ -86,7 +86,7 @@ impl Partition {
         } else if self.turn == Turn::Later
             || self.lane.is_held_back
             || self.chunks.halted_until.is_some()
-            || self.redelivery.is_held()
+            || self.awaits_rewind()
         {
             PartitionState::HeldBack
         } else if is_full {

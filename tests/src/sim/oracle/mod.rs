@@ -10,7 +10,7 @@ mod settling;
 mod standing;
 mod wire;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -38,6 +38,7 @@ pub struct Oracle {
     /// Every start and seek so far, with the topic that it is confined to.
     floors: Vec<(Option<Topic>, Floor)>,
     attachments: BTreeMap<(ConnectionId, u64), (Life, Topic)>,
+    scouts: BTreeSet<(ConnectionId, u64)>,
     commands_read: usize,
     /// How many messages of each dead-letter and retry topic are accounted for.
     copies_read: BTreeMap<String, usize>,
@@ -94,6 +95,7 @@ impl Oracle {
             lives: Vec::new(),
             floors: Vec::new(),
             attachments: BTreeMap::new(),
+            scouts: BTreeSet::new(),
             commands_read: 0,
             copies_read: BTreeMap::new(),
             seekers: Vec::new(),

@@ -21,7 +21,20 @@ impl Oracle {
                 | Command::CloseProducer(_)
                 | Command::GetTopics(_) => continue,
                 // It only looks at a topic, or makes a dead-letter topic's subscription.
-                Command::Subscribe(subscribe) if subscribe.consumer_name.is_none() => {}
+                Command::Subscribe(subscribe) if subscribe.consumer_name.is_none() => {
+                    if !subscribe.durable() && subscribe.subscription.contains("-look-") {
+                        self.scouts
+                            .insert((received.connection, subscribe.consumer_id));
+                    }
+                }
+                // A scout's subscription is its own.
+                Command::Ack(ack)
+                    if self
+                        .scouts
+                        .contains(&(received.connection, ack.consumer_id)) =>
+                {
+                    journal.saw("acked: a trial of batch-index acks");
+                }
                 Command::Subscribe(subscribe) => {
                     self.note_attachment(received.connection, subscribe)
                 }

@@ -117,9 +117,22 @@ impl Deliveries {
         self.entries.get(&position).map_or(1, |it| it.size)
     }
 
-    pub fn phantoms(&self, position: Position) -> u32 {
-        let entry = self.entries.get(&position).filter(|it| it.size == 1);
-        entry.map_or(0, |it| it.phantoms)
+    /// How many unacknowledged messages a Shared or Key_Shared broker counts for an entry.
+    pub fn count_at_broker(&self, position: Position, heeds_ack_sets: bool) -> u64 {
+        let count = match self.entries.get(&position) {
+            None => 1,
+            Some(entry) if entry.size == 1 => 1 + entry.phantoms,
+            Some(entry) if heeds_ack_sets => entry.unacked.count(),
+            Some(entry) => entry.size,
+        };
+        count.into()
+    }
+
+    /// With its size.
+    pub fn find_partly_acked(&self) -> Option<(Position, u32)> {
+        let is_partly_acked = |it: &Tracked| it.unacked.count() < it.size && !it.has(State::Due);
+        let (position, entry) = self.entries.iter().find(|(_, it)| is_partly_acked(it))?;
+        Some((*position, entry.size))
     }
 
     pub fn has_any(&self, state: State) -> bool {
@@ -347,11 +360,6 @@ impl Deliveries {
     ) -> Vec<(DeliveryRef, Member)> {
         let fits = |it: Member| it.state == state && it.serial == delivery.serial;
         self.change_where((delivery.position, delivery.members), fits, change)
-    }
-
-    /// Whether any member of this delivery was in `from`.
-    pub fn shift(&mut self, delivery: DeliveryRef, from: State, to: State) -> bool {
-        !self.change(delivery, from, |it| it.state = to).is_empty()
     }
 
     /// Moves the members that this delivery still holds to Waiting. Damage is never exhausted, and in place of an

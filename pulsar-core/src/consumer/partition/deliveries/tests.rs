@@ -5,6 +5,11 @@ const AT: Position = Position {
     entry: 7,
 };
 
+fn falls_due(deliveries: &mut Deliveries, delivery: DeliveryRef) -> bool {
+    let due = deliveries.change(delivery, State::Waiting, |it| it.state = State::Due);
+    !due.is_empty()
+}
+
 fn offer(size: u32) -> Offer<'static> {
     Offer {
         position: AT,
@@ -115,7 +120,7 @@ fn a_copy_brings_back_only_the_member_that_is_due() {
         !deliveries.hand_out(offer(3)).1.has_any(),
         "its delay has not ended"
     );
-    assert!(deliveries.shift(of(first, Members::one(1)), State::Waiting, State::Due));
+    assert!(falls_due(&mut deliveries, of(first, Members::one(1))));
     let (second, fates, _) = deliveries.hand_out(offer(3));
     assert_eq!(
         fates,
@@ -160,7 +165,7 @@ fn a_member_that_was_left_out_returns_with_its_failures() {
     let (serial, ..) = deliveries.hand_out(offer(2));
     let failed = of(serial, Members::one(0));
     deliveries.fail(failed, None);
-    deliveries.shift(failed, State::Waiting, State::Due);
+    falls_due(&mut deliveries, failed);
     let without_it = Offer {
         ack_set: &[0b10],
         ..offer(2)

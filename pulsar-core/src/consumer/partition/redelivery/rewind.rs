@@ -38,6 +38,8 @@ pub(in crate::consumer::partition) struct Rewind {
     pub has_rewound: bool,
     /// How many entries have come since the last rewind was sent.
     replayed: u64,
+    /// The size of the backlog that a replay is to confirm.
+    counted: Option<u64>,
     /// When the next one may be sent, and how often it has been without all due messages coming back.
     planned: Option<(Time, usize)>,
     /// Whether one is to be sent, and until when that waits. Meanwhile nothing is granted, and nothing taken.
@@ -66,7 +68,7 @@ impl Rewind {
         (self.planned, self.replaying) = (None, true);
         self.last_activity = now;
         (self.doubts_gaps, self.after_gap, self.furthest) = (is_handed_over, None, None);
-        self.has_rewound = false;
+        (self.has_rewound, self.counted) = (false, None);
     }
 
     pub fn handle_detached(&mut self) {
@@ -76,7 +78,7 @@ impl Rewind {
     /// The broker's rewind does not cancel a read that is under way. That read can then come first, or cause what was
     /// dropped to be skipped or not sent. So after a time on standby, any first entry counts as following a gap.
     pub fn handle_role(&mut self, is_active: bool, was_standby: bool, now: Time) {
-        self.is_unchosen = !is_active;
+        (self.is_unchosen, self.counted) = (!is_active, None);
         let early = self.early.take().map(|(first, _)| first);
         if is_active {
             self.takeover = Some(Takeover::new(now));
@@ -176,9 +178,19 @@ impl Rewind {
         }
     }
 
-    /// Whether the broker has sent so large a backlog again, as it must have before a message can be missed in it.
-    pub fn has_replayed(&self, backlog: Option<u64>) -> bool {
-        !self.has_unsent() && !self.is_owed && Some(self.replayed) >= backlog
+    /// Whether the whole of a backlog has come since it was counted, which takes a rewind. The count alone may hide an
+    /// entry that is yet to come, if a former consumer has acknowledged one that the application holds.
+    pub fn confirms(&mut self, backlog: u64, now: Time) -> bool {
+        if backlog > 0 && self.counted.replace(backlog) != Some(backlog) {
+            self.replayed = 0;
+            self.request(now);
+        }
+        backlog == 0 || (!self.has_unsent() && !self.is_owed && self.replayed >= backlog)
+    }
+
+    /// Whether entries that are not due have to come again.
+    pub fn awaits_replay(&self) -> bool {
+        self.awaits_gap() || Some(self.replayed) < self.counted
     }
 
     fn has_unsent(&self) -> bool {
@@ -186,7 +198,7 @@ impl Rewind {
     }
 
     /// Whether an entry that was dropped has yet to come again.
-    pub fn awaits_gap(&self) -> bool {
+    fn awaits_gap(&self) -> bool {
         self.furthest > self.high_water
     }
 
