@@ -2,12 +2,14 @@
 
 mod timers;
 mod timestamp;
+mod vigil;
 
 use std::ops::Add;
 use std::time::Duration;
 
 pub(crate) use self::timers::{Timers, earliest};
 pub use self::timestamp::Timestamp;
+pub(crate) use self::vigil::Vigil;
 
 /// A moment, as the caller's clocks give it. The engine never reads a clock itself.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -36,9 +36,7 @@ impl Partition {
         commons.window.charge(&mut self.credit, charge, bytes, now);
         self.counters.bytes += bytes as u64;
         stored.check_counts(self.plan.max_batch_messages);
-        if stored.fault.is_some() {
-            self.doubt_balance(now);
-        }
+        self.probe.doubts_balance |= stored.fault.is_some();
         let traffic = self.judge_traffic(cx, &deliver, &stored, charge);
         let is_inside_chunks = stored.is_chunk() || self.boundary.has_seen_chunks();
         if is_inside_chunks && self.plan.kind == SubscriptionType::Shared {

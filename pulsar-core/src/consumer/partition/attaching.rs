@@ -96,7 +96,7 @@ impl Partition {
 
     pub(super) fn handle_subscribed(&mut self, cx: &mut Context, commons: &mut Commons) {
         self.attachment = Attachment::Positioning;
-        self.lull = None;
+        self.lull = Default::default();
         self.transactions.handle_attached(&mut cx.net, &self.link);
         // A deleted topic must stay deleted, but a non-persistent one vanishes at every unload.
         let found = &mut self.found;

@@ -27,11 +27,6 @@ impl Partition {
         self.plan.durable && self.is_persistent && is_unknown
     }
 
-    /// Beyond its end a reader wants nothing, and so can miss nothing.
-    fn keeps_acks_back(&self) -> bool {
-        !self.end.is_reached && self.gaps.as_ref().and_then(Gaps::ceiling).is_some()
-    }
-
     /// Whether a reader may have missed messages below `end`, without that being known yet.
     pub(super) fn is_in_doubt(&self, end: Option<Position>) -> bool {
         self.gaps.as_ref().is_some_and(|gaps| gaps.is_in_doubt(end))
@@ -134,34 +129,47 @@ impl Partition {
         self.is_flowing() && commons.is_open() && is_idle
     }
 
-    /// Without credit a silence is our own doing, and says nothing about the end.
-    fn may_learn_from_probe(&self) -> bool {
-        self.credit.balance > 0 || self.is_in_doubt(self.end.last) || self.end.snapshot_at.is_some()
+    /// When to ask the broker next where it stands, if there is anything to learn.
+    fn next_probe(&self, commons: &Commons, now: Time) -> Option<Time> {
+        let (end, is_in_doubt) = (&self.end, self.is_in_doubt(self.end.last));
+        // Without credit a silence is our own doing, and says nothing.
+        let is_telling = self.credit.balance > 0 || is_in_doubt;
+        // A queued entry can show, with no need to ask, that the end is yet to come.
+        let is_end_near = self
+            .lane
+            .front()
+            .is_none_or(|it| Some(it.run.first) > end.last);
+        // Beyond its end a reader wants nothing, and so can miss nothing.
+        let keeps_acks_back =
+            !end.is_reached && self.gaps.as_ref().and_then(Gaps::ceiling).is_some();
+        let awaits_check =
+            (keeps_acks_back && !end.is_open()) || (self.doubts_expiry(now) && !commons.has_ended);
+        // A partition at its end needs no credit, and a blocked one would ask in vain for ever.
+        let needs_recount = self.probe.doubts_balance && !self.is_idle_at_end(commons);
+        let soon = now + self.probe.pause(self.counters.bytes);
+        earliest([
+            end.snapshot_at
+                .map(|time| now.when_wall_clock_shows(time).max(soon)),
+            (is_telling && end.is_open() && (is_end_near || is_in_doubt)).then_some(soon),
+            (is_telling && self.probe.suspects_chunk).then_some(now),
+            ((is_telling && awaits_check) || needs_recount).then(|| now + CHECK_PAUSE),
+        ])
     }
 
-    /// Settles when to ask the broker next where it stands, if there is anything to learn.
     pub(super) fn plan_probe(&mut self, commons: &Commons, now: Time) {
-        if self.may_plan_probe(commons) && self.may_learn_from_probe() {
-            let soon = now + self.probe.pause(self.counters.bytes);
-            let when_shown = |time| now.when_wall_clock_shows(time).max(soon);
-            let time = earliest([
-                self.end.snapshot_at.map(when_shown),
-                self.end.is_open().then_some(soon),
-                self.probe.suspects_chunk.then_some(now),
-                self.keeps_acks_back().then(|| now + CHECK_PAUSE),
-                (self.doubts_expiry(now) && !commons.has_ended).then(|| now + CHECK_PAUSE),
-            ]);
-            self.probe.wake_by(time);
+        if self.may_plan_probe(commons) {
+            self.probe.wake_by(self.next_probe(commons, now));
         }
     }
 
-    pub(super) fn handle_probe_time(&mut self, cx: &mut Context) {
+    pub(super) fn handle_probe_time(&mut self, cx: &mut Context, commons: &Commons) {
         self.probe.due = None;
         if self.channel().is_none() || self.cursor.seek.is_some() {
             return;
         }
         if self.probe.last_id_request.is_none() {
-            if !self.is_flowing() || self.is_worth_probing(cx.now()) {
+            let is_wanted = self.needs_landmark() || self.next_probe(commons, cx.now()).is_some();
+            if is_wanted || !self.is_flowing() {
                 self.send_probe(cx);
             }
         } else if self.probe.finds_storage_silent(cx.now()) {
@@ -171,32 +179,22 @@ impl Partition {
         }
     }
 
-    fn is_worth_probing(&self, now: Time) -> bool {
-        // A queued entry can show, with no need to ask, that the end is yet to come.
-        let first_queued = self.lane.front().map(|entry| entry.run.first);
-        let is_for_end =
-            self.end.is_open() && first_queued.is_none_or(|it| Some(it) > self.end.last);
-        let is_for_acks = self.keeps_acks_back() && !self.end.is_open();
-        let is_of_use = is_for_end || is_for_acks || self.is_in_doubt(self.end.last);
-        let is_needed =
-            self.end.needs_snapshot(now) || self.needs_landmark() || self.doubts_expiry(now);
-        is_needed || self.probe.suspects_chunk || (is_of_use && self.may_learn_from_probe())
-    }
-
     pub(super) fn send_probe(&mut self, cx: &mut Context) {
         // The answers are of most use once the broker has every ack.
         self.flush_acks(cx);
         let time = self.credit.time_with_credit(cx.now());
         self.probe.begin(self.counters, time, cx.now());
+        self.probe.balance = self.credit.balance;
         if let Some(gaps) = &mut self.gaps {
             gaps.begin_check();
         }
         cx.net.cancel_all(self.probe.stats_request.take());
         let counts = self.end.is_open() || self.gaps.is_some() || self.doubts_expiry(cx.now());
-        if self.is_flowing() && counts {
+        if self.is_flowing() && (counts || self.probe.doubts_balance) {
             self.probe.stats_request = self.link.ask_stats(&mut cx.net);
         }
         self.probe.last_id_request = match self.channel() {
+            _ if !self.is_persistent => None,
             Some(channel) if self.needs_current_last_id(cx.now()) => {
                 let (owner, topic, name) = (self.link.owner, self.topic(), &self.plan.name);
                 Some(cx.net.ask_current_last_id(owner, channel, topic, name))
@@ -221,7 +219,12 @@ impl Partition {
         reply: Reply,
     ) {
         self.probe.stats_request = None;
-        let Ok((Some(entries), stats)) = stats_in(reply).map(|it| (it.msg_backlog, it)) else {
+        let stats = match stats_in(reply) {
+            Ok(stats) => stats,
+            Err(cause) => return self.probe.doubts_balance &= cause.is_retryable(),
+        };
+        self.recount(&stats, cx.now());
+        let Some(entries) = stats.msg_backlog else {
             return;
         };
         self.end.handle_backlog(entries);

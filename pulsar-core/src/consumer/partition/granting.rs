@@ -1,16 +1,13 @@
 //! Sends the permits that the window allows, unless memory is short, and keeps our count of them true.
 
-use std::time::Duration;
+use pulsar_proto::wire::ConsumerStatsResponse;
 
 use super::Partition;
 use crate::consumer::commons::Commons;
 use crate::consumer::queue::Queued;
 use crate::context::Context;
 use crate::discovery::Turn;
-use crate::net::{Reply, stats_in};
 use crate::{Error, Time};
-
-const RECOUNT_PAUSE: Duration = Duration::from_secs(1);
 
 impl Partition {
     #[inline]
@@ -53,40 +50,16 @@ impl Partition {
         }
     }
 
-    /// An entry that was damaged on its way here may hide how many messages the broker charged for it. We would
-    /// then believe in credit that the broker does not have, and wait for ever.
-    pub(super) fn doubt_balance(&mut self, now: Time) {
-        self.probe.recount_at.get_or_insert(now + RECOUNT_PAUSE);
-    }
-
-    /// A partition at its end needs no credit, and a blocked one would ask in vain for ever.
-    #[inline]
-    pub(super) fn next_recount(&self, commons: &Commons) -> Option<Time> {
-        let ask_at = self.probe.recount_at;
-        ask_at.filter(|_| !self.is_idle_at_end(commons))
-    }
-
-    pub(super) fn ask_for_recount(&mut self, cx: &mut Context) {
-        self.probe.recount_at = None;
-        if self.probe.recount_request.is_none() {
-            self.probe.recount_request = self.link.ask_stats(&mut cx.net);
-            self.probe.recount_basis = (self.credit.balance, self.counters.bytes);
-        }
-    }
-
-    pub(super) fn handle_recount(&mut self, now: Time, reply: Reply) {
-        self.probe.recount_at = None;
-        self.probe.recount_request = None;
+    /// Takes the broker's count of permits for ours, if nothing has come or been granted since it was asked for. A
+    /// blocked consumer's statistics leave out what was granted since it was blocked.
+    pub(super) fn recount(&mut self, stats: &ConsumerStatsResponse, now: Time) {
         let ours = self.credit.balance;
-        let was_quiet = self.probe.recount_basis == (ours, self.counters.bytes);
-        match stats_in(reply) {
-            // A blocked consumer's statistics leave out what was granted since.
-            Ok(stats) if was_quiet && !stats.blocked_consumer_on_unacked_msgs() => {
-                let theirs = stats.available_permits.map(|it| i64::from(it as i32));
-                self.credit.adjust(theirs.unwrap_or(ours) - ours, now);
-            }
-            Err(cause) if !cause.is_retryable() => {}
-            _ => self.doubt_balance(now),
+        let was_quiet =
+            self.probe.balance == ours && self.probe.counters.bytes == self.counters.bytes;
+        if self.probe.doubts_balance && was_quiet && !stats.blocked_consumer_on_unacked_msgs() {
+            let theirs = stats.available_permits.map(|it| i64::from(it as i32));
+            self.credit.adjust(theirs.unwrap_or(ours) - ours, now);
+            self.probe.doubts_balance = false;
         }
     }
 

@@ -72,9 +72,7 @@ impl Partition {
         self.counters.damaged += 1;
         self.deliveries
             .mark_damaged(delivery.position, delivery.serial);
-        if error.code() == ErrorCode::ChecksumMismatch {
-            self.doubt_balance(cx.now());
-        }
+        self.probe.doubts_balance |= error.code() == ErrorCode::ChecksumMismatch;
         if discard {
             self.ack(&damage.token);
             let (id, cause) = (damage.id.clone(), error.without_raw());

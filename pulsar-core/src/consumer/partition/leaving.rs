@@ -7,22 +7,13 @@ use super::deliveries::State;
 use super::probe::WORTH_EXPLAINING;
 use crate::consumer::commons::{Commons, Escalation};
 use crate::context::Context;
-use crate::{Counters, Error, Notice, Time};
-
-/// What is known of messages that the application holds while others wait for their acks.
-#[derive(Debug, Default)]
-pub(super) struct Hold {
-    pub explain_at: Option<Time>,
-    /// As they were when that was set.
-    counters: Counters,
-    is_explained: bool,
-}
+use crate::{Error, Notice, Time};
 
 impl Partition {
     pub fn leave(&mut self, now: Time) {
         if !self.is_leaving {
             self.is_leaving = true;
-            self.hold = Hold::default();
+            self.hold = Some(Default::default());
             self.drop_received(now, false);
         }
     }
@@ -31,13 +22,12 @@ impl Partition {
     pub(super) fn watch_hold(&mut self, cx: &mut Context) {
         let awaits_nack = !self.is_leaving && self.deliveries.has_any(State::Waiting);
         let is_held = (self.is_in_use() || awaits_nack) && self.lane.is_empty();
-        if self.hold.counters != self.counters || self.hold.explain_at.is_none() || !is_held {
-            let is_news = is_held && !self.hold.is_explained;
-            self.hold.explain_at = is_news.then(|| cx.now() + WORTH_EXPLAINING);
-            self.hold.counters = self.counters;
-        } else if cx.now().is_due(self.hold.explain_at) {
-            self.hold.explain_at = None;
-            self.hold.is_explained = true;
+        let (state, now) = (is_held.then_some(self.counters), cx.now());
+        if self
+            .hold
+            .take_if(|it| it.watch(state, &[WORTH_EXPLAINING], now))
+            .is_some()
+        {
             let cause = Error::held_segment(self.is_leaving);
             self.notice(cx, |topic| Notice::Waiting { topic, cause });
         }

@@ -14,23 +14,20 @@ use std::time::Duration;
 use pulsar_proto::Position;
 
 use super::Partition;
+use crate::SubscriptionType;
 use crate::consumer::commons::Commons;
 use crate::context::Context;
 use crate::discovery::Turn;
-use crate::{SubscriptionType, Time};
 
-/// The seconds before each reminder. The first may be the one that is passed over.
-const FOR_SET_ASIDE: &[u64] = &[1, 1];
+/// The pause before each reminder. The first may be the one that is passed over.
+const FOR_SET_ASIDE: &[Duration] = &[Duration::from_secs(1); 2];
 /// They grow, since a rewind loses the read that it overtakes, the silence may be a slow read's, and a resend may be late.
-const GROWING: &[u64] = &[8, 16, 32, 64];
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Lull {
-    /// The bytes received and the last grant. It begins anew when they change.
-    since: (u64, Option<Time>),
-    reminders_sent: usize,
-    pub remind_at: Option<Time>,
-}
+const GROWING: &[Duration] = &[
+    Duration::from_secs(8),
+    Duration::from_secs(16),
+    Duration::from_secs(32),
+    Duration::from_secs(64),
+];
 
 impl Partition {
     pub(super) fn watch_for_lull(&mut self, cx: &mut Context, commons: &Commons) {
@@ -44,21 +41,11 @@ impl Partition {
             _ => (FOR_SET_ASIDE, self.plan.kind == SubscriptionType::KeyShared),
         };
         let may_send = self.is_persistent && self.is_flowing() && self.credit.balance > 0;
-        let Some(channel) = self.channel().filter(|_| can_stall && may_send) else {
-            self.lull = None;
-            return;
-        };
-        let (now, since) = (cx.now(), (self.counters.bytes, self.credit.last_grant));
-        let next_after = |sent: usize| pauses.get(sent).map(|it| now + Duration::from_secs(*it));
-        self.lull.take_if(|lull| lull.since != since);
-        let lull = self.lull.get_or_insert(Lull {
-            since,
-            reminders_sent: 0,
-            remind_at: next_after(0),
-        });
-        if now.is_due(lull.remind_at) {
-            lull.reminders_sent += 1;
-            lull.remind_at = next_after(lull.reminders_sent);
+        let traffic = (self.counters.bytes, self.credit.last_grant);
+        let state = (can_stall && may_send).then_some(traffic);
+        if self.lull.watch(state, pauses, cx.now())
+            && let Some(channel) = self.channel()
+        {
             if self.is_ordered() {
                 self.start_over(cx);
                 self.advance_redelivery(cx, commons);

@@ -64,8 +64,6 @@ use self::deliveries::Deliveries;
 pub(super) use self::deliveries::State;
 use self::end::End;
 use self::gaps::Gaps;
-use self::leaving::Hold;
-use self::lull::Lull;
 use self::probe::Probe;
 use self::redelivery::{ById, Rewind};
 use self::scouting::Errand;
@@ -80,6 +78,7 @@ use crate::ids::{RequestId, Slot};
 use crate::lag::Lag;
 use crate::message::Delivery;
 use crate::net::{Abilities, Channel, Link, LinkKind, Owner, Part, Scout};
+use crate::time::Vigil;
 use crate::transaction::Presence;
 use crate::{ConsumerId, Counters, Error, ErrorCode, Notice, SubscriptionType, Ticket, Time};
 
@@ -109,7 +108,8 @@ pub(crate) struct Partition {
     turn: Turn,
     /// Set once its consumer, which goes on, is to give it up.
     is_leaving: bool,
-    hold: Hold,
+    /// Watches messages that the application holds while others wait for their acks, until that has been explained.
+    hold: Option<Vigil<Counters>>,
     /// The cause of the current outage, as last reported.
     reported: Option<ErrorCode>,
     reported_stopped_ack: bool,
@@ -131,7 +131,8 @@ pub(crate) struct Partition {
     /// Only on Exclusive and Failover. The other types ask by id.
     rewind: Option<Rewind>,
     by_id: ById,
-    lull: Option<Lull>,
+    /// Watches the bytes received and the last grant.
+    lull: Vigil<(u64, Option<Time>)>,
     counters: Counters,
     lag: Option<Lag>,
     /// When its one timer fires.
@@ -185,7 +186,7 @@ impl Partition {
             standby: false,
             turn: Turn::Now,
             is_leaving: false,
-            hold: Hold::default(),
+            hold: Some(Vigil::default()),
             reported: None,
             reported_stopped_ack: false,
             credit: commons.window.add(slot, !is_persistent),
@@ -203,7 +204,7 @@ impl Partition {
             copy_failure: None,
             rewind: plan.kind.is_ordered().then(Rewind::default),
             by_id: ById::default(),
-            lull: None,
+            lull: Vigil::default(),
             counters: Counters::default(),
             lag: commons.measures_lag.then(Lag::default),
             timer: None,

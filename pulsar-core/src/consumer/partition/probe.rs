@@ -27,12 +27,9 @@ pub(super) struct Probe {
     pub stats_request: Option<RequestId>,
     /// The request for statistics that went out ahead of the attachment's first permits.
     pub first_stats_request: Option<RequestId>,
-    /// When to ask for the broker's count of permits, while ours is in doubt.
-    pub recount_at: Option<Time>,
-    pub recount_request: Option<RequestId>,
-    /// The balance and the bytes received when that was asked for. The two counts can be compared only if neither has
-    /// changed since.
-    pub recount_basis: (i64, u64),
+    /// Whether our count of permits may be wrong. An entry that was damaged on its way here may hide how many messages
+    /// the broker charged for it. We would then believe in credit that the broker does not have, and wait for ever.
+    pub doubts_balance: bool,
     pub failures: u32,
     /// The answer to this probe's first request.
     pub backlog: Option<Backlog>,
@@ -50,8 +47,9 @@ pub(super) struct Probe {
     /// When it was last asked for its last id, also on the clock that stands while the broker has no credit.
     pub asked_at: Option<Time>,
     pub asked_with_credit: Duration,
-    /// The partition's, as they were then.
+    /// The partition's counters and its balance of permits, as they were then.
     pub counters: Counters,
+    pub balance: i64,
     /// Since when a last id has been asked for in vain.
     unanswered_since: Option<Time>,
     fruitless: u32,
@@ -72,9 +70,12 @@ impl Probe {
     /// Forgets what held for one attachment, and returns the requests that are no longer awaited.
     pub fn reset(&mut self) -> impl Iterator<Item = RequestId> + use<> {
         let old = std::mem::take(self);
-        let for_stats = old.stats_request.into_iter().chain(old.first_stats_request);
-        let others = old.last_id_request.into_iter().chain(old.recount_request);
-        for_stats.chain(others)
+        let requests = [
+            old.stats_request,
+            old.first_stats_request,
+            old.last_id_request,
+        ];
+        requests.into_iter().flatten()
     }
 
     pub fn wake_by(&mut self, time: Option<Time>) {

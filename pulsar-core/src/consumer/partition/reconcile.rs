@@ -13,7 +13,7 @@ use crate::entry::{Arrival, Stored, is_empty_batch};
 use crate::invariants::{Checked, ensure};
 use crate::net::{Signal, Step, Survey};
 use crate::run::Run;
-use crate::time::earliest;
+use crate::time::{Vigil, earliest};
 use crate::{Error, Time};
 
 impl Partition {
@@ -41,8 +41,9 @@ impl Partition {
             self.watch_for_lull(cx, commons);
         }
         self.schedule_acks(cx, commons);
-        let doubts_chunks = self.probe.suspects_chunk || self.doubts_expiry(cx.now());
-        if has_end || self.gaps.is_some() || doubts_chunks {
+        let has_doubts =
+            self.probe.suspects_chunk || self.probe.doubts_balance || self.doubts_expiry(cx.now());
+        if has_end || self.gaps.is_some() || has_doubts {
             self.plan_probe(commons, cx.now());
         }
         if (self.is_leaving || is_awaited) && commons.is_open() {
@@ -67,8 +68,8 @@ impl Partition {
         if !commons.is_open() {
             return self.next_attempt();
         }
-        let delay = self.delays.next_deadline();
-        let even_when_leaving = earliest([self.next_attempt(), delay, self.hold.explain_at]);
+        let hold = self.hold.as_ref().and_then(Vigil::deadline);
+        let even_when_leaving = earliest([self.next_attempt(), self.delays.next_deadline(), hold]);
         if self.is_leaving {
             return even_when_leaving;
         }
@@ -79,8 +80,7 @@ impl Partition {
             self.lane.release_at,
             self.next_redelivery(commons),
             self.next_start_over(commons),
-            self.next_recount(commons),
-            self.lull.and_then(|lull| lull.remind_at),
+            self.lull.deadline(),
             self.next_chunk_expiry(commons, now),
         ])
     }
@@ -101,12 +101,9 @@ impl Partition {
         if now.is_due(self.next_chunk_expiry(commons, now)) {
             self.expire_chunks(cx, commons);
         }
-        if now.is_due(self.next_recount(commons)) {
-            self.ask_for_recount(cx);
-        }
         self.check_takeover(cx);
         if now.is_due(self.probe.due) {
-            self.handle_probe_time(cx);
+            self.handle_probe_time(cx, commons);
         }
         if now.is_due(self.lane.release_at) {
             self.lane.release();
@@ -142,7 +139,6 @@ impl Partition {
                 id if id == probe.last_id_request => self.handle_last_id(cx, commons, reply),
                 id if id == probe.stats_request => self.handle_probe_stats(cx, commons, reply),
                 id if id == probe.first_stats_request => self.handle_first_backlog(reply),
-                id if id == probe.recount_request => self.handle_recount(cx.now(), reply),
                 _ => self.handle_ack_receipt(cx, commons, id, reply),
             },
             Step::Pushed(Command::ActiveConsumerChange(to)) => self.handle_role(cx, to.is_active()),

@@ -313,14 +313,14 @@ impl Partition {
     #[inline(never)]
     pub(super) fn request_redelivery(&mut self, cx: &mut Context, ids: &[Position]) {
         self.flush_acks(cx);
-        self.lull.take_if(|_| !ids.is_empty());
         let Some(channel) = self.channel() else {
             return;
         };
-        let (subscription, topic) = (&self.plan.name, self.topic().as_str());
+        let (subscription, topic) = (&self.plan.name, self.origin.topic.as_str());
         if ids.is_empty() {
             tracing::debug!(target: REDELIVERY, subscription, topic, "asking for all unacknowledged messages again");
         } else {
+            self.lull = Default::default();
             tracing::debug!(target: REDELIVERY, subscription, topic, entries = ids.len(), "asking for entries again");
         }
         let epoch = self.rewind.as_ref().map(|rewind| rewind.epoch);
