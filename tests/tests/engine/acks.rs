@@ -232,3 +232,49 @@ fn acks_in_order_count_at_once_and_stop_where_the_application_did() {
         assert_eq!(unacked_indexes(&pair), Vec::from_iter(count as u32..10));
     }
 }
+
+/// A consumer that holds the last two members of a batch, whose first two were acknowledged before it came.
+fn holding_the_rest_of_a_batch(model: Model) -> (Pair, ConsumerId, [Message; 2]) {
+    let mut pair = Pair::new(Model {
+        batch_index_acks: true,
+        ..model
+    });
+    pair.cluster.publish(TOPIC, batch(0..4));
+    let earlier = pair.subscribe(shared());
+    let taken = pair.take(earlier);
+    pair.engine.ack_all(&taken[..2]);
+    pair.call(Engine::close, earlier).unwrap();
+    let consumer = pair.subscribe(shared());
+    let held = [(); 2].map(|()| pair.recv(consumer));
+    assert_eq!(texts(&held), ["2", "3"]);
+    (pair, consumer, held)
+}
+
+#[test]
+fn without_transactions_the_rest_of_a_batch_finishes_it_although_the_topic_has_moved() {
+    for protocol_version in each([17, 21]) {
+        let (mut pair, consumer, held) = holding_the_rest_of_a_batch(Model {
+            protocol_version,
+            ..Model::default()
+        });
+        pair.cluster.restart_broker(0);
+        pair.engine.ack_all(&held);
+        assert_eq!(pair.consume(consumer, seconds(10)), NOTHING);
+        assert_eq!(pair.cluster.backlog(TOPIC, NAME), 0);
+    }
+}
+
+#[test]
+fn with_transactions_no_ack_claims_the_members_that_were_left_out() {
+    for protocol_version in each([17, 21]) {
+        let (mut pair, consumer, held) = holding_the_rest_of_a_batch(Model {
+            protocol_version,
+            coordinators: 1,
+            ..Model::default()
+        });
+        pair.cluster.restart_broker(0);
+        pair.engine.ack_all(&held);
+        assert_eq!(pair.consume(consumer, seconds(10)), ["0", "1"]);
+        assert_eq!(pair.cluster.backlog(TOPIC, NAME), 0);
+    }
+}

@@ -15,6 +15,7 @@ mod fields;
 mod ids;
 mod jobs;
 mod lag_reasons;
+mod late_acks;
 mod looking;
 mod memory;
 mod migration;
