@@ -55,7 +55,7 @@ impl Consumer {
         if unsubscribe {
             self.attach_waiting(cx);
         }
-        self.partitions.change_all(|it| it.withdraw(cx.now()));
+        self.partitions.change_all(Partition::withdraw);
     }
 
     pub(super) fn advance_close(&mut self, cx: &mut Context) {

@@ -49,7 +49,7 @@ impl Consumer {
         };
         let unwanted = self.partitions.of_topic(&topic.name).filter(is_unwanted);
         let slots = Vec::from_iter(unwanted.map(Partition::slot));
-        self.partitions.change_each(&slots, |it| it.leave(cx.now()));
+        self.partitions.change_each(&slots, Partition::leave);
         for found in wanted {
             self.add_partition(cx, found)?;
         }

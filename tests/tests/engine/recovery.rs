@@ -270,3 +270,56 @@ fn a_listed_topic_may_be_deleted_and_made_again_while_the_others_go_on() {
     pair.publish("other", ["b"]);
     assert_eq!(pair.consume(consumer, seconds(60)), ["b"]);
 }
+
+#[test]
+fn a_non_durable_subscription_never_resumes_past_a_delayed_message() {
+    for kind in each([SubscriptionType::Shared, SubscriptionType::KeyShared]) {
+        let mut pair = Pair::default();
+        let producer = pair.producer(orders());
+        let delayed = pulsar_core::Outgoing::new("delayed").deliver_after(seconds(60));
+        pair.send(producer, delayed).unwrap();
+        pair.publish(TOPIC, ["a", "b"]);
+        let consumer = pair.subscribe(subscription(kind).durable(false));
+        assert_eq!(pair.consume(consumer, seconds(10)), ["a", "b"]);
+        pair.cluster.unload(TOPIC);
+        assert_eq!(pair.consume(consumer, seconds(100)), ["delayed"]);
+    }
+}
+
+#[test]
+fn a_non_durable_subscription_never_resumes_past_the_keys_of_an_attachment_that_got_no_permits() {
+    let impatient =
+        |config: pulsar_core::Config| config.keep_alive(seconds(2)).operation_timeout(seconds(20));
+    let mut pair = Pair::with_client(Model::default(), impatient);
+    for key in numbers(0..10) {
+        let message = Sent::new(&key).key(key.clone());
+        pair.cluster.publish(TOPIC, Publication::single(message));
+    }
+    pair.cluster
+        .inject(Request::GetLastMessageId, Fault::Ignore);
+    let subscription = subscription(SubscriptionType::KeyShared).durable(false);
+    let now = pair.now();
+    let (consumer, operation) = pair
+        .engine
+        .subscribe(subscription.stop_at_end(true), now)
+        .unwrap();
+    pair.flush();
+    pair.cluster.silence(pair.cluster.connections()[0]);
+    pair.finish(operation).unwrap();
+    let mut seen = pair.consume(consumer, seconds(3));
+    assert!(!seen.is_empty() && seen.len() < 10, "{seen:?}");
+    pair.cluster.unload(TOPIC);
+    seen.extend(pair.read_to_end(consumer));
+    assert_eq!(sorted(seen), numbers(0..10));
+}
+
+#[test]
+fn a_non_durable_subscription_does_not_read_its_whole_past_again() {
+    let (mut pair, consumer) = consuming(shared().durable(false), singles(0..100));
+    assert_eq!(pair.consume(consumer, seconds(10)).len(), 100);
+    let received = |pair: &mut Pair| pair.engine.status(consumer).counters.bytes;
+    let before = received(&mut pair);
+    pair.cluster.unload(TOPIC);
+    assert_eq!(pair.consume(consumer, seconds(10)), NOTHING);
+    assert_eq!(received(&mut pair), before);
+}

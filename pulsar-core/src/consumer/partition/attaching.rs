@@ -13,8 +13,6 @@ use crate::consumer::commons::{Commons, Escalation};
 use crate::context::Context;
 use crate::{ConnectionId, Error, ErrorCode, Notice, Time};
 
-/// Twice the time in which a broker's default keep-alive gives up on a silent connection.
-const STALE_ATTACHMENT_LIFE: Duration = Duration::from_secs(120);
 /// How long a partition waits for an entry to know its topic by, before it asks for the last one's id.
 const LANDMARK_PAUSE: Duration = Duration::from_secs(1);
 /// A handover mostly ends within so many attempts.
@@ -168,7 +166,6 @@ impl Partition {
         // What a scout has found may be out of date once the topic itself has been away.
         self.cursor.is_same_topic &= code != ErrorCode::ConnectionLost;
         self.leave_attachment(cx, Some(retry_time), false);
-        self.cursor.open_closes.clear();
         // The broker also detaches a consumer to delete its subscription or its topic, and does not say which.
         let is_detached = was_flowing && code == ErrorCode::BrokerUnavailable && retry_time > now;
         let landmark = self.cursor.landmark.filter(|it| it.entry >= 0);
@@ -179,12 +176,6 @@ impl Partition {
         let may_look = is_detached && self.plan.durable && self.scout.is_none();
         if let Some(landmark) = landmark.filter(|_| may_look) {
             self.send_scout(cx, commons, Errand::SameTopic(landmark));
-        } else if was_flowing && !self.plan.durable {
-            self.cursor.seek_time_again();
-            if !self.is_ordered() && self.cursor.seek.is_none() {
-                let time = self.credit.time_with_credit(now);
-                self.cursor.stale_attachment_until = time + STALE_ATTACHMENT_LIFE;
-            }
         }
     }
 

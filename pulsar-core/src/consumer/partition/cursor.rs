@@ -4,8 +4,6 @@
 //! A broker can only begin at a whole entry, and finds a time by its own clock. So the cursor also
 //! says which of the first messages to pass over.
 
-use std::time::Duration;
-
 use pulsar_proto::{MessageId, Position, wire};
 
 use crate::ids::RequestId;
@@ -16,6 +14,9 @@ use crate::{Start, Time};
 pub(super) struct Cursor {
     /// The first entry to ask for. [`Position::LATEST`] is replaced by a real one before any message
     /// is asked for, so that a reconnect skips nothing.
+    ///
+    /// A Shared or Key_Shared broker passes over what is delayed, or is for another consumer or for an attachment that
+    /// we have lost. So there it follows the broker's cursor, and not what arrives.
     pub resume: Position,
     pub seek: Option<Seek>,
     pub seek_failures: u32,
@@ -23,13 +24,8 @@ pub(super) struct Cursor {
     pub look_again_at: Option<Time>,
     /// The last entry that came on this attachment.
     pub last_arrival: Option<Position>,
-    /// Until then, on the clock that stands without credit, the broker may still count a lost attachment
-    /// as a consumer. What a Shared subscription gave to that one is missing among the arrivals.
-    pub stale_attachment_until: Duration,
     /// Whether we gave up the last attachment ourselves. Otherwise someone may have moved the cursor.
     pub left_by_choice: bool,
-    /// The closes of such attachments that have not been confirmed. The broker may count those as consumers too.
-    pub open_closes: Vec<RequestId>,
     /// The highest entry that the topic is known to have stored, or an entry -1 if it was found empty.
     pub landmark: Option<Position>,
     /// Whether that entry was still there after the broker ended the last attachment.
@@ -76,11 +72,10 @@ impl Cursor {
             (first, Some(target))
         };
         let (resume, target) = match start {
-            Start::Earliest => (Position::EARLIEST, None),
+            Start::Earliest | Start::Time(_) => (Position::EARLIEST, None),
             Start::Latest => (Position::LATEST, None),
             Start::At(id) => member(id, id.batch_index().unwrap_or(0)),
             Start::After(id) => member(id, id.batch_index().map_or(u32::MAX, |index| index + 1)),
-            Start::Time(time) => (Position::EARLIEST, Some(Target::Time(*time))),
         };
         let mut cursor = Self {
             resume,
@@ -95,9 +90,10 @@ impl Cursor {
 
     /// A non-durable subscription cannot start at a time. It starts at the earliest message and then seeks.
     pub fn seek_time_again(&mut self) {
-        if let (Some(Target::Time(time)), Position::EARLIEST, None) =
-            (&self.target, self.resume, &self.seek)
+        if let (Some(Start::Time(time)), Position::EARLIEST, None) =
+            (&self.start, self.resume, &self.seek)
         {
+            self.target = Some(Target::Time(*time));
             self.seek = Some(Seek::new(&Start::Time(*time), SeekStage::Unsent));
         }
     }

@@ -22,11 +22,8 @@ impl Partition {
     /// Gives up the attachment of our own accord, for a new one.
     pub(super) fn reattach(&mut self, cx: &mut Context, keep_first: bool) {
         self.cursor.left_by_choice = self.channel().is_some();
-        let close = self.link.close(&mut cx.net);
+        self.link.close(&mut cx.net);
         self.leave_attachment(cx, Some(cx.now()), keep_first);
-        if !self.is_ordered() {
-            self.cursor.open_closes.extend(close);
-        }
     }
 
     /// Follows the link's going down.
@@ -36,6 +33,7 @@ impl Partition {
         retry_at: Option<Time>,
         keep_first: bool,
     ) {
+        let was_flowing = self.is_flowing();
         if !self.is_closing() {
             self.attachment = Attachment::Down(retry_at);
         }
@@ -48,7 +46,10 @@ impl Partition {
         self.end.forget_taken();
         // Nobody will send non-persistent messages again.
         if self.is_persistent {
-            self.drop_received(cx.now(), keep_first);
+            self.drop_received(keep_first);
+        }
+        if was_flowing && !self.plan.durable {
+            self.cursor.seek_time_again();
         }
         let kept = self.lane.front().map(|entry| entry.run.first);
         self.deliveries.handle_detached(kept);
@@ -62,10 +63,12 @@ impl Partition {
     }
 
     /// Drops what has arrived and was not handed out, having noted where to get it again.
-    pub(super) fn drop_received(&mut self, now: Time, mut keep_first: bool) {
-        let has_no_gaps = self.credit.time_with_credit(now) >= self.cursor.stale_attachment_until
-            && self.cursor.open_closes.is_empty();
-        let reached = self.cursor.last_arrival.take().filter(|_| has_no_gaps);
+    pub(super) fn drop_received(&mut self, mut keep_first: bool) {
+        let reached = self
+            .cursor
+            .last_arrival
+            .take()
+            .filter(|_| self.is_ordered());
         if !self.plan.durable {
             let queued = self.lane.iter().map(|entry| entry.run.first);
             let wanted = queued.chain(self.lowest_unacknowledged());
@@ -82,14 +85,14 @@ impl Partition {
     }
 
     /// Stops the walks through entries that were handed out, and drops those that were not.
-    pub fn withdraw(&mut self, now: Time) {
+    pub fn withdraw(&mut self) {
         self.origin.withdraw();
-        self.drop_received(now, false);
+        self.drop_received(false);
     }
 
     /// Forgets every message of the partition, and makes their tokens void.
     pub(super) fn forget_messages(&mut self, cx: &mut Context) {
-        self.drop_received(cx.now(), false);
+        self.drop_received(false);
         cx.net.cancel_all(self.acks.handle_detached());
         // An ack by id notices the change, so there has to be one even if nothing was handed out.
         cx.next_ticket.issue(0);

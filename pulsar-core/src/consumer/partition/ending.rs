@@ -21,6 +21,11 @@ impl Partition {
         !self.plan.durable && self.is_persistent && self.cursor.resume == Position::LATEST
     }
 
+    /// Whether only the broker's cursor shows where a new attachment has to begin.
+    fn resumes_at_cursor(&self) -> bool {
+        !self.plan.durable && self.is_persistent && !self.is_ordered()
+    }
+
     /// A durable subscription that has to be made again needs something to recognise its topic by.
     pub(super) fn needs_landmark(&self) -> bool {
         let is_unknown = self.cursor.landmark.is_none() && self.probe.failures == 0;
@@ -146,13 +151,16 @@ impl Partition {
             (keeps_acks_back && !end.is_open()) || (self.doubts_expiry(now) && !commons.has_ended);
         // A partition at its end needs no credit, and a blocked one would ask in vain for ever.
         let needs_recount = self.probe.doubts_balance && !self.is_idle_at_end(commons);
+        let may_have_moved =
+            self.resumes_at_cursor() && self.counters.acks != self.probe.counters.acks;
         let soon = now + self.probe.pause(self.counters.bytes);
         earliest([
             end.snapshot_at
                 .map(|time| now.when_wall_clock_shows(time).max(soon)),
             (is_telling && end.is_open() && (is_end_near || is_in_doubt)).then_some(soon),
             (is_telling && self.probe.suspects_chunk).then_some(now),
-            ((is_telling && awaits_check) || needs_recount).then(|| now + CHECK_PAUSE),
+            ((is_telling && awaits_check) || needs_recount || may_have_moved)
+                .then(|| now + CHECK_PAUSE),
         ])
     }
 
@@ -314,6 +322,8 @@ impl Partition {
             let last = answer.cursor.unwrap_or(last_stored);
             let id = MessageId::from_parts(last, self.origin.partition, None, None);
             (self.cursor.resume, self.cursor.start) = (last.next(), Some(Start::After(id)));
+        } else if let Some(cursor) = answer.cursor.filter(|_| self.resumes_at_cursor()) {
+            self.cursor.resume = self.cursor.resume.max(cursor.next());
         }
         self.cursor.landmark = self.cursor.landmark.max(Some(last_stored));
         self.end.handle_last_id(last_stored, is_compacted, cx.now());

@@ -75,7 +75,7 @@ impl Partition {
         commons.shed = true;
         // Its next entry would be held back too.
         let (is_held_back, release_at) = (self.lane.is_held_back, self.lane.release_at);
-        self.drop_received(cx.now(), keep_first);
+        self.drop_received(keep_first);
         self.reattach(cx, keep_first);
         self.lane.is_held_back = is_held_back;
         self.lane.release_at = release_at;

@@ -7,14 +7,14 @@ use super::deliveries::State;
 use super::probe::WORTH_EXPLAINING;
 use crate::consumer::commons::{Commons, Escalation};
 use crate::context::Context;
-use crate::{Error, Notice, Time};
+use crate::{Error, Notice};
 
 impl Partition {
-    pub fn leave(&mut self, now: Time) {
+    pub fn leave(&mut self) {
         if !self.is_leaving {
             self.is_leaving = true;
             self.hold = Some(Default::default());
-            self.drop_received(now, false);
+            self.drop_received(false);
         }
     }
 

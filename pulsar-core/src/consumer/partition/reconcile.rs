@@ -43,7 +43,7 @@ impl Partition {
         self.schedule_acks(cx, commons);
         let has_doubts =
             self.probe.suspects_chunk || self.probe.doubts_balance || self.doubts_expiry(cx.now());
-        if has_end || self.gaps.is_some() || has_doubts {
+        if has_end || !self.plan.durable || has_doubts {
             self.plan_probe(commons, cx.now());
         }
         if (self.is_leaving || is_awaited) && commons.is_open() {
@@ -125,11 +125,6 @@ impl Partition {
             }
             Step::Reply(id, reply) if self.cursor.seek_stage() == Some(SeekStage::Sent(id)) => {
                 self.handle_seek_reply(cx, commons, reply);
-            }
-            Step::Reply(id, reply) if self.cursor.open_closes.contains(&id) => {
-                if reply.err().is_none_or(|cause| cause.is_unknown_consumer()) {
-                    self.cursor.open_closes.retain(|other| *other != id);
-                }
             }
             Step::Reply(id, reply) if self.lag.as_ref().is_some_and(|it| it.awaits(id)) => {
                 self.lag.get_or_insert_default().handle_reply(reply);

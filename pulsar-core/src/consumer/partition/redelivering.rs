@@ -171,7 +171,7 @@ impl Partition {
             Some(rewind) if !rewind.lacks_epochs || !is_flowing => {
                 rewind.start_over(first, self.attachment == Attachment::Subscribing);
                 rewind.expect_replay(cx.now());
-                self.drop_received(cx.now(), false);
+                self.drop_received(false);
             }
             _ => self.reattach(cx, false),
         }
@@ -205,7 +205,7 @@ impl Partition {
         if self.is_persistent {
             let (last, arrived) = (self.end.last, self.end.arrived);
             let awaits_more = self.lane.has_within(last) || self.chunks.awaits(last);
-            self.drop_received(cx.now(), false);
+            self.drop_received(false);
             self.end.arrived = arrived.filter(|_| !awaits_more);
         }
     }
