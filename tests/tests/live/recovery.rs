@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use pulsar_io_mio::{
     Backoff, Config, Consumer, ErrorCode, PartitionState, Subscription, SubscriptionType,
@@ -392,4 +392,24 @@ fn unloads_leave_no_chunk_in_the_backlog_of_a_shared_subscription() {
             .inspect(|again| consumer.ack(again));
         broker.admin().backlog(&topic, "s")
     });
+}
+
+#[test]
+fn a_non_durable_subscription_gets_its_delayed_message_after_an_unload() {
+    for kind in [SubscriptionType::Shared, SubscriptionType::KeyShared] {
+        let (broker, topic) = (Broker::full(), topic("delayed"));
+        let mut consumer = subscribe(broker, from_earliest(kind, &topic).durable(false));
+        let due = SystemTime::UNIX_EPOCH.elapsed().unwrap() + Duration::from_secs(8);
+        let delayed = json!({"value": "1", "deliver_at_time": due.as_millis() as u64});
+        let messages = json!([{"value": "0"}, delayed, {"value": "2"}, {"value": "3"}]);
+        Client::Java.produce(broker, &topic, json!({"messages": messages}));
+        let mut taken = take(&mut consumer, 3);
+        consumer.confirm_acks().unwrap();
+        // Time to learn the cursor. The outcome has to be the same without.
+        thread::sleep(Duration::from_millis(1500));
+        broker.admin().unload(&topic);
+        taken.extend(take(&mut consumer, 1));
+        taken.sort_unstable();
+        assert_eq!(taken, [0, 1, 2, 3], "{kind:?}");
+    }
 }

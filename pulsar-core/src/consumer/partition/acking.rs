@@ -209,7 +209,7 @@ impl Partition {
         }
         let (owner, connection) = (self.link.owner, channel.connection);
         self.acks.send_unsent(|group| {
-            let rest = group.command(channel.link.0, |at| self.deliveries.take_ack_set(at))?;
+            let rest = group.command(channel.link.0, |at| self.deliveries.ack_set(at))?;
             cx.net.ack(owner, connection, &group.whole, rest)
         });
     }

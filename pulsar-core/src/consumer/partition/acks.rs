@@ -33,7 +33,7 @@ pub(super) struct AckGroup {
     cumulative: Option<Position>,
     pub whole: Vec<Position>,
     /// Batches whose ack set is to be read when the command is written.
-    partial: Vec<Position>,
+    partial: BTreeSet<Position>,
 }
 
 #[derive(Debug, Default)]
@@ -73,7 +73,7 @@ impl Acks {
     }
 
     pub fn partial(&mut self, position: Position) {
-        self.open_group(IDS_PER_COMMAND).partial.push(position);
+        self.open_group(IDS_PER_COMMAND).partial.insert(position);
     }
 
     #[inline]

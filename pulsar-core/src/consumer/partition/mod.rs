@@ -31,6 +31,7 @@ mod redelivering;
 mod by_id;
 mod lull;
 mod pledging;
+mod probing;
 mod scouting;
 
 mod migrating;

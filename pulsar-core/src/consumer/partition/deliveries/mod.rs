@@ -416,9 +416,8 @@ impl Deliveries {
     }
 
     /// The batch's size and a bit for each unacknowledged member, if it still has some.
-    pub fn take_ack_set(&mut self, position: Position) -> Option<(u32, Vec<i64>)> {
+    pub fn ack_set(&mut self, position: Position) -> Option<(u32, Vec<i64>)> {
         let entry = self.find_any(position)?;
-        entry.is_ack_set_queued = false;
         let ack_set = entry.unacked.to_wire_with(entry.left_out.keys());
         Some((entry.size, ack_set))
     }
@@ -467,17 +466,16 @@ impl Deliveries {
     /// Forgets an entry that is settled. One with members left out is never acknowledged whole.
     #[inline]
     fn review(&mut self, position: Position, has_news: bool) -> Tell {
-        let Some(entry) = self.entries.get_mut(&position) else {
+        let Some(entry) = self.entries.get(&position) else {
             return Tell::Nothing;
         };
         let (is_settled, is_spared) = (entry.unacked.count() == 0, !entry.left_out.is_empty());
-        let tell = match (has_news && !entry.is_ack_set_queued, is_spared) {
+        let tell = match (has_news, is_spared) {
             (_, false) if is_settled => Tell::Whole,
             (true, false) => Tell::AckSet,
             (true, true) => Tell::OwnMembers,
             (false, _) => Tell::Nothing,
         };
-        entry.is_ack_set_queued |= has_news;
         if is_settled && !is_spared {
             self.entries.remove(&position);
         } else if is_settled && let Some(entry) = self.entries.remove(&position) {

@@ -60,7 +60,7 @@ fn every_order_of_five_acks_tells_the_broker_exactly_those() {
                 (0, Tell::Nothing)
             );
             assert_eq!(
-                deliveries.take_ack_set(AT),
+                deliveries.ack_set(AT),
                 (unacked != 0).then(|| (5, vec![unacked]))
             );
         }
@@ -156,7 +156,7 @@ fn no_ack_claims_the_members_that_the_broker_has_left_out() {
     );
     assert_eq!(deliveries.held_entries().count(), 0);
     let position = offer(3).position;
-    assert_eq!(deliveries.take_ack_set(position), Some((3, vec![0b101])));
+    assert_eq!(deliveries.ack_set(position), Some((3, vec![0b101])));
 }
 
 #[test]
@@ -205,7 +205,7 @@ fn an_ack_set_has_a_bit_for_each_unacknowledged_member() {
             for index in (0..start).chain(end..size) {
                 expected[index as usize / 64] |= 1 << (index % 64);
             }
-            assert_eq!(deliveries.take_ack_set(AT), Some((size, expected)));
+            assert_eq!(deliveries.ack_set(AT), Some((size, expected)));
         }
     }
 }

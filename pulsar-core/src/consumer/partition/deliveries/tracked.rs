@@ -72,7 +72,6 @@ pub(super) struct Tracked {
     pub was_sound: bool,
     /// The members that damage only claims to have, beyond the one that stands for it. The broker counts them.
     pub phantoms: u32,
-    pub is_ack_set_queued: bool,
     pub unacked: Unacked,
     /// Members that only the broker calls acknowledged. It says so too of those in an open transaction, which may be
     /// aborted, so no ack set of ours claims them.
@@ -181,8 +180,6 @@ impl Tracked {
         }
         if !is_offered && index >= offer.first_wanted && !offer.lacks_transactions {
             self.left_out.insert(index, self.member(index));
-            // Without batch-index acks, one that was called for so far has not been sent.
-            self.is_ack_set_queued = false;
         }
         if !is_wanted {
             self.ack(Members::one(index), tally);
