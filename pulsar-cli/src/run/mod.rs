@@ -116,12 +116,7 @@ pub fn run(args: &RunArgs) -> Result<Ending, Error> {
         failures: Default::default(),
         fatal: Default::default(),
     });
-    let stopped = loop {
-        let stopped = serve(args, &mut consumer, &runner, &decoder);
-        if !matches!(stopped, Ok(Stop::Idle)) || !conclusion.has_reattached() {
-            break stopped;
-        }
-    };
+    let stopped = serve(args, &mut consumer, &runner, &decoder);
     let tally = runner.tally();
     let is_at_end = matches!(stopped, Ok(Stop::End));
     // The close waits for the dead letters on their way, and its error tells of those that could not be stored.

@@ -12,9 +12,9 @@ pub(crate) struct Vigil<T> {
 }
 
 impl<T: PartialEq> Vigil<T> {
-    /// Whether the next of the `pauses` has just ended. They begin anew whenever the state changes, and do not run
-    /// while there is none.
-    pub fn watch(&mut self, state: Option<T>, pauses: &[Duration], now: Time) -> bool {
+    /// Whether the next of the `pauses`, which are in seconds, has just ended. They begin anew whenever the state
+    /// changes, and do not run while there is none.
+    pub fn watch(&mut self, state: Option<T>, pauses: &[u64], now: Time) -> bool {
         let is_same = state == self.state;
         if is_same && !now.is_due(self.deadline) {
             return false;
@@ -22,7 +22,7 @@ impl<T: PartialEq> Vigil<T> {
         self.pauses_ended = if is_same { self.pauses_ended + 1 } else { 0 };
         self.state = state;
         self.deadline = match (&self.state, pauses.get(self.pauses_ended)) {
-            (Some(_), Some(pause)) => Some(now + *pause),
+            (Some(_), Some(pause)) => Some(now + Duration::from_secs(*pause)),
             _ => None,
         };
         is_same
@@ -40,7 +40,7 @@ mod tests {
 
     #[test]
     fn each_pause_ends_once_and_a_change_begins_them_anew() {
-        let pauses = [1, 2].map(Duration::from_secs);
+        let pauses = [1, 2];
         let mut vigil = Vigil::default();
         let mut ends_at = |state, seconds: std::ops::Range<u64>| {
             let at = |second| Time::default() + Duration::from_secs(second);

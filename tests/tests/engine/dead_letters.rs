@@ -730,3 +730,26 @@ fn a_cumulative_ack_leaves_a_dead_letter_that_has_not_moved() {
         assert_drained(&mut pair, consumer);
     }
 }
+
+#[test]
+fn a_lost_ack_on_an_old_broker_brings_no_message_closer_to_the_dead_letters() {
+    let mut pair = Pair::new(Model {
+        protocol_version: 15,
+        batch_index_acks: false,
+        ..Model::default()
+    });
+    pair.cluster.publish(TOPIC, batch(0..2));
+    let impatient = giving_up(SubscriptionType::Shared, 2).nack_delay(millis(10));
+    let consumer = pair.subscribe(impatient);
+    let [done, failed] = [(); 2].map(|()| pair.recv(consumer));
+    pair.engine.ack(&done);
+    pair.nack(&failed);
+    let again = pair.recv(consumer);
+    pair.wait(seconds(1));
+    pair.cluster.silence(pair.cluster.connections()[0]);
+    pair.engine.ack(&again);
+
+    let [repeated, _] = [(); 2].map(|()| pair.recv(consumer));
+    pair.nack(&repeated);
+    assert_eq!(pair.consume(consumer, seconds(10)), ["0"]);
+}

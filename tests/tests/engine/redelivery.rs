@@ -443,3 +443,32 @@ fn a_rewind_that_waits_for_a_full_queue_needs_no_timer() {
     assert_eq!(sorted(pair.consume(consumer, seconds(5))), numbers(0..5));
     assert_drained(&mut pair, consumer);
 }
+
+#[test]
+fn a_key_shared_broker_is_reminded_after_each_lull_and_sends_nothing_twice() {
+    for (kind, each_lull) in each([
+        (SubscriptionType::KeyShared, 8),
+        (SubscriptionType::Shared, 0),
+    ]) {
+        let mut pair = Pair::default();
+        let consumer = pair.subscribe(subscription(kind));
+        for lulls in 1..=2 {
+            pair.publish(TOPIC, ["a"]);
+            assert_eq!(texts(&pair.take(consumer)), ["a"]);
+            assert!(pair.consume(consumer, seconds(600)).is_empty());
+            assert_eq!(received!(pair, Redeliver).len(), lulls * each_lull);
+        }
+    }
+}
+
+#[test]
+fn a_key_shared_broker_is_reminded_for_as_long_as_an_end_is_waited_for() {
+    let (mut pair, holder) = consuming(subscription(SubscriptionType::KeyShared), singles(0..1));
+    pair.recv(holder);
+    pair.engine.pause(holder);
+    let consumer = pair.subscribe(subscription(SubscriptionType::KeyShared).stop_at_end(true));
+    assert_eq!(pair.consume(consumer, seconds(300)), NOTHING);
+    let reminders = received!(pair, Redeliver).len();
+    assert_eq!(pair.consume(consumer, seconds(10)), NOTHING);
+    assert!(received!(pair, Redeliver).len() > reminders);
+}

@@ -47,22 +47,16 @@ fn a_reader_asks_about_a_migration_again_if_that_ack_has_no_answer() {
 }
 
 #[test]
-fn a_key_shared_broker_is_reminded_twice_after_each_lull_and_sends_nothing_twice() {
-    let key_shared = || subscription(SubscriptionType::KeyShared);
-    for (name, subscription, each_lull) in each([
-        ("Pulsar Server3.0.7", key_shared(), 2),
-        ("Pulsar Server3.0.7", shared(), 0),
-        ("Pulsar Server4.2.4", key_shared(), 0),
-        ("Pulsar Server10.0.0", key_shared(), 0),
-        ("another broker 1.0", key_shared(), 0),
+fn a_later_or_unknown_broker_is_sent_no_such_ack() {
+    for name in each([
+        "Pulsar Server4.2.4",
+        "Pulsar Server10.0.0",
+        "another broker 1.0",
     ]) {
         let mut pair = broker_named(name);
-        let consumer = pair.subscribe(subscription);
-        for lulls in 1..=2 {
-            pair.publish(TOPIC, ["a"]);
-            assert_eq!(texts(&pair.take(consumer)), ["a"]);
-            assert!(pair.consume(consumer, seconds(600)).is_empty());
-            assert_eq!(received!(pair, Redeliver).len(), lulls * each_lull);
-        }
+        pair.cluster.create_topic(TOPIC);
+        let consumer = pair.subscribe(reader().stop_at_end(true));
+        assert!(pair.read_to_end(consumer).is_empty());
+        assert_eq!(pair.cluster.count(Request::Ack), 0);
     }
 }

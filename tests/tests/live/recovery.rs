@@ -413,3 +413,27 @@ fn a_non_durable_subscription_gets_its_delayed_message_after_an_unload() {
         assert_eq!(taken, [0, 1, 2, 3], "{kind:?}");
     }
 }
+
+#[test]
+fn the_keys_of_a_paused_consumer_come_after_it_is_cut_off() {
+    let (broker, topic) = (Broker::full(), topic("aside"));
+    let subscription = from_earliest(SubscriptionType::KeyShared, &topic).queue_size(1000);
+    let relay = Relay::to(broker);
+    let _paused = subscribe(
+        &Broker::serving(relay.url()),
+        subscription.clone().paused(true),
+    );
+    let mut consumer = subscribe(broker, subscription);
+    eventually("the consumers", 2, || {
+        broker.admin().permits(&topic, "s").len()
+    });
+    let message = |key: u32| json!({"key": key.to_string(), "value": key.to_string()});
+    let messages = Vec::from_iter((0..40).map(message));
+    Client::Java.produce(broker, &topic, json!({"messages": messages}));
+    // The broker sets the paused one's keys aside, and the first reminders pass.
+    thread::sleep(Duration::from_secs(3));
+    drop(relay);
+    let mut numbers = Vec::from_iter((0..40).map(|_| number(&next(&mut consumer))));
+    numbers.sort_unstable();
+    assert_eq!(numbers, Vec::from_iter(0..40));
+}

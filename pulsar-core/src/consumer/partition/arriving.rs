@@ -78,7 +78,7 @@ impl Partition {
             run,
             stored,
             weight: charge.clamp(1, size.into()),
-            broker_count: deliver.redelivery_count,
+            broker_count: deliver.redelivery_count * u32::from(!self.ignores_counts),
             ack_set: deliver.ack_set,
             behind_chunks: false,
         };

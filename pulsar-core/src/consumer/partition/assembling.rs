@@ -271,8 +271,7 @@ impl Partition {
             return false;
         }
         // A key that has moved to another consumer goes on there only once we let go of its chunks.
-        let may_have_moved =
-            self.plan.kind == SubscriptionType::KeyShared && !self.plan.ack_evicted_chunks;
+        let may_have_moved = self.is_key_shared() && !self.plan.ack_evicted_chunks;
         // A newly stored last chunk can overtake those that wait for redelivery.
         let may_be_overtaken = !self.is_ordered() && record.first.and(record.last).is_some();
         record.asks == 0 && (may_have_moved || may_be_overtaken)

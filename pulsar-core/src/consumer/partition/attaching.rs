@@ -66,6 +66,7 @@ impl Partition {
         }
         self.standby = false;
         self.abilities = abilities;
+        self.ignores_counts = !abilities.ack_receipts() && self.counters.acks > 0;
         let has_properties = !plan.properties.is_empty() && !self.was_ready;
         if let Some(cause) = abilities.predates_2_10().filter(|_| has_properties) {
             let context = format!("the subscription to {} gets no properties", self.topic());

@@ -296,6 +296,10 @@ impl Partition {
             // What it has given back may be meant for a consumer that is at its own end there, and asks for nothing.
             let awaits_return = self.end.is_open() && self.deliveries.has_any(State::Due);
             let is_waiting = self.waits_for_broker() || awaits_return;
+            if is_waiting && self.is_key_shared() {
+                // The reminders of a lull come to an end, and this wait may be for a consumer that leaves later.
+                self.request_redelivery(cx, &[Position::LATEST]);
+            }
             if is_elsewhere && is_waiting && !commons.may_wait_for_others {
                 commons.may_wait_for_others = true;
                 commons.concerns_all = true;

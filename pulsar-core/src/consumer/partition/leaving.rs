@@ -23,9 +23,10 @@ impl Partition {
         let awaits_nack = !self.is_leaving && self.deliveries.has_any(State::Waiting);
         let is_held = (self.is_in_use() || awaits_nack) && self.lane.is_empty();
         let (state, now) = (is_held.then_some(self.counters), cx.now());
+        let pauses = [WORTH_EXPLAINING.as_secs()];
         if self
             .hold
-            .take_if(|it| it.watch(state, &[WORTH_EXPLAINING], now))
+            .take_if(|it| it.watch(state, &pauses, now))
             .is_some()
         {
             let cause = Error::held_segment(self.is_leaving);

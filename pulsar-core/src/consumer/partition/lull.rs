@@ -4,30 +4,25 @@
 //!   on (`PersistentStickyKeyDispatcherMultipleConsumers.isDispatcherStuckOnReplays`). Behind a nacked message all of
 //!   its key are set aside in that way, up to the end of the topic, where the read waits for a new message. The replay
 //!   then starts only at the next command.
+//! - A later Key_Shared broker starts no read when a consumer leaves that holds nothing
+//!   (`PersistentDispatcherMultipleConsumers.removeConsumer`). What it had set aside for lack of that consumer's permits
+//!   then waits in the same way.
 //! - A handover can change a subscription's type, and so its dispatcher. A read of the old one still moves the cursor
 //!   whenever it ends (`OpReadEntry`). The new one may then wait at the end, where a sealed topic gets no new message.
 //! - A Shared broker sends a later chunk only behind its first, and before Pulsar 5 it stops for good at one whose first
 //!   is acknowledged (`SharedConsumerAssignor`). A producer's resend leaves such a spare chunk. Only a scout can see it.
 
-use std::time::Duration;
-
 use pulsar_proto::Position;
 
 use super::Partition;
-use crate::SubscriptionType;
 use crate::consumer::commons::Commons;
 use crate::context::Context;
 use crate::discovery::Turn;
 
-/// The pause before each reminder. The first may be the one that is passed over.
-const FOR_SET_ASIDE: &[Duration] = &[Duration::from_secs(1); 2];
+/// The seconds before each reminder. The first may be the one that is passed over.
+const FOR_SET_ASIDE: &[u64] = &[1, 1, 2, 4, 8, 16, 32, 64];
 /// They grow, since a rewind loses the read that it overtakes, the silence may be a slow read's, and a resend may be late.
-const GROWING: &[Duration] = &[
-    Duration::from_secs(8),
-    Duration::from_secs(16),
-    Duration::from_secs(32),
-    Duration::from_secs(64),
-];
+const GROWING: &[u64] = &[8, 16, 32, 64];
 
 impl Partition {
     pub(super) fn watch_for_lull(&mut self, cx: &mut Context, commons: &Commons) {
@@ -38,7 +33,7 @@ impl Partition {
             // A replay would keep a message that lacks chunks from ever expiring.
             Turn::Awaited => (GROWING, awaits_more && self.chunks.count_entries() == 0),
             _ if may_have_spare => (GROWING, !self.deliveries.is_any_held()),
-            _ => (FOR_SET_ASIDE, self.plan.kind == SubscriptionType::KeyShared),
+            _ => (FOR_SET_ASIDE, self.is_key_shared()),
         };
         let may_send = self.is_persistent && self.is_flowing() && self.credit.balance > 0;
         let traffic = (self.counters.bytes, self.credit.last_grant);

@@ -114,6 +114,9 @@ pub(crate) struct Partition {
     /// The cause of the current outage, as last reported.
     reported: Option<ErrorCode>,
     reported_stopped_ack: bool,
+    /// Set once a broker without receipts may have lost acks. Its redelivery counts then include deliveries that have
+    /// succeeded here, so they must not bring a message closer to the dead letters.
+    ignores_counts: bool,
     credit: Credit,
     lane: Lane,
     cursor: Cursor,
@@ -190,6 +193,7 @@ impl Partition {
             hold: Some(Vigil::default()),
             reported: None,
             reported_stopped_ack: false,
+            ignores_counts: false,
             credit: commons.window.add(slot, !is_persistent),
             lane: Lane::default(),
             cursor: Cursor::new(&found.first_start(&plan, commons.began)),
@@ -239,6 +243,10 @@ impl Partition {
 
     pub fn is_ordered(&self) -> bool {
         self.plan.kind.is_ordered()
+    }
+
+    fn is_key_shared(&self) -> bool {
+        self.plan.kind == SubscriptionType::KeyShared
     }
 
     /// Until its turn it stays attached, and gets no permits.

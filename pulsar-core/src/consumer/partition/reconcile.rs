@@ -37,7 +37,7 @@ impl Partition {
         }
         self.grant(cx, commons);
         let is_awaited = self.turn == Turn::Awaited;
-        if self.abilities.predates_4 || is_awaited || self.boundary.has_seen_chunks() {
+        if self.is_key_shared() || is_awaited || self.boundary.has_seen_chunks() {
             self.watch_for_lull(cx, commons);
         }
         self.schedule_acks(cx, commons);
