@@ -361,7 +361,11 @@ fn spare_shared_chunks(
     let may_detach = !troubles.is_empty() || settings.memory_limit < 1 << 20 || may_forget;
     settings.ack_evicted_chunks &= !may_detach;
     if settings.discards_damage {
-        load.shapes.retain(|shape| *shape != Shape::Unfinished);
+        // To a consumer that gets only its first try, a restarted message is an unfinished one.
+        let may_stay_unfinished = |shape: &Shape| {
+            *shape == Shape::Unfinished || (*shape == Shape::Restarted && seats > 1)
+        };
+        load.shapes.retain(|shape| !may_stay_unfinished(shape));
         settings.chunk_expiry = NEVER;
     }
     // Only the consumer that has acknowledged a message knows its spare chunk, and only once that is next after the

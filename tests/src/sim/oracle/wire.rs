@@ -20,13 +20,12 @@ impl Oracle {
                 | Command::PartitionMetadata(_)
                 | Command::CloseProducer(_)
                 | Command::GetTopics(_) => continue,
-                // It only looks at a topic, or makes a dead-letter topic's subscription.
-                Command::Subscribe(subscribe) if subscribe.consumer_name.is_none() => {
-                    if !subscribe.durable() && subscribe.subscription.contains("-look-") {
-                        self.scouts
-                            .insert((received.connection, subscribe.consumer_id));
-                    }
+                Command::Subscribe(subscribe) if is_scout(subscribe) => {
+                    self.scouts
+                        .insert((received.connection, subscribe.consumer_id));
                 }
+                // It makes a dead-letter topic's subscription.
+                Command::Subscribe(subscribe) if subscribe.consumer_name.is_none() => {}
                 // A scout's subscription is its own.
                 Command::Ack(ack)
                     if self
@@ -237,4 +236,8 @@ impl Oracle {
             .filter(|by| **by != life || has_sought)
             .count() as u32
     }
+}
+
+fn is_scout(subscribe: &wire::Subscribe) -> bool {
+    !subscribe.durable() && subscribe.subscription.contains("-look-")
 }
