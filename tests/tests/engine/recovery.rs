@@ -323,3 +323,19 @@ fn a_non_durable_subscription_does_not_read_its_whole_past_again() {
     assert_eq!(pair.consume(consumer, seconds(10)), NOTHING);
     assert_eq!(received(&mut pair), before);
 }
+
+#[test]
+fn a_non_durable_subscription_that_is_made_again_at_once_keeps_to_its_start_time() {
+    let mut pair = Pair::default();
+    pair.publish(TOPIC, ["early"]);
+    pair.wait(seconds(10));
+    let start = Start::Time(pair.now().epoch_millis());
+    pair.publish(TOPIC, ["a", "b"]);
+    let consumer = pair.subscribe(shared().durable(false).start(start));
+    let first = pair.recv(consumer);
+    pair.engine.ack(&first);
+    let refusal = Fault::Fail(ServerError::NotAllowedError);
+    pair.cluster.inject(Request::Seek, refusal);
+    pair.cluster.unload(TOPIC);
+    assert_eq!(pair.consume(consumer, seconds(10)), ["b"]);
+}

@@ -61,7 +61,8 @@ pub(super) enum SeekStage {
 enum Target {
     /// The entries of a message, and the first member of the last that is wanted.
     Member(Run, u32),
-    Time(u64),
+    /// With the lowest entry that has been found to be wanted. All after that one are, whatever their time.
+    Time(u64, Position),
 }
 
 impl Cursor {
@@ -72,10 +73,14 @@ impl Cursor {
             (first, Some(target))
         };
         let (resume, target) = match start {
-            Start::Earliest | Start::Time(_) => (Position::EARLIEST, None),
+            Start::Earliest => (Position::EARLIEST, None),
             Start::Latest => (Position::LATEST, None),
             Start::At(id) => member(id, id.batch_index().unwrap_or(0)),
             Start::After(id) => member(id, id.batch_index().map_or(u32::MAX, |index| index + 1)),
+            Start::Time(time) => (
+                Position::EARLIEST,
+                Some(Target::Time(*time, Position::LATEST)),
+            ),
         };
         let mut cursor = Self {
             resume,
@@ -90,10 +95,9 @@ impl Cursor {
 
     /// A non-durable subscription cannot start at a time. It starts at the earliest message and then seeks.
     pub fn seek_time_again(&mut self) {
-        if let (Some(Start::Time(time)), Position::EARLIEST, None) =
-            (&self.start, self.resume, &self.seek)
+        if let (Some(Target::Time(time, _)), Position::EARLIEST, None) =
+            (&self.target, self.resume, &self.seek)
         {
-            self.target = Some(Target::Time(*time));
             self.seek = Some(Seek::new(&Start::Time(*time), SeekStage::Unsent));
         }
     }
@@ -122,7 +126,7 @@ impl Cursor {
     pub fn is_behind(&self, position: Position) -> bool {
         match self.target {
             Some(Target::Member(run, _)) => run.last < position,
-            Some(Target::Time(_)) => false,
+            Some(Target::Time(_, wanted)) => wanted <= position,
             None => true,
         }
     }
@@ -130,14 +134,14 @@ impl Cursor {
     /// The first member of an entry that does not lie before the target; `u32::MAX` if all do.
     #[inline]
     pub fn first_wanted(&mut self, at: Position, publish_time: Option<u64>, in_order: bool) -> u32 {
-        match (&self.target, publish_time) {
+        match (&mut self.target, publish_time) {
             (Some(Target::Member(run, first_wanted)), _) if at == run.last => *first_wanted,
             (Some(Target::Member(run, _)), _) if run.contains(at) => u32::MAX,
-            (Some(Target::Time(time)), Some(published)) if in_order && published < *time => {
-                u32::MAX
-            }
-            (Some(Target::Time(_)), Some(_)) => {
-                self.target = None;
+            (Some(Target::Time(time, wanted)), Some(published)) if at < *wanted => {
+                if in_order && published < *time {
+                    return u32::MAX;
+                }
+                *wanted = at;
                 0
             }
             _ => 0,
