@@ -27,7 +27,7 @@ use crate::message::Members;
 use crate::run::{Run, RunMap};
 use crate::{AckToken, ack_set};
 
-const MOST_SPARED: usize = 65_536;
+const MOST_REMEMBERED: usize = 65_536;
 
 /// Some members of one delivery.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,6 +54,9 @@ pub(super) struct Deliveries {
     entries: BTreeMap<Position, Tracked>,
     /// The latest that are settled but for members left out. Their ack may have to be repeated, and a copy may come.
     spared: BTreeMap<Position, Tracked>,
+    /// Members that were Due when the broker left them out. An abort or another consumer's seek may bring one back, and
+    /// it then goes on with its failures, as a message with an entry of its own does.
+    settled_elsewhere: BTreeMap<(Position, u32), Member>,
     tally: Tally,
     last_serial: u32,
     attachment: u8,
@@ -171,7 +174,7 @@ impl Deliveries {
     /// Whether a copy of the entry with this ack set would have nothing for the application now.
     pub fn hides(&self, position: Position, ack_set: &[i64]) -> bool {
         let is_offered = |index: &u32| ack_set::is_unacked(ack_set, *index);
-        let wants_copy = |it: &Tracked| it.has(State::Due) || it.left_out.keys().any(is_offered);
+        let wants_copy = |it: &Tracked| it.has(State::Due) || it.left_out.iter().any(is_offered);
         self.contains(position) && !self.entries.get(&position).is_some_and(wants_copy)
     }
 
@@ -234,7 +237,9 @@ impl Deliveries {
         let is_new = !self.contains(position);
         if is_new {
             self.track(position, offer.size, self.last_serial, count);
-            if offer.ack_set.is_empty() && offer.first_wanted == 0 {
+            let members = (position, 0)..(position, offer.size);
+            let has_past = self.settled_elsewhere.range(members).next().is_some();
+            if offer.ack_set.is_empty() && offer.first_wanted == 0 && !has_past {
                 return (self.last_serial, Fates::All(count), Tell::Nothing);
             }
         }
@@ -259,7 +264,9 @@ impl Deliveries {
         let mut fates = vec![Fate::Hide; entry.size as usize];
         let mut broker_lacks_ack = false;
         for (index, fate) in (0..).zip(&mut fates) {
-            if let Some(mut member) = entry.admit(offer, index, is_new, tally) {
+            let (key, before) = ((offer.position, index), entry.member(index));
+            if let Some(member) = entry.admit(offer, index, is_new, tally) {
+                let mut member = self.settled_elsewhere.remove(&key).unwrap_or(member);
                 member.failures = member.failures.saturating_add(failures_elsewhere);
                 member.serial = serial;
                 member.state = State::Held;
@@ -270,6 +277,11 @@ impl Deliveries {
                 } else {
                     Fate::Deliver(member.failures)
                 };
+            } else if before.state == State::Due {
+                self.settled_elsewhere.insert(key, before);
+                if self.settled_elsewhere.len() > MOST_REMEMBERED {
+                    self.settled_elsewhere.pop_first();
+                }
             }
             broker_lacks_ack |=
                 ack_set::is_unacked(offer.ack_set, index) && !entry.unacked.contains(index);
@@ -304,7 +316,7 @@ impl Deliveries {
     pub fn claim_left_out(&mut self, position: Position, members: Members) {
         if let Some(entry) = self.find_any(position).filter(|_| members != Members::ALL) {
             let own = members.start..members.end;
-            entry.left_out.retain(|index, _| !own.contains(index));
+            entry.left_out.retain(|index| !own.contains(index));
         }
     }
 
@@ -418,7 +430,7 @@ impl Deliveries {
     /// The batch's size and a bit for each unacknowledged member, if it still has some.
     pub fn ack_set(&mut self, position: Position) -> Option<(u32, Vec<i64>)> {
         let entry = self.find_any(position)?;
-        let ack_set = entry.unacked.to_wire_with(entry.left_out.keys());
+        let ack_set = entry.unacked.to_wire_with(entry.left_out.iter());
         Some((entry.size, ack_set))
     }
 
@@ -479,7 +491,7 @@ impl Deliveries {
         if is_settled && !is_spared {
             self.entries.remove(&position);
         } else if is_settled && let Some(entry) = self.entries.remove(&position) {
-            if self.spared.len() == MOST_SPARED {
+            if self.spared.len() == MOST_REMEMBERED {
                 self.spared.pop_first();
             }
             self.spared.insert(position, entry);

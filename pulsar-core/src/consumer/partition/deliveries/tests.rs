@@ -180,6 +180,23 @@ fn a_member_that_was_left_out_returns_with_its_failures() {
 }
 
 #[test]
+fn a_member_keeps_its_failures_after_the_rest_of_its_batch_is_acknowledged() {
+    let mut deliveries = Deliveries::default();
+    let (serial, ..) = deliveries.hand_out(offer(2));
+    let failed = of(serial, Members::one(0));
+    deliveries.fail(failed, None);
+    falls_due(&mut deliveries, failed);
+    deliveries.hand_out(Offer {
+        ack_set: &[0b10],
+        lacks_transactions: true,
+        ..offer(2)
+    });
+    assert_eq!(deliveries.ack(of(serial, Members::one(1))).1, Tell::Whole);
+    let replay = Fates::Each(vec![Fate::Deliver(1), Fate::Deliver(0)]);
+    assert_eq!(deliveries.hand_out(offer(2)).1, replay);
+}
+
+#[test]
 fn a_late_ack_settles_a_member_that_was_left_out() {
     let mut deliveries = Deliveries::default();
     let (serial, ..) = deliveries.hand_out(offer(2));

@@ -1,6 +1,6 @@
 //! One entry that was handed out: a bit for each member that is not acknowledged, and the state of each.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pulsar_proto::Position;
 
@@ -75,7 +75,7 @@ pub(super) struct Tracked {
     pub unacked: Unacked,
     /// Members that only the broker calls acknowledged. It says so too of those in an open transaction, which may be
     /// aborted, so no ack set of ours claims them.
-    pub left_out: BTreeMap<u32, Member>,
+    pub left_out: BTreeSet<u32>,
 }
 
 impl Member {
@@ -171,15 +171,14 @@ impl Tracked {
     ) -> Option<Member> {
         let is_offered = ack_set::is_unacked(offer.ack_set, index);
         let is_wanted = is_offered && index >= offer.first_wanted;
-        if is_wanted && let Some(member) = self.left_out.remove(&index) {
+        if is_wanted && self.left_out.remove(&index) {
             self.unacked.insert(index);
             tally.unacknowledged += 1;
-            return Some(member);
         } else if !is_new && self.member(index).state != State::Due {
             return None;
         }
         if !is_offered && index >= offer.first_wanted && !offer.lacks_transactions {
-            self.left_out.insert(index, self.member(index));
+            self.left_out.insert(index);
         }
         if !is_wanted {
             self.ack(Members::one(index), tally);
