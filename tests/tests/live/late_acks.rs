@@ -50,10 +50,14 @@ fn a_member_in_an_open_transaction_outlasts_the_acks_of_its_batch() {
     transaction.ack(&next(&mut first)).unwrap();
     let unacked = || broker.admin().stats(&topic)["subscriptions"]["s"]["unackedMessages"].clone();
     eventually("the unacknowledged messages", json!(3), unacked);
+    // The broker counts an ack before it has stored it. It stores them in order, and a commit waits for its own.
+    let later = client.transaction().unwrap();
+    later.ack(&next(&mut first)).unwrap();
+    later.commit().unwrap();
     first.close().unwrap();
 
     let mut second = subscribe(broker, subscription);
-    assert_eq!(take(&mut second, 3), [1, 2, 3]);
+    assert_eq!(take(&mut second, 2), [2, 3]);
     second.confirm_acks().unwrap();
     second.close().unwrap();
     transaction.abort().unwrap();

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use pulsar_io_mio::{
     Backoff, Config, Consumer, ErrorCode, PartitionState, Subscription, SubscriptionType,
 };
-use pulsar_tests::live::{Broker, Client, PATIENCE, Relay, eventually, topic};
+use pulsar_tests::live::{Broker, Client, PATIENCE, Relay, Release, eventually, topic};
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -433,7 +433,16 @@ fn the_keys_of_a_paused_consumer_come_after_it_is_cut_off() {
     // The broker sets the paused one's keys aside, and the first reminders pass.
     thread::sleep(Duration::from_secs(3));
     drop(relay);
-    let mut numbers = Vec::from_iter((0..40).map(|_| number(&next(&mut consumer))));
+    let mut count = 40;
+    if Release::chosen() == Release::V5_0 {
+        // It starts no read for a reminder, so this is the way out that the manual gives.
+        eventually("the consumers", 1, || {
+            broker.admin().permits(&topic, "s").len()
+        });
+        Client::Java.produce(broker, &topic, json!({"messages": [message(40)]}));
+        count += 1;
+    }
+    let mut numbers = Vec::from_iter((0..count).map(|_| number(&next(&mut consumer))));
     numbers.sort_unstable();
-    assert_eq!(numbers, Vec::from_iter(0..40));
+    assert_eq!(numbers, Vec::from_iter(0..count));
 }
